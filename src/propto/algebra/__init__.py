@@ -1,0 +1,5 @@
+"""Symbolic expressions: building, rewriting and evaluating them on arrays."""
+
+from propto.algebra.node import Expr
+
+__all__ = ["Expr"]

@@ -1,0 +1,70 @@
+"""Logarithms, expanded as they are built, so that a product of densities becomes a sum of features."""
+
+from __future__ import annotations
+
+from propto.algebra import build
+from propto.algebra.node import CONDITIONS, Expr, Operand, node
+
+
+def log(argument: Operand) -> Expr:
+    """The real logarithm: NaN for a negative number."""
+    argument = build.const(argument)
+    return ln(argument) if argument.nonnegative else node("log", (argument,))
+
+
+def ln(argument: Operand) -> Expr:
+    """The logarithm of the absolute value. Unlike `log`, it splits over any product."""
+    e = build.const(argument)
+    match e.op:
+        case "const":
+            return _of_number(e)
+        case "mul":
+            return build.add(*map(ln, e.args))
+        case "pow":
+            return build.add(*[e.args[1] * term for term in ln(e.args[0]).terms])
+        case "exp":
+            return e.args[0]
+        case "abs":
+            return ln(e.args[0])
+        case "gamma":
+            return build.call("lgamma", e.args[0])
+        case "choose":
+            n, k = e.args
+            return build.call("lpoch", n - k + 1, k) - build.call("lgamma", k + 1)
+        case "expit":
+            return -build.call("softplus", -e.args[0])
+        case "Phi":
+            return build.call("log_Phi", e.args[0])
+        case "where":
+            return build.where(e.args[0], ln(e.args[1]), ln(e.args[2]))
+        case "add":
+            return _of_sum(e)
+    return build.where(e, 0, build.MINUS_INF) if e.op in CONDITIONS else node("ln", (e,))
+
+
+def _of_number(e: Expr) -> Expr:
+    size = abs(e.value)
+    if size in (0, 1) or isinstance(size, float):
+        return build.MINUS_INF if size == 0 else build.ZERO if size == 1 else build.const(size)
+    return -node("ln", (build.const(1 / size),)) if size < 1 else node("ln", (build.const(size),))
+
+
+def _of_sum(e: Expr) -> Expr:
+    first, *others = e.args
+    if first.op == "const" and first.value < 0:
+        return ln(-e)
+    if first is build.ONE and len(others) == 1:
+        if others[0].op == "exp":
+            return build.call("softplus", others[0].args[0])
+        if (-others[0]).op == "exp" and (-(-others[0]).args[0]).nonnegative:
+            return build.call("log1mexp", (-others[0]).args[0])
+    exponentials = [term for term in e.args if any(factor.op == "exp" for factor in term.factors)]
+    if e.nonnegative and exponentials:  # stays finite where the terms underflow or overflow
+        return build.call("logaddexp", ln(exponentials[0]), ln(e - exponentials[0]))
+    for term in e.args:  # 1 - odds / (1 + odds) is 1 / (1 + odds)
+        for base, exponent in map(build.split_exponent, term.factors):
+            if exponent is build.MINUS_ONE and base.op == "add":
+                numerator = build.add(*[t * b for t in e.args if t is not term for b in base.args], term * base)
+                if numerator.op != "add":
+                    return ln(numerator) - ln(base)
+    return node("ln", (e,))

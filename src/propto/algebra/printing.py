@@ -1,0 +1,75 @@
+"""Expressions as text in the model language."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+
+_OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(8)
+_INFIX = {
+    "or": (" or ", _OR),
+    "and": (" and ", _AND),
+    "lt": (" < ", _COMPARISON),
+    "le": (" <= ", _COMPARISON),
+    "eq": (" == ", _COMPARISON),
+}
+
+
+def text(e: Expr) -> str:
+    return _written(e)[0]
+
+
+def number_text(number: Fraction | float) -> str:
+    """The shortest decimal that reads back as the same float, without a needless `.0`."""
+    return repr(build.to_float(number)).removesuffix(".0")
+
+
+def _within(e: Expr, level: int) -> str:
+    written, own = _written(e)
+    return written if own >= level else f"({written})"
+
+
+def _written(e: Expr) -> tuple[str, int]:
+    if e.op == "const":
+        return number_text(e.value), _ATOM if e.nonnegative else _SUM
+    if e.op in ("sym", "pi"):
+        return e.name if e.op == "sym" else "pi", _ATOM
+    if e.op == "at":
+        return f"{e.name}[{text(e.args[0])}]", _ATOM
+    if e.op == "is":
+        return f"{text(e.args[0])} == {e.value!r}", _COMPARISON
+    if e.op == "not":
+        return f"not {_within(e.args[0], _NOT)}", _NOT
+    if e.op in _INFIX:
+        sign, level = _INFIX[e.op]
+        return sign.join(_within(arg, level + 1) for arg in e.args), level
+    if e.op == "add":
+        terms = sorted(e.args, key=lambda term: (build.split_coefficient(term)[0] < 0, term.op == "const"))
+        return " + ".join(map(text, terms)).replace(" + -", " - "), _SUM
+    if e.op == "mul" or (e.op == "pow" and build.split_coefficient(e.args[1])[0] < 0):
+        return _product(e)
+    if e.op == "pow" and e.args[1] is build.HALF:
+        return f"sqrt({text(e.args[0])})", _ATOM
+    if e.op == "pow":
+        return f"{_within(e.args[0], _ATOM)}^{_within(e.args[1], _ATOM)}", _POWER
+    return f"{'log' if e.op == 'ln' else e.op}({', '.join(map(text, e.args))})", _ATOM
+
+
+def _product(e: Expr) -> tuple[str, int]:
+    number, rest = build.split_coefficient(e)
+    above, below = [], []
+    size = abs(number)
+    if isinstance(size, Fraction) and size.numerator == 1 and 1 < size.denominator < 100:
+        below.append(str(size.denominator))
+    elif size != 1:
+        above.append(number_text(size))
+    for factor in rest.factors:
+        base, exponent = build.split_exponent(factor)
+        if build.split_coefficient(exponent)[0] < 0:
+            below.append(_within(build.power(base, -exponent), _POWER))
+        else:
+            above.append(_within(factor, _POWER))
+    written = " / ".join([" * ".join(above) or "1", *below])
+    return (f"-{written}", _SUM) if number < 0 else (written, _PRODUCT)

@@ -1,0 +1,81 @@
+"""What a model asks of the data, and what comes back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from propto.algebra.node import Expr
+from propto.arrays import Array
+from propto.model.structure import Rule
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Asks for the weighted means and centred co-moments of `values`, in each group."""
+
+    weight: Expr  # never negative; times the row's own weight
+    values: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Asks for the distinct combinations of `values`, each with its total weight. Rows of weight 0 are dropped."""
+
+    weight: Expr  # never negative; times the row's own weight
+    values: tuple[Expr, ...]  # may be empty
+    grouped: bool  # whether each group is tallied apart
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The statistics of one observed variable. Expressions involve its columns and the scalar inputs alone."""
+
+    name: str
+    columns: tuple[str, ...]
+    keys: tuple[str, ...]
+    condition: Expr  # rows on which it is 0 are no concern of this variable
+    rules: tuple[Rule, ...]
+    censored: Expr  # 1 on the rows to be reported as censored
+    sums: tuple[Expr, ...]  # weighted, in each group
+    minima: tuple[Expr, ...]  # over rows of positive weight, in each group; inf where there are none
+    moments: tuple[Moments, ...]
+    tallies: tuple[Tally, ...]
+
+
+@dataclass(frozen=True)
+class CoMoments:
+    weight: Array  # (groups,)
+    mean: Array  # (groups, values); 0 where the weight is 0
+    centred: Array  # (groups, values, values): the weighted sums of products of deviations from the mean
+
+
+@dataclass(frozen=True)
+class Tallied:
+    """Sorted by group, then by the first value. Rows may be left unmerged where few would merge."""
+
+    group: Array  # (rows,); all 0 unless grouped
+    values: tuple[Array, ...]  # each (rows,)
+    weight: Array  # (rows,)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The answer to one `Request`, in its order. Without keys there is one group, even with no rows."""
+
+    rows: Array  # (groups,): how many rows were used
+    weight: float  # their total weight
+    censored: int
+    left_out: int  # for a missing value
+    sums: tuple[Array, ...]  # each (groups,)
+    minima: tuple[Array, ...]  # each (groups,)
+    moments: tuple[CoMoments, ...]
+    tallies: tuple[Tallied, ...]
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """All that a fit keeps of its data."""
+
+    scalars: Mapping[str, float]
+    labels: Mapping[tuple[str, ...], tuple[Array, ...]]  # for each set of keys, its groups in sorted order, by column
+    statistics: tuple[Statistics, ...]  # one for each request; those with the same keys share their groups
+    fingerprints: Mapping[str, int]  # of each observed variable's used values and weights, whatever their order

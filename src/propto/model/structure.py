@@ -1,0 +1,122 @@
+"""What a model means once it is known which names the data supply.
+
+Everything here is an expression in these symbols:
+
+- a parameter's own (`theta`; `b[0]` for a component of a vector; plain `theta` for `theta[store]`, where it stands for
+  the value in the row's group);
+- a column's or a scalar's name (`X[2]` for a column of a matrix).
+
+Quantities are already substituted. A symbol is marked non-negative wherever its support or a rule makes it so.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from propto.algebra.node import Expr
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the data supply under one name."""
+
+    kind: Literal["scalar", "column", "matrix"]
+    width: int = 0  # of a matrix
+    keyword: bool = True  # false for a column of a table
+    labels: tuple[str, ...] = ()  # the distinct values of a text column that a Categorical observes, sorted
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition that must hold, with the words for when it does not."""
+
+    holds: Expr
+    needs: str  # "Binomial(n, p) needs 0 <= k <= n"
+    shown: tuple[str, ...]  # the symbols whose values the message gives, the main one first
+
+
+@dataclass(frozen=True)
+class Range:
+    """A family's argument that involves parameters, and the values that it may take."""
+
+    argument: Expr
+    lower: float
+    upper: float
+    needs: str  # "Bernoulli(p=theta) needs 0 <= p <= 1"
+    condition: Expr  # on the data: the rows to which it applies
+    open: bool = False  # the ends themselves are invalid
+    whole: bool = False  # only whole numbers are valid
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One component of a prior. Only a mixture or a choice has several.
+
+    The density is exp(log_weight + log_density - log_total) from `lower` to `upper`, ends included. An atom has
+    `lower is upper`, and a log density of 0.
+    """
+
+    kind: Literal["continuous", "integer", "atom"]
+    log_weight: Expr
+    log_density: Expr
+    lower: Expr
+    upper: Expr
+    log_total: Expr  # 0 for a family; an `integral` for a user's density or a vague prior, infinite if improper
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One scalar unknown, or one for each group."""
+
+    symbol: Expr
+    keys: tuple[str, ...]  # the columns that say which group a row is in; empty if it is shared
+    pieces: tuple[Piece, ...]
+    constraints: tuple[Expr, ...]  # on its prior's own parameters: the density is 0 unless each is >= 0
+    ranges: tuple[Range, ...]
+
+    @property
+    def name(self) -> str:
+        return self.symbol.name
+
+
+@dataclass(frozen=True)
+class Part:
+    """The log likelihood of one row, for the rows on which `condition` holds. Censoring makes several parts."""
+
+    condition: Expr
+    log_density: Expr  # with every constant
+    constraints: tuple[Expr, ...]  # involve parameters: the likelihood is 0 unless each is >= 0
+    censored: bool = False
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One observed variable."""
+
+    name: str
+    columns: tuple[str, ...]  # every name that varies by row, keys aside; the variable itself even if it is a scalar
+    keys: tuple[str, ...]  # the key columns of the grouped parameters that it involves, each once
+    condition: Expr  # its `if`, or 1
+    parts: tuple[Part, ...]
+    rules: tuple[Rule, ...]  # on each row's data
+    ranges: tuple[Range, ...]
+    totals: tuple[Expr, ...] = ()  # `integral`s of users' densities, which must come to log(1) at any parameter values
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A name given with `=`."""
+
+    value: Expr
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Structure:
+    parameters: tuple[Parameter, ...]  # each after those that its prior involves
+    observations: tuple[Observation, ...]
+    quantities: Mapping[str, Quantity]
+    scalars: tuple[str, ...]  # the inputs that have one value
+    rules: tuple[Rule, ...]  # on those inputs
+    vectors: Mapping[str, tuple[str, ...]]  # a vector's components: "b" -> ("b[0]", "b[1]")
+    lines: tuple[str, ...]  # the model as it was read, with every keyword spelt out

@@ -1,0 +1,48 @@
+"""Blocks of array work, shared between threads when there are enough of them."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_MOST_THREADS = min(_CORES, 4)  # NumPy calls on one block are short, so more threads only queue for the interpreter
+_state = threading.local()
+
+
+def each_block(work: Callable[[Block], Result], blocks: Sequence[Block], fewest: int = 16) -> list[Result]:
+    """`work` on each block, in order. Threads are used from `fewest` blocks up, and never inside one another."""
+    if len(blocks) < fewest or _MOST_THREADS == 1 or getattr(_state, "busy", False):
+        return [work(block) for block in blocks]
+    waiting = iter(enumerate(blocks))
+    results: dict[int, Result] = {}
+    failures: list[BaseException] = []
+    settings = np.geterr()
+
+    def drain() -> None:
+        _state.busy = True
+        try:
+            with np.errstate(**settings):
+                for place, block in waiting:
+                    if failures:
+                        return
+                    results[place] = work(block)
+        except BaseException as failure:  # Ctrl-C too: it must stop the other threads
+            failures.append(failure)
+        finally:
+            _state.busy = False
+
+    threads = [threading.Thread(target=drain, daemon=True) for _ in range(_MOST_THREADS - 1)]
+    for thread in threads:
+        thread.start()
+    drain()
+    for thread in threads:
+        thread.join()
+    if failures:
+        raise failures[0]
+    return [results[place] for place in range(len(blocks))]
