@@ -17,11 +17,23 @@ from propto.algebra.node import Expr
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """The names to look for in the data, known from the model's text alone."""
+
+    variables: tuple[str, ...]  # have `~`: observed if they are supplied
+    inputs: tuple[str, ...]  # must be supplied
+    keys: tuple[str, ...]  # stand in brackets to name a group; always labels, never numbers
+    texts: tuple[str, ...]  # those variables and inputs that may hold text: compared with a label, or Categorical
+    constants: tuple[str, ...]  # those inputs that are a whole vector or matrix, not a value for each row
+    may_be_infinite: tuple[str, ...]  # the ends of censoring intervals: `inf` is allowed, a blank is refused
+
+
+@dataclass(frozen=True)
 class Shape:
     """What the data supply under one name."""
 
-    kind: Literal["scalar", "column", "matrix"]
-    width: int = 0  # of a matrix
+    kind: Literal["scalar", "column", "matrix", "constant"]
+    sizes: tuple[int, ...] = ()  # a matrix's width; a constant's shape, whose entries are scalars `a[0]`, `S[0,1]`
     keyword: bool = True  # false for a column of a table
     labels: tuple[str, ...] = ()  # the distinct values of a text column that a Categorical observes, sorted
 
