@@ -1,5 +1,5 @@
 """Symbolic expressions: building, rewriting and evaluating them on arrays."""
 
-from propto.algebra.node import Expr
+from propto.algebra.node import Expr, Intractable
 
-__all__ = ["Expr"]
+__all__ = ["Expr", "Intractable"]

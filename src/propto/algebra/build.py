@@ -215,6 +215,7 @@ _EXACT_VALUES = {
     ("sin", ZERO): ZERO,
     ("cos", ZERO): ONE,
     ("atan", ZERO): ZERO,
+    ("expm1", ZERO): ZERO,
     ("expit", ZERO): HALF,
     ("Phi", ZERO): HALF,
     ("softplus", MINUS_INF): ZERO,
@@ -251,6 +252,8 @@ def call(op: str, *operands: Operand) -> Expr:
         return ZERO if args[1] is ZERO else logs.ln(first)
     if op == "logaddexp" and MINUS_INF in args:
         return args[1] if first is MINUS_INF else first
+    if op == "blend" and args[1] is args[2]:
+        return args[1]
     if op == "hold" and (not first.args or first.op == "hold"):
         return first
     return _EXACT_VALUES.get((op, first)) or node(op, args)

@@ -12,7 +12,12 @@ Operand: TypeAlias = "Expr | Fraction | float"
 
 CONDITIONS = frozenset({"lt", "le", "eq", "is", "and", "or", "not"})
 _NEVER_NEGATIVE = CONDITIONS | {"pi", "exp", "abs", "expit", "Phi", "softplus", "choose"}
-_KEEP_THE_SIGN = frozenset({"add", "mul", "min", "floor", "hold", "gamma", "sum", "atan"})
+_NEVER_NEGATIVE |= {"mills", "mills_slope", "trigamma", "log_i0", "bessel_slope", "spike"}
+_KEEP_THE_SIGN = frozenset({"add", "mul", "min", "floor", "hold", "gamma", "sum", "atan", "expm1", "sign", "times"})
+
+
+class Intractable(Exception):  # noqa: N818
+    """The algebra has no rule for this transformation, so the caller must do without it."""
 
 
 class Name(NamedTuple):

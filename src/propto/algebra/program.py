@@ -12,7 +12,7 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import ONE
-from propto.algebra.functions import FUNCTIONS
+from propto.algebra.functions import FOLDED, FUNCTIONS, MARKERS
 from propto.algebra.node import Expr, node
 
 Environment: TypeAlias = Mapping[str, Any]
@@ -92,7 +92,7 @@ class Program:
                 return self._logarithm(e)
         function = FUNCTIONS[e.op].evaluate
         slots = [self._slot(arg) for arg in e.args]
-        if e.op in ("min", "max", "and", "or"):
+        if e.op in FOLDED:
             return self._fold(function, slots)
         return self._step(function, *slots)
 
@@ -103,6 +103,12 @@ class Program:
         return result
 
     def _add(self, e: Expr) -> int:
+        if e.args[0].op == "const":
+            for term in e.args[1:]:
+                number, rest = build.split_coefficient(term)
+                if rest.op == "exp" and number == -e.args[0].value:
+                    others = [other for other in e.args[1:] if other is not term]
+                    return self._slot(build.add(number * node("expm1", rest.args), *others))
         terms = sorted(e.args, key=lambda term: (len(term.free), build.split_coefficient(term)[0] == -1))
         result = None
         for term in terms:
@@ -117,6 +123,8 @@ class Program:
         return result
 
     def _multiply(self, factors: tuple[Expr, ...]) -> int:
+        if any(factor.op in MARKERS for factor in factors):
+            return self._slot(build.ZERO)  # even where the jump is infinite
         logarithms = [factor for factor in factors if factor.op in _LOGARITHMS]
         below = [f for f in factors if f.op == "pow" and f.args[1].op == "const" and f.args[1].value < 0]
         above = sorted((f for f in factors if f not in logarithms and f not in below), key=lambda f: len(f.free))
