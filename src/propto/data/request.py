@@ -39,6 +39,7 @@ class Request:
     minima: tuple[Expr, ...]  # over rows of positive weight, in each group; inf where there are none
     moments: tuple[Moments, ...]
     tallies: tuple[Tally, ...]
+    evidence_only: frozenset[Expr | Tally] = frozenset()  # those sums and tallies that may be NaN if they cannot be had
 
 
 @dataclass(frozen=True)

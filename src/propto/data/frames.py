@@ -1,0 +1,158 @@
+"""Data frames of any library, as tables that hold the wanted columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from propto.data import keywords
+from propto.data.columns import Column, Place, column_of, row_number
+from propto.errors import ProptoError
+
+MOST_LABELS = 100_000  # of a column that is compared or counted, in a table that is not in memory
+TEXT = (nw.String, nw.Categorical, nw.Enum)
+_LIBRARIES = {"polars", "duckdb", "_duckdb", "pyspark", "py4j", "pyarrow", "narwhals", "fastexcel", "_fastexcel"}
+
+
+@contextmanager
+def reading(title: str) -> Iterator[None]:
+    """Turns the failures of files and of frame libraries into refusals."""
+    try:
+        yield
+    except OSError as error:
+        raise ProptoError(f"Cannot read {title}: {error.strerror or str(error).partition(chr(10))[0]}.") from None
+    except Exception as error:
+        if _LIBRARIES.isdisjoint(kind.__module__.partition(".")[0] for kind in type(error).__mro__):
+            raise
+        raise ProptoError(f"Cannot read {title}: {str(error).strip().partition(chr(10))[0]}") from error
+
+
+class Table:
+    """An eager or lazy frame. `names` says which of its columns holds each wanted name."""
+
+    def __init__(
+        self, frame: Any, names: dict[str, Any], columns: Sequence[Any], title: str, place: Place = row_number
+    ) -> None:
+        self.frame, self.names, self.title, self.place = frame, names, title, place
+        self.found = frozenset(names)
+        self.columns = tuple(map(str, columns))
+        self.in_memory = isinstance(frame, nw.DataFrame)
+        self.ordered = self.in_memory or frame.implementation.is_polars()
+        self._texts: dict[str, list[str] | None] = {}
+
+    def fetch(self, query: Any) -> Any:
+        """The result of a lazy query on this table."""
+        with reading(self.title):
+            return query.collect(engine="streaming") if query.implementation.is_polars() else query.collect("polars")
+
+    def length(self) -> int:
+        return len(self.frame) if self.in_memory else int(self.fetch(self.frame.select(nw.len())).item())
+
+    def renamed(self, names: dict[str, str]) -> Any:
+        """A lazy frame of these wanted columns under new names."""
+        frame, implementation = self.frame, self.frame.implementation
+        if implementation.is_spark_like():  # Spark parses a column's name unless it is renamed by position
+            aliases = {self.names[name]: alias for name, alias in names.items()}
+            places = [aliases.get(column, f"unused{i}") for i, column in enumerate(frame.columns)]
+            return nw.from_native(frame.to_native().toDF(*places)).select(*names.values())
+        places = {alias: frame.columns.index(self.names[name]) for name, alias in names.items()}
+        return frame.select(**{alias: nw.nth(place) for alias, place in places.items()})
+
+    def load(self, name: str) -> tuple[tuple[int, ...], list[Column]]:
+        """One wanted name's shape and columns, in memory."""
+        if not self.ordered:
+            raise ProptoError(
+                f"{name} is in {self.title}, whose rows have no order, so it cannot be matched with a list or an "
+                "array. Put them all in the frame."
+            )
+        if self.in_memory:
+            return _of_series(name, self.frame.get_column(self.names[name]), self.place)
+        return _of_series(name, self.fetch(self.renamed({name: "value"}))["value"], self.place)
+
+    def column(self, name: str) -> Column:
+        shape, columns = self.load(name)
+        if len(shape) > 1:
+            raise ProptoError(f"{name} must have one value in each row.")
+        return columns[0]
+
+    def texts(self, name: str) -> list[str] | None:
+        """The sorted labels in a lazy frame's column, or None if it is not text."""
+        if name not in self._texts:
+            column = self.renamed({name: "value"})
+            labels = None
+            if column.collect_schema()["value"] in TEXT:
+                distinct = column.select(nw.col("value").cast(nw.String)).unique().head(MOST_LABELS + 1)
+                labels = self.fetch(distinct)["value"].to_list()
+                if len(labels) > MOST_LABELS:
+                    raise ProptoError(f"{name} is text with over {MOST_LABELS:,} values. If they are numbers, cast it.")
+            self._texts[name] = None if labels is None else sorted(filter(None, labels))
+        return self._texts[name]
+
+
+def open_frame(data: Any, names: Sequence[str]) -> Table:
+    with reading("the data frame"):
+        frame = nw.from_native(data, pass_through=True)
+        if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+            raise ProptoError(
+                f"The data must be a path, a mapping or a data frame, but they are of type {type(data).__name__}. "
+                "Give a column under its name, as in x=[1, 0, 1]."
+            )
+        columns = frame.columns
+    for name in names:
+        if columns.count(name) > 1:
+            raise ProptoError(f"The data frame has more than one column called {name}.")
+    return Table(frame, {name: name for name in names if name in columns}, columns, "the data frame")
+
+
+def columns_in(name: str, value: Any) -> tuple[tuple[int, ...], list[Column]] | None:
+    """A keyword's series or frame as columns; None if it is neither."""
+    with reading(name):
+        found = nw.from_native(value, allow_series=True, pass_through=True)
+    if isinstance(found, nw.Series):
+        return _of_series(name, found, row_number)
+    if isinstance(found, nw.LazyFrame):
+        raise ProptoError(f"{name} is a lazy frame. Collect it, or give it as the data.")
+    if not isinstance(found, nw.DataFrame):
+        return None
+    return found.shape, [series_column(f"{name}[{j}]", series) for j, series in enumerate(found.iter_columns())]
+
+
+def _of_series(name: str, series: Any, place: Place) -> tuple[tuple[int, ...], list[Column]]:
+    if series.dtype in (nw.Array, nw.List):
+        return keywords.columns_in(name, series.to_list())
+    return (len(series),), [series_column(name, series, place)]
+
+
+def series_column(name: str, series: Any, place: Callable[[int], str] = row_number) -> Column:
+    dtype = series.dtype
+    if dtype in TEXT and series.implementation.is_polars():
+        return _of_polars_text(name, series.to_native(), place)
+    if dtype == nw.Decimal:
+        series, dtype = series.cast(nw.Float64), nw.Float64()
+    if dtype == nw.Datetime and dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if not series.null_count():
+        return column_of(name, series.to_numpy(), place)
+    missing = series.is_null().to_numpy()
+    if dtype.is_integer() or dtype == nw.Boolean:  # NaN would turn them into floats
+        return Column(name, series.fill_null(0 if dtype.is_integer() else False).to_numpy(), place, missing)
+    present = column_of(name, series.drop_nulls().to_numpy(), lambda row: place(int(np.flatnonzero(~missing)[row])))
+    values = np.zeros(len(series), present.values.dtype)
+    values[~missing] = present.values
+    if present.missing is not None:
+        missing = missing.copy()
+        missing[~missing] = present.missing
+    return Column(name, values, place, missing, present.levels)
+
+
+def _of_polars_text(name: str, series: Any, place: Place) -> Column:
+    import polars as pl
+
+    texts = series.cast(pl.String)
+    levels = texts.unique().drop_nulls().sort()
+    levels = levels.filter(levels != "")
+    codes = texts.cast(pl.Enum(levels), strict=False).to_physical()
+    missing = codes.is_null().to_numpy() if codes.null_count() else None
+    return Column(name, codes.fill_null(0).to_numpy(), place, missing, levels.to_numpy().astype(str))

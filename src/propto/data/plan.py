@@ -1,0 +1,86 @@
+"""A request, restated in numbers alone and compiled once."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from zlib import crc32
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.algebra.program import Program
+from propto.data.request import Moments, Request, Tally
+from propto.model.structure import Rule
+
+
+def presence(name: str) -> str:
+    """The symbol that is 1 where this one has a value."""
+    return f"\0present {name}"
+
+
+class Plan:
+    """The request's expressions, with each comparison to a label replaced by a column of 1, 0 or missing."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.matches: dict[str, tuple[str, str]] = {}  # symbol -> (column, label)
+        numeric = self._numeric
+        self.condition, self.censored = numeric(request.condition), numeric(request.censored)
+        self.rules = [Rule(numeric(rule.holds), rule.needs, rule.shown) for rule in request.rules]
+        self.sums, self.minima = [*map(numeric, request.sums)], [*map(numeric, request.minima)]
+        self.moments = [Moments(numeric(m.weight), (*map(numeric, m.values),)) for m in request.moments]
+        self.tallies = [Tally(numeric(t.weight), (*map(numeric, t.values),), t.grouped) for t in request.tallies]
+        self.excluded = _certainly(self.condition, False)
+        self.exclusion = Program([self.excluded])
+        self.outputs = list(dict.fromkeys(self._expressions()))
+        self.program = Program(self.outputs)
+
+        mentioned = self.condition.free.union(*[e.free for e in self.outputs]).difference(self.matches)
+        compared = {column for column, _ in self.matches.values()}
+        self.numbers = [
+            *dict.fromkeys([*(name for name in request.columns if name not in compared), *sorted(mentioned)])
+        ]
+        self.names = [*dict.fromkeys([*self.numbers, *sorted(compared), *request.keys])]
+        self.identity = self._identity()
+
+    def _numeric(self, e: Expr) -> Expr:
+        def symbol_for(match: Expr) -> Expr | None:
+            if match.op != "is":
+                return None
+            name = f"({match})"
+            self.matches[name] = match.args[0].name, match.value
+            return build.symbol(name, nonnegative=True)
+
+        return build.rewrite(e, symbol_for)
+
+    def _expressions(self) -> Iterator[Expr]:
+        yield self.censored
+        yield from (rule.holds for rule in self.rules)
+        yield from (*self.sums, *self.minima)
+        weighted: list[Moments | Tally] = [*self.moments, *self.tallies]
+        for each in weighted:
+            yield from (each.weight, *each.values)
+
+    def _identity(self) -> list[tuple[str, float]]:
+        """The symbols that hold the observed value, with the factors that combine them into one number."""
+        name = self.request.name
+        if name in self.numbers:
+            return [(name, 1.0)]
+        parts = [symbol for symbol, (column, _) in self.matches.items() if column == name]
+        parts += [symbol for symbol in self.numbers if symbol.startswith(f"{name}[")]
+        return [(symbol, 1 + crc32(symbol.encode(errors="replace")) / 2**32) for symbol in sorted(parts)]
+
+
+def _certainly(condition: Expr, truth: bool) -> Expr:
+    """1 where the condition has this truth value whatever the missing values are."""
+    if condition.op == "not":
+        return _certainly(condition.args[0], not truth)
+    if condition.op in ("and", "or"):
+        every = (condition.op == "and") == truth
+        return build.call("and" if every else "or", *[_certainly(arg, truth) for arg in condition.args])
+    false = build.call("eq", condition, 0)
+    known = [build.symbol(presence(name)) for name in sorted(condition.free)]
+    return build.call("and", build.call("not", false) if truth else false, *known)
+
+
+@lru_cache(maxsize=512)
+def plan_for(request: Request) -> Plan:
+    return Plan(request)

@@ -1,0 +1,93 @@
+"""Each request sent to where its rows are, and the answers put side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from propto.data import in_memory, merging
+from propto.data.columns import Column
+from propto.data.groups import Groups, groups_of
+from propto.data.in_memory import Answer
+from propto.data.plan import Plan, plan_for
+from propto.data.request import Reduced, Request
+from propto.data.rows import Rows, common_length
+from propto.data.source import Source
+from propto.data.summary import summarised
+from propto.errors import ProptoError
+
+
+@np.errstate(all="ignore")
+def reduce(source: Source, requests: Sequence[Request]) -> Reduced:
+    """Check the rows and take the statistics."""
+    router = _Router(source)
+    answers = [router.answer(plan_for(request)) for request in requests]
+    if source.weights is not None and requests and not router.weighted:
+        name = source.weights if isinstance(source.weights, str) else f"{len(source.weights.values)} rows"
+        raise ProptoError(f"The weights ({name}) do not have the same rows as any observed variable.")
+    labels, statistics, fingerprints = {}, [], {}
+    for request, answer in zip(requests, answers, strict=True):
+        statistics.append(merging.within_limit(request, answer.statistics))
+        fingerprints[request.name] = answer.fingerprint
+        if request.keys:
+            labels[request.keys] = answer.labels
+    for keys, last in labels.items():
+        sharing = [place for place, request in enumerate(requests) if request.keys == keys]
+        if any(answers[place].labels is not last for place in sharing):
+            labels[keys], places = merging.united(keys, [answers[place].labels for place in sharing])
+            for place, own in zip(sharing, places, strict=True):
+                statistics[place] = merging.spread(requests[place], statistics[place], own, len(labels[keys][0]))
+    return Reduced(
+        {name: float(value) for name, value in source.scalars.items()}, labels, tuple(statistics), fingerprints
+    )
+
+
+class _Router:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.weighted = False  # whether the weights have been applied to anything
+        self._groups: dict[tuple[tuple[str, ...], int], Groups] = {}
+
+    def answer(self, plan: Plan) -> Answer:
+        source = self.source
+        columns, elsewhere = {}, []
+        for name in plan.names:
+            if name in source.held:
+                columns[name] = source.held[name]
+            elif name not in source.scalars:
+                elsewhere.append(name)
+        if elsewhere:
+            if any(name in source.summaries for name in elsewhere):
+                return summarised(plan, source.summaries, columns, source.scalars)
+            if source.table is None or not source.table.found.issuperset(elsewhere):
+                raise ProptoError(f"The data do not supply {', '.join(elsewhere)}.")
+            beside = [*columns.values(), *[source.weights] * isinstance(source.weights, Column)]
+            if all(column.scalar for column in beside):  # type: ignore[union-attr]
+                from propto.data.pushdown import pushed_down
+
+                self.weighted = True
+                return pushed_down(plan, source, columns)
+            columns = {name: source.table.column(name) for name in elsewhere} | columns
+        return self._in_memory(plan, columns)
+
+    def _in_memory(self, plan: Plan, columns: dict[str, Column]) -> Answer:
+        source, keys = self.source, plan.request.keys
+        length = common_length(columns, plan.request.name)
+        if keys and (keys, length) not in self._groups:
+            self._groups[keys, length] = groups_of([columns[key] for key in keys], length)
+        weights = None if source.weights is None else self._weights(columns, length)
+        groups = self._groups.get((keys, length))
+        return in_memory.answer(
+            Rows(plan, columns, length, source.scalars, source.wanted.may_be_infinite, weights, groups)
+        )
+
+    def _weights(self, columns: dict[str, Column], length: int) -> Column | None:
+        weights, table = self.source.weights, self.source.table
+        if isinstance(weights, str):
+            assert table is not None
+            if all(column.scalar for column in columns.values()) or not table.ordered or table.length() != length:
+                return None
+            weights = table.column(weights)
+        if weights is None or not (weights.scalar or len(weights.values) == length):
+            return None
+        self.weighted = True
+        return weights

@@ -1,0 +1,153 @@
+"""The names that a model wants, found among keywords, a mapping and a table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propto.data import keywords
+from propto.data.columns import Column, shown
+from propto.data.summary import Summary
+from propto.errors import ProptoError
+from propto.model.structure import Shape, Wanted
+
+if TYPE_CHECKING:
+    from propto.data.frames import Table
+
+_SCALAR, _COLUMN, _TABLE_COLUMN = Shape("scalar"), Shape("column"), Shape("column", keyword=False)
+
+
+class Source:
+    """The data of one fit, opened but not yet reduced."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+        self.shapes: dict[str, Shape] = {}  # the wanted names that were supplied
+        self.scalars: dict[str, np.float64] = {}
+        self.columns: tuple[str, ...] = ()  # everything that the table or mapping holds
+        self.has_data = False  # whether a table, a mapping or any keyword other than a constant input was given
+        self.held: dict[str, Column] = {}  # in memory, with a matrix as its columns
+        self.summaries: dict[str, Summary] = {}
+        self.table: Table | None = None
+        self.weights: Column | str | None = None  # a name is that of a column of the table
+
+    def supply(self, name: str, value: Any) -> None:
+        if isinstance(value, Summary):
+            if name not in self.wanted.variables:
+                raise ProptoError(f"{name} is given as a Summary, but only an observed variable can be.")
+            self.summaries[name], self.shapes[name] = value, _COLUMN
+        else:
+            self._hold(name, *keywords.columns_in(name, value), keyword=True)
+
+    def supply_from(self, table: Table, name: str) -> None:
+        if table.in_memory or name in self.wanted.constants:
+            self._hold(name, *table.load(name), keyword=False)
+        elif name in self.wanted.texts and name in self.wanted.variables:
+            self.shapes[name] = Shape("column", keyword=False, labels=tuple(table.texts(name) or ()))
+        else:
+            self.shapes[name] = _TABLE_COLUMN
+
+    def _hold(self, name: str, shape: tuple[int, ...], columns: list[Column], keyword: bool) -> None:
+        wanted = self.wanted
+        if name in wanted.constants and shape:
+            self._hold_constant(name, shape, columns)
+            self.shapes[name] = Shape("constant", shape, keyword)
+        elif len(shape) == 2:
+            if name in wanted.keys:
+                raise ProptoError(f"{name} names the groups, so it must be one column, but it has {shape[1]}.")
+            self.held.update({column.name: column for column in columns})
+            self.shapes[name] = Shape("matrix", shape[1:], keyword)
+        else:
+            column = self.held[name] = columns[0]
+            self.shapes[name] = _SCALAR if not shape else _COLUMN if keyword else _TABLE_COLUMN
+            if column.levels is not None and name in wanted.texts:
+                if name in wanted.variables:
+                    self.shapes[name] = Shape(self.shapes[name].kind, (), keyword, tuple(column.levels.tolist()))
+            elif not shape and name in wanted.inputs and (name not in wanted.keys or column.values.dtype.kind != "M"):
+                self._hold_scalar(name, column)
+
+    def _hold_scalar(self, name: str, column: Column) -> None:
+        if column.levels is None or name not in self.wanted.keys:
+            self.scalars[name] = self._checked(name, column.numbers()[0])
+
+    def _hold_constant(self, name: str, shape: tuple[int, ...], columns: list[Column]) -> None:
+        entries = np.array([column.numbers() for column in columns], dtype=float).T.reshape(shape)
+        for index, number in np.ndenumerate(entries):
+            entry = f"{name}[{','.join(map(str, index))}]"
+            self.scalars[entry] = self._checked(entry, number)
+
+    def _checked(self, name: str, number: Any) -> np.float64:
+        number = np.float64(number)
+        if number != number:
+            offer = " Write inf for an interval that has no end." if name in self.wanted.may_be_infinite else ""
+            raise ProptoError(f"{name} is missing, but the model needs a number.{offer}")
+        if abs(number) == np.inf and name not in self.wanted.may_be_infinite:
+            raise ProptoError(f"{name} = {shown(number)}, but it must be finite.")
+        return number  # type: ignore[no-any-return]
+
+
+def open_source(
+    data: Any, values: Mapping[str, Any], wanted: Wanted, *, weights: Any = None, encoding: str = "utf-8"
+) -> Source:
+    """Find the wanted names. `values` win over `data`, which is None, a path, a mapping or a frame."""
+    source = Source(wanted)
+    names = dict.fromkeys(wanted.variables + wanted.inputs + wanted.keys)
+    weight_name = weights if isinstance(weights, str) else None
+    for name in values:
+        if name not in names and name != weight_name:
+            raise ProptoError(f"The model does not use {name}.{_near_miss(name, names)}")
+    if data is not None and isinstance(data, Mapping):
+        source.columns = tuple(map(str, data))
+        values = {**data, **values}
+    elif data is not None:
+        sought = [name for name in (*names, weight_name) if name is not None and name not in values]
+        source.table = _open_table(data, list(dict.fromkeys(sought)), wanted, encoding)
+        source.columns = source.table.columns
+    for name in names:
+        if name in values:
+            source.supply(name, values[name])
+        elif source.table is not None and name in source.table.found:
+            source.supply_from(source.table, name)
+    if weights is not None:
+        source.weights = _weights(source, weights, values)
+    source.has_data = data is not None or any(
+        shape.kind in ("column", "matrix") or name in wanted.variables for name, shape in source.shapes.items()
+    )
+    return source
+
+
+def _open_table(data: Any, names: list[str], wanted: Wanted, encoding: str) -> Table:
+    if isinstance(data, str | os.PathLike):
+        from propto.data.files import open_path
+
+        return open_path(os.fspath(data), names, wanted, encoding)
+    from propto.data.frames import open_frame
+
+    return open_frame(data, names)
+
+
+def _weights(source: Source, weights: Any, values: Mapping[str, Any]) -> Column | str:
+    name = "weights"
+    if isinstance(weights, str):
+        if weights not in values:
+            if source.table is not None and weights in source.table.found:
+                return weights
+            raise ProptoError(f"There is no column {weights} to give the weights.{_near_miss(weights, source.columns)}")
+        name, weights = weights, values[weights]
+    shape, columns = keywords.columns_in(name, weights)
+    if len(shape) > 1:
+        raise ProptoError(f"The weights must be one column, but {name} has {shape[1]}.")
+    return columns[0]
+
+
+def _near_miss(name: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    by_case = {each.lower(): each for each in known}
+    close = get_close_matches(str(name).lower(), by_case, n=1)
+    if close:
+        return f" Did you mean {by_case[close[0]]}?"
+    return f" The names are {', '.join(known)}." if by_case else ""
