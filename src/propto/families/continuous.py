@@ -1,0 +1,163 @@
+"""Continuous families on the whole line or on an interval."""
+
+import math
+
+import numpy as np
+
+from propto.algebra.build import HALF, PI, call, exp
+from propto.algebra.logs import ln
+from propto.algebra.node import Expr
+from propto.families.family import FRACTION, NONNEGATIVE, POSITIVE, REAL, Family, Spelling
+from propto.families.formulas import (
+    complement,
+    if_above,
+    log_beta,
+    log_beta_cdf,
+    lpoch,
+    real_line,
+    symmetric_cdf,
+)
+
+_LOCATION_AND_SCALE = (Spelling({"loc": REAL, "scale": POSITIVE}),)
+
+
+def _student_cdf(z: Expr, df: Expr) -> Expr:
+    both_tails = log_beta_cdf(df / 2, HALF, 1 / (1 + z**2 / df), 1 / (1 + df / z**2))
+    return symmetric_cdf(z, both_tails - ln(2))
+
+
+def _cauchy_cdf(z: Expr) -> Expr:
+    return symmetric_cdf(z, ln(call("atan", 1 / call("abs", z)) / PI))
+
+
+def _laplace_cdf(z: Expr) -> Expr:
+    return symmetric_cdf(z, -call("abs", z) - ln(2))
+
+
+def _gumbel_sf(z: Expr) -> Expr:
+    return call("where", call("lt", z, 700), complement(-exp(-z)), -z)  # exp(-z) underflows further out
+
+
+CONTINUOUS = (
+    Family(
+        name="Normal",
+        spellings=(
+            Spelling({"mean": REAL, "sd": POSITIVE}),
+            Spelling({"mean": REAL, "var": POSITIVE}, lambda mean, var: (mean, var**HALF)),
+            Spelling({"mean": REAL, "precision": POSITIVE}, lambda mean, precision: (mean, precision**-HALF)),
+        ),
+        support=real_line,
+        log_density=lambda x, mean, sd: -(((x - mean) / sd) ** 2) / 2 - ln(sd) - ln(2 * PI) / 2,
+        log_cdf=lambda x, mean, sd: call("log_Phi", (x - mean) / sd),
+        log_sf=lambda x, mean, sd: call("log_Phi", (mean - x) / sd),
+        mean=lambda mean, sd: mean,
+        variance=lambda mean, sd: sd**2,
+        sample=lambda rng, mean, sd: rng.normal(mean, sd),
+    ),
+    Family(
+        name="StudentT",
+        spellings=(Spelling({"df": POSITIVE, "loc": REAL, "scale": POSITIVE}),),
+        support=real_line,
+        log_density=lambda x, df, loc, scale: (
+            lpoch(df / 2, HALF) - ln(df * PI) / 2 - ln(scale) - (df + 1) / 2 * ln(1 + ((x - loc) / scale) ** 2 / df)
+        ),
+        log_cdf=lambda x, df, loc, scale: _student_cdf((x - loc) / scale, df),
+        log_sf=lambda x, df, loc, scale: _student_cdf((loc - x) / scale, df),
+        mean=lambda df, loc, scale: if_above(df, 1, loc, math.nan),
+        variance=lambda df, loc, scale: if_above(df, 2, scale**2 * df / (df - 2)),
+        sample=lambda rng, df, loc, scale: loc + scale * rng.standard_t(df),
+    ),
+    Family(
+        name="Cauchy",
+        spellings=_LOCATION_AND_SCALE,
+        support=real_line,
+        log_density=lambda x, loc, scale: -ln(PI * scale) - ln(1 + ((x - loc) / scale) ** 2),
+        log_cdf=lambda x, loc, scale: _cauchy_cdf((x - loc) / scale),
+        log_sf=lambda x, loc, scale: _cauchy_cdf((loc - x) / scale),
+        mean=lambda loc, scale: math.nan,
+        variance=lambda loc, scale: math.inf,
+        sample=lambda rng, loc, scale: loc + scale * rng.standard_cauchy(loc.shape),
+    ),
+    Family(
+        name="Laplace",
+        spellings=_LOCATION_AND_SCALE,
+        support=real_line,
+        log_density=lambda x, loc, scale: -call("abs", x - loc) / scale - ln(2 * scale),
+        log_cdf=lambda x, loc, scale: _laplace_cdf((x - loc) / scale),
+        log_sf=lambda x, loc, scale: _laplace_cdf((loc - x) / scale),
+        mean=lambda loc, scale: loc,
+        variance=lambda loc, scale: 2 * scale**2,
+        sample=lambda rng, loc, scale: rng.laplace(loc, scale),
+    ),
+    Family(
+        name="Logistic",
+        spellings=_LOCATION_AND_SCALE,
+        support=real_line,
+        log_density=lambda x, loc, scale: (x - loc) / scale - 2 * call("softplus", (x - loc) / scale) - ln(scale),
+        log_cdf=lambda x, loc, scale: -call("softplus", (loc - x) / scale),
+        log_sf=lambda x, loc, scale: -call("softplus", (x - loc) / scale),
+        mean=lambda loc, scale: loc,
+        variance=lambda loc, scale: (PI * scale) ** 2 / 3,
+        sample=lambda rng, loc, scale: rng.logistic(loc, scale),
+    ),
+    Family(
+        name="Gumbel",
+        spellings=_LOCATION_AND_SCALE,
+        support=real_line,
+        log_density=lambda x, loc, scale: (loc - x) / scale - exp((loc - x) / scale) - ln(scale),
+        log_cdf=lambda x, loc, scale: -exp((loc - x) / scale),
+        log_sf=lambda x, loc, scale: _gumbel_sf((x - loc) / scale),
+        mean=lambda loc, scale: loc + scale * np.euler_gamma,
+        variance=lambda loc, scale: (PI * scale) ** 2 / 6,
+        sample=lambda rng, loc, scale: rng.gumbel(loc, scale),
+    ),
+    Family(
+        name="Uniform",
+        spellings=(Spelling({"lower": REAL, "upper": REAL}),),
+        ordered=(("lower", "upper"),),
+        support=lambda lower, upper: (lower, upper),
+        log_density=lambda x, lower, upper: -ln(upper - lower),
+        log_cdf=lambda x, lower, upper: ln((x - lower) / (upper - lower)),
+        log_sf=lambda x, lower, upper: ln((upper - x) / (upper - lower)),
+        mean=lambda lower, upper: (lower + upper) / 2,
+        variance=lambda lower, upper: (upper - lower) ** 2 / 12,
+        sample=lambda rng, lower, upper: rng.uniform(lower, upper),
+    ),
+    Family(
+        name="LogUniform",
+        spellings=(Spelling({"lower": POSITIVE, "upper": POSITIVE}),),
+        ordered=(("lower", "upper"),),
+        support=lambda lower, upper: (lower, upper),
+        log_density=lambda x, lower, upper: -ln(x) - ln(ln(upper / lower)),
+        log_cdf=lambda x, lower, upper: ln(ln(x / lower) / ln(upper / lower)),
+        log_sf=lambda x, lower, upper: ln(ln(upper / x) / ln(upper / lower)),
+        mean=lambda lower, upper: (upper - lower) / ln(upper / lower),
+        variance=lambda lower, upper: (
+            (upper**2 - lower**2) / (2 * ln(upper / lower)) - ((upper - lower) / ln(upper / lower)) ** 2
+        ),
+        sample=lambda rng, lower, upper: np.exp(rng.uniform(np.log(lower), np.log(upper))),
+    ),
+    Family(
+        name="Beta",
+        spellings=(
+            Spelling({"alpha": POSITIVE, "beta": POSITIVE}),
+            Spelling({"mean": FRACTION, "concentration": POSITIVE}, lambda m, total: (m * total, (1 - m) * total)),
+        ),
+        support=lambda a, b: (0, 1),
+        log_density=lambda x, a, b: (a - 1) * ln(x) + (b - 1) * ln(1 - x) - log_beta(a, b),
+        log_cdf=lambda x, a, b: call("log_beta_lower", a, b, x),
+        log_sf=lambda x, a, b: log_beta_cdf(b, a, 1 - x, x),
+        mean=lambda a, b: a / (a + b),
+        variance=lambda a, b: a * b / ((a + b) ** 2 * (a + b + 1)),
+        sample=lambda rng, a, b: rng.beta(a, b),
+    ),
+    Family(
+        name="VonMises",
+        spellings=(Spelling({"loc": REAL, "kappa": NONNEGATIVE}),),
+        periodic=True,
+        support=lambda loc, kappa: (loc - PI, loc + PI),
+        log_density=lambda x, loc, kappa: kappa * call("cos", x - loc) - call("log_i0", kappa) - ln(2 * PI),
+        mean=lambda loc, kappa: loc,
+        sample=lambda rng, loc, kappa: loc + rng.vonmises(0, kappa),
+    ),
+)

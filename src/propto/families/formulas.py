@@ -1,0 +1,54 @@
+"""Pieces of formula that several families share, in forms that keep their digits."""
+
+import math
+
+from propto.algebra.build import call, const, where
+from propto.algebra.logs import ln
+from propto.algebra.node import Expr, Operand
+
+
+def real_line(*_: Expr) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def half_line(*_: Expr) -> tuple[float, float]:
+    return 0, math.inf
+
+
+def lgamma(a: Operand) -> Expr:
+    return call("lgamma", a)
+
+
+def lpoch(a: Operand, k: Operand) -> Expr:
+    return call("lpoch", a, k)
+
+
+def log_choose(n: Expr, k: Expr) -> Expr:
+    return ln(call("choose", n, k))
+
+
+def log_beta(a: Expr, b: Expr) -> Expr:
+    """The log of the beta function. It keeps its digits for a huge `b`, and for a huge `a` that is a number."""
+    if a.op == "const" and (b.op != "const" or a.value > b.value) and a.value > 1000:
+        a, b = b, a
+    return lgamma(a) - lpoch(b, a)
+
+
+def complement(log_probability: Operand) -> Expr:
+    return call("log1mexp", log_probability)
+
+
+def log_beta_cdf(a: Operand, b: Operand, x: Expr, rest: Expr) -> Expr:
+    """The log of the regularised incomplete beta function. `rest` is 1 - x, whose digits an `x` near 1 has lost."""
+    from_the_rest = complement(call("log_beta_lower", b, a, rest))
+    better = call("and", call("lt", rest, 1e-4), call("lt", -600, from_the_rest))
+    return where(better, from_the_rest, call("log_beta_lower", a, b, x))
+
+
+def symmetric_cdf(z: Expr, log_tail: Expr) -> Expr:
+    """The log cdf of a law that is symmetric about 0, given the log of its mass beyond |z| on one side."""
+    return where(call("lt", z, 0), log_tail, complement(log_tail))
+
+
+def if_above(value: Expr, threshold: int, moment: Operand, otherwise: float = math.inf) -> Expr:
+    return where(call("lt", threshold, value), moment, const(otherwise))

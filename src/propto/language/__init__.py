@@ -1,0 +1,7 @@
+"""Model text to statements, with positions for errors, and back to text."""
+
+from propto.language.parser import parse, parse_expression
+from propto.language.syntax import Statement
+from propto.language.writing import written
+
+__all__ = ["Statement", "parse", "parse_expression", "written"]
