@@ -252,6 +252,8 @@ def call(op: str, *operands: Operand) -> Expr:
         return ZERO if args[1] is ZERO else logs.ln(first)
     if op == "logaddexp" and MINUS_INF in args:
         return args[1] if first is MINUS_INF else first
+    if op == "times" and any(isinstance(arg.value, Fraction) for arg in args):
+        return mul(*args)
     if op == "blend" and args[1] is args[2]:
         return args[1]
     if op == "hold" and (not first.args or first.op == "hold"):
@@ -289,33 +291,43 @@ def rebuild(e: Expr, args: Iterable[Expr]) -> Expr:
     return call(e.op, *args) if e.value is None else node(e.op, args, e.value)
 
 
-def rewrite(e: Expr, rule: Callable[[Expr], Expr | None]) -> Expr:
-    """Replace each outermost subexpression for which `rule` returns something."""
+def _rewriting(rule: Callable[[Expr], Expr | None]) -> Callable[[Expr], Expr]:
     done: dict[Expr, Expr] = {}
 
     def visit(current: Expr) -> Expr:
         if current not in done:
-            done[current] = rule(current) or rebuild(current, map(visit, current.args))
+            done[current] = rule(current) or rebuild(current, [visit(arg) for arg in current.args])
         return done[current]
 
-    return visit(e)
+    return visit
+
+
+def rewrite(e: Expr, rule: Callable[[Expr], Expr | None]) -> Expr:
+    """Replace each outermost subexpression for which `rule` returns something."""
+    return _rewriting(rule)(e)
+
+
+def substitution(values: Mapping[str, Expr]) -> Callable[[Expr], Expr]:
+    """`substitute` as a function of the expression, which remembers its work from one call to the next."""
+    names = frozenset(values)
+
+    def rule(current: Expr) -> Expr | None:
+        if names.isdisjoint(current.free):
+            return current
+        if current.op == "sym":
+            return values[current.name]
+        if not names.isdisjoint(current.bound):
+            inside = substitute(current.args[0], {name: values[name] for name in names.difference(current.bound)})
+            return rebuild(current, (inside, *map(visit, current.args[1:])))
+        return None
+
+    visit = _rewriting(rule)
+    return visit
 
 
 def substitute(e: Expr, values: Mapping[str, Expr]) -> Expr:
     """Put expressions in place of the symbols of these names."""
-
-    def rule(current: Expr) -> Expr | None:
-        if current.free.isdisjoint(values):
-            return current
-        if current.op == "sym":
-            return values[current.name]
-        if current.op in ("sum", "integral"):
-            bound = current.value.columns if current.op == "sum" else (current.value.name,)
-            inside = substitute(current.args[0], {name: v for name, v in values.items() if name not in bound})
-            return rebuild(current, (inside, *[substitute(arg, values) for arg in current.args[1:]]))
-        return None
-
-    return rewrite(e, rule)
+    return substitution(values)(e)
 
 
 _CONSTRUCTORS: dict[str, Callable[..., Expr]] = {

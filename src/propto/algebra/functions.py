@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from propto.algebra import gammas, incomplete, special
+from propto.algebra import gammas, incomplete, special, steps
 from propto.algebra.build import ONE, PI, call, exp
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
@@ -85,17 +85,19 @@ def _both_ends(a: Expr, k: Expr) -> list[Expr]:
 
 
 _GAMMA_TURNS = (1.4616321449683623,)
+_IDENTITY = Function(lambda x: x, lambda x: [ONE], "+", lambda mp, x: x)
 _MARKER = Function(lambda x: np.zeros(np.shape(x))[()])
 
 _ELEMENTARY = {
     "exp": Function(np.exp, lambda x: [exp(x)], "+", _mp("exp")),
     "expm1": Function(np.expm1, lambda x: [exp(x)], "+", _mp("expm1")),
-    "log": Function(np.log, lambda x: [1 / x], "+", _mp("log"), domain=_itself),
+    "log": Function(np.log, lambda x: [1 / x], "+", _mp("log")),
     "ln": Function(lambda x: np.log(np.abs(x)), lambda x: [1 / x], "-+", lambda mp, x: mp.log(abs(x)), (0,)),
     "sin": Function(np.sin, lambda x: [call("cos", x)], "?", _mp("sin")),
     "cos": Function(np.cos, lambda x: [-call("sin", x)], "?", _mp("cos")),
     "atan": Function(np.arctan, lambda x: [1 / (1 + x**2)], "+", _mp("atan")),
-    "hold": Function(lambda x: x, lambda x: [ONE], "+", lambda mp, x: x),
+    "hold": _IDENTITY,  # keeps a sum from merging with the sum around it
+    "logarithm": _IDENTITY,  # marks a value that was computed as a logarithm, so that 0 times it is still 0
     "times": Function(special.times, lambda a, b: [b, a], "~~", lambda mp, a, b: a * b if a and b else mp.zero),
     "lorentz": Function(special.lorentz, lambda z: [2 / (1 + z**2) ** 2 - 1 / (1 + z**2)], "-+-", turns=(-1, 1)),
     "expit": Function(
@@ -107,7 +109,6 @@ _ELEMENTARY = {
         lambda a: [exp(a) / call("expm1", a)],
         "-",
         lambda mp, a: mp.log(-mp.expm1(a)) if a > -1 else mp.log1p(-mp.exp(a)),
-        domain=lambda a: [-a],
     ),
     "logaddexp": Function(
         special.logaddexp,
@@ -203,6 +204,24 @@ _GAMMAS = {
     "log_beta_lower": Function(incomplete.log_beta_lower, lambda a, b, x: [None, None, _beta_hazard(a, b, x)], "-++"),
 }
 
-FUNCTIONS: dict[str, Function] = _ELEMENTARY | _PIECEWISE | _NORMAL_AND_BESSEL | _GAMMAS
+_STEPS = {
+    step.__name__: Function(step)
+    for step in (steps.log_step, steps.exp_step, steps.softplus_step, steps.lgamma_step, steps.lpoch_step)
+}
+
+FUNCTIONS: dict[str, Function] = _ELEMENTARY | _PIECEWISE | _NORMAL_AND_BESSEL | _GAMMAS | _STEPS
+LOGARITHMS = frozenset(  # 0 times any of these is 0, even where it is infinite
+    {
+        "ln",
+        "log",
+        "log_Phi",
+        "log1mexp",
+        "log_gamma_lower",
+        "log_gamma_upper",
+        "log_beta_lower",
+        "log_step",
+        "logarithm",
+    }
+)
 MARKERS = frozenset(name for name, function in FUNCTIONS.items() if function is _MARKER)
 FOLDED = frozenset({"min", "max", "and", "or"})  # declared for two arguments, and called with any number

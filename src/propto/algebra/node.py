@@ -96,6 +96,9 @@ class Expr:
     def __pow__(self, other: Operand) -> Expr:
         return build.power(self, other)
 
+    def __rpow__(self, other: Operand) -> Expr:
+        return build.power(other, self)
+
     def __neg__(self) -> Expr:
         return build.mul(-1, self)
 
@@ -114,6 +117,11 @@ class Expr:
     @property
     def factors(self) -> tuple[Expr, ...]:
         return self.args if self.op == "mul" else (self,)
+
+    @property
+    def bound(self) -> tuple[str, ...]:
+        """The names that a sum or an integral gives a meaning of its own, within its first argument."""
+        return self.value.columns if self.op == "sum" else (self.value.name,) if self.op == "integral" else ()
 
     def walk(self) -> Iterator[Expr]:
         """Every distinct node in the expression, itself included."""

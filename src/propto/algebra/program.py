@@ -12,13 +12,11 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import ONE
-from propto.algebra.functions import FOLDED, FUNCTIONS, MARKERS
+from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS, MARKERS
 from propto.algebra.node import Expr, node
 
 Environment: TypeAlias = Mapping[str, Any]
 """Values by name: numbers and arrays for symbols, an array for each `at`, a `Table` for each `sum`."""
-
-_LOGARITHMS = frozenset({"ln", "log", "log_Phi", "log1mexp"})
 
 
 class Program:
@@ -78,7 +76,7 @@ class Program:
                 return self._step(lambda column: np.equal(column, e.value) * 1.0, self._slot(e.args[0]))
             case "opaque":
                 return self._step(e.value, 0, *map(self._slot, e.args))
-            case "hold":
+            case "hold" | "logarithm":
                 return self._slot(e.args[0])
             case "add":
                 return self._add(e)
@@ -125,7 +123,7 @@ class Program:
     def _multiply(self, factors: tuple[Expr, ...]) -> int:
         if any(factor.op in MARKERS for factor in factors):
             return self._slot(build.ZERO)  # even where the jump is infinite
-        logarithms = [factor for factor in factors if factor.op in _LOGARITHMS]
+        logarithms = [factor for factor in factors if factor.op in LOGARITHMS]
         below = [f for f in factors if f.op == "pow" and f.args[1].op == "const" and f.args[1].value < 0]
         above = sorted((f for f in factors if f not in logarithms and f not in below), key=lambda f: len(f.free))
         result = self._fold(operator.mul, [self._slot(factor) for factor in above or [ONE]])

@@ -40,7 +40,9 @@ class Lifted:
             if len(together) > 1:
                 args = [node(e.op, tuple(together)), *[arg for arg in args if arg not in together]]
         lifted = [self(arg) for arg in args]
-        return node(e.op, tuple(sorted(lifted, key=lambda a: a.op != "const") if e.op in ("add", "mul") else lifted), e.value)
+        return node(
+            e.op, tuple(sorted(lifted, key=lambda a: a.op != "const") if e.op in ("add", "mul") else lifted), e.value
+        )
 
     def _inside(self, body: Expr, bound: Collection[str]) -> Expr:
         inner = Lifted(self._prefix, lambda e: e.free.isdisjoint(bound) and self._passes(e))
