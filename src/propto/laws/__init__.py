@@ -1,1 +1,24 @@
 """Distributions of one variable, many at once."""
+
+from propto.laws.affine import Affine
+from propto.laws.atoms import Atoms
+from propto.laws.beta import Beta, BetaPrime
+from propto.laws.gamma import PowerGamma
+from propto.laws.law import Law
+from propto.laws.mixture import Mixture
+from propto.laws.normal import Normal, StudentT
+from propto.laws.ramp import PowerLaw, Ramp
+
+__all__ = [
+    "Affine",
+    "Atoms",
+    "Beta",
+    "BetaPrime",
+    "Law",
+    "Mixture",
+    "Normal",
+    "PowerGamma",
+    "PowerLaw",
+    "Ramp",
+    "StudentT",
+]

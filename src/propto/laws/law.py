@@ -33,7 +33,10 @@ class Law(ABC):
         return np.zeros(np.broadcast_shapes(np.shape(x), (self.size,)))
 
     def atoms(self) -> Array:
-        """The values, shape (count, size), that have mass in a law of mixed kind or with a short list of values."""
+        """The values, shape (count, size), that have mass in a law of mixed kind or with a short list of values.
+
+        A member with fewer values is padded with NaN. A discrete law that lists none is on the integers.
+        """
         return np.empty((0, self.size))
 
     @abstractmethod
@@ -67,6 +70,22 @@ class Law(ABC):
         """Points, shape (count, size), that a search of the density must visit besides quantiles."""
         return np.empty((0, self.size))
 
+    def single_peaked(self) -> bool:
+        """Whether every member's density is known to have no valley, which spares a search for other peaks."""
+        return False
+
+    def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        """Random values, of shape `shape + (size,)`."""
+        return self.ppf(np.maximum(generator.random((*shape, self.size)), 2.0**-54))
+
+    @abstractmethod
     def take(self, members: Array) -> Law:
         """The laws at these places in the batch, which may repeat."""
-        raise NotImplementedError
+
+    def at(self, members: Array) -> Law:
+        """Like `take`, but a single law stays single, since it broadcasts."""
+        return self if self.size == 1 else self.take(members)
+
+    def draw_for(self, size: int, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        """Independent draws for each member of a batch of `size`, to which this law broadcasts."""
+        return self.draw(shape, generator) if self.size == size else self.draw((*shape, size), generator)[..., 0]
