@@ -19,7 +19,7 @@ Place: TypeAlias = Callable[[int], str]
 """Words for where a row is, such as `orders.csv, line 17`; empty if it has no position."""
 
 FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
-BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 
 

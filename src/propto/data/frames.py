@@ -47,6 +47,9 @@ class Table:
         with reading(self.title):
             return query.collect(engine="streaming") if query.implementation.is_polars() else query.collect("polars")
 
+    def changed(self) -> ProptoError:
+        return ProptoError(f"The rows of {self.title} changed between two passes over them.")
+
     def length(self) -> int:
         return len(self.frame) if self.in_memory else int(self.fetch(self.frame.select(nw.len())).item())
 

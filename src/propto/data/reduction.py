@@ -1,6 +1,9 @@
 """Each request sent to where its rows are, and the answers put side by side."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +17,9 @@ from propto.data.rows import Rows, common_length
 from propto.data.source import Source
 from propto.data.summary import summarised
 from propto.errors import ProptoError
+
+if TYPE_CHECKING:
+    from propto.data.frames import Table
 
 
 @np.errstate(all="ignore")
@@ -60,14 +66,26 @@ class _Router:
                 return summarised(plan, source.summaries, columns, source.scalars)
             if source.table is None or not source.table.found.issuperset(elsewhere):
                 raise ProptoError(f"The data do not supply {', '.join(elsewhere)}.")
-            beside = [*columns.values(), *[source.weights] * isinstance(source.weights, Column)]
-            if all(column.scalar for column in beside):  # type: ignore[union-attr]
-                from propto.data.pushdown import pushed_down
-
-                self.weighted = True
-                return pushed_down(plan, source, columns)
+            if all(column.scalar for column in columns.values()) and not self._has_weights_in_memory(source.table):
+                return self._pushed_down(plan, source.table, columns)
             columns = {name: source.table.column(name) for name in elsewhere} | columns
         return self._in_memory(plan, columns)
+
+    def _has_weights_in_memory(self, table: Table) -> bool:
+        weights = self.source.weights
+        return isinstance(weights, Column) and not weights.scalar and len(weights.values) == table.length()
+
+    def _pushed_down(self, plan: Plan, table: Table, columns: dict[str, Column]) -> Answer:
+        from propto.data.frames import reading
+        from propto.data.lazy_rows import LazyRows
+        from propto.data.pushdown import pushed_down
+
+        weights = self.source.weights
+        if isinstance(weights, Column) and not weights.scalar:
+            weights = None
+        self.weighted |= weights is not None
+        with reading(table.title):
+            return pushed_down(LazyRows(plan, self.source, table, columns, weights))
 
     def _in_memory(self, plan: Plan, columns: dict[str, Column]) -> Answer:
         source, keys = self.source, plan.request.keys

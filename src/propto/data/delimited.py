@@ -1,0 +1,85 @@
+"""CSV and TSV files as sheets."""
+
+import codecs
+import csv
+import io
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from propto.data.sheets import HEAD_ROWS, Header, Sheet, find_header
+from propto.errors import ProptoError
+
+_SEPARATORS = ";,\t|"  # a lone column has no separator, so any comma in it is part of a number
+_HEAD_CHARACTERS = 1 << 20
+_SPARE_COLUMNS = 2  # read beyond the header's, to notice a row that a stray separator has shifted
+
+
+def delimited_sheet(
+    path: Path, title: str, names: Sequence[str], encoding: str, scratch: Callable[[], Path] | None
+) -> Sheet:
+    """With `scratch`, which gives a temporary file, the text is never held in memory."""
+    try:
+        with path.open(encoding=encoding) as file:
+            head = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+            plain = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig") and file.newlines in ("\n", "\r\n")
+            file.seek(0)
+            text: Path | bytes = file.read().encode() if scratch is None else path if plain else scratch()
+            if isinstance(text, Path) and not plain:
+                with text.open("w", encoding="utf-8", newline="") as copy:
+                    shutil.copyfileobj(file, copy)
+    except UnicodeError as error:
+        raise ProptoError(
+            f"{title} is not {encoding} text ({getattr(error, 'reason', error)}). "
+            "Name its encoding, as in --encoding cp1252 or --encoding utf-16 (encoding= in Python)."
+        ) from None
+    except LookupError:
+        raise ProptoError(f"There is no text encoding called {encoding!r}.") from None
+    separator, header, above = _layout(head, names, title)
+    cells = pl.scan_csv(
+        text,
+        has_header=False,
+        separator=separator,
+        skip_lines=above,
+        schema={f"cell{i}": pl.String for i in range(len(header.names) + _SPARE_COLUMNS)},
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
+        glob=False,
+    )
+
+    def place(row: int) -> str:
+        """Counted only for a message, since a quoted cell may span lines."""
+        with path.open(encoding=encoding) as file:
+            starts = (start for start, _, _ in _records(islice(file, above, None), separator))
+            return f"{title}, line {above + next(islice(starts, row, None), row) + 1}"
+
+    return Sheet(title, header.names, cells, place, points_may_group=separator == ";" and len(header.names) > 1)
+
+
+def _records(lines: Iterator[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record, after the numbers of lines before its start and up to its end."""
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    try:
+        for cells in reader:
+            yield start, reader.line_num, cells
+            start = reader.line_num
+    except csv.Error:  # with the wrong separator, a stray quote can swallow the rest of the file
+        return
+
+
+def _layout(head: str, names: Sequence[str], title: str) -> tuple[str, Header, int]:
+    """The separator under which a row has the most wanted names, that row, and how many lines end with it."""
+    options = []
+    for separator in _SEPARATORS:
+        records = list(islice(_records(io.StringIO(head), separator), HEAD_ROWS))
+        header = find_header([cells for _, _, cells in records], names)
+        if header is not None:
+            options.append((separator, header, records[header.row][1], len(records[header.row][2])))
+    if not options:
+        raise ProptoError(f"{title} is empty. It needs at least a line of column names.")
+    return max(options, key=lambda option: (option[1].matches, -option[1].row, option[3]))[:3]

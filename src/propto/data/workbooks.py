@@ -1,0 +1,49 @@
+"""Excel workbooks as sheets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from propto.data.sheets import HEAD_ROWS, Sheet, find_header
+from propto.errors import ProptoError
+from propto.extras import require
+
+
+def workbook_sheet(path: Path, title: str, names: Sequence[str]) -> Sheet:
+    """The one visible sheet that has the most wanted names."""
+    book = require("fastexcel", "excel", "Reading a workbook").read_excel(path)
+    headers = {}
+    for name in book.sheet_names:
+        sheet = _load(book, name, "string")
+        if sheet.visible == "visible" and sheet.height:
+            rows = sheet.to_polars().head(HEAD_ROWS).fill_null("").rows()
+            if header := find_header(rows, names):
+                headers[name] = header
+    if not headers:
+        raise ProptoError(f"{title} is empty. It needs at least a row of column names.")
+    most = max(header.matches for header in headers.values())
+    chosen, *rivals = (name for name, header in headers.items() if header.matches == most)
+    if rivals and most:
+        raise ProptoError(
+            f"{title} has the model's columns on several sheets ({', '.join([chosen, *rivals])}). "
+            "Save the one that you mean as a file of its own."
+        )
+    header = headers[chosen]
+    cells = _cells(book, chosen)[header.row + 1 :, : len(header.names)]
+    return Sheet(title, header.names, cells.lazy(), lambda row: f"{title}, sheet {chosen}, row {header.row + row + 2}")
+
+
+def _load(book: Any, name: str, dtype: str) -> Any:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _cells(book: Any, name: str) -> pl.DataFrame:
+    """Every cell as text. The reader rounds numbers when it spells them, so those are spelt again in full."""
+    texts, numbers = (_load(book, name, dtype).to_polars() for dtype in ("string", "float"))
+    columns = {}
+    for place, (text, exact) in enumerate(zip(texts, numbers, strict=True)):
+        rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
+        columns[f"cell{place}"] = exact.cast(pl.String).zip_with(rounded, text.str.strip_suffix(" 00:00:00"))
+    return pl.DataFrame(columns)
