@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from random_expressions import cases, mp
 
 from propto.algebra import Intractable, build
 from propto.algebra.build import call, symbol
@@ -7,7 +8,6 @@ from propto.algebra.calculus import derivative
 from propto.algebra.node import Rows, Variable
 from propto.algebra.program import evaluate
 from propto.algebra.tables import Table
-from random_expressions import cases, mp
 
 x, t = symbol("x"), symbol("t")
 STEP = mp.mpf("1e-12")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from random_expressions import cases, defined, mp
 
 from propto.algebra import build
 from propto.algebra.build import call, exp, symbol
@@ -8,7 +9,6 @@ from propto.algebra.logs import ln
 from propto.algebra.node import Rows
 from propto.algebra.program import evaluate
 from propto.algebra.tables import Table
-from random_expressions import cases, defined, mp
 
 z, t = symbol("z"), symbol("t")
 MOVE = {"z": (symbol("anchor"), symbol("offset"))}

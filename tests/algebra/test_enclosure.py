@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from random_expressions import cases
 
 from propto.algebra import Intractable, build
 from propto.algebra.build import call, exp, symbol
@@ -9,7 +10,6 @@ from propto.algebra.logs import ln
 from propto.algebra.node import Rows
 from propto.algebra.program import evaluate
 from propto.algebra.tables import Table
-from random_expressions import cases
 
 u, k, n, t, s = map(symbol, "uknts")
 BOX = {"u": (symbol("low"), symbol("high"))}

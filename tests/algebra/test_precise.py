@@ -2,6 +2,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from random_expressions import cases, mp
 
 from propto.algebra import build
 from propto.algebra.build import call, symbol
@@ -10,7 +11,6 @@ from propto.algebra.node import Rows
 from propto.algebra.precise import magnitude, precise
 from propto.algebra.program import evaluate
 from propto.algebra.tables import Table
-from random_expressions import cases, mp
 
 k, n, p, g, big = map(symbol, ["k", "n", "p", "g", "big"])
 BINOMIAL = ln(call("choose", n, k)) + k * ln(p) + (n - k) * ln(1 - p)

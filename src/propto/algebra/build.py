@@ -10,11 +10,14 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 from propto.algebra.node import CONDITIONS, Expr, Name, Operand, Rows, Variable, node
 
 _LARGEST_EXACT_BITS = 4096
+_REMEMBERED = 4096  # recent results: transformations ask for the same sums and products again and again
 _BY_KEY = operator.attrgetter("key")
 
 
@@ -22,13 +25,20 @@ def const(number: Operand) -> Expr:
     """A number as an expression. A float is read as its shortest decimal, so 0.1 is 1/10."""
     if isinstance(number, Expr):
         return number
-    if isinstance(number, float):
-        if not math.isfinite(number):
-            return node("const", value=math.nan if math.isnan(number) else float(number))
-        return node("const", value=Fraction(repr(float(number))))
+    if type(number) is not Fraction:
+        return _plain_number(number)
     if max(abs(number.numerator), number.denominator).bit_length() > _LARGEST_EXACT_BITS:
         return const(to_float(number))
-    return node("const", value=number if isinstance(number, Fraction) else Fraction(number))
+    return node("const", value=number)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _plain_number(number: Any) -> Expr:
+    if isinstance(number, Integral):
+        return const(Fraction(int(number)))
+    if math.isfinite(number):
+        return const(Fraction(repr(float(number))))
+    return node("const", value=math.nan if math.isnan(number) else float(number))
 
 
 def to_float(number: Fraction | float) -> float:
@@ -40,6 +50,7 @@ def to_float(number: Fraction | float) -> float:
 
 ZERO, ONE, MINUS_ONE, HALF, INF, MINUS_INF = (const(n) for n in (0, 1, -1, 0.5, math.inf, -math.inf))
 PI = node("pi")
+_NAN = const(math.nan)
 
 
 def symbol(name: str, nonnegative: bool = False) -> Expr:
@@ -88,22 +99,30 @@ def is_whole(e: Expr) -> bool:
     return isinstance(e.value, Fraction) and e.value.denominator == 1
 
 
-def _plain(number: Any, other: Any) -> Any:
-    return to_float(number) if isinstance(other, float) else number
+def _combined(operation: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """Exact, unless one of the numbers is not finite."""
+    return operation(to_float(a), to_float(b)) if type(a) is float or type(b) is float else operation(a, b)
 
 
 def add(*operands: Operand) -> Expr:
+    return _sum_of(*map(const, operands))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _sum_of(*operands: Expr) -> Expr:
     numbers: dict[Expr, Any] = {}
+    alone: dict[Expr, Expr | None] = {}  # a term that meets no like term is kept as it is
     for operand in operands:
-        for term in const(operand).terms:
+        for term in operand.terms:
             number, rest = split_coefficient(term)
             if rest in numbers:
-                number = _plain(number, numbers[rest]) + _plain(numbers[rest], number)
-            numbers[rest] = number
+                numbers[rest], alone[rest] = _combined(operator.add, numbers[rest], number), None
+            else:
+                numbers[rest], alone[rest] = number, term
     constant = numbers.pop(ONE, 0)
     if isinstance(constant, float):
         return const(constant)
-    terms = [rest if n == 1 else mul(n, rest) for rest, n in numbers.items() if n != 0]
+    terms = [alone[rest] or mul(n, rest) for rest, n in numbers.items() if n]
     if any(term.op == "add" for term in terms):
         return add(constant, *terms)
     for term in terms if constant else ():
@@ -119,28 +138,37 @@ def _joined(op: str, args: list[Expr], empty: Expr) -> Expr:
 
 
 def mul(*operands: Operand) -> Expr:
-    number: Any = 1
-    exponents: dict[Expr, list[Expr]] = {}
+    return _product_of(*map(const, operands))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _product_of(*operands: Expr) -> Expr:
+    number = ONE
+    alike: dict[Expr, list[Expr]] = {}
     exponentials: list[Expr] = []
     for operand in operands:
-        for factor in const(operand).factors:
+        for factor in operand.factors:
             if factor is ZERO:
                 return ZERO
             if factor.op == "const":
-                number = _plain(number, factor.value) * _plain(factor.value, number)
+                number = factor if number is ONE else const(_combined(operator.mul, number.value, factor.value))
             elif factor.op == "exp":
                 exponentials.append(factor)
             else:
-                base, exponent = split_exponent(factor)
-                exponents.setdefault(base, []).append(exponent)
-    factors = [power(base, each[0] if len(each) == 1 else add(*each)) for base, each in exponents.items()]
+                alike.setdefault(split_exponent(factor)[0], []).append(factor)
+    if number is ZERO:
+        return ZERO
+    factors = [
+        each[0] if len(each) == 1 else power(base, add(*[split_exponent(factor)[1] for factor in each]))
+        for base, each in alike.items()
+    ]
     factors += exponentials if len(exponentials) < 2 else [exp(add(*[e.args[0] for e in exponentials]))]
     if any(factor.op in ("mul", "const") for factor in factors):
         return mul(number, *factors)
-    if number == -1 and len(factors) == 1 and factors[0].op == "add":
+    if number is MINUS_ONE and len(factors) == 1 and factors[0].op == "add":
         return add(*[mul(-1, term) for term in factors[0].args])
     factors.sort(key=_BY_KEY)
-    return _joined("mul", factors if number == 1 else [const(number), *factors], ONE)
+    return _joined("mul", factors if number is ONE else [number, *factors], ONE)
 
 
 def power(base: Operand, exponent: Operand) -> Expr:
@@ -271,6 +299,8 @@ def _comparison(op: str, left: Expr, right: Expr) -> Expr:
 
 def _extreme(op: str, args: Iterable[Expr]) -> Expr:
     flat = {each for arg in args for each in (arg.args if arg.op == op else (arg,))}
+    if _NAN in flat:
+        return _NAN
     neutral = INF if op == "min" else MINUS_INF
     number = const((min if op == "min" else max)(arg.value for arg in (neutral, *flat) if arg.op == "const"))
     others = sorted((arg for arg in flat if arg.op != "const"), key=_BY_KEY)

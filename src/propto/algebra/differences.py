@@ -49,10 +49,10 @@ class _Move:
         return _Move({name: move for name, move in self._moves.items() if name not in e.bound})
 
     def _is_linear(self, e: Expr) -> bool:
-        moving = self._split(e.args)[1]
-        if e.op == "add" or (e.op == "mul" and len(moving) == 1):
-            return all(map(self._is_linear, moving))
-        return e.op == "sym"
+        return all(
+            part.op in ("sym", "add") or (part.op == "mul" and len(self._split(part.args)[1]) == 1)
+            for part in filter(self._is_moving, e.walk())
+        )
 
     def end(self, e: Expr) -> Expr:
         if not self._is_moving(e):

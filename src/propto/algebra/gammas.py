@@ -65,7 +65,7 @@ def lpoch(a: Any, k: Any) -> Any:
 
 
 def _digamma_series(a: Any, k: Any, end: Any) -> Any:
-    first, last = (polynomial(x**-2.0, (0, *_DIGAMMA)) for x in (a, end))
+    first, last = (polynomial(x * x, (0, *_DIGAMMA)) for x in (1 / a, 1 / end))
     log_ratio = np.where(k < -a / 2, np.log(end / a), np.log1p(k / a))
     return log_ratio + k / np.minimum(end, _HUGE) / (2 * a) + (first - last)
 
@@ -80,7 +80,7 @@ def digamma_step(a: Any, k: Any) -> Any:
 
 
 def _trigamma_series(a: Any, k: Any, end: Any) -> Any:
-    first, last = (polynomial(x**-2.0, _BERNOULLI) * x**-3.0 for x in (a, end))
+    first, last = (polynomial(x * x, (0, *_BERNOULLI)) * x for x in (1 / a, 1 / end))
     return (last - first) - k / end / a * (1 + 0.5 / a + 0.5 / end)
 
 

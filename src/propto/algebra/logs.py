@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from propto.algebra import build
 from propto.algebra.node import CONDITIONS, Expr, Operand, node
 
@@ -14,7 +16,11 @@ def log(argument: Operand) -> Expr:
 
 def ln(argument: Operand) -> Expr:
     """The logarithm of the absolute value. Unlike `log`, it splits over any product."""
-    e = build.const(argument)
+    return _expanded(build.const(argument))
+
+
+@lru_cache(maxsize=4096)
+def _expanded(e: Expr) -> Expr:
     match e.op:
         case "const":
             return _of_number(e)

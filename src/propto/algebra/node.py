@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from fractions import Fraction
+from threading import RLock
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 from zlib import crc32
@@ -13,7 +14,9 @@ Operand: TypeAlias = "Expr | Fraction | float"
 CONDITIONS = frozenset({"lt", "le", "eq", "is", "and", "or", "not"})
 _NEVER_NEGATIVE = CONDITIONS | {"pi", "exp", "abs", "expit", "Phi", "softplus", "choose"}
 _NEVER_NEGATIVE |= {"mills", "mills_slope", "trigamma", "log_i0", "bessel_slope", "spike"}
-_KEEP_THE_SIGN = frozenset({"add", "mul", "min", "floor", "hold", "gamma", "sum", "atan", "expm1", "sign", "times"})
+_KEEP_THE_SIGN = frozenset(
+    {"add", "mul", "min", "floor", "hold", "gamma", "logarithm", "atan", "expm1", "sign", "times"}
+)
 
 
 class Intractable(Exception):  # noqa: N818
@@ -102,6 +105,9 @@ class Expr:
     def __neg__(self) -> Expr:
         return build.mul(-1, self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return node, (self.op, self.args, self.value)  # a copy must be the same object
+
     def __repr__(self) -> str:
         return printing.text(self)
 
@@ -136,11 +142,13 @@ class Expr:
 
 
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+_INTERNING = RLock()
 
 
 def node(op: str, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
     """The node with exactly these parts, unsimplified."""
-    found = _INTERNED.get((op, args, value))
+    parts = value.as_integer_ratio() if type(value) is Fraction else (op, args, value)  # a Fraction is slow to hash
+    found = _INTERNED.get(parts)
     if found is None:
         found = Expr()
         found.op, found.args, found.value = op, args, value
@@ -148,7 +156,8 @@ def node(op: str, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
         found.nonnegative = _nonnegative(op, args, value)
         label = op if value is None or op == "opaque" else f"{op}{value}"
         found.key = hash((crc32(label.encode(errors="replace")), *[arg.key for arg in args]))
-        found = _INTERNED.setdefault((op, args, value), found)
+        with _INTERNING:
+            found = _INTERNED.setdefault(parts, found)
     return found
 
 
@@ -173,6 +182,8 @@ def _nonnegative(op: str, args: tuple[Expr, ...], value: Any) -> bool:
         return base.nonnegative or (exponent.op == "const" and exponent.value % 2 != 1)
     if op == "max":
         return any(arg.nonnegative for arg in args)
+    if op == "sum":
+        return args[0].nonnegative
     if op == "where":
         return args[1].nonnegative and args[2].nonnegative
     return op in _NEVER_NEGATIVE or (op in _KEEP_THE_SIGN and all(arg.nonnegative for arg in args))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import lru_cache
 
 from propto.algebra import build
 from propto.algebra.node import Expr
 
 _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(8)
+_LONGEST_PART = 20_000  # characters: shared parts are written out each time, so text can double with each level
 _INFIX = {
     "or": (" or ", _OR),
     "and": (" and ", _AND),
@@ -18,6 +20,13 @@ _INFIX = {
 
 
 def text(e: Expr) -> str:
+    waiting, done = [e], set()
+    while waiting:  # from the leaves up, so that a deep expression needs no deep recursion
+        missing = [arg for arg in waiting[-1].args if arg not in done]
+        waiting += missing
+        if not missing:
+            _written(waiting[-1])
+            done.add(waiting.pop())
     return _written(e)[0]
 
 
@@ -31,30 +40,43 @@ def _within(e: Expr, level: int) -> str:
     return written if own >= level else f"({written})"
 
 
+@lru_cache(maxsize=1024)
 def _written(e: Expr) -> tuple[str, int]:
+    written, level = _in_full(e)
+    return (written, level) if len(written) <= _LONGEST_PART else (f"({written[:200]} …)", _ATOM)
+
+
+def _sum(e: Expr) -> str:
+    terms = sorted(e.args, key=lambda term: (build.split_coefficient(term)[0] < 0, term.op == "const"))
+    first, *others = (_within(term, _SUM) for term in terms)
+    return first + "".join(f" - {term[1:]}" if term.startswith("-") else f" + {term}" for term in others)
+
+
+def _in_full(e: Expr) -> tuple[str, int]:
     if e.op == "const":
         return number_text(e.value), _ATOM if e.nonnegative else _SUM
     if e.op in ("sym", "pi"):
         return e.name if e.op == "sym" else "pi", _ATOM
     if e.op == "at":
-        return f"{e.name}[{text(e.args[0])}]", _ATOM
+        return f"{e.name}[{_within(e.args[0], _OR)}]", _ATOM
     if e.op == "is":
-        return f"{text(e.args[0])} == {e.value!r}", _COMPARISON
+        return f"{_within(e.args[0], _OR)} == {e.value!r}", _COMPARISON
     if e.op == "not":
         return f"not {_within(e.args[0], _NOT)}", _NOT
     if e.op in _INFIX:
         sign, level = _INFIX[e.op]
         return sign.join(_within(arg, level + 1) for arg in e.args), level
     if e.op == "add":
-        terms = sorted(e.args, key=lambda term: (build.split_coefficient(term)[0] < 0, term.op == "const"))
-        return " + ".join(map(text, terms)).replace(" + -", " - "), _SUM
+        return _sum(e), _SUM
+    if e.op == "hold":
+        return _within(e.args[0], _PRODUCT), _PRODUCT
     if e.op == "mul" or (e.op == "pow" and build.split_coefficient(e.args[1])[0] < 0):
         return _product(e)
     if e.op == "pow" and e.args[1] is build.HALF:
-        return f"sqrt({text(e.args[0])})", _ATOM
+        return f"sqrt({_within(e.args[0], _OR)})", _ATOM
     if e.op == "pow":
         return f"{_within(e.args[0], _ATOM)}^{_within(e.args[1], _ATOM)}", _POWER
-    return f"{'log' if e.op == 'ln' else e.op}({', '.join(map(text, e.args))})", _ATOM
+    return f"{'log' if e.op == 'ln' else e.op}({', '.join(_within(arg, _OR) for arg in e.args)})", _ATOM
 
 
 def _product(e: Expr) -> tuple[str, int]:

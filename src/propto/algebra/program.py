@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,8 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.build import ONE
 from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS, MARKERS
-from propto.algebra.node import Expr, node
+from propto.algebra.node import Expr, Intractable, node
+from propto.algebra.staging import apart_from
 
 Environment: TypeAlias = Mapping[str, Any]
 """Values by name: numbers and arrays for symbols, an array for each `at`, a `Table` for each `sum`."""
@@ -43,6 +44,8 @@ class Program:
         for function, arguments, target in self._steps:
             if len(arguments) == 2:
                 values[target] = function(values[arguments[0]], values[arguments[1]])
+            elif len(arguments) == 1:
+                values[target] = function(values[arguments[0]])
             else:
                 values[target] = function(*[values[slot] for slot in arguments])
         return [values[slot] for slot in self._outputs]
@@ -88,6 +91,8 @@ class Program:
                 return self._sum(e)
             case "ln" | "log":
                 return self._logarithm(e)
+            case "integral":
+                raise Intractable("an integral must be replaced by its value before it is evaluated")
         function = FUNCTIONS[e.op].evaluate
         slots = [self._slot(arg) for arg in e.args]
         if e.op in FOLDED:
@@ -102,22 +107,19 @@ class Program:
 
     def _add(self, e: Expr) -> int:
         if e.args[0].op == "const":
-            for term in e.args[1:]:
+            for term in e.args[1:]:  # exp(a) - 1
                 number, rest = build.split_coefficient(term)
                 if rest.op == "exp" and number == -e.args[0].value:
                     others = [other for other in e.args[1:] if other is not term]
                     return self._slot(build.add(number * node("expm1", rest.args), *others))
         terms = sorted(e.args, key=lambda term: (len(term.free), build.split_coefficient(term)[0] == -1))
-        result = None
-        for term in terms:
+        result = self._slot(terms[0])
+        for term in terms[1:]:
             number, rest = build.split_coefficient(term)
-            if result is None:
-                result = self._slot(term)
-            elif number == -1:
+            if number == -1:
                 result = self._step(operator.sub, result, self._slot(rest))
             else:
                 result = self._step(operator.add, result, self._slot(term))
-        assert result is not None
         return result
 
     def _multiply(self, factors: tuple[Expr, ...]) -> int:
@@ -126,6 +128,8 @@ class Program:
         logarithms = [factor for factor in factors if factor.op in LOGARITHMS]
         below = [f for f in factors if f.op == "pow" and f.args[1].op == "const" and f.args[1].value < 0]
         above = sorted((f for f in factors if f not in logarithms and f not in below), key=lambda f: len(f.free))
+        if not above and not below:
+            above, logarithms = logarithms[:1], logarithms[1:]
         result = self._fold(operator.mul, [self._slot(factor) for factor in above or [ONE]])
         for factor in below:
             result = self._step(np.divide, result, self._slot(build.power(factor.args[0], -factor.args[1])))
@@ -143,7 +147,7 @@ class Program:
             if exponent.value in (3, 4):
                 half = self._slot(node("pow", (base, build.const(2))))
                 return self._step(operator.mul, half, half if exponent.value == 4 else self._slot(base))
-        return self._step(np.power, self._slot(base), self._slot(exponent))
+        return self._step(partial(np.power, dtype=float), self._slot(base), self._slot(exponent))
 
     def _logarithm(self, e: Expr) -> int:
         argument = e.args[0]
@@ -154,7 +158,7 @@ class Program:
 
     def _sum(self, e: Expr) -> int:
         together = self._sums[e]
-        summation = tables.Summation(together)
+        summation = _summation(*together)
         results = self._step(summation, 0, *map(self._slot, summation.inputs))
         for place, each in enumerate(together):
             self._slots[each] = self._step(operator.itemgetter(place), results)
@@ -174,10 +178,10 @@ class Program:
 
 def _times_logarithm(coefficient: Any, logarithm: Any) -> Any:
     """A product in which 0 * log(0) is 0."""
+    if not isinstance(coefficient, np.ndarray):
+        return coefficient * logarithm if coefficient else np.zeros(np.shape(logarithm))[()]
     product = coefficient * logarithm
-    if np.ndim(coefficient) == 0:
-        return product if coefficient else np.zeros_like(product)
-    return product if coefficient.all() else np.where(coefficient == 0, 0.0, product)
+    return np.where(coefficient == 0, 0.0, product)[()] if np.count_nonzero(product != product) else product
 
 
 def _log_abs_1p(x: Any) -> Any:
@@ -197,9 +201,11 @@ def _sums_by_pass(outputs: Iterable[Expr]) -> dict[Expr, list[Expr]]:
             inner = [depth(arg, reached and e.op != "sum") for arg in e.args]
             depths[e] = max(inner, default=0) + (e.op == "sum")
             if e.op == "sum" and reached:
-                for outside in tables.Summation.needs(e):
-                    depth(outside, True)
-                together[e] = passes.setdefault((e.value, e.args[1:], depths[e]), [])
+                outside = apart_from(e.bound, "#")
+                outside(e.args[0])
+                for needed in (*outside.parts.values(), *e.args[1:]):
+                    depth(needed, True)
+                together[e] = passes.setdefault((e.value, e.args[1:], depths[e], bool(e.free)), [])
                 together[e].append(e)
         return depths[e]
 
@@ -207,6 +213,12 @@ def _sums_by_pass(outputs: Iterable[Expr]) -> dict[Expr, list[Expr]]:
     for output in outputs:
         depth(output, True)
     return together
+
+
+@lru_cache(maxsize=4096)
+def _summation(*sums: Expr) -> tables.Summation:
+    """Shared between programs, so that a table prepares its columns for them once."""
+    return tables.Summation(sums)
 
 
 @lru_cache(maxsize=4096)

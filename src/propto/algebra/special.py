@@ -33,9 +33,10 @@ def patched(values: Any, wrong: Any, function: Callable[..., Any], *args: Any) -
     """`values`, a temporary, with `function` of the arguments in the places that are marked `wrong`."""
     if not np.count_nonzero(wrong):
         return values
-    values = np.asarray(values)
-    wrong = np.broadcast_to(wrong, values.shape)
-    values[wrong] = function(*[np.broadcast_to(arg, values.shape)[wrong] for arg in args])
+    shape = np.broadcast(values, wrong, *args).shape
+    values = np.asarray(values) if np.shape(values) == shape else np.full(shape, values)
+    wrong = np.broadcast_to(wrong, shape)
+    values[wrong] = function(*[np.broadcast_to(arg, shape)[wrong] for arg in args])
     return values[()]
 
 

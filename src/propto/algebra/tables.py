@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
-from typing import Any
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from propto.algebra import build, program
-from propto.algebra.node import Expr, node
-from propto.algebra.staging import Lifted, apart_from
+from propto.algebra import program
+from propto.algebra.node import Expr
+from propto.algebra.staging import StagedSums
 from propto.arrays import Array, distinct_rows, ragged
 from propto.parallel import each_block
 
 BLOCK = 1 << 15  # elements evaluated at once: a few temporaries of this size fit in a core's cache
-_SHORTEST_DOT = 3
-_SERIAL = count()
+_FEW_ROWS = 64  # NumPy's inner loop runs along the last axis, which should not be as short as this
 
 
 @dataclass(eq=False)
@@ -32,126 +33,189 @@ class Table:
     prepared: dict[Any, Any] = field(default_factory=dict, repr=False)
 
 
-class Summation:
-    """One pass over a table that gives several sums.
+class _Prepared(NamedTuple):
+    """What a summation reads of a table: its rows of positive weight, and what is computed from columns alone."""
 
-    Each summand is staged: what involves no column is computed by the caller (`inputs`), what involves only columns
-    once per table, and the rest block by block, with linear predictors as matrix products.
-    """
+    columns: dict[str, Array]
+    designs: dict[str, Array]
+    weight: Array
+    offsets: Any
+    one_row_each: bool
+
+
+class Summation:
+    """One pass over a table that gives several sums, from the values of `inputs` at any number of points."""
 
     def __init__(self, sums: Sequence[Expr]) -> None:
-        self._rows = sums[0].value
-        columns = frozenset(self._rows.columns)
-        prefix = f"#{next(_SERIAL)}"
-        outside = apart_from(columns, prefix + "o")
-        inside = Lifted(prefix + "c", lambda e: bool(e.free) and e.free <= columns)
-        summands = [inside(outside(e.args[0])) for e in sums]
-        self._dots: dict[str, list[tuple[str, str]]] = {}
-        summands = [self._with_dots(e, prefix, outside.parts, inside.parts) for e in summands]
-        self.inputs = [*outside.parts.values(), *sums[0].args[1:]]
-        self._outside, self._inside = list(outside.parts), list(inside.parts)
+        self._staged = StagedSums(sums)
+        self._table, self._count = sums[0].value.table, len(sums)
         self._grouped = len(sums[0].args) > 1
-        self._used = frozenset().union(*[e.free for e in summands])
-        self._prepare = program.Program(list(inside.parts.values()))
-        self._body = program.Program(summands)
-        self._count = len(sums)
+        self.inputs = [*self._staged.outside.values(), *sums[0].args[1:]]
 
-    @staticmethod
-    def needs(e: Expr) -> list[Expr]:
-        """What the caller computes for one sum."""
-        outside = apart_from(e.value.columns, "#")
-        outside(e.args[0])
-        return [*outside.parts.values(), *e.args[1:]]
+    @cached_property
+    def _columns(self) -> program.Program:
+        return program.Program(list(self._staged.inside.values()))
 
-    def _with_dots(self, summand: Expr, prefix: str, outside: dict[str, Expr], inside: dict[str, Expr]) -> Expr:
-        def pair(term: Expr) -> tuple[str, str] | None:
-            names = sorted((f.name for f in term.factors if f.op == "sym"), key=inside.__contains__)
-            if len(term.factors) == len(names) == 2 and names[0] in outside and names[1] in inside:
-                return names[0], names[1]
-            return None
+    @cached_property
+    def _body(self) -> program.Program:
+        return program.Program(self._staged.summands)
 
-        def visit(e: Expr) -> Expr:
-            if e not in done:
-                pairs = {term: found for term in e.args if e.op == "add" and (found := pair(term))}
-                if e.op == "sum" or len(pairs) < _SHORTEST_DOT:
-                    done[e] = e if e.op == "sum" else node(e.op, tuple(map(visit, e.args)), e.value)
-                else:
-                    name = f"{prefix}d{hash(tuple(pairs.values()))}"
-                    self._dots[name] = list(pairs.values())
-                    rest = [visit(term) for term in e.args if term not in pairs]
-                    done[e] = node("add", (*rest, build.symbol(name))) if rest else build.symbol(name)
-            return done[e]
+    @cached_property
+    def _body_with_dots(self) -> program.Program:
+        return program.Program(self._staged.dotted) if self._staged.dots else self._body
 
-        done: dict[Expr, Expr] = {}
-        return visit(summand)
-
-    def _prepared(self, environment: program.Environment) -> tuple[Table, dict[str, Array]]:
-        table: Table = environment[self._rows.table]
-        if self not in table.prepared:
-            values = self._prepare(ChainMap(table.columns, environment))  # type: ignore[arg-type]
-            weight = table.weight
-            if table.repeats and values and not self._grouped:
-                first, combination = distinct_rows(values)
-                values, weight = [column[first] for column in values], np.bincount(combination, weight)
-            columns = dict(zip(self._inside, values, strict=True))
-            designs = {name: np.array([columns[c] for _, c in pairs]) for name, pairs in self._dots.items()}
-            used = {name: column for name, column in columns.items() if name in self._used}
-            table.prepared[self] = Table(used, weight, table.offsets), designs
-        return table.prepared[self]  # type: ignore[no-any-return]
+    def _prepare(self, table: Table, environment: program.Environment) -> _Prepared:
+        numbers = {
+            name: column.astype(float)  # integers overflow, and booleans do not subtract
+            for name, column in table.columns.items()
+            if name in self._staged.numeric and column.dtype.kind in "biu"
+        }
+        values = self._columns(ChainMap(numbers, table.columns, environment))  # type: ignore[arg-type]
+        weight, offsets = np.asarray(table.weight, dtype=float), table.offsets
+        values = [column if np.ndim(column) else np.full(len(weight), column) for column in values]
+        if not weight.all():
+            kept = np.flatnonzero(weight)
+            values, weight = [column[kept] for column in values], weight[kept]
+            offsets = None if offsets is None else np.searchsorted(kept, offsets)
+        if table.repeats and values and not self._grouped:
+            first, combination = distinct_rows(values)
+            values, weight = [column[first] for column in values], np.bincount(combination, weight)
+        columns = dict(zip(self._staged.inside, values, strict=True))
+        designs = {}
+        for name, (_, covariates) in self._staged.dots.items():
+            designs[name] = np.array([columns[covariate] for covariate in covariates])
+            columns.update(zip(covariates, designs[name], strict=True))
+        one_row_each = self._grouped and offsets is not None and np.array_equal(offsets, np.arange(len(offsets)))
+        return _Prepared(columns, designs, weight, offsets, one_row_each)
 
     def __call__(self, environment: program.Environment, *inputs: Any) -> list[Any]:
-        table, designs = self._prepared(environment)
-        shape = np.broadcast_shapes(*[np.shape(value) for value in inputs])
-        size = int(np.prod(shape))
-        flat = [np.broadcast_to(v, shape).ravel() if np.size(v) != 1 else np.ravel(v)[0] for v in inputs]
-        points = dict(zip(self._outside, flat, strict=False))
-        slopes = {
-            name: np.stack([np.broadcast_to(points[o], size) for o, _ in pairs], axis=1)
-            for name, pairs in self._dots.items()
-        }
-        points = {name: value for name, value in points.items() if name in self._used}
+        table: Table = environment[self._table]
+        if self not in table.prepared:
+            table.prepared[self] = self._prepare(table, environment)
+        rows: _Prepared = table.prepared[self]
+        arrays = [np.asarray(value) for value in inputs]
+        shapes = {array.shape for array in arrays if array.ndim}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes) if shapes else ()
+        constants, points = {**environment}, {}
+        for name, array in zip(self._staged.outside, arrays, strict=False):
+            if array.size == 1:
+                constants[name] = array.flat[0]
+            else:
+                points[name] = array
+        if self._grouped and arrays[-1].size != 1:
+            return self._by_group(rows, constants, points, arrays[-1], shape)
+        first, last = 0, len(rows.weight)
+        if self._grouped and rows.offsets is not None:
+            first, last = rows.offsets[arrays[-1].item() :][:2].tolist()
+        flat = {name: _spread(value, shape).reshape(-1) for name, value in points.items()}
+        totals = self._over_range(rows, constants, flat, math.prod(shape), range(first, last))
+        return [total.reshape(shape)[()] for total in totals]
+
+    def _over_range(
+        self, rows: _Prepared, constants: dict[str, Any], points: dict[str, Array], size: int, span: range
+    ) -> list[Array]:
+        """The sums at a list of points that all share the same rows."""
+        if not span or not size:
+            return list(np.zeros((self._count, size)))
+        if size * len(span) <= BLOCK:
+            return self._block(rows, constants, points, size, slice(span.start, span.stop))
+        width = min(len(span), BLOCK if size < 8 else BLOCK // 8)
+        height = BLOCK // width
+
+        def work(corner: tuple[int, int]) -> list[Array]:
+            top, left = corner
+            some = {name: value[top : top + height] for name, value in points.items()}
+            return self._block(
+                rows, constants, some, min(height, size - top), slice(left, min(left + width, span.stop))
+            )
+
+        corners = [(top, left) for top in range(0, size, height) for left in span[::width]]
         totals = np.zeros((self._count, size))
-        constant = {**environment, **points}
-        varying = {name: value for name, value in points.items() if np.ndim(value)}
+        for (top, _), part in zip(corners, each_block(work, corners), strict=True):
+            totals[:, top : top + height] += part
+        return list(totals)
 
-        def shared(block: slice) -> None:
-            values = {**constant, **{name: value[block, None] for name, value in varying.items()}}
-            for start in range(first, last, BLOCK):
-                rows = slice(start, min(start + BLOCK, last))
-                values.update({name: column[rows] for name, column in table.columns.items()})
-                values.update({name: slopes[name][block] @ design[:, rows] for name, design in designs.items()})
-                weight = table.weight[rows]
-                for total, summand in zip(totals, self._body(values), strict=True):
-                    whole = np.shape(summand)[-1:] == weight.shape
-                    total[block] += summand @ weight if whole else np.ravel(summand) * weight.sum()
+    def _block(
+        self, rows: _Prepared, constants: dict[str, Any], points: dict[str, Array], size: int, span: slice
+    ) -> list[Array]:
+        weight, values = rows.weight[span], constants.copy()
+        rows_last = len(weight) >= min(size, _FEW_ROWS)
+        for name, value in points.items():
+            values[name] = value[:, None] if rows_last else value[None, :]
+        for name, column in rows.columns.items():
+            values[name] = column[span] if rows_last else column[span, None]
+        for name, (coefficients, _) in self._staged.dots.items():
+            slopes = np.empty((len(coefficients), size))
+            for place, coefficient in enumerate(coefficients):
+                slopes[place] = points[coefficient] if coefficient in points else constants[coefficient]
+            design = rows.designs[name][:, span]
+            values[name] = slopes.T @ design if rows_last else design.T @ slopes
+        if rows_last:
+            return [_spread(each, (size, len(weight))) @ weight for each in self._body_with_dots(values)]
+        return [weight @ _spread(each, (len(weight), size)) for each in self._body_with_dots(values)]
 
-        def own(block: slice) -> None:
-            point, place = ragged(counts[block])
-            row = starts[block][point] + place
-            values = {**constant, **{name: value[block][point] for name, value in varying.items()}}
-            values.update({name: column[row] for name, column in table.columns.items()})
-            for name, design in designs.items():
-                values[name] = np.einsum("ij,ji->i", slopes[name][block][point], design[:, row])
-            for total, summand in zip(totals, self._body(values), strict=True):
-                total[block] = np.bincount(point, summand * table.weight[row], block.stop - block.start)
+    def _by_group(
+        self, rows: _Prepared, constants: dict[str, Any], points: dict[str, Array], group: Array, shape: tuple[int, ...]
+    ) -> list[Array]:
+        if not math.prod(shape):
+            return list(np.zeros((self._count, *shape)))
+        if rows.one_row_each and math.prod(shape) <= 2 * BLOCK:
+            values = constants | points | {name: column[group] for name, column in rows.columns.items()}
+            weight = rows.weight[group]
+            return [_spread(summand * weight, shape) for summand in self._body(values)]
+        # With the axes along which the group varies put last, rows are looked up once for all the other axes.
+        lengths = (1,) * (len(shape) - group.ndim) + group.shape
+        axes = sorted(range(len(shape)), key=lambda axis: lengths[axis] > 1)
+        grid = {name: _spread(value, shape).transpose(axes).reshape(-1, group.size) for name, value in points.items()}
+        totals = np.zeros((self._count, math.prod(shape) // group.size, group.size))
+        starts, stops = rows.offsets[group.ravel()], rows.offsets[group.ravel() + 1]
 
-        if self._grouped and np.ndim(flat[-1]):
-            assert table.offsets is not None
-            starts = table.offsets[flat[-1]]
-            counts = table.offsets[flat[-1] + 1] - starts
-            each_block(own, list(_runs(counts)))
-        else:
-            first, last = (0, len(table.weight))
-            if self._grouped and table.offsets is not None:
-                first, last = table.offsets[flat[-1]], table.offsets[flat[-1] + 1]
-            step = max(1, BLOCK // max(1, last - first))
-            each_block(shared, [slice(start, start + step) for start in range(0, size, step)])
-        return [total.reshape(shape) for total in totals]
+        def work(run: slice) -> None:
+            some = {name: value[:, run] for name, value in grid.items()}
+            self._over_run(rows, constants, some, starts[run], stops[run], totals[:, :, run])
+
+        each_block(work, list(_runs(stops - starts, max(1, BLOCK // totals.shape[1]))))
+        return [total.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes)) for total in totals]
+
+    def _over_run(
+        self,
+        rows: _Prepared,
+        constants: dict[str, Any],
+        points: dict[str, Array],
+        starts: Array,
+        stops: Array,
+        out: Array,
+    ) -> None:
+        """The sums for a run of groups. `points` and each sum in `out` have a column for each group."""
+        if len(starts) == 1:
+            flat = {name: value[:, 0] for name, value in points.items()}
+            out[:, :, 0] = self._over_range(rows, constants, flat, out.shape[1], range(starts[0], stops[0]))
+            return
+        row, counts = starts, stops - starts
+        if not rows.one_row_each:
+            owner, place = ragged(counts)
+            row = starts[owner] + place
+            points = {name: value.take(owner, axis=1) for name, value in points.items()}
+        values = constants | points | {name: column[row] for name, column in rows.columns.items()}
+        weight, filled = rows.weight[row], np.flatnonzero(counts)
+        for total, summand in zip(out, self._body(values), strict=True):
+            if rows.one_row_each:
+                total[:] = summand * weight
+            else:
+                total[:, filled] = np.add.reduceat(summand * weight, (np.cumsum(counts) - counts)[filled], axis=-1)
 
 
-def _runs(counts: Array) -> Iterator[slice]:
-    """Consecutive points that have about a block of rows between them."""
+def _spread(value: Any, shape: tuple[int, ...]) -> Any:
+    return value if getattr(value, "shape", None) == shape else np.full(shape, value)
+
+
+def _runs(counts: Array, budget: int) -> Iterator[slice]:
+    """Consecutive groups with about `budget` rows between them. A large group is a run of its own."""
     ends = np.cumsum(counts)
-    edges = np.unique(np.searchsorted(ends, np.arange(0, ends[-1] if len(ends) else 0, BLOCK), side="right"))
-    for start, stop in zip(edges, [*edges[1:], len(counts)], strict=False):
-        yield slice(int(start), int(stop))
+    if ends[-1] <= budget:
+        edges = [0, len(counts)]
+    else:
+        large = np.flatnonzero(counts > budget // 2)
+        cuts = np.searchsorted(ends, np.arange(budget, ends[-1], budget), side="right")
+        edges = np.unique(np.concatenate([[0, len(counts)], cuts, large, large + 1])).tolist()
+    return (slice(start, stop) for start, stop in pairwise(edges))
