@@ -159,3 +159,7 @@ for module in [each.name for each in pkgutil.iter_modules(propto.algebra.__path_
 assert not {"scipy", "mpmath", "sympy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_root_of_a_term_that_is_switched_off():
+    assert evaluate((x * call("lt", 0, x)) ** 0.5, {"x": -1.0}) == 0

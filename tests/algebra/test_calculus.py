@@ -67,3 +67,7 @@ def test_unknown_derivatives_are_intractable(e):
     with pytest.raises(Intractable):
         derivative(e, "x")
     assert derivative(e, "other") is build.ZERO
+
+
+def test_a_repeated_marker_is_zero_at_points():
+    assert evaluate(derivative(derivative(call("floor", x) ** 1.5, "x", True), "x", True), {"x": 0.5}) == 0

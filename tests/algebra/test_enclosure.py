@@ -124,3 +124,9 @@ def test_opaque_nodes_are_intractable_only_when_boxed():
     with pytest.raises(Intractable):
         enclose(build.opaque(max, u), BOX)
     assert bounds(build.opaque(lambda _, value: value, t) + u, 1.0, 2.0) == [1.5, 2.5]
+
+
+def test_a_comparison_is_false_where_its_side_is_not_real():
+    e = build.where(call("lt", call("log", u), 1), 5, 2)
+    assert bounds(e, -1.0, 1.0) == [2, 5]
+    assert bounds(e, 0.0, 1.0) == [5, 5]

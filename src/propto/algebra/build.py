@@ -14,7 +14,7 @@ from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
-from propto.algebra.node import CONDITIONS, Expr, Name, Operand, Rows, Variable, node
+from propto.algebra.node import CONDITIONS, MARKERS, Expr, Name, Operand, Rows, Variable, node
 
 _LARGEST_EXACT_BITS = 4096
 _REMEMBERED = 4096  # recent results: transformations ask for the same sums and products again and again
@@ -189,12 +189,12 @@ def power(base: Operand, exponent: Operand) -> Expr:
         return node("pow", (base, exponent))
     if base.op == "const":
         return _number_power(base, exponent)
-    if is_whole(exponent) and (base.op in CONDITIONS and exponent.nonnegative):
+    if is_whole(exponent) and exponent.nonnegative and (base.op in CONDITIONS or base.op in MARKERS):
         return base
     if base.op == "abs" and exponent.value % 2 == 0:
         return power(base.args[0], exponent)
     if base.op == "mul":
-        apart = [factor for factor in base.args if is_whole(exponent) or factor.nonnegative]
+        apart = [f for f in base.args if is_whole(exponent) or (f.nonnegative and f.op not in CONDITIONS)]
         if apart:
             rest = mul(*[factor for factor in base.args if factor not in apart])
             return mul(power(rest, exponent), *[power(factor, exponent) for factor in apart])

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from propto.algebra import build
 from propto.algebra.build import HALF, ONE, ZERO, add, call, mul, power, where
-from propto.algebra.functions import FUNCTIONS, MARKERS
+from propto.algebra.functions import FUNCTIONS
 from propto.algebra.logs import ln
-from propto.algebra.node import CONDITIONS, Expr, Intractable
+from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable
 
 __all__ = ["Intractable", "derivative"]
 

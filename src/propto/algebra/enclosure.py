@@ -8,17 +8,16 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, PI, ZERO, add, call, const, mul, power, where
-from propto.algebra.functions import FOLDED, FUNCTIONS, MARKERS
+from propto.algebra.functions import FOLDED, FUNCTIONS
 from propto.algebra.logs import ln
-from propto.algebra.node import Expr, Intractable, Rows, node
+from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, Rows, node
 from propto.algebra.special import expit
 from propto.algebra.tables import Table
 
 Box: TypeAlias = tuple[Expr, Expr]
 
 _ENDS = (".lower", ".upper")
-_REAL_ONLY_WITHIN = {"log": (ZERO, INF), "log1mexp": (MINUS_INF, ZERO)}
-_EXACTLY_ZERO = frozenset({"sym", "spike", "where", "lt", "le", "eq", "and", "or", "not"})
+_EXACTLY_ZERO = CONDITIONS | {"sym", "spike", "where"}
 _TINY, _HUGE = const(2.3e-308), const(1e308)
 
 
@@ -47,8 +46,11 @@ def hull(table: Table, bins: int = 64) -> Table:
 
 
 class _Enclosure:
-    def __init__(self, boxes: Mapping[str, Box], coarse: bool) -> None:
+    def __init__(self, boxes: Mapping[str, Box], coarse: bool, *, compared: bool = False) -> None:
         self._boxes, self._coarse = boxes, coarse
+        # Where a function is not real, nor is what holds it, so those points need no bounds. But a comparison with NaN
+        # is just false: what is compared has unknown bounds unless it is real throughout.
+        self._compared = self if compared else _Enclosure(boxes, coarse, compared=True)
         self._names = frozenset(boxes)
         self._done: dict[Expr, Box] = {}
 
@@ -76,12 +78,10 @@ class _Enclosure:
                 return self(node("exp", (ln(e),)))
         if e.op not in FUNCTIONS and e.op not in ("add", "pow"):
             raise Intractable(f"no bounds on {e.op} are known")
-        boxes = [self(arg) for arg in e.args]
-        if e.op in _RULES:
-            return _RULES[e.op](e, *boxes)
-        if e.op in _REAL_ONLY_WITHIN:
-            boxes = [_clipped(boxes[0], *_REAL_ONLY_WITHIN[e.op])]
-        return _declared(e, boxes)
+        boxes = list(map(self._compared if e.op in CONDITIONS or e.op in MARKERS else self, e.args))
+        if limits := _real_only_within(e):
+            boxes[0] = _unknown_beyond(boxes[0], *limits) if self._compared is self else _clipped(boxes[0], *limits)
+        return _RULES[e.op](e, *boxes) if e.op in _RULES else _declared(e, boxes)
 
     def _product(self, e: Expr) -> Box:
         number, rest = build.split_coefficient(e)
@@ -109,7 +109,7 @@ class _Enclosure:
                 lower, upper = (build.symbol(column + end, signs.get(column, False)) for end in _ENDS)
                 boxes[column] = lower, upper
             rows = Rows(rows.table + ".hull", tuple(column + end for column in rows.columns for end in _ENDS))
-        lower, upper = enclose(summand, boxes, coarse=self._coarse)
+        lower, upper = _Enclosure(boxes, self._coarse, compared=self._compared is self)(summand)
         return build.total(rows, lower, *group), build.total(rows, upper, *group)
 
 
@@ -133,6 +133,19 @@ def _within_range(e: Expr, box: Box) -> Box:
     if e.op in _EXACTLY_ZERO or not e.nonnegative:
         return box
     return (box[0] if e.op == "expit" else call("min", box[0], _HUGE)), call("max", box[1], _TINY)
+
+
+def _real_only_within(e: Expr) -> Box | None:
+    """The range of the first argument beyond which the value is NaN."""
+    is_root = e.op == "pow" and e.args[1].op == "const" and not build.is_whole(e.args[1])
+    if (e.op == "log" or is_root) and not e.args[0].nonnegative:
+        return ZERO, INF
+    return (MINUS_INF, ZERO) if e.op == "log1mexp" else None
+
+
+def _unknown_beyond(box: Box, least: Expr, most: Expr) -> Box:
+    within = call("and", call("le", least, box[0]), call("le", box[1], most))
+    return where(within, box[0], np.nan), where(within, box[1], np.nan)
 
 
 def _clipped(box: Box, least: Expr, most: Expr) -> Box:
@@ -191,13 +204,10 @@ def _power(e: Expr, base: Box, exponent: Box) -> Box:
         slopes = "+~" if p.nonnegative else "~~"
         box = _at_corners(lambda b, k: power(_size(b), k), slopes, [base, exponent])
         return box if e.args[0].nonnegative else _only_if_nonnegative(e, box, [lower])
-    if e.args[0].nonnegative:
-        pass
-    elif not build.is_whole(p):
-        lower, upper = _clipped(base, ZERO, INF)
-    elif e.nonnegative:
+    signed = build.is_whole(p) and not e.args[0].nonnegative
+    if signed and e.nonnegative:
         lower, upper = call("max", 0, lower, -upper), call("max", -lower, upper)
-    elif p.value < 0:
+    elif signed and p.value < 0:
         above, below = call("le", 0, lower), call("le", upper, 0)
         at_lower, at_upper = _size(lower) ** p, _size(upper) ** p
         return (

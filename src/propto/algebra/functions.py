@@ -9,7 +9,7 @@ import numpy as np
 from propto.algebra import gammas, incomplete, special, steps
 from propto.algebra.build import ONE, PI, call, exp
 from propto.algebra.logs import ln
-from propto.algebra.node import Expr
+from propto.algebra.node import MARKERS, Expr
 from propto.algebra.special import from_scipy
 
 
@@ -24,7 +24,7 @@ class Function:
     arguments, `?` neither. A function of one argument that has `turns` has a character per stretch between them.
     They hold only where everything that `domain` lists is at least 0.
 
-    `precise` takes an mpmath context and then the arguments.
+    `precise` takes an mpmath context and then the arguments. Without it a float's accuracy is the best there is.
     """
 
     evaluate: Callable[..., Any]
@@ -86,7 +86,6 @@ def _both_ends(a: Expr, k: Expr) -> list[Expr]:
 
 _GAMMA_TURNS = (1.4616321449683623,)
 _IDENTITY = Function(lambda x: x, lambda x: [ONE], "+", lambda mp, x: x)
-_MARKER = Function(lambda x: np.zeros(np.shape(x))[()])
 
 _ELEMENTARY = {
     "exp": Function(np.exp, lambda x: [exp(x)], "+", _mp("exp")),
@@ -129,7 +128,7 @@ _PIECEWISE = {
     "floor": Function(np.floor, None, "+", _mp("floor")),
     "min": Function(np.minimum, None, "++", lambda mp, a, b: min(a, b)),
     "max": Function(np.maximum, None, "++", lambda mp, a, b: max(a, b)),
-    "where": Function(lambda c, a, b: np.where(c != 0, a, b)[()], None, "~++", lambda mp, c, a, b: a if c else b),
+    "where": Function(special.where, None, "~++", lambda mp, c, a, b: a if c else b),
     "lt": _condition(np.less, "-+"),
     "le": _condition(np.less_equal, "-+"),
     "eq": _condition(np.equal, "??"),
@@ -138,9 +137,7 @@ _PIECEWISE = {
     "not": _condition(np.logical_not, "-"),
     # Markers are 0 at every point. Over an interval in which the argument meets 0 a spike reaches +inf, and a dipole
     # both infinities. A pole is a dipole only where the argument goes right through 0.
-    "spike": _MARKER,
-    "dipole": _MARKER,
-    "pole": _MARKER,
+    **dict.fromkeys(MARKERS, Function(lambda x: np.zeros(np.shape(x))[()])),
 }
 
 _NORMAL_AND_BESSEL = {
@@ -223,5 +220,4 @@ LOGARITHMS = frozenset(  # 0 times any of these is 0, even where it is infinite
         "logarithm",
     }
 )
-MARKERS = frozenset(name for name, function in FUNCTIONS.items() if function is _MARKER)
 FOLDED = frozenset({"min", "max", "and", "or"})  # declared for two arguments, and called with any number

@@ -12,6 +12,7 @@ from zlib import crc32
 Operand: TypeAlias = "Expr | Fraction | float"
 
 CONDITIONS = frozenset({"lt", "le", "eq", "is", "and", "or", "not"})
+MARKERS = frozenset({"spike", "dipole", "pole"})
 _NEVER_NEGATIVE = CONDITIONS | {"pi", "exp", "abs", "expit", "Phi", "softplus", "choose"}
 _NEVER_NEGATIVE |= {"mills", "mills_slope", "trigamma", "log_i0", "bessel_slope", "spike"}
 _KEEP_THE_SIGN = frozenset(

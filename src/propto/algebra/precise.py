@@ -16,7 +16,7 @@ from propto.algebra.program import Environment, compiled, evaluate
 
 _HARMLESS_MAGNITUDE = 1e6  # leaves an absolute error near 1e-10
 _HARMLESS_RATIO = 1e3  # leaves a relative error near 1e-13
-_AFFORDABLE_OPERATIONS = 8000  # in mpmath, some tens of milliseconds
+_AFFORDABLE_OPERATIONS = 20_000  # in mpmath, some tens of milliseconds
 _SPARE_BITS = 80
 _FLOAT_BITS = 1100  # more than any float's exponent
 
@@ -30,7 +30,7 @@ def magnitude(e: Expr) -> Expr:
             return add(*map(magnitude, e.args))
         case "mul":
             number, rest = build.split_coefficient(e)
-            return abs(number) * add(
+            return build.const(abs(number)) * add(
                 *[_through(mul(*rest.factors[:n], *rest.factors[n + 1 :]), f) for n, f in enumerate(rest.factors)]
             )
         case "sum":

@@ -12,12 +12,16 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import ONE
-from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS, MARKERS
-from propto.algebra.node import Expr, Intractable, node
+from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS
+from propto.algebra.node import MARKERS, Expr, Intractable, node
 from propto.algebra.staging import apart_from
 
 Environment: TypeAlias = Mapping[str, Any]
 """Values by name: numbers and arrays for symbols, an array for each `at`, a `Table` for each `sum`."""
+
+# Once glibc has freed a block this large (its pages are never touched), it stops handing our temporaries back to the
+# system and faulting them in again, which otherwise takes several times as long as the arithmetic on them.
+np.empty(1 << 21)
 
 
 class Program:

@@ -65,6 +65,10 @@ def log1mexp(a: Any) -> Any:
     return np.where(a > -math.log(2), np.log(-np.expm1(a)), np.log1p(-np.exp(a)))[()]
 
 
+def where(condition: Any, yes: Any, no: Any) -> Any:
+    return np.where(condition != 0, yes, no)[()]
+
+
 def times(a: Any, b: Any) -> Any:
     """A product in which zero times anything, even infinity or NaN, is zero."""
     product = np.multiply(a, b)
