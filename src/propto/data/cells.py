@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from propto.data.columns import BLANKS, FLAGS, other_case, refusal, shown
+from propto.data.columns import BLANKS, FLAGS, spelt_twice, refusal, shown
 
 POSITION = "position"  # the column that says where a row came from
 
@@ -99,10 +99,8 @@ def _check_numbers(cells: Cells, names: dict[str, str], points_may_group: bool) 
     if "comma" in earliest and "sure comma" not in earliest:
         refuse("comma", _TWO_READINGS)
     if "comma" in earliest and "point" in earliest:
-        refuse(
-            "point",
-            f"but there is a decimal comma at {cells.place(earliest['sure comma'][0])}. Use one decimal mark, and no thousands separators.",
-        )
+        other = cells.place(earliest["sure comma"][0])
+        refuse("point", f"but {other} has a decimal comma. Use one decimal mark, and no thousands separators.")
     if points_may_group and "point" in earliest and "sure point" not in earliest:
         refuse("point", _TWO_READINGS)
 
@@ -110,12 +108,12 @@ def _check_numbers(cells: Cells, names: dict[str, str], points_may_group: bool) 
 def labels(cells: Cells, column: str, name: str, is_key: bool) -> pl.Expr:
     """The column as text, or as what a frame would hold if every label is a plain integer, a date or a flag."""
     raw = pl.col(column)
-    tidy = raw.str.strip_chars().str.normalize("NFC")
+    tidy = raw.str.strip_chars_end("\0").str.strip_chars().str.normalize("NFC")
     distinct = cells.frame.group_by(raw).agg(pl.col(POSITION).min()).drop_nulls().collect(engine="streaming")
     texts = distinct.select(tidy).to_series()
     among_codes = texts.filter(texts != "NA").str.contains("^[A-Z]{2,4}$").any()  # Namibia, or North America
     blanks = [blank for blank in _BLANK_LABELS if blank != "NA" or not among_codes]
-    label = pl.when(~tidy.is_in(blanks)).then(tidy)
+    label: pl.Expr = pl.when(~tidy.is_in(blanks)).then(tidy)
     if distinct.select(label.eq_missing(raw).all()).item():
         label = raw
     distinct = distinct.sort(POSITION).select(label.alias(column), POSITION).drop_nulls()
@@ -123,29 +121,30 @@ def labels(cells: Cells, column: str, name: str, is_key: bool) -> pl.Expr:
     typed = _typed(distinct[column], is_key)
     if typed is not None:
         return typed(label)
-    _check_case(cells, distinct, column, name)
+    _check_spelling(cells, distinct, column, name)
     return label
 
 
-def _typed(texts: pl.Series, is_key: bool) -> Callable[[Any], Any] | None:
+def _typed(texts: pl.Series, is_key: bool) -> Callable[[Any], pl.Expr] | None:
     def integers(text: Any) -> Any:
         return text.str.strip_suffix(".0").cast(pl.Int64, strict=False)
 
     def dates(text: Any) -> Any:
         return text.str.to_date("%Y-%m-%d", strict=False)
 
+    def flags(text: Any) -> Any:
+        return text.str.to_lowercase() == "true"
+
     for pattern, read in [(r"^(0|-?[1-9]\d*)(\.0)?$", integers), *[(r"^\d{4}-\d\d-\d\d$", dates)] * is_key]:
         if texts.str.contains(pattern).all() and read(texts).drop_nulls().n_unique() == len(texts):
             return read
-    if is_key and texts.str.to_lowercase().is_in(["true", "false"]).all():
-        return lambda text: text.str.to_lowercase() == "true"
-    return None
+    return flags if is_key and texts.str.to_lowercase().is_in(["true", "false"]).all() else None
 
 
-def _check_case(cells: Cells, distinct: pl.DataFrame, column: str, name: str) -> None:
-    folded = pl.col(column).str.to_lowercase()
+def _check_spelling(cells: Cells, distinct: pl.DataFrame, column: str, name: str) -> None:
+    folded = pl.col(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     repeats = distinct.filter(~folded.is_first_distinct())
     if len(repeats):
         label, position = repeats.row(0)
         earlier = distinct.filter(folded == repeats.select(folded).item(0, 0)).item(0, 0)
-        raise other_case(cells.place(position), name, label, earlier)
+        raise spelt_twice(cells.place(position), name, label, earlier)

@@ -95,7 +95,7 @@ class Column:
             alike = (np.strings.lower(self.levels) == label.lower()) & ~exact
             if alike.any():
                 row = self.first_row(alike)
-                raise other_case(self.place(row), self.name, self.levels[self.values[row]], label)
+                raise spelt_twice(self.place(row), self.name, self.levels[self.values[row]], label)
             same = self.values == (exact.argmax() if exact.any() else -1)
         absent = self.absent()
         return np.asarray(same) if absent is None else np.where(absent, np.nan, same)
@@ -105,8 +105,9 @@ class Column:
         return shown(value if self.levels is None else self.levels[value])
 
 
-def other_case(place: str, name: str, found: str, label: str) -> ProptoError:
-    message = f"{name} = {shown(found)}, which differs from {shown(label)} only in letter case. Spell them alike."
+def spelt_twice(place: str, name: str, found: str, label: str) -> ProptoError:
+    how = "letter case" if found.lower() == label.lower() else "how it is typed"
+    message = f"{name} = {shown(found)}, which differs from {shown(label)} only in {how}. Spell them alike."
     return refusal(place, message)
 
 
@@ -154,8 +155,15 @@ def _of_objects(name: str, cells: Sequence[Any], place: Place) -> Column:
     codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
     missing = codes < 0 if codes.min(initial=0) < 0 else None
     if text:
-        return Column(name, codes, place, missing, np.array(distinct, dtype=str))
+        return Column(name, codes, place, missing, levels_of(name, distinct))
     return Column(name, _typed(name, distinct)[codes], place, missing)
+
+
+def levels_of(name: str, texts: list[str]) -> Array:
+    levels = np.array(texts, dtype=str)
+    if np.strings.str_len(levels).sum() < sum(map(len, texts)):  # NumPy drops it, which could join two labels
+        raise ProptoError(f"{name} has a label that ends in a NUL character. Strip those.")
+    return levels
 
 
 class _Positions(dict[Any, int]):

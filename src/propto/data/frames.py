@@ -1,14 +1,15 @@
 """Data frames of any library, as tables that hold the wanted columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
+from propto.arrays import Array
 from propto.data import keywords
-from propto.data.columns import Column, Place, column_of, row_number
+from propto.data.columns import Column, Place, column_of, levels_of, row_number
 from propto.errors import ProptoError
 
 MOST_LABELS = 100_000  # of a column that is compared or counted, in a table that is not in memory
@@ -58,8 +59,8 @@ class Table:
         frame, implementation = self.frame, self.frame.implementation
         if implementation.is_spark_like():  # Spark parses a column's name unless it is renamed by position
             aliases = {self.names[name]: alias for name, alias in names.items()}
-            places = [aliases.get(column, f"unused{i}") for i, column in enumerate(frame.columns)]
-            return nw.from_native(frame.to_native().toDF(*places)).select(*names.values())
+            every = [aliases.get(column, f"unused{i}") for i, column in enumerate(frame.columns)]
+            return nw.from_native(frame.to_native().toDF(*every)).select(*names.values())
         places = {alias: frame.columns.index(self.names[name]) for name, alias in names.items()}
         return frame.select(**{alias: nw.nth(place) for alias, place in places.items()})
 
@@ -128,10 +129,17 @@ def _of_series(name: str, series: Any, place: Place) -> tuple[tuple[int, ...], l
     return (len(series),), [series_column(name, series, place)]
 
 
-def series_column(name: str, series: Any, place: Callable[[int], str] = row_number) -> Column:
+def series_column(name: str, series: Any, place: Place = row_number) -> Column:
     dtype = series.dtype
     if dtype in TEXT and series.implementation.is_polars():
         return _of_polars_text(name, series.to_native(), place)
+    if dtype in TEXT and series.implementation.is_pandas():
+        return _of_codes(name, *series.to_native().factorize(use_na_sentinel=False), place)
+    if dtype in TEXT and series.implementation.is_pyarrow():
+        codes = series.to_native().combine_chunks()
+        codes = codes.dictionary_decode() if dtype != nw.String else codes
+        codes = codes.dictionary_encode(null_encoding="encode")
+        return _of_codes(name, codes.indices.to_numpy(), codes.dictionary.to_pylist(), place)
     if dtype == nw.Decimal:
         series, dtype = series.cast(nw.Float64), nw.Float64()
     if dtype == nw.Datetime and dtype.time_zone:
@@ -150,6 +158,12 @@ def series_column(name: str, series: Any, place: Callable[[int], str] = row_numb
     return Column(name, values, place, missing, present.levels)
 
 
+def _of_codes(name: str, codes: Array, distinct: Any, place: Place) -> Column:
+    """From each row's position among the distinct values, which the frame's own library finds fastest."""
+    own = column_of(name, np.asarray(distinct, dtype=object), lambda code: place(int(np.argmax(codes == code))))
+    return Column(name, own.values[codes], place, None if own.missing is None else own.missing[codes], own.levels)
+
+
 def _of_polars_text(name: str, series: Any, place: Place) -> Column:
     import polars as pl
 
@@ -158,4 +172,4 @@ def _of_polars_text(name: str, series: Any, place: Place) -> Column:
     levels = levels.filter(levels != "")
     codes = texts.cast(pl.Enum(levels), strict=False).to_physical()
     missing = codes.is_null().to_numpy() if codes.null_count() else None
-    return Column(name, codes.fill_null(0).to_numpy(), place, missing, levels.to_numpy().astype(str))
+    return Column(name, codes.fill_null(0).to_numpy(), place, missing, levels_of(name, levels.to_list()))

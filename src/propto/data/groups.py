@@ -70,7 +70,7 @@ def _count(codes: Array, size: int) -> Array:
 
 
 def _plain(labels: Array) -> Array:
-    """The same labels in one dtype whatever held them: pandas keeps dates as times, and integers with gaps as floats."""
+    """In one dtype whatever held them: pandas keeps dates as times, and integers with gaps as floats."""
     kind = labels.dtype.kind
     if kind == "M":
         days = labels.astype("datetime64[D]")

@@ -115,7 +115,8 @@ class _Totals:
 
     def _keep(self, asked: Moments | Tally, found: dict[Expr, Any], block: Block, group: Array | None) -> _Kept:
         values = [_each_row(found[e], block) for e in asked.values]
-        weight, counts = block.weight, True
+        weight = block.weight
+        counts: Array | bool = True
         if asked.weight is not ONE:
             own = _each_row(found[asked.weight], block)
             if not np.isfinite(own).all():

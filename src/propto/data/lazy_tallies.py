@@ -52,7 +52,7 @@ class DistinctRows:
         labels, (_, own) = merging.united(self._rows.plan.request.keys, [self._labels, groups.labels])
         if len(labels[0]) > len(self._labels[0]):
             raise self._rows.table.changed()
-        return own[groups.codes]  # type: ignore[no-any-return]
+        return own[groups.codes]
 
     def _split(self, values: Sequence[Expr]) -> tuple[dict[Expr, str], list[Expr]]:
         """The largest parts that the back end can compute, and the values in terms of those."""

@@ -97,6 +97,8 @@ def _discounted(statistics: Statistics, discount: float) -> Statistics:
 
     return replace(
         statistics,
+        rows=statistics.rows if discount else np.zeros_like(statistics.rows),
+        censored=statistics.censored if discount else 0,
         weight=statistics.weight * discount,
         sums=tuple(map(scaled, statistics.sums)),
         minima=statistics.minima if discount else tuple(np.full_like(least, np.inf) for least in statistics.minima),

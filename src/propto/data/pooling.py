@@ -14,16 +14,16 @@ _FEWEST_TO_SAMPLE = 512
 
 
 def comoments(values: Array, weight: Array | None, group: Array | None = None, size: int = 1) -> CoMoments:
-    """Of `values`, which has a line for each variable. The mean is refined once, so that equal values have no spread."""
+    """Of `values`, which has a line for each variable. The mean is refined, so equal values have no spread."""
 
     def totals(lines: Array) -> Array:
         lines = lines if weight is None else lines * weight
         if group is None:
-            return np.add.reduce(lines, axis=1, keepdims=True)  # type: ignore[no-any-return]
+            return np.add.reduce(lines, axis=1, keepdims=True)
         return np.array([np.bincount(group, line, size) for line in lines]).reshape(len(lines), size)
 
     def about(centre: Array) -> Array:
-        return values - (centre if group is None else centre.take(group, axis=1))  # type: ignore[no-any-return]
+        return values - (centre if group is None else centre.take(group, axis=1))
 
     if group is None:
         total = np.array([values.shape[1] if weight is None else weight.sum()], dtype=float)

@@ -33,7 +33,7 @@ class Summary:
 
     def __post_init__(self) -> None:
         for name, value in self._given().items():
-            if not isinstance(value, Real) or not abs(float(min(max(value, -1e308), 1e308))) < 1e308:
+            if not (isinstance(value, Real) and abs(value) < 1e308):
                 raise ProptoError(f"Summary has {name} = {value!r}, but it must be a finite number.")
         if self.n is None or self.n < 0 or self.n % 1:
             raise ProptoError(f"Summary has n = {shown(self.n)}, but n must be a whole number, 0 or more.")
@@ -185,7 +185,10 @@ class _Known:
                 raise self._lacks(f"the mean and spread of {e}, so give the values themselves")
             line[: len(coefficients)] = coefficients
         means, slopes = lines.T
-        squares = 0 * self._given("mean") + self._squares() if slopes.any() else 0.0
+        squares = 0.0
+        if slopes.any():
+            self._given("mean")
+            squares = self._squares()
         return CoMoments(np.array([self.n * weight]), means[None], weight * squares * np.outer(slopes, slopes)[None])
 
     def _tally(self, asked: Tally) -> Tallied:
