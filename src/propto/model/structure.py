@@ -9,11 +9,16 @@ Everything here is an expression in these symbols:
 Quantities are already substituted. A symbol is marked non-negative wherever its support or a rule makes it so.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from propto.algebra.node import Expr
+
+if TYPE_CHECKING:
+    from propto.model.distribution import Distribution
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Piece:
     """One component of a prior. Only a mixture or a choice has several.
 
     The density is exp(log_weight + log_density - log_total) from `lower` to `upper`, ends included. An atom has
-    `lower is upper`, and a log density of 0.
+    `lower is upper`, and a log density of 0. The pieces of a truncated mixture total 1 together, but not one by one.
     """
 
     kind: Literal["continuous", "integer", "atom"]
@@ -115,12 +120,20 @@ class Observation:
     totals: tuple[Expr, ...] = ()  # `integral`s of users' densities, which must come to log(1) at any parameter values
 
 
+class Pick(NamedTuple):
+    """One group's value of a grouped parameter, as in `p['A']`."""
+
+    parameter: str
+    labels: tuple[str | float, ...]  # in the order of the parameter's keys
+
+
 @dataclass(frozen=True)
 class Quantity:
-    """A name given with `=`."""
+    """A name given with `=`, or an expression that is asked about."""
 
     value: Expr
     keys: tuple[str, ...]
+    picks: Mapping[str, Pick] = field(default_factory=dict)  # by the names of the symbols that stand for them
 
 
 @dataclass(frozen=True)
@@ -132,3 +145,6 @@ class Structure:
     rules: tuple[Rule, ...]  # on those inputs
     vectors: Mapping[str, tuple[str, ...]]  # a vector's components: "b" -> ("b[0]", "b[1]")
     lines: tuple[str, ...]  # the model as it was read, with every keyword spelt out
+    distributions: Mapping[str, Distribution] = field(default_factory=dict)  # of every `~` variable, supplied or not
+    symbols: Mapping[str, Expr] = field(default_factory=dict)  # of every parameter, scalar and column
+    unqueryable: Mapping[str, str] = field(default_factory=dict)  # why each other name has no posterior: "is a column"

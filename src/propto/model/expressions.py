@@ -1,0 +1,232 @@
+"""Syntax to algebra."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from propto.algebra import build
+from propto.algebra.build import HALF, INF, ONE, PI, ZERO, call
+from propto.algebra.logs import log
+from propto.algebra.node import CONDITIONS, Expr
+from propto.language import syntax, written
+from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Place, Unary, near_miss
+from propto.model.forms import distribution_name
+from propto.model.structure import Pick
+
+Value: TypeAlias = "Expr | tuple[Value, ...]"
+"""A number, a vector, or a matrix as a vector of its rows."""
+
+CONSTANTS = {"pi": PI, "π": PI, "inf": INF, "true": ONE, "false": ZERO, "True": ONE, "False": ZERO}
+"""What these names mean, unless the model defines them."""
+
+_ONE_ARGUMENT: dict[str, Callable[..., Expr]] = {
+    **{op: partial(call, op) for op in ("exp", "log", "abs", "floor", "sin", "cos", "expit", "Phi", "gamma", "lgamma")},
+    "log1p": lambda x: log(1 + x),
+    "sqrt": lambda x: x**HALF,
+    "logit": lambda p: p.args[0] if p.op == "expit" else log(p) - log(1 - p),
+    "factorial": lambda n: call("gamma", n + 1),
+}
+_ARGUMENT_COUNTS = {**dict.fromkeys(_ONE_ARGUMENT, 1), "choose": 2, "where": 3, "min": None, "max": None}
+_KNOWN_ELSEWHERE_AS = {"ln": "log", "sigmoid": "expit", "inv_logit": "expit", "ifelse": "where", "pnorm": "Phi"}
+_COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "<": lambda a, b: call("lt", a, b),
+    "<=": lambda a, b: call("le", a, b),
+    ">": lambda a, b: call("lt", b, a),
+    ">=": lambda a, b: call("le", b, a),
+    "==": lambda a, b: call("eq", a, b),
+    "!=": lambda a, b: call("not", call("eq", a, b)),
+}
+
+
+def check_function(node: Call) -> None:
+    """Refuse a call that is not one of the language's functions with the right arguments."""
+    if node.name not in _ARGUMENT_COUNTS:
+        usual = _KNOWN_ELSEWHERE_AS.get(node.name)
+        if not usual and distribution_name(node.name):
+            raise node.place.error(f"{node.name} is a distribution, not a function. Give it a name with '~' first.")
+        advice = f" Did you mean {usual}?" if usual else near_miss(node.name, _ARGUMENT_COUNTS)
+        raise node.place.error(
+            f"unknown function {node.name}." + (advice or f" The functions are {', '.join(_ARGUMENT_COUNTS)}.")
+        )
+    count = _ARGUMENT_COUNTS[node.name]
+    if node.keywords or not node.arguments or count not in (None, len(node.arguments)):
+        needs = "1 argument" if count == 1 else f"{count or 'two or more'} arguments"
+        raise node.place.error(f"{node.name} takes {needs}, without keywords.")
+
+
+def truth(e: Expr) -> Expr:
+    """An expression as a condition: true where it is not 0."""
+    return e if e.op in CONDITIONS else call("not", call("eq", e, 0))
+
+
+def entries(value: Value) -> list[Expr]:
+    return [value] if isinstance(value, Expr) else [entry for item in value for entry in entries(item)]
+
+
+class Translator(ABC):
+    """Builds expressions. A subclass says what the names mean."""
+
+    def __init__(self) -> None:
+        self.picks: dict[str, Pick] = {}
+
+    @abstractmethod
+    def lookup(self, node: Name) -> Value:
+        """What a name means, whatever stands in its brackets."""
+
+    @abstractmethod
+    def keys_of(self, name: str) -> tuple[str, ...]:
+        """The key columns of a parameter or a quantity; none for any other name."""
+
+    def scalar(self, node: Node) -> Expr:
+        value = self.value(node)
+        if isinstance(value, Expr):
+            return value
+        advice = f" Pick one, as in {written(node)}[0], or multiply with '@'." if isinstance(node, Name) else ""
+        raise node.place.error(f"expected one number, but this is a vector of {len(value)}.{advice}")
+
+    def vector(self, node: Node) -> tuple[Expr, ...]:
+        value = self.value(node)
+        if isinstance(value, Expr) or not all(isinstance(item, Expr) for item in value):
+            raise node.place.error("expected a list of numbers, such as [0.3, 0.7].")
+        return tuple(entries(value))
+
+    def value(self, node: Node) -> Value:
+        match node:
+            case Number():
+                return build.const(node.value)
+            case Label():
+                raise node.place.error("a quoted label can only pick a group, as in p['A'], or be compared with ==.")
+            case Name():
+                return self._indexed(node) if node.indices else self.lookup(node)
+            case Items():
+                return tuple(map(self.value, node.items))
+            case Unary():
+                negate = Expr.__neg__ if node.operator == "-" else partial(call, "not")
+                return _each(node.place, negate, self.value(node.operand))
+            case Call():
+                return self._call(node)
+            case Chain():
+                return self._chain(node)
+
+    def _call(self, node: Call) -> Value:
+        check_function(node)
+        arguments = [self.value(argument) for argument in node.arguments]
+        if node.name in ("min", "max") and len(arguments) == 1:
+            if isinstance(arguments[0], Expr):
+                raise node.place.error(f"{node.name} takes two or more arguments, or a vector. It does not span rows.")
+            return call(node.name, *entries(arguments[0]))
+        return _each(node.place, _ONE_ARGUMENT.get(node.name) or partial(call, node.name), *arguments)
+
+    def _chain(self, node: Chain) -> Value:
+        level = PRECEDENCE[node.operators[0]]
+        if level == syntax.COMPARISON:
+            return call("and", *map(self._comparison, node.operands, node.operators, node.operands[1:]))
+        values = [self.value(operand) for operand in node.operands]
+        if level in (syntax.AND, syntax.OR):
+            return _each(node.place, partial(_logical, node.operators[0]), *values)
+        if level == syntax.POWER:
+            return _each(node.place, build.power, *values)
+        collected = values[:1]
+        for sign, operand, value in zip(node.operators, node.operands[1:], values[1:], strict=True):
+            if sign == "@":
+                collected = [_dot(node.place, _each(node.place, build.mul, *collected), value)]
+            elif sign == "/" and value is ZERO:
+                raise operand.place.error("this divides by zero.")
+            else:
+                collected.append(_each(node.place, _INVERSES[sign], value) if sign in _INVERSES else value)
+        return _each(node.place, build.add if level == syntax.SUM else build.mul, *collected)
+
+    def _comparison(self, left: Node, sign: str, right: Node) -> Expr:
+        column, label = (right, left) if isinstance(left, Label) else (left, right)
+        if isinstance(label, Label) and isinstance(column, Name) and sign in ("==", "!="):
+            same = build.is_label(self.text_column(column), label.text)
+            return same if sign == "==" else call("not", same)
+        return _COMPARISONS[sign](self.scalar(left), self.scalar(right))
+
+    def text_column(self, node: Name) -> Expr:
+        raise node.place.error(f"{node.name} is not a column of text, so it cannot be compared with a label.")
+
+    def _indexed(self, node: Name) -> Value:
+        value = self.lookup(node)
+        if keys := self.keys_of(node.name):
+            labels = _labels(node, keys)
+            return _each(node.place, lambda e: self._pick(e, labels), value)
+        for index in node.indices:
+            if isinstance(value, Expr):
+                raise node.place.error(f"{node.name} has no groups or components there, so drop the brackets.")
+            if not (isinstance(index, Number) and index.value.denominator == 1 and index.value < len(value)):
+                raise index.place.error(f"{node.name} has components numbered from 0 to {len(value) - 1}.")
+            value = value[int(index.value)]
+        return value
+
+    def _pick(self, e: Expr, labels: Mapping[str, str | float]) -> Expr:
+        """Put a symbol of its own in place of each grouped parameter, for its value in the labelled group."""
+
+        def rule(part: Expr) -> Expr | None:
+            keys = self.keys_of(part.name) if part.op == "sym" else ()
+            if not keys or not labels:
+                return None
+            pick = Pick(part.name, tuple(labels[key] for key in keys))
+            name = f"{part.name}[{', '.join(map(repr, pick.labels))}]"
+            self.picks[name] = pick
+            return build.symbol(name, part.nonnegative)
+
+        return build.rewrite(e, rule)
+
+
+_INVERSES: dict[str, Callable[[Expr], Expr]] = {"-": Expr.__neg__, "/": lambda e: e**-1}
+
+
+def _logical(op: str, *operands: Expr) -> Expr:
+    return truth(call(op, *operands))
+
+
+def _labels(node: Name, keys: tuple[str, ...]) -> dict[str, str | float]:
+    """The group that the brackets pick, by key column. Empty if they only repeat the keys."""
+    if tuple(index.name if isinstance(index, Name) else None for index in node.indices) == keys:
+        return {}
+    labels = [label for label in map(_label, node.indices) if label is not None]
+    if not len(labels) == len(node.indices) == len(keys):
+        example = ", ".join(f"'{letter}'" for letter in "ABCDEFGH"[: len(keys)])
+        raise node.place.error(
+            f"{node.name} has a value for each {' and '.join(keys)}. Write {node.name}[{', '.join(keys)}], "
+            f"or pick one group by its quoted label, as in {node.name}[{example}]."
+        )
+    return dict(zip(keys, labels, strict=True))
+
+
+def _label(node: Node) -> str | float | None:
+    match node:
+        case Label():
+            return node.text
+        case Number(value=value) | Unary(operator="-", operand=Number(value=value)):
+            signed = value if isinstance(node, Number) else -value
+            return math.floor(signed) if signed.denominator == 1 else float(signed)  # a long id keeps every digit
+        case Name(name="true" | "True" | "false" | "False"):
+            return node.name.lower() == "true"
+    return None
+
+
+def _each(place: Place, function: Callable[..., Expr], *values: Value) -> Value:
+    """Apply a function component by component, repeating single numbers."""
+    lengths = sorted({len(value) for value in values if isinstance(value, tuple)})
+    if not lengths:
+        return function(*values)
+    if len(lengths) > 1:
+        raise place.error(f"these vectors differ in length: {lengths[0]} and {lengths[1]}.")
+    return tuple(
+        _each(place, function, *[v[i] if isinstance(v, tuple) else v for v in values]) for i in range(*lengths)
+    )
+
+
+def _dot(place: Place, left: Value, right: Value) -> Value:
+    if isinstance(left, Expr) or isinstance(right, Expr):
+        raise place.error("'@' needs a matrix or a list on its left and a vector on its right, as in [x1, x2] @ b.")
+    if isinstance(left[0], tuple):
+        return tuple(_dot(place, row, right) for row in left)
+    if len(left) != len(right):
+        raise place.error(f"the left side of '@' has {len(left)} columns, but the right has {len(right)} components.")
+    products: Sequence[Value] = [_each(place, build.mul, a, b) for a, b in zip(left, right, strict=True)]
+    return _each(place, build.add, *products)

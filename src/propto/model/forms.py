@@ -1,0 +1,169 @@
+"""Which distribution a call names, and which keyword each of its arguments has."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from propto.families import FAMILIES, Family, Spelling
+from propto.language import limits, written
+from propto.language.syntax import Call, Items, Node, Number, near_miss
+
+
+class Form(NamedTuple):
+    """A distribution that is not a family: the arguments that it needs, then those that it may have."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+
+_BOUNDS = ("lower", "upper")
+FORMS = {
+    "Density": Form(("expr",), _BOUNDS),
+    "Mass": Form(("expr",), _BOUNDS),
+    "Flat": Form((), _BOUNDS),
+    "Jeffreys": Form(()),
+    "Truncated": Form(("distribution",), _BOUNDS),
+    "Mixture": Form(("weights", "distributions")),
+    "Choice": Form(("values",), ("probs",)),
+    "Point": Form(("value",)),
+    "Censored": Form(("distribution",), ("right", "left", "until")),
+}
+_NAMES = {name.lower(): name for name in (*FAMILIES, *FORMS)}
+_KNOWN_ELSEWHERE_AS = {
+    "gaussian": "Normal",
+    "t": "StudentT",
+    "u": "Uniform",
+    "exp": "Exponential",
+    "bin": "Binomial",
+    "chi2": "ChiSquared",
+    "negbin": "NegativeBinomial",
+    "wald": "InverseGaussian",
+}
+
+
+def distribution_name(name: str) -> str | None:
+    return _NAMES.get(name.lower().replace("_", ""))
+
+
+def spelt_out(node: Node, outermost: bool = True) -> Call:
+    """A distribution under its proper name, with every argument under its keyword. So are those inside it."""
+    if not isinstance(node, Call):
+        raise node.place.error("expected a distribution, such as Normal(0, 1). To name a quantity, write '='.")
+    name = distribution_name(node.name)
+    if name is None:
+        raise node.place.error(_unknown(node))
+    if name == "Censored" and not outermost:
+        raise node.place.error("Censored must be outermost, as in Censored(Truncated(D, lower=0), right=flag).")
+    keywords = _family_keywords(node, FAMILIES[name]) if name in FAMILIES else _form_keywords(node, name)
+    if "size" in node.keywords:
+        keywords["size"] = _size(node.keywords["size"], outermost)
+    return Call(node.place, name, (), keywords)
+
+
+def shown(call: Call) -> Call:
+    """A spelt-out distribution as it is printed: what a form needs goes without a keyword, being unmistakable."""
+    keywords = dict(call.keywords)
+    if "distribution" in keywords:
+        keywords["distribution"] = shown(inner(call)[0])
+    if "distributions" in keywords:
+        keywords["distributions"] = Items(call.place, tuple(map(shown, inner(call))))
+    arguments = tuple(keywords.pop(keyword) for keyword in FORMS[call.name].required) if call.name in FORMS else ()
+    return Call(call.place, call.name, arguments, keywords)
+
+
+def inner(call: Call) -> list[Call]:
+    """The distributions directly inside a spelt-out one."""
+    held = call.keywords.get("distribution") or call.keywords.get("distributions")
+    return [each for each in (held.items if isinstance(held, Items) else (held,)) if isinstance(each, Call)]
+
+
+def nested(call: Call) -> Iterator[Call]:
+    """A spelt-out distribution and all those inside it."""
+    yield call
+    for each in inner(call):
+        yield from nested(each)
+
+
+def operands(call: Call) -> dict[str, Node]:
+    """The arguments of a spelt-out distribution that are expressions."""
+    return {k: node for k, node in call.keywords.items() if k not in ("distribution", "distributions", "size")}
+
+
+def size_of(call: Call) -> int | None:
+    size = call.keywords.get("size")
+    return int(size.value) if isinstance(size, Number) else None
+
+
+def spelling_of(call: Call) -> Spelling:
+    return next(each for each in FAMILIES[call.name].spellings if each.keywords.keys() == operands(call).keys())
+
+
+def _unknown(call: Call) -> str:
+    if call.name in ("N", "n"):
+        mean, spread = map(written, call.arguments) if len(call.arguments) == 2 else ("0", "4")
+        return (
+            f"N({mean}, {spread}) is ambiguous: textbooks mean either a standard deviation or a variance. "
+            f"Write Normal({mean}, sd={spread}) or Normal({mean}, var={spread})."
+        )
+    usual = _KNOWN_ELSEWHERE_AS.get(call.name.lower())
+    advice = f" Did you mean {usual}?" if usual else near_miss(call.name, _NAMES.values())
+    return f"unknown distribution {call.name}." + (advice or f" The known ones are {', '.join(_NAMES.values())}.")
+
+
+def _size(node: Node, outermost: bool) -> Node:
+    if not outermost:
+        raise node.place.error("size= belongs to the outermost distribution, as in Truncated(D, lower=0, size=3).")
+    if not (isinstance(node, Number) and node.value.denominator == 1 and 1 <= node.value <= limits.SIZE):
+        raise node.place.error(f"size must be written as a whole number from 1 to {limits.SIZE:,}.")
+    return node
+
+
+def _by_keyword(call: Call, order: Sequence[str], known: Sequence[str], usage: str) -> dict[str, Node]:
+    if len(call.arguments) > len(order):
+        raise call.arguments[len(order)].place.error(f"too many arguments without a keyword. Write {usage}.")
+    given = dict(zip(order, call.arguments, strict=False))
+    for keyword, value in call.keywords.items():
+        if keyword in given:
+            raise value.place.error(f"{keyword} is given twice, by its position and by keyword. Write {usage}.")
+        if keyword in known:
+            given[keyword] = value
+        elif keyword != "size":
+            raise value.place.error(f"unknown keyword {keyword}.{near_miss(keyword, known)} Write {usage}.")
+    return given
+
+
+def _family_keywords(call: Call, family: Family) -> dict[str, Node]:
+    usage = " or ".join(f"{family.name}({', '.join(f'{k}=' for k in each.keywords)})" for each in family.spellings)
+    known = [keyword for spelling in family.spellings for keyword in spelling.keywords]
+    given: Mapping[str, Node] = {
+        **{keyword: Number(call.place, Fraction(n), str(n)) for keyword, n in family.defaults.items()},
+        **_by_keyword(call, list(family.spellings[0].keywords), known, usage),
+    }
+    for spelling in family.spellings:
+        if spelling.keywords.keys() == given.keys():
+            return {keyword: given[keyword] for keyword in spelling.keywords}
+    for spelling in family.spellings:
+        if spelling.keywords.keys() > given.keys():
+            missing = " and ".join(keyword for keyword in spelling.keywords if keyword not in given)
+            raise call.place.error(f"{family.name} is missing {missing}. Write {usage}.")
+    raise call.place.error(f"{family.name} cannot take {' and '.join(given)} together. Write either {usage}.")
+
+
+def _form_keywords(call: Call, name: str) -> dict[str, Node]:
+    required, optional = FORMS[name]
+    usage = f"{name}({', '.join([*required, *(f'{keyword}=' for keyword in optional)])})"
+    known = required + optional
+    given = _by_keyword(call, required if name == "Censored" else known, known, usage)
+    if missing := [keyword for keyword in required if keyword not in given]:
+        raise call.place.error(f"{name} is missing its {' and '.join(missing)}. Write {usage}.")
+    if name in ("Truncated", "Censored") and len(given) == 1:
+        raise call.place.error(f"{name} needs one of {', '.join(f'{keyword}=' for keyword in optional)}.")
+    if "until" in given and len(given) > 2:
+        raise call.place.error("Censored takes either until= or flags. For a row with no upper end, give until inf.")
+    if "distribution" in given:
+        given["distribution"] = spelt_out(given["distribution"], outermost=False)
+    if components := given.get("distributions"):
+        if not isinstance(components, Items):
+            raise components.place.error("expected a list of distributions, as in Mixture([w, 1 - w], [D1, D2]).")
+        given["distributions"] = Items(components.place, tuple(spelt_out(each, False) for each in components.items))
+    return {keyword: given[keyword] for keyword in known if keyword in given}

@@ -1,0 +1,80 @@
+"""One row's likelihood, split into the cases that the row's own data decide."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from propto.algebra import build
+from propto.algebra.build import MINUS_INF, ONE, ZERO, call, where
+from propto.algebra.node import Expr
+from propto.model.structure import Piece
+
+
+class Case(NamedTuple):
+    condition: Expr
+    log_density: Expr
+    needs: tuple[Expr, ...]  # conditions without which the density is 0
+    censored: bool = False
+
+
+def log_sum(logs: Sequence[Expr]) -> Expr:
+    """The log of the sum of exponentials, as a balanced tree, so that a long list is not a deep expression."""
+    if len(logs) < 2:
+        return logs[0] if logs else MINUS_INF
+    return call("logaddexp", log_sum(logs[: len(logs) // 2]), log_sum(logs[len(logs) // 2 :]))
+
+
+def support(x: Expr, piece: Piece) -> list[Expr]:
+    """The conditions for x to be a possible value. An end at which the density is 0 or infinite is left out."""
+    if piece.kind == "atom":
+        return [call("eq", x, piece.lower)]
+    lowers = piece.lower.args if piece.lower.op == "max" else (piece.lower,)
+    uppers = piece.upper.args if piece.upper.op == "min" else (piece.upper,)
+    conditions = [call("eq", call("floor", x), x)] if piece.kind == "integer" else []
+    conditions += [call(_comparison(x, piece, end), end, x) for end in lowers]
+    conditions += [call(_comparison(x, piece, end), x, end) for end in uppers]
+    return [condition for condition in conditions if condition is not ONE]
+
+
+def _comparison(x: Expr, piece: Piece, end: Expr) -> str:
+    if piece.kind == "integer" or not build.is_whole(end):
+        return "le"
+    there = build.substitute(piece.log_density, {x.name: end})
+    infinite = any(isinstance(factor.value, float) for term in there.terms for factor in term.factors)
+    return "lt" if infinite else "le"
+
+
+def _together(x: Expr, pieces: Sequence[Piece], condition: Expr) -> Case:
+    """The density of several pieces that are all discrete or all continuous."""
+    supports = [support(x, piece) for piece in pieces]
+    shared = tuple(each for each in supports[0] if all(each in other for other in supports[1:]))
+    terms = []
+    for piece, own in zip(pieces, supports, strict=True):
+        inside = call("and", *[each for each in own if each not in shared and each is not condition])
+        terms.append(where(inside, piece.log_weight + piece.log_density - piece.log_total, MINUS_INF))
+    return Case(condition, log_sum(terms), shared)
+
+
+def _anywhere(x: Expr, pieces: Sequence[Piece]) -> Expr:
+    return call("or", *[call("and", *support(x, piece)) for piece in pieces])
+
+
+def log_density(x: Expr, pieces: Sequence[Piece]) -> Expr:
+    """One expression for every x. At an atom only the discrete pieces count."""
+    discrete = [piece for piece in pieces if piece.kind != "continuous"]
+    continuous = [piece for piece in pieces if piece.kind == "continuous"]
+    cases = [_together(x, each, ONE) for each in (discrete, continuous) if each]
+    logs = [where(call("and", *case.needs), case.log_density, MINUS_INF) for case in cases]
+    return logs[0] if len(logs) == 1 else where(_anywhere(x, discrete), *logs)
+
+
+def cases(x: Expr, pieces: Sequence[Piece], involves_parameters: Callable[[Expr], bool]) -> list[Case]:
+    """The rows at an atom, at another integer and elsewhere are kept apart, which shows their sufficient statistics."""
+    atoms, integers, continuous = ([p for p in pieces if p.kind == kind] for kind in ("atom", "integer", "continuous"))
+    if len(pieces) in (len(atoms), len(integers), len(continuous)):
+        return [_together(x, pieces, ONE)]
+    at_atom, at_discrete = _anywhere(x, atoms), _anywhere(x, atoms + integers)
+    if involves_parameters(at_discrete if continuous else at_atom):
+        return [Case(ONE, log_density(x, pieces), ())]
+    at_integer = call("and", call("not", at_atom), _anywhere(x, integers) if continuous else ONE)
+    found = [(atoms + integers, at_atom), (integers, at_integer), (continuous, call("not", at_discrete))]
+    return [_together(x, each, condition) for each, condition in found if each and condition is not ZERO]

@@ -1,0 +1,187 @@
+"""What the text alone says: which names there are, what each depends on, and which the data may supply."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from propto.language import limits, written
+from propto.language.syntax import Call, Chain, Label, Name, Node, Number, Statement, children, near_miss, walk
+from propto.model import forms
+from propto.model.expressions import CONSTANTS, check_function
+from propto.model.structure import Wanted
+
+_DATA_ONLY = ("right", "left", "until")
+_VECTORS = ("weights", "values", "probs")
+
+
+def wanted(statements: Sequence[Statement]) -> Wanted:
+    """The names to look for in the data. Refuses a model that no data could mend."""
+    return Outline(statements).wanted()
+
+
+class Outline:
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        self.statements: dict[str, Statement] = {}
+        """By name, in the order of the text, with distributions spelt out."""
+        self.calls: dict[str, Call] = {}
+        """The distribution of each `~` variable."""
+        for statement in statements:
+            self._declare(statement)
+        self._nodes = {name: list(walk(*self._expressions(name))) for name in self.statements}
+        self.mentions = {name: self._names_in(nodes, name) for name, nodes in self._nodes.items()}
+        """The names that each statement uses, with their first places."""
+        for nodes in self._nodes.values():
+            for node in nodes:
+                self._check(node)
+        self.order = self._in_order()
+        """Each name after those that it uses."""
+        self._check_limits()
+        self.inputs = {
+            n: node for used in self.mentions.values() for n, node in used.items() if n not in self.statements
+        }
+        self.keys = {key: each for each in self.statements.values() for key in each.keys}
+        self._beneath: dict[str, dict[str, None]] = {}
+        for name in self.order:
+            self._beneath[name] = self._through_quantities(self.mentions[name])
+
+    def needs(self, name: str) -> list[str]:
+        """The variables and inputs that a statement uses, directly or through quantities."""
+        return list(self._beneath[name])
+
+    def feeding(self, name: str) -> list[str]:
+        """Those that a variable's distribution uses as arguments. Conditions and censoring are always data."""
+        operands = (item for call in forms.nested(self.calls[name]) for item in forms.operands(call).items())
+        nodes = walk(*[node for keyword, node in operands if keyword not in _DATA_ONLY])
+        return list(self._through_quantities(self._names_in(list(nodes), name)))
+
+    def lines(self) -> tuple[str, ...]:
+        return tuple(
+            written(replace(each, value=forms.shown(self.calls[name])) if name in self.calls else each)
+            for name, each in self.statements.items()
+        )
+
+    def wanted(self) -> Wanted:
+        nodes = [node for each in self._nodes.values() for node in each]
+        pairs = [
+            (s, p)
+            for n in nodes
+            if isinstance(n, Chain)
+            for s, p in zip(n.operators, pairwise(n.operands), strict=True)
+        ]
+        labelled = [a for _, pair in pairs for a, b in (pair, pair[::-1]) if isinstance(b, Label)]
+        matrices = set(_plain_names([left for sign, (left, _) in pairs if sign == "@"]))
+        vectors = _plain_names([right for sign, (_, right) in pairs if sign == "@"] + self._arguments(_VECTORS))
+        vectors += [node.name for node in nodes if isinstance(node, Name) and node.indices]
+        ends = [node for node in self._arguments(("until",)) if isinstance(node, Name)]
+        return Wanted(
+            variables=tuple(self.calls),
+            inputs=tuple(self.inputs),
+            keys=tuple(self.keys),
+            texts=tuple(n for n in dict.fromkeys(_plain_names(labelled)) if n in self.inputs or n in self.calls),
+            constants=tuple(name for name in dict.fromkeys(vectors) if name in self.inputs and name not in matrices),
+            may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
+        )
+
+    def _arguments(self, keywords: Sequence[str]) -> list[Node]:
+        calls = [call for outermost in self.calls.values() for call in forms.nested(outermost)]
+        return [call.keywords[keyword] for call in calls for keyword in keywords if keyword in call.keywords]
+
+    def _declare(self, statement: Statement) -> None:
+        name = statement.name
+        if name in self.statements:
+            raise statement.place.error(
+                f"{name} is defined twice. Give it one statement; where(condition, a, b) can vary an argument by row."
+            )
+        self.statements[name] = statement
+        if statement.sign == "~":
+            self.calls[name] = forms.spelt_out(statement.value)
+            if statement.keys and "size" in self.calls[name].keywords:
+                raise statement.place.error("a parameter takes either groups in brackets or size=, not both.")
+
+    def _expressions(self, name: str) -> Iterator[Node]:
+        statement = self.statements[name]
+        if name not in self.calls:
+            yield statement.value
+            return
+        for call in forms.nested(self.calls[name]):
+            yield from forms.operands(call).values()
+        if statement.condition:
+            yield statement.condition
+
+    def _names_in(self, nodes: Sequence[Node], owner: str) -> dict[str, Name]:
+        calls = forms.nested(self.calls[owner]) if owner in self.calls else ()
+        densities = walk(*[call.keywords["expr"] for call in calls if "expr" in call.keywords])
+        own = {node for node in densities if isinstance(node, Name) and node.name == owner}
+        names: dict[str, Name] = {}
+        for node in nodes:
+            if isinstance(node, Name) and node not in own and not self.is_constant(node):
+                names.setdefault(node.name, node)
+        return names
+
+    def is_constant(self, node: Name) -> bool:
+        return node.name in CONSTANTS and not node.backticks and node.name not in self.statements
+
+    def _through_quantities(self, names: dict[str, Name]) -> dict[str, None]:
+        found: dict[str, None] = {}
+        for name in names:
+            found.update(self._beneath[name] if name in self.statements and name not in self.calls else {name: None})
+        return found
+
+    def _check(self, node: Node) -> None:
+        if isinstance(node, Call):
+            check_function(node)
+        elif isinstance(node, Name) and node.indices and node.name not in self.statements:
+            if not all(isinstance(index, Number) for index in node.indices):
+                advice = near_miss(node.name, self.statements) or f" If it is a column, write plain {node.name}."
+                raise node.place.error(f"{written(node)} has no statement with '~' or '='.{advice}")
+
+    def _in_order(self) -> list[str]:
+        sorter: TopologicalSorter[str] = TopologicalSorter({name: () for name in self.statements})
+        for name, used in self.mentions.items():
+            sorter.add(name, *[each for each in used if each in self.statements])
+        try:
+            return list(sorter.static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            path = " -> ".join(cycle if len(cycle) < 12 else [*cycle[:10], "...", cycle[-1]])
+            raise self.mentions[cycle[0]][cycle[1]].place.error(
+                f"{cycle[0]} depends on itself, in the cycle {path}."
+            ) from None
+
+    def _check_limits(self) -> None:
+        extents: dict[str, tuple[int, int]] = {}
+        terms = components = 0
+        for name in self.order:
+            statement = self.statements[name]
+            depth, size = extent([each for each in (statement.value, statement.condition) if each], extents)
+            if name in self.calls:
+                copies = forms.size_of(self.calls[name]) or 1
+                components, size = components + copies, size * copies
+            else:
+                extents[name] = depth, size
+            terms += size
+            if depth > limits.DEPTH:
+                raise statement.place.error(
+                    f"with its quantities written out, this is nested over {limits.DEPTH} deep."
+                )
+            if terms > limits.TERMS:
+                raise statement.place.error(f"written out in full, the model has over {limits.TERMS:,} terms.")
+            if components > limits.PARAMETERS:
+                raise statement.place.error(f"a model may have at most {limits.PARAMETERS:,} parameters.")
+
+
+def extent(roots: Sequence[Node], quantities: dict[str, tuple[int, int]]) -> tuple[int, int]:
+    """The depth and the number of nodes of some expressions, given those of the quantities in them."""
+    deepest = size = 0
+    waiting = [(root, 1) for root in roots]
+    while waiting:
+        node, depth = waiting.pop()
+        below, count = quantities.get(node.name, (1, 1)) if isinstance(node, Name) else (1, 1)
+        deepest, size = max(deepest, depth + below - 1), size + count
+        waiting += [(child, depth + 1) for child in children(node)]
+    return deepest, size
+
+
+def _plain_names(nodes: Sequence[Node]) -> list[str]:
+    return [node.name for node in nodes if isinstance(node, Name) and not node.indices]

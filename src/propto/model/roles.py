@@ -1,0 +1,107 @@
+"""What each name is, now that it is known what the data supply."""
+
+from collections.abc import Mapping, Sequence
+
+from propto.errors import ProptoError
+from propto.language.syntax import Statement, near_miss
+from propto.language.writing import written_name
+from propto.model.outline import Outline
+from propto.model.structure import Shape
+
+_COLUMNS_LISTED = 30
+
+
+class Roles:
+    def __init__(self, outline: Outline, shapes: Mapping[str, Shape], has_data: bool, columns: Sequence[str]) -> None:
+        self.outline = outline
+        self._supplied = list(dict.fromkeys([*columns, *shapes]))
+        self.observed = [name for name in outline.calls if name in shapes]
+        self.awaited = self._leaves(shapes)
+        """The variables that would be observed if there were data."""
+        self.parameters = [n for n in outline.order if n in outline.calls and n not in shapes and n not in self.awaited]
+        if has_data and self.awaited:
+            raise self._not_supplied(outline.statements[self.awaited[0]], "is probably a misspelt column")
+        self._check_inputs(shapes, has_data)
+        self.shapes = {**dict.fromkeys([*outline.inputs, *self.awaited], Shape("column")), **shapes}
+        """With a column for each name that is needed only once there are data."""
+        for name in self.observed:
+            self._check_observed(outline.statements[name], shapes[name])
+        for name in self.parameters:
+            self._check_parameter(outline.statements[name])
+
+    def _leaves(self, shapes: Mapping[str, Shape]) -> list[str]:
+        outline = self.outline
+        used = {name for names in outline.mentions.values() for name in names}
+        unknown = outline.calls.keys() - shapes.keys()
+        return [
+            name
+            for name, call in outline.calls.items()
+            if name in unknown
+            and name not in used
+            and not outline.statements[name].keys
+            and "size" not in call.keywords
+            and not unknown.isdisjoint(outline.needs(name))
+        ]
+
+    def _offer(self, name: str) -> str:
+        if not self._supplied:
+            return ""
+        listed = ", ".join(map(written_name, self._supplied[:_COLUMNS_LISTED]))
+        more = f" and {len(self._supplied) - _COLUMNS_LISTED} more" if len(self._supplied) > _COLUMNS_LISTED else ""
+        unused = [each for each in self._supplied if each not in self.outline.inputs and each not in self.observed]
+        return f"{near_miss(name, map(written_name, unused))} The data have: {listed}{more}."
+
+    def _not_supplied(self, statement: Statement, so: str) -> ProptoError:
+        return statement.place.error(
+            f"the data do not supply {statement.name}, which {so}.{self._offer(statement.name)}"
+        )
+
+    def _check_inputs(self, shapes: Mapping[str, Shape], has_data: bool) -> None:
+        outline = self.outline
+        in_priors = {name for parameter in self.parameters for name in outline.needs(parameter)}
+        for name, node in outline.inputs.items():
+            if name not in shapes and (has_data or name in in_priors):
+                advice = " For Euler's number, write exp(x)." if name == "e" else near_miss(name, outline.statements)
+                raise node.place.error(
+                    f"{name} has no statement with '~' or '=', and the data do not supply it.{advice}{self._offer(name)}"
+                )
+        for key, statement in outline.keys.items():
+            if key not in shapes:
+                raise statement.place.error(
+                    f"{statement.name} has a value for each {key}, but the data have no such column.{self._offer(key)}"
+                )
+
+    def _check_observed(self, statement: Statement, shape: Shape) -> None:
+        name, outline = statement.name, self.outline
+        fed = [] if shape.keyword else [other for other in outline.calls if name in outline.feeding(other)]
+        if fed:
+            raise statement.place.error(
+                f"{name} is ambiguous: it is a column of the table, and a variable that {fed[0]} depends on. "
+                f"To estimate it, rename it in the model or drop the column. If it is observed, pass it as a "
+                f"keyword value, as in {name}=table[{name!r}]."
+            )
+        if statement.keys or "size" in outline.calls[name].keywords:
+            raise statement.place.error(
+                f"the data supply {name}, so it is observed, one value a row, and takes no brackets or size=. "
+                f"To estimate it, rename it in the model."
+            )
+        if shape.kind in ("matrix", "constant"):
+            raise statement.place.error(f"{name} must be one number or one column, but the data give a matrix.")
+
+    def _check_parameter(self, statement: Statement) -> None:
+        if statement.condition or self.outline.calls[statement.name].name == "Censored":
+            raise self._not_supplied(
+                statement, f"must be observed to have {'an if' if statement.condition else 'censoring'}"
+            )
+        for name in self.outline.needs(statement.name):
+            if name not in self.shapes or self.shapes[name].kind in ("scalar", "constant"):
+                continue
+            if not statement.keys:
+                raise self._not_supplied(statement, f"cannot be one parameter, as its prior uses the column {name}")
+            own = written_name(statement.name, statement.keys)
+            offset = written_name("offset", statement.keys)
+            raise self.outline.statements[statement.name].place.error(
+                f"the prior of {own} uses the column {name}, but a prior cannot vary by row. Move the column out of "
+                f"the prior: for {own} ~ Normal(a + b * {name}, tau), write {offset} ~ Normal(0, tau) and use "
+                f"a + b * {name} + {offset} in its place."
+            )
