@@ -7,8 +7,9 @@ from scipy import special
 
 from propto.arrays import Array, Numbers
 from propto.laws import bulk
+from propto.laws.incomplete import beta_above, beta_below
 from propto.laws.named import Named
-from propto.laws.stirling import deviance, log_beta_peak
+from propto.laws.stirling import beta_fall, log_beta_peak
 
 
 class Beta(Named):
@@ -20,7 +21,7 @@ class Beta(Named):
 
     def logpdf(self, x: Array) -> Array:
         a, b = self.alpha, self.beta
-        density = log_beta_peak(a, b) - _fall(a, b, x, 1 - x) - np.log(x * (1 - x))
+        density = log_beta_peak(a, b) - beta_fall(a, b, x, 1 - x) - np.log(x * (1 - x))
         outside = (x <= 0) | (x >= 1)
         if not np.any(outside):
             return np.asarray(density)
@@ -28,19 +29,12 @@ class Beta(Named):
         return np.where(outside, edge, density)
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        x = np.minimum(np.maximum(x, 0.0), 1.0)
-        if upper:
-            return _above(self.alpha, self.beta, x)
-        return np.asarray(special.betainc(self.alpha, self.beta, x))
-
-    @cached_property
-    def _repeats(self) -> bulk.Repeats | None:
-        return bulk.find_repeats(self._arguments)
+        return (beta_above if upper else beta_below)(self.alpha, self.beta, np.minimum(np.maximum(x, 0.0), 1.0))
 
     def _quantile(self, q: Array, upper: bool) -> Array:
         if np.broadcast(q, self.alpha).size < bulk.LARGE:
             return self._inverse(q, upper)
-        return bulk.in_bulk(_corrected, self._arguments, self._repeats, q, upper)
+        return bulk.in_bulk(_corrected, self._arguments, self.repeats, q, upper)
 
     def _inverse(self, q: Array, upper: bool) -> Array:
         inverse = special.betainccinv if upper else special.betaincinv
@@ -81,7 +75,7 @@ class BetaPrime(Named):
 
     def logpdf(self, x: Array) -> Array:
         a, b = self.alpha, self.beta
-        density = log_beta_peak(a, b) - _fall(a, b, x / (1 + x), 1 / (1 + x)) - np.log(x)
+        density = log_beta_peak(a, b) - beta_fall(a, b, x / (1 + x), 1 / (1 + x)) - np.log(x)
         return np.where(x == 0, _at_zero(a, b), np.where((x < 0) | (x == np.inf), -np.inf, density))
 
     def _tail(self, x: Array, upper: bool) -> Array:
@@ -112,18 +106,8 @@ class BetaPrime(Named):
         return np.asarray(generator.standard_gamma(self.alpha, full) / generator.standard_gamma(self.beta, full))
 
 
-def _fall(a: Array, b: Array, x: Array, y: Array) -> Array:
-    """How far the log density of the logit is below its peak, at x = 1 - y."""
-    n = a + b
-    return np.asarray(a * deviance(x * (n / a)) + b * deviance(y * (n / b)))
-
-
 def _at_zero(a: Array, b: Array) -> Array:
     return np.asarray(special.xlogy(a - 1, 0.0) + np.log(b))
-
-
-def _above(a: Array, b: Array, x: Array) -> Array:
-    return np.asarray(special.betaincc(a, b, x))
 
 
 def _start(a: Array, b: Array, z: Array) -> Array:
@@ -142,7 +126,7 @@ def _corrected(alpha: Array, beta: Array, q: Array, upper: bool) -> Array:
     for _ in range(bulk.ROUNDS):
         x = odds / (1 + odds)
         y, n = 1 - x, a + b
-        newton = (q - special.betainc(a, b, x)) * np.exp(_fall(a, b, x, y) - peak)
+        newton = (q - beta_below(a, b, x)) * np.exp(beta_fall(a, b, x, y) - peak)
         spread = x * y
         bend = n * spread
         step, exact = bulk.correction(newton, b * x - a * y, bend, bend * (y - x), bend * (1 - 6 * spread))

@@ -1,6 +1,7 @@
 """Quantiles of large batches: once for each distinct law, on every core, and by correcting a close start."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,18 +16,20 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MOST_SLOT_BITS = 20
 
 
-class Repeats:
+class Repeats(NamedTuple):
     """The members of a batch that have the same arguments: `first` are computed, and member i copies `source[i]`."""
 
-    def __init__(self, first: Array, source: Array) -> None:
-        self.first, self.source = first, source
+    first: Array
+    source: Array
 
 
 def find_repeats(columns: Sequence[Array]) -> Repeats | None:
     """Groups equal rows by hashing, if a sample shows that it pays. A row whose slot is taken stands for itself."""
     size = len(columns[0])
+    if size < LARGE:
+        return None
     sample = np.sort(_hashed([column[:: max(1, size // _SAMPLE)] for column in columns]))
-    if size < LARGE or np.count_nonzero(sample[1:] == sample[:-1]) < len(sample) // 32:
+    if np.count_nonzero(sample[1:] == sample[:-1]) < len(sample) // 32:
         return None
     bits = min(size.bit_length() + 2, _MOST_SLOT_BITS)
     slot = (_hashed(columns) >> np.uint64(64 - bits)).view(np.int64)

@@ -9,10 +9,9 @@ from scipy import special
 
 from propto.arrays import Array, Numbers
 from propto.laws import bulk
+from propto.laws.incomplete import HUGE_SHAPE, gamma_tail
 from propto.laws.named import Named
-from propto.laws.stirling import HALF_LOG_TAU, TINY, deviance, log_gamma_bend, log_gamma_peak, log_gamma_ratio
-
-_HUGE_SHAPE = 1e5  # above it, SciPy cuts its series short beyond 4.5 sd below the mean
+from propto.laws.stirling import TINY, deviance, log_gamma_bend, log_gamma_peak, log_gamma_ratio
 
 
 class PowerGamma(Named):
@@ -49,7 +48,7 @@ class PowerGamma(Named):
 
     def _tail(self, x: Array, upper: bool) -> Array:
         above, y = upper == (self.power > 0), self._standard(x)
-        tail = _standard_tail(self.shape, y, above)
+        tail = gamma_tail(self.shape, y, above)
         if not (y < TINY).any():
             return tail
         log_y = np.log(self.rate) + self.power * np.log(np.maximum(x, 0.0))
@@ -57,7 +56,7 @@ class PowerGamma(Named):
         return np.where(y < TINY, -np.expm1(log_below) if above else np.exp(log_below), tail)
 
     @cached_property
-    def _repeats(self) -> bulk.Repeats | None:
+    def _shape_repeats(self) -> bulk.Repeats | None:
         return bulk.find_repeats([self.shape])
 
     def _quantile(self, q: Array, upper: bool) -> Array:
@@ -65,7 +64,7 @@ class PowerGamma(Named):
         if np.broadcast(q, self.shape).size < bulk.LARGE:
             y = _inverse(self.shape, q, above)
         else:
-            y = bulk.in_bulk(_corrected, [self.shape], self._repeats, q, above)
+            y = bulk.in_bulk(_corrected, [self.shape], self._shape_repeats, q, above)
         x = self._from_standard(y)
         if not (y < TINY).any():
             return x
@@ -100,37 +99,20 @@ class PowerGamma(Named):
         return self._from_standard(generator.standard_gamma(self.shape, (*shape, self.size)))
 
 
-def _standard_tail(a: Array, y: Array, upper: bool) -> Array:
-    tail: Array = special.gammaincc(a, y) if upper else special.gammainc(a, y)
-    if not (a > _HUGE_SHAPE).any():
-        return tail
-    below = _far_below(a, y)
-    return np.where((a > _HUGE_SHAPE) & (y < a - 4 * np.sqrt(a)), 1 - below if upper else below, tail)
-
-
-def _far_below(a: Array, y: Array) -> Array:
-    """The lower tail by two terms of Temme's uniform expansion."""
-    ratio = y / a
-    u, fall = ratio - 1, deviance(ratio)
-    eta = -np.sqrt(2 * fall)
-    terms = 1 / u - 1 / eta + (1 / eta**3 - 1 / u**3 - 1 / u**2 - 1 / (12 * u)) / a
-    return np.asarray(special.ndtr(eta * np.sqrt(a)) - np.exp(-a * fall - HALF_LOG_TAU) / np.sqrt(a) * terms)
-
-
 def _inverse(a: Array, q: Array, upper: bool) -> Array:
     y: Array = special.gammainccinv(a, q) if upper else special.gammaincinv(a, q)
-    return PowerGamma(a, 1.0, 1)._checked(y, q, upper) if (a > _HUGE_SHAPE).any() else y
+    return PowerGamma(a, 1.0, 1)._checked(y, q, upper) if (a > HUGE_SHAPE).any() else y
 
 
 def _corrected(a: Array, q: Array, upper: bool) -> Array:
-    """Quantiles from Wilson and Hilferty's cube with its next term, corrected in log y."""
+    """Quantiles from Wilson and Hilferty's cube with its next terms, corrected in log y."""
     sign = -1.0 if upper else 1.0
     z, r = sign * special.ndtri(q), 1 / (3 * np.sqrt(a))
-    root = 1 + r * (z - r * (1 + r * (z * (z * z - 3) / 12 - r * (z * z * (z * z - 3) - 4) / 15)))
+    root = 1 + r * (z - r * (1 + r * (z * (z * z - 3) / 12 - r * (z * z * (z * z + 4) - 7) / 15)))
     y = a * root * root * root
     result, active, peak = np.empty(len(a)), np.arange(len(a)), log_gamma_peak(a)
     for _ in range(bulk.ROUNDS):
-        newton = sign * (q - _standard_tail(a, y, upper)) * np.exp(a * deviance(y / a) - peak)
+        newton = sign * (q - gamma_tail(a, y, upper)) * np.exp(a * deviance(y / a) - peak)
         step, exact = bulk.correction(newton, y - a, y, y, y)
         result[active] = y = y + y * np.expm1(step)
         rest = np.flatnonzero(~exact)

@@ -67,7 +67,7 @@ class Law(ABC):
         return None
 
     def landmarks(self) -> Array:
-        """Points, shape (count, size), that a search of the density must visit besides quantiles."""
+        """Points, shape (count, size), that a search of the density must visit besides quantiles; NaN for none."""
         return np.empty((0, self.size))
 
     def single_peaked(self) -> bool:

@@ -141,5 +141,13 @@ def _rising(law: Law, x: Array, upper: bool) -> Array:
 
 def _landmarks(law: Law) -> Array:
     peak = law.mode()
-    points = [*law.support()] if peak is None else [*law.support(), peak]
+    lower, upper = law.support()
+    points = [
+        lower,
+        upper,
+        lower - np.spacing(np.abs(lower)),
+        upper + np.spacing(np.abs(upper)),
+    ]  # both sides of each jump
+    if peak is not None:
+        points.append(peak)
     return np.concatenate([np.array(points), law.ppf(_LANDMARK_LEVELS), law.landmarks()])

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from propto.arrays import Array, Numbers
+from propto.laws.bulk import Repeats, find_repeats
 from propto.laws.law import Law
 from propto.laws.roots import invert
 
-_MISS = 2e-12  # of the smaller tail
+_MISS = 2e-12  # of the smaller tail; a probability next to 1 cannot show so small a miss, and never passes
 
 
 class Named(Law):
@@ -27,6 +29,10 @@ class Named(Law):
                 break
         self._arguments = arrays
         return arrays
+
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        return find_repeats(self._arguments)
 
     @abstractmethod
     def _tail(self, x: Array, upper: bool) -> Array: ...
@@ -57,7 +63,7 @@ class Named(Law):
 
     def _checked(self, x: Array, q: Array, upper: bool) -> Array:
         """The quantiles x, solved afresh where they miss q: SciPy's inverses go astray at some extremes."""
-        right = np.abs(self._tail(x, upper) - q) <= _MISS * np.minimum(q, 1 - q)
+        right = np.abs(self._tail(x, upper) - q) <= _MISS * np.minimum(q, 0.9999 - q)
         if right.all():
             return x
         q = np.broadcast_to(q, x.shape)
@@ -76,6 +82,9 @@ class Named(Law):
             ratio = np.log(tail / q[active])
             return -ratio if upper else ratio, np.exp(law.logpdf(x) - np.log(tail))
 
-        scale = np.exp(np.log(q) - self.logpdf(start))
-        scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
-        return invert(log_ratio, np.zeros(len(q)), start, scale, *self.support(), tolerance=1e-9)
+        x = start
+        for _ in range(2):  # the first pass takes its scale from a start that may be far out
+            scale = np.exp(np.log(q) - self.logpdf(x))
+            scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
+            x = invert(log_ratio, np.zeros(len(q)), x, scale, *self.support(), tolerance=1e-12)
+        return x

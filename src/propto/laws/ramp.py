@@ -95,7 +95,8 @@ class Ramp(_Decay):
         _, rate, width = self._form
         t = rate * width
         steep = 1 / rate**2 - np.where(t > 700, 0.0, (width / (2 * np.sinh(t / 2))) ** 2)
-        return np.where(t < 0.25, width**2 * np.polyval(_SERIES * np.arange(11, 0, -2), t * t), steep)
+        gentle: Array = width**2 * np.polyval(_SERIES * np.arange(11, 0, -2), t * t)
+        return np.where(t < 0.25, gentle, steep)
 
     def mode(self) -> Array:
         return self._highest_end(self.slope)
@@ -118,7 +119,8 @@ class PowerLaw(_Decay):
 
     def _moved(self, start: Array, distance: Array) -> Array:
         half = np.exp(distance / 2)  # the whole factor may overflow where the product does not
-        return np.where(np.abs(distance) < 0.5, start + start * np.expm1(distance), start * half * half)
+        nearby: Array = start + start * np.expm1(distance)
+        return np.asarray(np.where(np.abs(distance) < 0.5, nearby, start * half * half))
 
     def _head(self) -> tuple[Array, Array]:
         """The head, and the direction in which the rest lies."""

@@ -6,14 +6,18 @@ from scipy import special
 from propto.arrays import Array, offsets_of
 from propto.laws.affine import Affine
 from propto.laws.atoms import Atoms
+from propto.laws.bulk import LARGE
 from propto.laws.columns import SLACK, pick
 from propto.laws.law import Law
+from propto.laws.named import Named
 from propto.laws.peaks import as_listed, atom_masses, height
 from propto.laws.roots import bracketed
+from propto.parallel import each_block
 
 # An interval is placed by its split: the logit of the share of the excluded probability that lies below it.
 _COARSE = np.array([-36.0, -4.0, 0.0, 4.0, 36.0])[:, None]
 _FINE = np.array([-36, -18, -9, -6, *special.logit(np.arange(1, 48) / 48), 6, 9, 18, 36])[:, None]
+_BLOCK = 2**13
 _LEVEL = 1e-12  # log densities this close are equal
 # Width is flat at its minimum, so rounding must not let a mere trial displace a solution, nor a solution an end.
 _TRIAL, _END, _CENTRAL = 1e-9, -1e-13, -1e-12
@@ -45,16 +49,30 @@ def hdi(law: Law, prob: float) -> tuple[Array, Array]:
             return law.forward_interval(*hdi(law.law, prob))
         if listed := as_listed(law):
             return _among_values(listed, prob)
-        contest = _Contest(law.size)
-        _offer_balanced(contest, law, prob)
-        _offer_anchored(contest, law, prob, np.array(law.support()), _END)
-        if not law.single_peaked():
-            _offer_anchored(contest, law, prob, law.landmarks(), _TRIAL)
-        _offer_anchored(contest, law, prob, law.atoms(), _END)
-        if law.kind == "discrete":
-            steps = np.arange(-2.0, 3.0)[:, None]
-            _offer_anchored(contest, law, prob, np.concatenate([contest.lower + steps, contest.upper + steps]), _TRIAL)
-        return contest.lower, contest.upper
+        if isinstance(law, Named) and law.size >= LARGE:
+            return _in_bulk(law, prob)
+        return _by_search(law, prob)
+
+
+def _in_bulk(law: Named, prob: float) -> tuple[Array, Array]:
+    """Once for each distinct law, in blocks that share the cores."""
+    members, source = law.repeats or (np.arange(law.size), slice(None))
+    blocks = np.array_split(members, len(members) // _BLOCK + 1)
+    lower, upper = np.concatenate(each_block(lambda block: _by_search(law.take(block), prob), blocks, fewest=2), axis=1)
+    return lower[source], upper[source]
+
+
+def _by_search(law: Law, prob: float) -> tuple[Array, Array]:
+    contest = _Contest(law.size)
+    _offer_balanced(contest, law, prob)
+    _offer_anchored(contest, law, prob, np.array(law.support()), _END)
+    if not law.single_peaked():
+        _offer_anchored(contest, law, prob, law.landmarks(), _TRIAL)
+    _offer_anchored(contest, law, prob, law.atoms(), _END)
+    if law.kind == "discrete":
+        steps = np.arange(-2.0, 3.0)[:, None]
+        _offer_anchored(contest, law, prob, np.concatenate([contest.lower + steps, contest.upper + steps]), _TRIAL)
+    return contest.lower, contest.upper
 
 
 def _among_values(law: Atoms, prob: float) -> tuple[Array, Array]:

@@ -56,4 +56,10 @@ def log_gamma_bend(a: Array, shift: float) -> Array:
     u = shift / b
     direct = special.gammaln(a) - 2 * special.gammaln(b) + special.gammaln(c)
     series = (b - 0.5) * np.log1p(-u * u) + 2 * shift * np.arctanh(u) + remainder(a) - 2 * remainder(b) + remainder(c)
-    return np.where(np.minimum(a, c) < SERIES_FROM, direct, series)
+    return np.asarray(np.where(np.minimum(a, c) < SERIES_FROM, direct, series))
+
+
+def beta_fall(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """How far the log density of the logit of a Beta(a, b) variable is below its peak, at x = 1 - y."""
+    n = a + b
+    return np.asarray(a * deviance(x * (n / a)) + b * deviance(y * (n / b)))
