@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
+from propto.errors import ProptoError
 from propto.laws import Affine, Atoms, Beta, Law, Mixture, Normal, PowerGamma, PowerLaw, Ramp
 from propto.laws.regions import hdi, mode, regions
 
@@ -186,3 +187,8 @@ def test_integers_mixed_with_a_value():
 def test_intervals_of_a_large_batch():
     a, b = np.array([1, 2.5, 30, 0.5]), np.array([4, 9, 2, 0.7])
     assert_allclose(hdi(Beta(np.tile(a, 200), np.tile(b, 200)), 0.9), np.tile(hdi(Beta(a, b), 0.9), 200), rtol=1e-12)
+
+
+def test_regions_beyond_the_floats_are_refused():
+    with pytest.raises(ProptoError, match="beyond"):
+        regions(mixture([PowerGamma(0.001, 1.0, -1), Normal(0.0, 1.0)], 1, 1), 0.95)

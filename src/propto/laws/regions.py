@@ -110,6 +110,8 @@ class _Landscape:
             level = self._level(members, need)
             place, lower, upper, mass = self._above(level - 2 * _FLAT, members)
             spare = np.bincount(place, mass, len(members)) - need
+            if not (spare > -1e-7).all():
+                raise ProptoError("The densest regions of this distribution reach beyond what floats can represent.")
             for index, intervals in enumerate(_by_member(place, lower, upper, len(members))):
                 if spare[index] > 1e-9:
                     intervals = self._trimmed(intervals, members[index : index + 1], level[index], spare[index])
