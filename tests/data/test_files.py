@@ -62,8 +62,8 @@ REFUSED = {
     CLEAN + ",1219,19,3.375,2\n": "line 5: the last row has no label and is the total",
     CLEAN + "\nSource: the till\n": "line 6: .* looks like a note",
     CLEAN.replace("flag", "k"): "columns 3 and 5 could each be k",
-    CLEAN.replace("Café", '"Café'): "orders.csv",
-    CLEAN.replace("Café", '5" pipe').replace("North,9", '6" pipe,9') + "North,1,2,1,1\n": "orders.csv",
+    CLEAN.replace("Café", '"Café'): "line 3: a quote is unpaired",
+    CLEAN.replace("Café", '5" pipe').replace("North,9", '6" pipe,9'): "line 3: a quote is unpaired",
     "": "orders.csv is empty",
 }
 
@@ -121,10 +121,15 @@ def test_the_encoding_is_named_and_never_guessed(saved):
     for encoding in ("cp1252", "utf-16"):
         path = saved(CLEAN.encode(encoding))
         assert_same(reduced(path, BY_SHOP, encoding=encoding), reduced(COLUMNS, BY_SHOP))
-        with pytest.raises(ProptoError, match="not utf-8 text .* --encoding"):
+        with pytest.raises(ProptoError, match=r"not utf-8 text .* --encoding"):
             reduced(path, BY_SHOP)
     with pytest.raises(ProptoError, match="no text encoding called 'klingon'"):
         reduced(path, BY_SHOP, encoding="klingon")
+
+
+def test_a_bad_byte_far_into_a_file(saved):
+    with pytest.raises(ProptoError, match="not utf-8 text"):
+        reduced(saved(b"g,x\n" + b"abcdefgh,1\n" * 150_000 + b"Caf\xe9,1\n"), request("x", keys=("g",)))
 
 
 def test_standard_input(saved, monkeypatch):

@@ -88,6 +88,7 @@ def test_requests_with_the_same_keys_share_their_groups():
         ({"k": [1, "a"], "n": 2}, "row 2: k = 'a'"),
         ({"k": [[1], [1, 2]], "n": 2}, "equal length"),
         ({"k": {1, 2}, "n": 2}, "k is a set"),
+        ({"k": pl.Series([{"a": 1, "b": 2}]), "n": 2}, "one value in each row"),
         ({"k": [1j], "n": 2}, "complex"),
         ({"k": [10**400], "n": 2}, "too large"),
         ({"k": np.zeros((1, 1, 1)), "n": 2}, "3 dimensions"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from propto.data.columns import BLANKS, FLAGS, spelt_twice, refusal, shown
+from propto.data.columns import BLANKS, FLAGS, refusal, shown, spelt_twice
 
 POSITION = "position"  # the column that says where a row came from
 

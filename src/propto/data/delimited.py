@@ -3,10 +3,13 @@
 import codecs
 import csv
 import io
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
@@ -18,19 +21,11 @@ _HEAD_CHARACTERS = 1 << 20
 _SPARE_COLUMNS = 2  # read beyond the header's, to notice a row that a stray separator has shifted
 
 
-def delimited_sheet(
-    path: Path, title: str, names: Sequence[str], encoding: str, scratch: Callable[[], Path] | None
-) -> Sheet:
-    """With `scratch`, which gives a temporary file, the text is never held in memory."""
+@contextmanager
+def _opened(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
     try:
         with path.open(encoding=encoding) as file:
-            head = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
-            plain = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig") and file.newlines in ("\n", "\r\n")
-            file.seek(0)
-            text: Path | bytes = file.read().encode() if scratch is None else path if plain else scratch()
-            if isinstance(text, Path) and not plain:
-                with text.open("w", encoding="utf-8", newline="") as copy:
-                    shutil.copyfileobj(file, copy)
+            yield file
     except UnicodeError as error:
         raise ProptoError(
             f"{title} is not {encoding} text ({getattr(error, 'reason', error)}). "
@@ -38,6 +33,29 @@ def delimited_sheet(
         ) from None
     except LookupError:
         raise ProptoError(f"There is no text encoding called {encoding!r}.") from None
+
+
+def _for_polars(file: TextIO, path: Path, scratch: Callable[[], Path] | None) -> Path | bytes:
+    """The text as UTF-8 with one kind of line end."""
+    file.seek(0)
+    if scratch is None:
+        return file.read().encode()
+    file.read(_HEAD_CHARACTERS)
+    if codecs.lookup(file.encoding).name in ("utf-8", "utf-8-sig") and file.newlines in ("\n", "\r\n"):
+        return path
+    file.seek(0)
+    with (copied := scratch()).open("w", encoding="utf-8", newline="") as copy:
+        shutil.copyfileobj(file, copy)
+    return copied
+
+
+def delimited_sheet(
+    path: Path, title: str, names: Sequence[str], encoding: str, scratch: Callable[[], Path] | None
+) -> Sheet:
+    """With `scratch`, which gives a temporary file, the text is never held in memory."""
+    with _opened(path, title, encoding) as file:
+        head = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+        text = _for_polars(file, path, scratch)
     separator, header, above = _layout(head, names, title)
     cells = pl.scan_csv(
         text,
@@ -54,11 +72,33 @@ def delimited_sheet(
 
     def place(row: int) -> str:
         """Counted only for a message, since a quoted cell may span lines."""
-        with path.open(encoding=encoding) as file:
+        with _opened(path, title, encoding) as file:
             starts = (start for start, _, _ in _records(islice(file, above, None), separator))
             return f"{title}, line {above + next(islice(starts, row, None), row) + 1}"
 
-    return Sheet(title, header.names, cells, place, points_may_group=separator == ";" and len(header.names) > 1)
+    def diagnose() -> None:
+        with _opened(path, title, encoding) as file:
+            line = _stray_quote(islice(file, above, None), separator)
+        if line is not None:
+            advice = "Put quotes around a whole cell, and double those inside it."
+            raise ProptoError(f"{title}, line {above + line + 1}: a quote is unpaired or out of place. {advice}")
+
+    return Sheet(title, header.names, cells, place, separator == ";" and len(header.names) > 1, diagnose)
+
+
+def _stray_quote(lines: Iterator[str], separator: str) -> int | None:
+    """How many lines come before the first record that is badly quoted."""
+    cell = f'(?:"(?:[^"]|"")*+"|[^"{separator}\\n]*+)'
+    well_formed = re.compile(f"{cell}(?:[{separator}]{cell})*+\\n?")
+    record, start, quotes = [], 0, 0
+    for number, line in enumerate(lines):
+        record.append(line)
+        quotes += line.count('"')
+        if quotes % 2 == 0:
+            if quotes and not well_formed.fullmatch("".join(record)):
+                return start
+            record, start, quotes = [], number + 1, 0
+    return start if record else None
 
 
 def _records(lines: Iterator[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:

@@ -74,7 +74,7 @@ class _Files:
             small = frame.select(pl.len()).collect().item() * 8 * len(self._found) <= MOST_BYTES_IN_MEMORY
         else:
             small = sum(path.stat().st_size for path in self._paths.values()) <= MOST_BYTES_IN_MEMORY
-            frame = self._typed([self._sheet(*file, encoding, small) for file in self._paths.items()])
+            frame = self._typed([self._sheet(*file, encoding, small) for file in self._paths.items()], small)
         values = frame.drop(POSITION)
 
         def place(row: int) -> str:
@@ -117,15 +117,20 @@ class _Files:
         with reading(title):
             if path.suffix.lower() in _WORKBOOK:
                 return workbook_sheet(path, title, self._names)
-            sheet = delimited_sheet(path, title, self._names, encoding, None if small else self._scratch)
-            return replace(sheet, cells=sheet.cells.collect().lazy()) if small else sheet
+            return delimited_sheet(path, title, self._names, encoding, None if small else self._scratch)
 
-    def _typed(self, sheets: list[Sheet]) -> pl.LazyFrame:
+    def _typed(self, sheets: list[Sheet], small: bool) -> pl.LazyFrame:
         labelled, parts = {*self._wanted.keys, *self._wanted.texts}, []
         for sheet in sheets:
             places = self._match(sheet.header, sheet.title)
             label_places = [place for name, place in places.items() if name in labelled]
-            rows = data_rows(sheet, label_places, [place for place in places.values() if place not in label_places])
+            number_places = [place for place in places.values() if place not in label_places]
+            try:
+                parsed = replace(sheet, cells=sheet.cells.collect().lazy()) if small else sheet
+                rows = data_rows(parsed, label_places, number_places)
+            except pl.exceptions.ComputeError:
+                sheet.diagnose()
+                raise
             parts.append(self._chosen(rows, places, sheet.place))
         texts = Cells(pl.concat(parts), self._place)
         numeric = {column: name for name, column in self._found.items() if name not in labelled}

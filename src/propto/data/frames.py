@@ -1,7 +1,7 @@
 """Data frames of any library, as tables that hold the wanted columns."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import narwhals as nw
@@ -14,7 +14,18 @@ from propto.errors import ProptoError
 
 MOST_LABELS = 100_000  # of a column that is compared or counted, in a table that is not in memory
 TEXT = (nw.String, nw.Categorical, nw.Enum)
-_LIBRARIES = {"polars", "duckdb", "_duckdb", "pyspark", "py4j", "pyarrow", "narwhals", "fastexcel", "_fastexcel"}
+_LIBRARIES = {
+    "polars",
+    "duckdb",
+    "_duckdb",
+    "pyspark",
+    "py4j",
+    "pyarrow",
+    "narwhals",
+    "fastexcel",
+    "_fastexcel",
+    "pyo3_runtime",
+}
 
 
 @contextmanager
@@ -24,7 +35,7 @@ def reading(title: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise ProptoError(f"Cannot read {title}: {error.strerror or str(error).partition(chr(10))[0]}.") from None
-    except Exception as error:
+    except BaseException as error:  # a panic in Rust, at a damaged file, is no Exception
         if _LIBRARIES.isdisjoint(kind.__module__.partition(".")[0] for kind in type(error).__mro__):
             raise
         raise ProptoError(f"Cannot read {title}: {str(error).strip().partition(chr(10))[0]}") from error
@@ -43,9 +54,12 @@ class Table:
         self.ordered = self.in_memory or frame.implementation.is_polars()
         self._texts: dict[str, list[str] | None] = {}
 
+    def reading(self) -> AbstractContextManager[None]:
+        return reading(self.title)
+
     def fetch(self, query: Any) -> Any:
         """The result of a lazy query on this table."""
-        with reading(self.title):
+        with self.reading():
             return query.collect(engine="streaming") if query.implementation.is_polars() else query.collect("polars")
 
     def changed(self) -> ProptoError:
@@ -131,10 +145,15 @@ def _of_series(name: str, series: Any, place: Place) -> tuple[tuple[int, ...], l
 
 def series_column(name: str, series: Any, place: Place = row_number) -> Column:
     dtype = series.dtype
+    if dtype.is_nested():
+        raise ProptoError(f"{name} must have one value in each row, but it holds values of type {dtype}.")
+    if dtype == nw.Int128:
+        series = series.cast(nw.Int64)
     if dtype in TEXT and series.implementation.is_polars():
         return _of_polars_text(name, series.to_native(), place)
     if dtype in TEXT and series.implementation.is_pandas():
-        return _of_codes(name, *series.to_native().factorize(use_na_sentinel=False), place)
+        codes, distinct = series.to_native().factorize(use_na_sentinel=False)
+        return _of_codes(name, codes, distinct, place)
     if dtype in TEXT and series.implementation.is_pyarrow():
         codes = series.to_native().combine_chunks()
         codes = codes.dictionary_decode() if dtype != nw.String else codes

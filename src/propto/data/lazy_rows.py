@@ -45,7 +45,7 @@ class LazyRows:
     def _define_symbols(self) -> dict[str, nw.Expr]:
         plan, held, translation = self.plan, self._held, self.translation
         values = {}
-        asked = {name: (name, None) for name in plan.numbers if name in held or name in self._aliases} | plan.matches
+        asked = {name: (name, None) for name in plan.numbers if name not in translation.constants} | plan.matches
         for symbol, (name, label) in asked.items():
             if name in held:
                 value = number((held[name].numbers() if label is None else held[name].equals(label))[0])

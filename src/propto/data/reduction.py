@@ -76,7 +76,6 @@ class _Router:
         return isinstance(weights, Column) and not weights.scalar and len(weights.values) == table.length()
 
     def _pushed_down(self, plan: Plan, table: Table, columns: dict[str, Column]) -> Answer:
-        from propto.data.frames import reading
         from propto.data.lazy_rows import LazyRows
         from propto.data.pushdown import pushed_down
 
@@ -84,7 +83,7 @@ class _Router:
         if isinstance(weights, Column) and not weights.scalar:
             weights = None
         self.weighted |= weights is not None
-        with reading(table.title):
+        with table.reading():
             return pushed_down(LazyRows(plan, self.source, table, columns, weights))
 
     def _in_memory(self, plan: Plan, columns: dict[str, Column]) -> Answer:

@@ -66,7 +66,7 @@ class Rows:
         self._columns, self._scalars, self._may_be_infinite = columns, scalars, may_be_infinite
         self._weights = weights
         self._weight = None if weights is None else np.broadcast_to(weights.numbers(), length)
-        self._arrays = {name: columns[name].numbers() for name in plan.numbers if name in columns}
+        self._arrays = {name: columns[name].numbers() for name in plan.numbers if name not in scalars}
         for symbol, (name, label) in plan.matches.items():
             self._arrays[symbol] = columns[name].equals(label)
         self._all_wanted = plan.condition.op == "const" and plan.condition.value and (not groups or groups.complete)

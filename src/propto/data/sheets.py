@@ -1,7 +1,7 @@
 """A table of text cells, and how its header is found among titles and notes."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ class Sheet:
     cells: pl.LazyFrame  # the rows below the header, as text; any columns beyond the header's must be empty
     place: Place
     points_may_group: bool = False  # whether `1.234` could be a thousand and more
+    diagnose: Callable[[], None] = lambda: None  # raises a better refusal than Polars' own, if it finds the cause
 
 
 class Header(NamedTuple):

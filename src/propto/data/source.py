@@ -66,12 +66,10 @@ class Source:
             if column.levels is not None and name in wanted.texts:
                 if name in wanted.variables:
                     self.shapes[name] = Shape(self.shapes[name].kind, (), keyword, tuple(column.levels.tolist()))
-            elif not shape and name in wanted.inputs and (name not in wanted.keys or column.values.dtype.kind != "M"):
-                self._hold_scalar(name, column)
-
-    def _hold_scalar(self, name: str, column: Column) -> None:
-        if column.levels is None or name not in self.wanted.keys:
-            self.scalars[name] = self._checked(name, column.numbers()[0])
+            elif not shape and name in wanted.inputs:
+                is_label = column.levels is not None or column.values.dtype.kind == "M"
+                if not (is_label and name in wanted.keys + wanted.texts):
+                    self.scalars[name] = self._checked(name, column.numbers()[0])
 
     def _hold_constant(self, name: str, shape: tuple[int, ...], columns: list[Column]) -> None:
         entries = np.array([column.numbers() for column in columns], dtype=float).T.reshape(shape)
@@ -110,7 +108,8 @@ def open_source(
         if name in values:
             source.supply(name, values[name])
         elif source.table is not None and name in source.table.found:
-            source.supply_from(source.table, name)
+            with source.table.reading():
+                source.supply_from(source.table, name)
     if weights is not None:
         source.weights = _weights(source, weights, values)
     source.has_data = data is not None or any(

@@ -1,9 +1,9 @@
 """A variable that is known only by its count, mean and spread."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,8 @@ class Summary:
 
     def __post_init__(self) -> None:
         for name, value in self._given().items():
-            if not (isinstance(value, Real) and abs(value) < 1e308):
+            number = value.item() if isinstance(value, np.generic) else value
+            if not (isinstance(number, int | float) and abs(number) <= sys.float_info.max):
                 raise ProptoError(f"Summary has {name} = {value!r}, but it must be a finite number.")
         if self.n is None or self.n < 0 or self.n % 1:
             raise ProptoError(f"Summary has n = {shown(self.n)}, but n must be a whole number, 0 or more.")
