@@ -18,14 +18,12 @@ from propto.families.family import (
     Family,
     Spelling,
 )
-from propto.families.formulas import complement, half_line, lgamma, log_beta_cdf, log_choose, lpoch
+from propto.families.formulas import complement, half_line, lgamma, log_beta_cdf, log_choose, lpoch, times_ln
 
 
 def _trials(x: Expr, n: Expr, p: Expr) -> Expr:
     """The log probability of one sequence of n trials with x successes."""
-    if p.op == "expit":
-        return x * p.args[0] - n * call("softplus", p.args[0])
-    return x * ln(p) + (n - x) * ln(1 - p)
+    return times_ln(x, p) + times_ln(n - x, 1 - p)
 
 
 def _by_chance(r: Expr, p: Expr) -> tuple[Expr, Expr, Expr]:
@@ -70,7 +68,7 @@ DISCRETE = (
         spellings=(Spelling({"rate": NONNEGATIVE}),),
         integer=True,
         support=half_line,
-        log_density=lambda x, rate: x * ln(rate) - rate - lgamma(x + 1),
+        log_density=lambda x, rate: times_ln(x, rate) - rate - lgamma(x + 1),
         log_cdf=lambda x, rate: call("log_gamma_upper", x + 1, rate) if x.value != 0 else -rate,
         log_sf=lambda x, rate: call("log_gamma_lower", x + 1, rate) if x.value != 0 else complement(-rate),
         mean=lambda rate: rate,
@@ -82,9 +80,9 @@ DISCRETE = (
         spellings=(Spelling({"p": POSITIVE_PROBABILITY}),),
         integer=True,
         support=lambda p: (1, math.inf),
-        log_density=lambda x, p: ln(p) + (x - 1) * ln(1 - p),
-        log_cdf=lambda x, p: complement(x * ln(1 - p)),
-        log_sf=lambda x, p: x * ln(1 - p),
+        log_density=lambda x, p: ln(p) + times_ln(x - 1, 1 - p),
+        log_cdf=lambda x, p: complement(times_ln(x, 1 - p)),
+        log_sf=lambda x, p: times_ln(x, 1 - p),
         mean=lambda p: 1 / p,
         variance=lambda p: (1 - p) / p**2,
         sample=lambda rng, p: 1 + np.floor(rng.standard_exponential(p.shape) / -np.log1p(-p)),
@@ -99,7 +97,7 @@ DISCRETE = (
         ),
         integer=True,
         support=half_line,
-        log_density=lambda x, r, p, q: lpoch(r, x) - lgamma(x + 1) + r * ln(p) + x * ln(q),
+        log_density=lambda x, r, p, q: lpoch(r, x) - lgamma(x + 1) + r * ln(p) + times_ln(x, q),
         log_cdf=lambda x, r, p, q: log_beta_cdf(r, x + 1, p, q),
         log_sf=lambda x, r, p, q: log_beta_cdf(x + 1, r, q, p),
         mean=lambda r, p, q: r * q / p,

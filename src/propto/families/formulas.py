@@ -2,7 +2,7 @@
 
 import math
 
-from propto.algebra.build import call, const, where
+from propto.algebra.build import add, call, const, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Operand
 
@@ -21,6 +21,11 @@ def lgamma(a: Operand) -> Expr:
 
 def lpoch(a: Operand, k: Operand) -> Expr:
     return call("lpoch", a, k)
+
+
+def times_ln(count: Expr, e: Expr) -> Expr:
+    """count * ln(e), term by term, since only a plain logarithm of 0 gives 0 when the count is 0."""
+    return add(*[count * term for term in ln(e).terms])
 
 
 def log_choose(n: Expr, k: Expr) -> Expr:

@@ -3,6 +3,7 @@
 CHARACTERS = 200_000
 STATEMENTS = 2_000
 DEPTH = 50  # operations inside one another, with quantities written out
+LAYERS = 6  # distributions inside one another; the work multiplies with each truncated mixture
 TERMS = 100_000  # names, numbers and operations in a model, with quantities written out
 SIZE = 2_000  # the components of one vector
 PARAMETERS = 10_000  # with vectors counted by component, and a grouped parameter once

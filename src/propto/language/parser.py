@@ -65,7 +65,7 @@ class _Parser:
         advice = ""
         if token.kind == "=":
             advice = " To compare, write '=='."
-        elif token.kind in _NAMES and self._tokens[self._at + 1].kind == "~":
+        elif token.kind in _NAMES and before.kind != "name" and self._tokens[self._at + 1].kind == "~":
             advice = " Separate statements with ';' or a new line."
         elif token.kind == before.kind == "name":
             advice = f" A column name with spaces goes in backticks, as in `{before.text} {token.text}`."

@@ -1,7 +1,7 @@
 """What a distribution requires of its arguments and its variable, and who must see to each requirement."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from propto.algebra import build
@@ -12,6 +12,7 @@ from propto.families.family import NONNEGATIVE, POSITIVE, REAL, Domain
 from propto.language.syntax import Place
 from propto.model.expressions import truth
 from propto.model.knowledge import Knowledge, number
+from propto.model.likelihood import is_integer
 from propto.model.structure import Range, Rule
 
 FLAG = Domain("a flag: true or false, 1 or 0", 0, 1, whole=True)
@@ -41,13 +42,14 @@ class Order(NamedTuple):
         return call("lt" if self.strict else "le", self.small, self.large)
 
 
-def is_whole(e: Expr) -> Expr:
-    return call("eq", call("floor", e), e)
+def names_in(requirements: Iterable[Check | Order]) -> set[str]:
+    """The names in a distribution's arguments, each of which has a requirement."""
+    return {name for each in requirements for e in each[:2] if isinstance(e, Expr) for name in e.free}
 
 
 def _inside(e: Expr, domain: Domain) -> Expr:
     """The condition that a value is in a domain. Data are finite already, so a plain symbol needs no test of that."""
-    conditions = [is_whole(e)] if domain.whole else []
+    conditions = [is_integer(e)] if domain.whole else []
     if math.isfinite(domain.lower) or e.op != "sym":
         conditions.append(call("lt" if domain.open_lower or math.isinf(domain.lower) else "le", domain.lower, e))
     if math.isfinite(domain.upper) or e.op != "sym":
@@ -55,7 +57,7 @@ def _inside(e: Expr, domain: Domain) -> Expr:
     return call("and", *conditions)
 
 
-def _is_partial(e: Expr) -> bool:
+def is_partial(e: Expr) -> bool:
     """Whether this operation itself is undefined for some values that its argument may take."""
     return e.op == "log" or (e.op == "pow" and not build.is_whole(e.args[1]) and not e.args[0].nonnegative)
 
@@ -86,7 +88,7 @@ class Ledger:
             self._order(requirement)
             return
         value, domain, needs, place = requirement
-        self.check_parts(value, needs, place)
+        self._check_parts(value, needs, place)
         if self._known.involves_parameters(value):
             self._range(requirement)
             return
@@ -103,15 +105,11 @@ class Ledger:
             values = " and ".join(number_text(number(e)) for e in about if not e.free)
             raise place.error(f"{needs}, but here {'they are' if len(about) > 1 else 'it is'} {values}.")
 
-    def check_parts(self, e: Expr, needs: str, place: Place) -> None:
+    def _check_parts(self, e: Expr, needs: str, place: Place) -> None:
         """Flags must be 1 or 0, and data must be fit for the functions that take them."""
         if not e.args:
             return
-        for part in e.walk():
-            for flag in (
-                part.args[: 1 if part.op == "where" else None] if part.op in ("where", "and", "or", "not") else ()
-            ):
-                self.flag(flag, place)
+        self._flags_in(e, place)
         if self._known.involves_parameters(e):
             for part, used in self._data_parts(e, ONE, set()):
                 if _may_not_be_finite(part):
@@ -119,6 +117,17 @@ class Ledger:
                     self.rule(holds, f"{needs}, so {part} must be {REAL.words}", place, part)
 
     def flag(self, e: Expr, place: Place) -> None:
+        """A condition must be a comparison, or be made of flags."""
+        self._flag(e, place)
+        self._flags_in(e, place)
+
+    def _flags_in(self, e: Expr, place: Place) -> None:
+        for part in e.walk():
+            if part.op in ("where", "and", "or", "not"):
+                for flag in part.args[:1] if part.op == "where" else part.args:
+                    self._flag(flag, place)
+
+    def _flag(self, e: Expr, place: Place) -> None:
         if e.op not in CONDITIONS and not self._known.involves_parameters(e):
             self.rule(_inside(e, FLAG), f"{e} must be {FLAG.words}", place, e)
 
@@ -149,7 +158,7 @@ class Ledger:
         if domain.whole and domain.lower == 0:  # a negative count is one that the data rule out
             self._constrain(value)
             domain = domain._replace(lower=-math.inf)
-        partial = any(_is_partial(part) and self._known.involves_parameters(part) for part in value.walk())
+        partial = any(is_partial(part) and self._known.involves_parameters(part) for part in value.walk())
         if partial or not self._known.within(value, domain):
             is_open = domain.open_lower and (domain.open_upper or math.isinf(domain.upper))
             self.ranges.append(Range(value, domain.lower, domain.upper, needs, self._condition, is_open, domain.whole))

@@ -11,7 +11,7 @@ from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.model.distribution import Distribution, Draw, ceiling, floor
+from propto.model.distribution import Distribution, Draw, Periodic, ceiling, floor
 from propto.model.likelihood import log_sum
 from propto.model.structure import Piece
 
@@ -118,6 +118,8 @@ class Truncated(Distribution):
         """By rejection while that pays, and by inverting the cdf for the rest."""
         import numpy as np
 
+        if isinstance(self.whole, Periodic):  # its draws lie in one turn, which need not hold the arc
+            return super().sample(draw)
         lower, upper = draw.values(self._from), draw.values(self._to)
         drawn, missing = np.zeros(draw.shape), np.ones(draw.shape, dtype=bool)
         for _ in range(_REJECTION_ROUNDS):

@@ -90,7 +90,7 @@ class Distribution(ABC):
         if len(self.pieces) > 1 or self.pieces[0].kind != "continuous":
             return difference
         level, simpson = _simpson(self.variable, self.pieces[0], lower, upper)
-        return where(call("and", level, call("lt", -1e-4, excess)), simpson, difference)
+        return where(call("and", level, call("lt", -1e-6, excess)), simpson, difference)
 
     def sample(self, draw: Draw) -> Array:
         """Floats of the shape that `draw` asks for."""
@@ -174,7 +174,7 @@ class Standard(OnePiece):
 
 
 class Periodic(Standard):
-    """An observed angle: any number is a possible value. Its cdf runs over the one turn that is its family's support."""
+    """An observed angle, for which any number is possible. Its cdf runs over one turn: its family's support."""
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
@@ -213,8 +213,8 @@ class WithTails(Standard):
             if x is lower or x is upper:
                 return on_the_left if x is lower else on_the_right
             return const(formula(call("min", call("max", x, lower), upper), *self.arguments))
-        if self.family.name == "Geometric":  # its formulas also hold at 0
-            return const(formula(call("max", x, 0), *self.arguments))
+        if upper is INF and formula(lower - 1, *self.arguments) is on_the_left:
+            return const(formula(call("max", x, lower - 1), *self.arguments))
         inside = where(_below(x, upper), formula(x, *self.arguments), on_the_right) if upper is not INF else None
         return where(_below(x, lower), on_the_left, inside or formula(x, *self.arguments))
 

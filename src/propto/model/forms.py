@@ -45,18 +45,20 @@ def distribution_name(name: str) -> str | None:
     return _NAMES.get(name.lower().replace("_", ""))
 
 
-def spelt_out(node: Node, outermost: bool = True) -> Call:
+def spelt_out(node: Node, layer: int = 1) -> Call:
     """A distribution under its proper name, with every argument under its keyword. So are those inside it."""
     if not isinstance(node, Call):
         raise node.place.error("expected a distribution, such as Normal(0, 1). To name a quantity, write '='.")
     name = distribution_name(node.name)
     if name is None:
         raise node.place.error(_unknown(node))
-    if name == "Censored" and not outermost:
+    if layer > limits.LAYERS:
+        raise node.place.error(f"distributions may be nested at most {limits.LAYERS} deep.")
+    if name == "Censored" and layer > 1:
         raise node.place.error("Censored must be outermost, as in Censored(Truncated(D, lower=0), right=flag).")
-    keywords = _family_keywords(node, FAMILIES[name]) if name in FAMILIES else _form_keywords(node, name)
+    keywords = _family_keywords(node, FAMILIES[name]) if name in FAMILIES else _form_keywords(node, name, layer)
     if "size" in node.keywords:
-        keywords["size"] = _size(node.keywords["size"], outermost)
+        keywords["size"] = _size(node.keywords["size"], outermost=layer == 1)
     return Call(node.place, name, (), keywords)
 
 
@@ -149,7 +151,7 @@ def _family_keywords(call: Call, family: Family) -> dict[str, Node]:
     raise call.place.error(f"{family.name} cannot take {' and '.join(given)} together. Write either {usage}.")
 
 
-def _form_keywords(call: Call, name: str) -> dict[str, Node]:
+def _form_keywords(call: Call, name: str, layer: int) -> dict[str, Node]:
     required, optional = FORMS[name]
     usage = f"{name}({', '.join([*required, *(f'{keyword}=' for keyword in optional)])})"
     known = required + optional
@@ -161,9 +163,9 @@ def _form_keywords(call: Call, name: str) -> dict[str, Node]:
     if "until" in given and len(given) > 2:
         raise call.place.error("Censored takes either until= or flags. For a row with no upper end, give until inf.")
     if "distribution" in given:
-        given["distribution"] = spelt_out(given["distribution"], outermost=False)
+        given["distribution"] = spelt_out(given["distribution"], layer + 1)
     if components := given.get("distributions"):
         if not isinstance(components, Items):
             raise components.place.error("expected a list of distributions, as in Mixture([w, 1 - w], [D1, D2]).")
-        given["distributions"] = Items(components.place, tuple(spelt_out(each, False) for each in components.items))
+        given["distributions"] = Items(components.place, tuple(spelt_out(each, layer + 1) for each in components.items))
     return {keyword: given[keyword] for keyword in known if keyword in given}

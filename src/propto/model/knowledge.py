@@ -20,6 +20,12 @@ def number(e: Expr) -> float:
     return float(evaluate(e, {}))
 
 
+def _is_share(product: Expr) -> bool:
+    """Whether this is a / (a + b), with neither of them negative."""
+    totals = [f.args[0] for f in product.args if f.op == "pow" and f.args[1] is build.MINUS_ONE]
+    return any(total.nonnegative and product * total in total.terms for total in totals)
+
+
 class Knowledge:
     def __init__(self) -> None:
         self.parameters: set[str] = set()
@@ -79,6 +85,12 @@ class Knowledge:
         if e.op == "sym" and e.name in self._bounds:
             return self._bounds[e.name]
         if e.op in CONDITIONS or e.op in ("expit", "Phi"):
+            return 0, 1
+        if e.op == "exp":
+            return 0, 1 if self.bounds(e.args[0])[1] <= 0 else math.inf
+        if e.op == "pow" and (base := self.bounds(e.args[0]))[0] >= 0:
+            return 0, 1 if base[1] <= 1 and self.bounds(e.args[1])[0] >= 0 else math.inf
+        if e.op == "mul" and _is_share(e):
             return 0, 1
         if e.op not in ("add", "mul", "min", "max", "where"):
             return -math.inf, math.inf

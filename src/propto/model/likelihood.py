@@ -23,13 +23,17 @@ def log_sum(logs: Sequence[Expr]) -> Expr:
     return call("logaddexp", log_sum(logs[: len(logs) // 2]), log_sum(logs[len(logs) // 2 :]))
 
 
+def is_integer(x: Expr) -> Expr:
+    return call("eq", call("floor", x), x)
+
+
 def support(x: Expr, piece: Piece) -> list[Expr]:
     """The conditions for x to be a possible value. An end at which the density is 0 or infinite is left out."""
     if piece.kind == "atom":
         return [call("eq", x, piece.lower)]
     lowers = piece.lower.args if piece.lower.op == "max" else (piece.lower,)
     uppers = piece.upper.args if piece.upper.op == "min" else (piece.upper,)
-    conditions = [call("eq", call("floor", x), x)] if piece.kind == "integer" else []
+    conditions = [is_integer(x)] if piece.kind == "integer" else []
     conditions += [call(_comparison(x, piece, end), end, x) for end in lowers]
     conditions += [call(_comparison(x, piece, end), x, end) for end in uppers]
     return [condition for condition in conditions if condition is not ONE]

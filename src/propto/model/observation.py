@@ -55,7 +55,6 @@ class Rows:
         node = self._node.keywords[keyword]
         flag = data_only(node, f"{keyword}=", self._names, self._known)
         self._ledger.flag(flag, node.place)
-        self._ledger.check_parts(flag, f"{keyword}= must be a flag", node.place)
         return truth(flag)
 
     def _exact(self, rows: Expr) -> list[Case]:

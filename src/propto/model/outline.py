@@ -131,13 +131,14 @@ class Outline:
     def _check(self, node: Node) -> None:
         if isinstance(node, Call):
             check_function(node)
-        elif isinstance(node, Name) and node.indices and node.name not in self.statements:
-            if not all(isinstance(index, Number) for index in node.indices):
-                advice = near_miss(node.name, self.statements) or f" If it is a column, write plain {node.name}."
-                raise node.place.error(f"{written(node)} has no statement with '~' or '='.{advice}")
+        if not isinstance(node, Name) or node.name in self.statements:
+            return
+        if not all(isinstance(index, Number) for index in node.indices):
+            advice = near_miss(node.name, self.statements) or f" If it is a column, write plain {node.name}."
+            raise node.place.error(f"{written(node)} has no statement with '~' or '='.{advice}")
 
     def _in_order(self) -> list[str]:
-        sorter: TopologicalSorter[str] = TopologicalSorter({name: () for name in self.statements})
+        sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(self.statements, ()))
         for name, used in self.mentions.items():
             sorter.add(name, *[each for each in used if each in self.statements])
         try:

@@ -124,10 +124,9 @@ class Reader:
         density, x = self._scalar(node, "expr"), self._variable
         if density is ZERO:
             raise node.place.error("this density is 0 everywhere.")
-        inside = call("and", call("le", lower, x), call("le", x, upper)) if lower.free or upper.free else ONE
+        inside = call("and", call("le", lower, x), call("le", x, upper))
         needs = f"in {title(node)}, the density must be {NONNEGATIVE.words}"
-        checked = density if density.nonnegative else where(inside, density, 0)
-        self.requirements.append(Check(checked, NONNEGATIVE, needs, node.keywords["expr"].place))
+        self.requirements.append(Check(where(inside, density, 0), NONNEGATIVE, needs, node.keywords["expr"].place))
         return ln(density)
 
     def _truncated(self, node: Call) -> Distribution:
@@ -172,9 +171,8 @@ class Reader:
     def _mixture(self, node: Call) -> Distribution:
         components = [self.read(each) for each in forms.inner(node)]
         for component, each in zip(components, forms.inner(node), strict=True):
-            if isinstance(component, Custom) and self._variable.name not in component.pieces[0].log_density.free:
-                if each.name != "Jeffreys" and (component.lower is MINUS_INF or component.upper is INF):
-                    raise each.place.error("this component is improper, so its weight has no meaning. Give it bounds.")
+            if each.name == "Flat" and isinstance(component, Custom):
+                raise each.place.error("this component is improper, so its weight has no meaning. Give it bounds.")
         return Mixture(self._weights(node, "weights", len(components)), components)
 
 

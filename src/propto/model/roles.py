@@ -63,7 +63,7 @@ class Roles:
             if name not in shapes and (has_data or name in in_priors):
                 advice = " For Euler's number, write exp(x)." if name == "e" else near_miss(name, outline.statements)
                 raise node.place.error(
-                    f"{name} has no statement with '~' or '=', and the data do not supply it.{advice}{self._offer(name)}"
+                    f"{name} has no '~' or '=' statement, and the data do not supply it.{advice}{self._offer(name)}"
                 )
         for key, statement in outline.keys.items():
             if key not in shapes:
