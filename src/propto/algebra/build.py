@@ -41,6 +41,11 @@ def _plain_number(number: Any) -> Expr:
     return node("const", value=math.nan if math.isnan(number) else float(number))
 
 
+def exact(number: float) -> Expr:
+    """A finite float's own binary value."""
+    return const(Fraction(number))
+
+
 def to_float(number: Fraction | float) -> float:
     try:
         return float(number)

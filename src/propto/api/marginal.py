@@ -1,0 +1,134 @@
+"""`Marginal`: the posterior of one expression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.errors import ProptoError
+from propto.inference.joint import Joint
+from propto.laws import regions
+from propto.laws.law import Law
+from propto.model import Query
+
+_quietly = np.errstate(all="ignore")
+
+
+def checked_probability(prob: Any, what: str = "prob") -> float:
+    if not (isinstance(prob, int | float | np.number) and 0 < prob < 1):
+        raise ProptoError(f"{what} must lie between 0 and 1, as 0.95 does, but it is {prob!r}.")
+    return float(prob)
+
+
+class Marginal:
+    """A distribution with the methods of a frozen SciPy one.
+
+    Over groups, results are arrays in the order of `labels`, and arguments broadcast against that last axis.
+    """
+
+    def __init__(self, name: str, law: Law, joint: Joint, query: Query) -> None:
+        self.name, self.law, self.joint, self.query = name, law, joint, query
+
+    def _plain(self, values: Array) -> Any:
+        return values.copy() if self.query.keys else float(values[0])
+
+    def _at(self, method: Callable[[Array], Array], x: Any) -> Any:
+        try:
+            x = np.asarray(x, dtype=float)
+            np.broadcast_shapes(x.shape, (self.law.size,))
+        except (TypeError, ValueError):
+            each = f", or one for each of the {self.law.size} groups" if self.query.keys else ""
+            raise ProptoError(f"Expected a number or an array of numbers{each}, not {x!r:.80}.") from None
+        if self.query.keys:
+            return method(np.atleast_1d(x))
+        values = method(x[..., None])[..., 0]
+        return values if x.ndim else float(values)
+
+    @_quietly
+    def mean(self) -> Any:
+        """Infinite if it diverges, and NaN if it does so on both sides."""
+        return self._plain(self.law.mean())
+
+    @_quietly
+    def var(self) -> Any:
+        return self._plain(self.law.var())
+
+    @_quietly
+    def std(self) -> Any:
+        return self._plain(np.sqrt(self.law.var()))
+
+    def median(self) -> Any:
+        return self.ppf(0.5)
+
+    @_quietly
+    def mode(self) -> Any:
+        return self._plain(regions.mode(self.law))
+
+    @_quietly
+    def support(self) -> tuple[Any, Any]:
+        lower, upper = self.law.support()
+        return self._plain(lower), self._plain(upper)
+
+    @_quietly
+    def logpdf(self, x: Any) -> Any:
+        """The log density; for a discrete quantity, the log probability."""
+        return self._at(lambda x: np.log(self.law.pmf(x)) if self.law.kind == "discrete" else self.law.logpdf(x), x)
+
+    @_quietly
+    def pdf(self, x: Any) -> Any:
+        """The density, which leaves out any point masses; for a discrete quantity, the probability."""
+        return self._at(lambda x: self.law.pmf(x) if self.law.kind == "discrete" else np.exp(self.law.logpdf(x)), x)
+
+    @_quietly
+    def pmf(self, x: Any) -> Any:
+        """The probability of exactly x."""
+        return self._at(self.law.pmf, x)
+
+    @_quietly
+    def cdf(self, x: Any) -> Any:
+        return self._at(self.law.cdf, x)
+
+    @_quietly
+    def sf(self, x: Any) -> Any:
+        return self._at(self.law.sf, x)
+
+    def _quantiles(self, method: Callable[[Array], Array], q: Array, step: int) -> Array:
+        inside = (q > 0) & (q < 1)
+        if inside.all():
+            return method(q)
+        if not ((q >= 0) & (q <= 1)).all():
+            raise ProptoError(
+                f"A probability must lie between 0 and 1, but one is {q[~((q >= 0) & (q <= 1))].flat[0]:g}."
+            )
+        first, last = self.law.support()[::step]
+        return np.where(inside, method(np.where(inside, q, 0.5)), np.where(q == 0, first, last))
+
+    @_quietly
+    def ppf(self, q: Any) -> Any:
+        return self._at(lambda q: self._quantiles(self.law.ppf, q, 1), q)
+
+    @_quietly
+    def isf(self, q: Any) -> Any:
+        return self._at(lambda q: self._quantiles(self.law.isf, q, -1), q)
+
+    @_quietly
+    def interval(self, prob: float = 0.95) -> tuple[Any, Any]:
+        """The equal-tailed interval."""
+        tail = (1 - checked_probability(prob)) / 2
+        lower, upper = self.law.ppf(np.array([[tail], [1 - tail]]))
+        return self._plain(lower), self._plain(upper)
+
+    @_quietly
+    def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
+        """The shortest interval."""
+        lower, upper = regions.hdi(self.law, checked_probability(prob))
+        return self._plain(lower), self._plain(upper)
+
+    @_quietly
+    def regions(self, prob: float = 0.95) -> Any:
+        """The highest-density set as a list of intervals; over groups, a list of those."""
+        found = regions.regions(self.law, checked_probability(prob))
+        return found if self.query.keys else found[0]

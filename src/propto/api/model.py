@@ -1,0 +1,75 @@
+"""`Model` and `fit`."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+from propto.api.posterior import Posterior
+from propto.data import Source, open_source, reduce
+from propto.errors import ProptoError
+from propto.inference.analysis import Analysis
+from propto.inference.joint import Joint
+from propto.language import parse
+from propto.model import resolve, wanted
+
+
+class Model:
+    """Model text, parsed once. Its algebra is also done once for each way in which data are supplied."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise ProptoError(
+                f"A model is text, such as 'p ~ Beta(1, 1); x ~ Bernoulli(p)', not {type(text).__name__}."
+            )
+        self.text = text
+        self.statements = parse(text)
+        self.wanted = wanted(self.statements)
+        self._analyses: dict[Any, Analysis] = {}
+
+    def __repr__(self) -> str:
+        return f"Model({self.text!r})"
+
+    def analysis(self, source: Source) -> Analysis:
+        key = (source.has_data, *source.shapes.items())
+        if key not in self._analyses:
+            structure = resolve(self.statements, source.shapes, has_data=source.has_data, columns=source.columns)
+            self._analyses[key] = Analysis(structure)
+        return self._analyses[key]
+
+    def fit(
+        self,
+        data: Any = None,
+        /,
+        *,
+        weights: Any = None,
+        seed: int | None = None,
+        encoding: str = "utf-8",
+        **values: Any,
+    ) -> Posterior:
+        """The posterior, given `data` (a path, a mapping or a frame) and any keyword values.
+
+        `weights` names a column, or gives numbers, by which each row's log likelihood is multiplied. `seed` matters
+        only if some parameters must be sampled. `encoding` is that of a text file.
+        """
+        source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
+        analysis = self.analysis(source)
+        if analysis.structure.rules:
+            analysis.check_scalars(source.scalars)
+        return Posterior(self, Joint(analysis, reduce(source, analysis.requests), seed))
+
+
+_parsed = lru_cache(maxsize=64)(Model)
+
+
+def as_model(model: str | Model) -> Model:
+    return model if isinstance(model, Model) else _parsed(model) if isinstance(model, str) else Model(model)
+
+
+def fit(model: str | Model, data: Any = None, /, **options: Any) -> Posterior:
+    """The posterior of a model, given a path, a mapping or a frame, and keyword values. See `Model.fit`.
+
+    >>> fit("theta ~ Beta(2, 2); x ~ Bernoulli(theta)", x=[1, 1, 0, 1])["theta"].mean()
+    0.625
+    """
+    return as_model(model).fit(data, **options)

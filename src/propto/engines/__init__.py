@@ -1,0 +1,1 @@
+"""Integrating parameters out: in closed form, by quadrature or by sampling."""

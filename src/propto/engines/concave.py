@@ -1,0 +1,71 @@
+"""Covering a log density that is proved concave: Newton's method to its one peak, then out along each side."""
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.cover import Cover
+from propto.engines.curve import Batch
+
+_SHOULDER = 7.5  # the fall in log density at which each side is cut in two
+
+
+def summit(batch: Batch) -> tuple[Array, Array, Array]:
+    """Each member's peak, to a small part of its width; that width, or NaN if it has no peak; and the height."""
+    peak, width, height = np.zeros(batch.size), np.full(batch.size, np.nan), np.zeros(batch.size)
+    active = np.arange(batch.size)
+    u, last = np.zeros(batch.size), np.zeros(batch.size)
+    low, high = np.full(batch.size, -np.inf), np.full(batch.size, np.inf)
+    for _ in range(120):
+        value, slope, bend = batch.slopes(u, active)
+        step = slope / np.abs(bend)
+        found = (slope * step < 0.01) & np.isfinite(value) & np.isfinite(bend)
+        if found.any():
+            done = active[found]
+            peak[done], width[done], height[done] = u[found], (-bend[found]) ** -0.5, value[found]
+            active, u, last, low, high, slope, step = (x[~found] for x in (active, u, last, low, high, slope, step))
+        if not len(active):
+            break
+        rising = np.where(np.isnan(slope), last < 0, slope > 0)  # an overflow means that the last step went too far
+        low, high = np.where(rising, u, low), np.where(rising, high, u)
+        crawling = ~(np.abs(step) < 0.7 * np.abs(last))  # as on the steep side of an exponential
+        stride = np.fmin(
+            np.where(crawling, np.fmax(np.abs(step), 2 * np.abs(last)), np.abs(step)), 3 + 8 * np.abs(last)
+        )
+        target = u + np.where(rising, stride, -stride)
+        halve = np.isfinite(high - low) & (crawling | (target <= low) | (target >= high))
+        target = np.where(halve, (low + high) / 2, target)
+        u, last = target, target - u
+    return peak, width, height
+
+
+def concave_cover(batch: Batch, depth: float) -> tuple[Cover, Array]:
+    """Four intervals for each member, and which members they cover. The rest, such as improper ones, have none."""
+    peak, width, height = summit(batch)
+    falls = np.array([depth, _SHOULDER, _SHOULDER, depth])
+    least, most = np.array([1.0, 0.7, 0.7, 1.0]), np.array([1.8, 1.3, 1.3, 1.8])
+    aims = falls * np.array([1.2, 1.0, 1.0, 1.2])
+    offsets = width[:, None] * np.sqrt(2 * aims) * np.array([-1, -1, 1, 1])
+    near, far = np.zeros(offsets.size), np.full(offsets.size, np.inf)
+    flat, active = offsets.reshape(-1), np.flatnonzero(np.isfinite(offsets))
+    for _ in range(30):
+        if not len(active):
+            break
+        owner, place = np.divmod(active, 4)
+        offset = flat[active]
+        value, slope, _ = batch.slopes(peak[owner] + offset, owner)
+        fall = height[owner] - value
+        ratio = fall / falls[place]
+        wrong = ~((ratio >= least[place]) & (ratio <= most[place]))
+        active, offset, fall, slope, aim = active[wrong], offset[wrong], fall[wrong], slope[wrong], aims[place[wrong]]
+        distance, short = np.abs(offset), fall < aim
+        near[active[short]], far[active[~short]] = distance[short], distance[~short]
+        moved = distance * (aim / fall) ** (fall / np.abs(offset * slope))  # Newton's step on log-log axes
+        a, b = near[active], far[active]
+        halfway = np.where(a == 0, b / 8, np.where(b == np.inf, a * 8, np.sqrt(a * b)))
+        flat[active] = np.copysign(np.where((moved > a) & (moved < b), moved, halfway), offset)
+    covered = width > 1e-15 * np.abs(peak)
+    covered[active // 4] = False
+    edges = (peak[:, None] + np.insert(offsets, 2, 0.0, axis=1))[covered]
+    owner = np.repeat(np.flatnonzero(covered), 4)
+    fine, nothing = np.zeros(batch.size, dtype=int), np.full(batch.size, -np.inf)
+    return Cover(owner, edges[:, :-1].ravel(), edges[:, 1:].ravel(), peak, width, fine, nothing), covered

@@ -1,0 +1,146 @@
+"""Coordinates in which a bounded variable ranges over the whole line, as expressions and as numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.build import INF, MINUS_INF, ZERO, call
+from propto.algebra.collect import line
+from propto.algebra.logs import ln
+from propto.algebra.node import Expr
+from propto.algebra.special import expit
+from propto.arrays import Array
+
+Kind = Literal["line", "above", "below", "between", "lattice"]
+
+
+def kind_between(lower: Expr, upper: Expr) -> Kind:
+    if lower is MINUS_INF:
+        return "line" if upper is INF else "below"
+    return "above" if upper is INF else "between"
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A variable written in its coordinate `u`: a logarithm of the distance to a bound, or a logit between two."""
+
+    name: str
+    u: Expr
+    lower: Expr
+    upper: Expr
+
+    @property
+    def _gaps(self) -> tuple[Expr, Expr]:
+        """The distances above the lower bound and below the upper one."""
+        if kind_between(self.lower, self.upper) == "between":
+            width = call("abs", self.upper - self.lower)
+            return width * call("expit", self.u), width * call("expit", -self.u)
+        return build.exp(self.u), build.exp(-self.u)
+
+    @property
+    def value(self) -> Expr:
+        if self.lower is not MINUS_INF:
+            return self.lower + self._gaps[0]
+        return self.u if self.upper is INF else self.upper - self._gaps[1]
+
+    @property
+    def log_jacobian(self) -> Expr:
+        above, below = self._gaps
+        kinds = {"line": ZERO, "above": self.u, "below": -self.u}
+        kind = kind_between(self.lower, self.upper)
+        return kinds[kind] if kind in kinds else ln(above) + ln(below) - ln(self.upper - self.lower)
+
+    def into(self, e: Expr) -> Expr:
+        """`e` in the coordinate. Distances to the bounds keep their digits, however small they are."""
+
+        def distance(inner: Expr) -> Expr | None:
+            if self.name not in inner.free:
+                return inner
+            if inner.op == "add" and (found := line(inner, self.name)):
+                slope, intercept = found
+                for bound, gap in zip((self.lower, self.upper), (self._gaps[0], -self._gaps[1]), strict=True):
+                    if bound not in (INF, MINUS_INF) and intercept + slope * bound is ZERO:
+                        return slope * gap
+            return None
+
+        return build.substitute(build.rewrite(e, distance), {self.name: self.value})
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """The same maps on numbers, for a batch. Positions are offsets from each member's anchor."""
+
+    kind: Kind
+    lower: Array
+    upper: Array
+    anchor: Array
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kind in ("line", "lattice")
+
+    def _gaps(self, u: Array, owner: Array) -> tuple[Array, Array]:
+        if self.kind == "between":
+            width = self.upper[owner] - self.lower[owner]
+            return width * expit(u), width * expit(-u)
+        endless = np.full(np.shape(u), np.inf)
+        return (np.exp(u), endless) if self.kind == "above" else (endless, np.exp(-u))
+
+    def _at(self, u: Array, owner: Array) -> Array:
+        if self.is_linear:
+            return u
+        if self.kind == "above":
+            return np.asarray(self.lower[owner] + np.exp(u))
+        above, below = self._gaps(u, owner)
+        return np.where(above < below, self.lower[owner] + above, self.upper[owner] - below)
+
+    def origin(self, owner: Array) -> Array:
+        """The variable's value at the anchor."""
+        return self._at(self.anchor[owner], owner)
+
+    def shift(self, offset: Array, owner: Array) -> Array:
+        """The variable's distance from `origin`, with relative accuracy."""
+        if self.is_linear:
+            return offset
+        anchor = self.anchor[owner]
+        above, below = self._gaps(anchor, owner)
+        if self.kind == "between":
+            near = np.expm1(offset) * above * expit(-anchor - offset)
+        else:
+            near = above * np.expm1(offset) if self.kind == "above" else -below * np.expm1(-offset)
+        if np.abs(offset).max(initial=0) < 30:
+            return np.asarray(near)
+        return np.where(np.abs(offset) < 30, near, self._at(anchor + offset, owner) - self.origin(owner))
+
+    def value(self, offset: Array, owner: Array) -> Array:
+        plain = self._at(self.anchor[owner] + offset, owner)
+        if self.is_linear:
+            return plain
+        return np.where(np.abs(offset) < 0.01, self.origin(owner) + self.shift(offset, owner), plain)
+
+    def offset(self, x: Array, owner: Array) -> Array:
+        """The inverse of `value`; infinite at and beyond the bounds."""
+        anchor = self.anchor[owner]
+        if self.is_linear:
+            return np.asarray(x - anchor)
+        far, near = -anchor, np.zeros(np.shape(x))
+        above, below = self._gaps(anchor, owner)
+        shift = x - self.origin(owner)
+        if self.kind != "below":
+            far, near = far + np.log(np.maximum(x - self.lower[owner], 0)), near + np.log1p(shift / above)
+        if self.kind != "above":
+            far, near = far - np.log(np.maximum(self.upper[owner] - x, 0)), near - np.log1p(-shift / below)
+        return np.where(np.abs(far) < 0.01, near, far)
+
+    def log_slope(self, offset: Array, owner: Array) -> Array:
+        """The log of the variable's derivative in the coordinate."""
+        u = self.anchor[owner] + offset
+        if self.kind == "between":
+            return np.asarray(
+                np.log(self.upper[owner] - self.lower[owner]) - np.abs(u) - 2 * np.log1p(np.exp(-np.abs(u)))
+            )
+        return np.zeros(np.shape(u)) if self.is_linear else u if self.kind == "above" else -u

@@ -1,0 +1,191 @@
+"""Finding every place where a log density has mass, by branch and bound.
+
+A cell is set aside only when a bound shows that it holds no mass worth having, and is accepted only when a bound on
+the curvature shows that no peak can hide between the nodes that will be put in it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+
+from propto.arrays import Array, ragged, segment_max
+from propto.engines.curve import Batch
+from propto.engines.tails import climb
+
+_SLACK = 8.0  # how far the log density may rise above a cell's ends: a Gaussian cell is then 8 sd wide
+_BLIND_SLACK = 0.05  # the same, where nothing is known of the curvature
+_MOST_PIECES = 8
+_MOST_CUTS_AT_ONCE = 64
+_COARSE_ROUNDS = 10
+_MOST_ROUNDS = 60
+_SHORT_LATTICE, _SHORT_ROUGH_LATTICE = 1024, 20_000
+MOST_CELLS = 40_000  # for one member, and twice that for each hundred more
+
+
+class Status(IntEnum):
+    FINE = 0
+    IMPROPER = 1
+    IMPOSSIBLE = 2
+    UNRESOLVED = 3
+
+
+@dataclass(frozen=True)
+class Cover:
+    """Intervals of the coordinate, in no order, that hold all of each member's mass."""
+
+    owner: Array
+    left: Array
+    right: Array
+    peak: Array  # for each member, a point near its highest
+    width: Array  # and roughly the width of that peak
+    status: Array
+    log_beyond: Array
+
+
+@dataclass(frozen=True)
+class _Cells:
+    owner: Array
+    left: Array
+    right: Array
+    at_left: Array
+    at_right: Array
+    upper: Array  # a bound on the log density inside
+    excess: Array  # above 1 until the cell is fine enough
+
+    def joined(self, keep: Array, other: _Cells) -> _Cells:
+        return _Cells(*[np.concatenate([getattr(self, f.name)[keep], getattr(other, f.name)]) for f in fields(self)])
+
+
+def keyed(owner: Array, position: Array) -> Array:
+    """Keys that sort by owner and then by position, for one search over a whole batch."""
+    keys = np.empty(np.broadcast_shapes(np.shape(owner), np.shape(position)), dtype=complex)
+    keys.real, keys.imag = owner, position
+    return keys
+
+
+def split_at(owner: Array, left: Array, right: Array, cuts: Array) -> tuple[Array, Array, Array]:
+    """Intervals cut at the sorted `keyed` points inside them: each piece's interval, and its ends."""
+    first, count = _cuts_inside(owner, left, right, cuts)
+    parent, place = ragged(count + 1)
+    inside = np.append(cuts.imag, 0.0)
+    lefts = np.where(place == 0, left[parent], inside[first[parent] + place - 1])
+    return parent, lefts, np.where(place == count[parent], right[parent], inside[first[parent] + place])
+
+
+def _cuts_inside(owner: Array, left: Array, right: Array, cuts: Array) -> tuple[Array, Array]:
+    first = np.searchsorted(cuts, keyed(owner, left), side="right")
+    return first, np.maximum(np.searchsorted(cuts, keyed(owner, right)) - first, 0)
+
+
+def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
+    """Leaves out only what is below exp(-depth) of the whole. `cuts` are the `keyed` kinks and jumps."""
+    ladder, lattice = climb(batch), batch.curve.kind == "lattice"
+    status = np.where(ladder.improper, Status.IMPROPER, Status.FINE)
+    owner, place = ragged(np.where(ladder.improper, 0, ladder.last - ladder.first))
+    place += ladder.first[owner]
+    left, right = ladder.u[owner, place], ladder.u[owner, place + 1]
+    if lattice:  # a cell holds the integers between its ends
+        left, right = left - 0.5, right + np.where(place + 1 == ladder.last[owner], 0.5, -0.5)
+    wide = right > left
+    search = _Search(batch, cuts)
+    ends = ladder.values[owner, place][wide], ladder.values[owner, place + 1][wide]
+    cells = search.examine(owner[wide], left[wide], right[wide], *ends)
+    for turn in range(_MOST_ROUNDS + 1):
+        highest, log_width = np.maximum(cells.at_left, cells.at_right), np.log(cells.right - cells.left)
+        level = segment_max(highest + log_width, cells.owner, batch.size)
+        live = cells.upper + log_width > level[cells.owner] - depth
+        rough = live & (cells.excess > 1)
+        if not rough.any():
+            break
+        if turn == _MOST_ROUNDS or len(live) > MOST_CELLS * (1 + batch.size / 50):
+            status[cells.owner[rough]] = Status.UNRESOLVED
+            break
+        search.coarse = turn < _COARSE_ROUNDS and rough.sum() < 200 * batch.size
+        cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
+    status[(level == -np.inf) & ~ladder.improper] = Status.IMPOSSIBLE
+    best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])
+    peak, width = np.zeros(batch.size), np.ones(batch.size)
+    inset = search.inset(cells.left[best], cells.right[best])
+    peak[cells.owner[best]] = np.where(
+        cells.at_left[best] >= cells.at_right[best], cells.left[best] + inset, cells.right[best] - inset
+    )
+    width[cells.owner[best]] = (cells.right[best] - cells.left[best]) / 4
+    live &= status[cells.owner] == Status.FINE
+    return Cover(cells.owner[live], cells.left[live], cells.right[live], peak, width, status, ladder.log_beyond)
+
+
+def every_integer(batch: Batch) -> Cover | None:
+    """For a lattice that is short enough, a cover with no search."""
+    counts = np.maximum(batch.high - batch.low + 1, 0)
+    if not counts.max() <= (_SHORT_LATTICE if batch.curve.is_smooth else _SHORT_ROUGH_LATTICE):
+        return None
+    owner, place = ragged(counts.astype(np.intp))
+    u = batch.low[owner] + place
+    values = batch.values(u, owner)
+    top = segment_max(values, owner, batch.size)
+    status = np.where(top == np.inf, Status.IMPROPER, np.where(top == -np.inf, Status.IMPOSSIBLE, Status.FINE))
+    peak = np.zeros(batch.size)
+    peak[owner[values == top[owner]]] = u[values == top[owner]]
+    kept = (status[owner] == Status.FINE) & ((values > -np.inf) | (np.isnan(values) & batch.curve.is_opaque))
+    nothing = np.full(batch.size, -np.inf)
+    return Cover(owner[kept], u[kept] - 0.5, u[kept] + 0.5, peak, np.ones(batch.size), status, nothing)
+
+
+class _Search:
+    def __init__(self, batch: Batch, cuts: Array) -> None:
+        self._batch, self._cuts = batch, cuts
+        self._lattice = batch.curve.kind == "lattice"
+        self._shares_ends = batch.curve.is_smooth and not self._lattice
+        self.coarse = True
+
+    def inset(self, left: Array, right: Array) -> Array | float:
+        """How far inside its ends a cell is examined: a jump at an end is not its concern."""
+        return 0.5 if self._lattice else 0.0 if self._shares_ends else 1e-7 * (right - left)
+
+    def examine(self, owner: Array, left: Array, right: Array, at_left: Array, at_right: Array) -> _Cells:
+        inset = self.inset(left, right)
+        a, b = left + inset, right - inset
+        if not self._shares_ends:
+            at_left, at_right = self._batch.values(np.stack([a, b], axis=1), owner).T
+        at_left, at_right = (np.where(values < np.inf, values, -np.inf) for values in (at_left, at_right))
+        highest = np.maximum(at_left, at_right)
+        if self._batch.curve.is_blind:
+            middle = self._batch.values(np.floor((a + b) / 2) if self._lattice else (a + b) / 2, owner)
+            bulge = np.abs(middle - (at_left + at_right) / 2)
+            upper = np.fmax(highest, middle) + np.where(np.isfinite(bulge), 2 * bulge, 0.0)
+            excess = np.where(np.isfinite(bulge), bulge / _SLACK, np.inf)
+        else:
+            ceiling, bend = self._batch.bounds(a, b, owner, self.coarse)
+            rise = np.where(bend >= 0, 0.0, np.fmin(-bend * (b - a) ** 2 / 8, np.inf))
+            rise[np.minimum(at_left, at_right) == -np.inf] = np.inf
+            upper = np.fmax(np.fmin(np.fmin(ceiling, highest + rise), np.inf), highest)
+            excess = np.fmin(rise / _SLACK, (upper - highest) / _BLIND_SLACK)
+        if len(self._cuts):
+            excess[_cuts_inside(owner, left, right, self._cuts)[1] > 0] = np.inf
+        narrowest = np.maximum(float(self._lattice), 1e-14 * np.maximum(np.abs(left), np.abs(right)) + 1e-40)
+        return _Cells(owner, left, right, at_left, at_right, upper, np.where(right - left > narrowest, excess, 0.0))
+
+    def split(self, cells: _Cells, chosen: Array) -> _Cells:
+        owner, left, right = cells.owner[chosen], cells.left[chosen], cells.right[chosen]
+        pieces = np.clip(np.ceil(np.sqrt(cells.excess[chosen])), 2, _MOST_PIECES).astype(np.intp)
+        cuts = self._cuts
+        if len(cuts):
+            first, count = _cuts_inside(owner, left, right, cuts)
+            count[count > _MOST_CUTS_AT_ONCE] = 0
+            pieces[count > 0] = 1
+            cell, place = ragged(count)
+            cuts = cuts[first[cell] + place]
+        cell, place = ragged(pieces - 1)
+        a, b, share = left[cell], right[cell], (place + 1) / pieces[cell]
+        spread = np.sinh(np.arcsinh(a) * (1 - share) + np.arcsinh(b) * share)
+        inner = np.where(b - a > np.maximum(1.0, np.minimum(np.abs(a), np.abs(b))), spread, a + (b - a) * share)
+        inner = np.floor(inner) + 0.5 if self._lattice else inner
+        parent, lefts, rights = split_at(owner, left, right, np.unique(np.append(cuts, keyed(owner[cell], inner))))
+        at_left, at_right = cells.at_left[chosen][parent], cells.at_right[chosen][parent]
+        if self._shares_ends:
+            new = np.flatnonzero(lefts > left[parent])
+            at_left[new] = at_right[new - 1] = self._batch.values(lefts[new], owner[parent[new]])
+        return self.examine(owner[parent], lefts, rights, at_left, at_right)

@@ -1,0 +1,239 @@
+"""Two or three parameters integrated together, on a grid about each peak."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.program import Environment
+from propto.arrays import Array
+from propto.engines.coordinates import Coordinate, kind_between
+from propto.engines.grid import STRETCH, Grid, dilated, grown, resolved, stretched
+from propto.engines.legendre import gauss
+from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.panels import Panels
+from propto.engines.peaks import Peak, find_peaks
+from propto.engines.quadrature import PanelLaw
+from propto.engines.rays import rays, runs_away
+from propto.engines.step import Numerical
+from propto.engines.target import Target
+
+_DEPTH = 24.0
+_TOLERABLE_NOISE = 1e-8
+_APART = 6.0  # in widths: nearer peaks share a grid
+_STEPS_IN_A_PANEL = 9
+_MOST_PEAKS = 24
+
+
+def cubature(target: Target, budget: float) -> Cubature | None:
+    """None if the density has no clear peak, seems improper, or needs more than `budget` rows' worth of work."""
+    peaks: list[Peak] = []
+    for peak in find_peaks(target):
+        if all(
+            np.linalg.norm(other.whitened(peak.centre)) > _APART
+            or peak.log_mass - peak.height < other.log_mass - other.height - 3
+            for other in peaks
+        ):
+            peaks.append(peak)
+    if not 0 < len(peaks) <= _MOST_PEAKS:
+        return None
+    try:
+        result = Cubature(target, peaks, budget / target.cost)
+    except OverBudgetError:
+        return None
+    return None if runs_away(result.scouts) else result
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Parallel lines with weights. On each, the coordinates are base + direction * z, and z has a law."""
+
+    log_weight: Array
+    base: Array
+    direction: Array
+    law: PanelLaw
+
+
+class Cubature(Numerical):
+    method = "quadrature"
+
+    def __init__(self, target: Target, peaks: list[Peak], budget: float) -> None:
+        self._target, self._budget = target, budget
+        self.maps = target.density.maps
+        self.names = tuple(each.name for each in self.maps)
+        self.peaks = [replace(peak, root=self._triangular(peak.root)) for peak in peaks]
+        anchor = peaks[0].centre
+        width = np.linalg.norm(np.linalg.inv(peaks[0].root), axis=0) ** -1.0
+        noise = float(target.noise(anchor[None])[0] + 2e-16 * np.abs(anchor / width).max())
+        self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
+        self._height = 0.0 if self._anchored else peaks[0].height
+        base = [resolved(partial(self._share, n), len(anchor), _DEPTH, budget) for n in range(len(peaks))]
+        self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
+        self._lines: dict[tuple[int, int], Lines] = {}
+        self._log_total = self._total(base)
+        self.error = float(max(grid.roughness().max() for grid in base)) / 100 + (0.0 if self._anchored else noise)
+        at_anchor = build.substitute(
+            target.density.value, dict(zip(target.density.coordinates, map(build.exact, anchor), strict=True))
+        )
+        self.log_mass = (at_anchor if self._anchored else build.const(float(self._height))) + self._log_total
+
+    def describe(self, environment: Environment) -> str:
+        modes = f" about {len(self.peaks)} modes" if len(self.peaks) > 1 else ""
+        return f"{', '.join(self.names)}: quadrature in {len(self.names)} dimensions{modes}"
+
+    def _triangular(self, root: Array) -> Array:
+        """A root in which bounded parameters come first: their skew then lies along the axes."""
+        order = np.argsort([kind_between(each.lower, each.upper) == "line" for each in self.maps], kind="stable")
+        triangle = np.empty_like(root)
+        triangle[order] = np.linalg.qr(root[order].T, mode="r").T
+        return triangle
+
+    def _log_density(self, offsets: Array) -> Array:
+        """At offsets from the first peak, less the height there."""
+        anchor = self.peaks[0].centre
+        return self._target.rises(offsets, anchor) if self._anchored else self._target(anchor + offsets) - self._height
+
+    def _share(self, n: int, z: Array) -> Array:
+        """The part of the density that peak n's grid answers for. The parts are smooth, and add up to the whole."""
+        peak = self.peaks[n]
+        offsets = peak.centre - self.peaks[0].centre + z @ peak.root.T
+        logs = self._log_density(offsets) + peak.log_mass - peak.height
+        if len(self.peaks) == 1:
+            return logs
+        points = self.peaks[0].centre + offsets
+        claims = [each.height - 12 * np.log1p((each.whitened(points) ** 2).sum(axis=1) / 24) for each in self.peaks]
+        return np.asarray(logs + claims[n] - np.logaddexp.reduce(claims))
+
+    @staticmethod
+    def _total(grids: list[Grid]) -> float:
+        return float(np.logaddexp.reduce([grid.log_mass for grid in grids]))
+
+    def _grids_at(self, level: int, reach: int = 1, kept_axis: int = -1) -> list[Grid]:
+        """Level 1 is the fitted grid, and level 0 every other point of it. `kept_axis` keeps its step."""
+        axes = np.arange(len(self.maps)) != kept_axis
+        if level <= 0:
+            return [grid.thinned(axes) for grid in self._grids_at(1, reach)]
+        key = (level, reach, kept_axis if level > 1 else -1)
+        if key not in self._grids:
+            finer = np.where(axes, 2 ** ((1 - level) / 2), 1.0)
+            self._grids[key] = [
+                grown(partial(self._share, n), grid.step * finer, _DEPTH * np.sqrt(reach), grid, self._budget)
+                for n, grid in enumerate(self._grids[1, 1, -1])
+            ]
+        return self._grids[key]
+
+    def _nodes_at(self, peak: Peak, t: Array, log_weight: Array, scout: int = -1) -> Nodes:
+        values = self._target.values(peak.centre + stretched(t) @ peak.root.T)
+        return Nodes(np.zeros(len(t), dtype=np.intp), values, log_weight, np.full(len(t), scout))
+
+    @cached_property
+    def scouts(self) -> Nodes:
+        return rays(self._target, self.peaks[0], self.peaks[0].height + self._log_total)
+
+    def nodes(self, resolution: Resolution) -> Nodes:
+        grids = self._grids_at(resolution.level, resolution.reach)
+        total, parts = self._total(grids), []
+        for peak, grid in zip(self.peaks, grids, strict=True):
+            live = grid.logs > grid.logs.max() - _DEPTH * np.sqrt(resolution.reach)
+            parts.append(self._nodes_at(peak, grid.places(live), grid.logs[live] + grid.log_cell - total))
+            if resolution.scouts:  # the rim shows whether the grid is wide enough for what is being averaged
+                rim = dilated(live) & ~live & (grid.logs > -np.inf)
+                ray = int(self.scouts.scout.max(initial=0)) // RUNGS + 1
+                parts.append(
+                    self._nodes_at(peak, grid.places(rim), grid.logs[rim] + grid.log_cell - total, ray * RUNGS)
+                )
+        return joined([*parts, self.scouts] if resolution.scouts else parts)
+
+    def displaced(self, axis: int) -> dict[str, Array]:
+        """The parameters at the main peak, and one width away from it along an axis."""
+        peak = self.peaks[0]
+        return self._target.values(peak.centre + np.outer([0, 1], peak.root[:, axis]))
+
+    def lines(self, level: int, axis: int) -> Lines:
+        """The grids as lines along an axis. Between its points, a line's density is their band-limited interpolant."""
+        if (level, axis) not in self._lines:
+            grids = self._grids_at(level, kept_axis=axis)
+            parts = [
+                _lines_of(peak, grid, axis, self._total(grids)) for peak, grid in zip(self.peaks, grids, strict=True)
+            ]
+            log_weight, base, direction, counts, middle, half, density = (
+                np.concatenate(each) for each in zip(*parts, strict=True)
+            )
+            size = len(log_weight)
+            panels = Panels(size, np.repeat(np.arange(size), counts), middle, half, density)
+            law = PanelLaw(panels, _Stretched("line", np.full(size, -np.inf), np.full(size, np.inf), np.zeros(size)))
+            self._lines[level, axis] = Lines(log_weight, base, direction, law)
+        return self._lines[level, axis]
+
+    def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        """Each coordinate in turn, from its band-limited density given the earlier ones."""
+        grids = self._grids_at(1)
+        shares = np.exp([grid.log_mass - self._log_total for grid in grids])
+        chosen, points = generator.choice(len(grids), size, p=shares / shares.sum()), np.empty((size, len(self.maps)))
+        for n, (peak, grid) in enumerate(zip(self.peaks, grids, strict=True)):
+            points[chosen == n] = (
+                peak.centre + stretched(_drawn(grid, int((chosen == n).sum()), generator)) @ peak.root.T
+            )
+        return self._target.values(points)
+
+
+def _interpolation(grid: Grid, axis: int) -> tuple[Array, Array, Array]:
+    """Panels along an axis, and the matrix that takes the values at its points to those at the panels' nodes."""
+    t, step = grid.axis(axis), grid.step[axis]
+    edges = np.linspace(t[0], t[-1], -(-len(t) // _STEPS_IN_A_PANEL) + 1)
+    middle, half = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2
+    return middle, half, np.sinc(((middle[:, None] + half[:, None] * gauss()[0]).ravel() - t[:, None]) / step)
+
+
+def _panelled(rows: Array, grid: Grid, axis: int) -> tuple[Array, Array, Array, Array]:
+    middle, half, matrix = _interpolation(grid, axis)
+    density = (rows / (rows.sum(axis=1, keepdims=True) * grid.step[axis])) @ matrix
+    count = len(rows)
+    return (
+        np.full(count, len(half)),
+        np.tile(middle, count),
+        np.tile(half, count),
+        density.reshape(count * len(half), -1),
+    )
+
+
+def _lines_of(peak: Peak, grid: Grid, axis: int, log_total: float) -> tuple[Array, ...]:
+    rows = np.moveaxis(np.exp(grid.logs + grid.log_cell - log_total), axis, -1)
+    mass = rows.sum(axis=-1)
+    live = mass > 1e-13
+    others = np.arange(grid.logs.ndim) != axis
+    z = stretched((np.argwhere(live) + grid.first[others]) * grid.step[others])
+    direction = np.tile(peak.root[:, axis], (len(z), 1))
+    return np.log(mass[live]), peak.centre + z @ peak.root[:, others].T, direction, *_panelled(rows[live], grid, axis)
+
+
+def _drawn(grid: Grid, count: int, generator: np.random.Generator) -> Array:
+    density, t = np.exp(grid.logs - grid.logs.max()), np.empty((count, grid.logs.ndim))
+    at_once = max(1, 4_000_000 * density.shape[0] // density.size)
+    for start in range(0, count, at_once):
+        some = t[start : start + at_once]
+        given, owner = density[None], np.zeros(len(some), dtype=np.intp)
+        for axis in range(density.ndim):
+            counts, *parts = _panelled(given.reshape(*given.shape[:2], -1).sum(axis=2), grid, axis)
+            panels = Panels(len(given), np.repeat(np.arange(len(given)), counts), *parts)
+            some[:, axis] = panels.quantile(generator.random(len(some)), owner, 1)
+            weights = np.sinc((some[:, axis, None] - grid.axis(axis)) / grid.step[axis])
+            given = np.tensordot(weights, density, 1) if axis == 0 else np.einsum("ni,ni...->n...", weights, given)
+            owner = np.arange(len(some))
+    return t
+
+
+class _Stretched(Coordinate):
+    def value(self, offset: Array, owner: Array) -> Array:
+        return stretched(offset)
+
+    shift = value
+
+    def offset(self, x: Array, owner: Array) -> Array:
+        return np.asarray(STRETCH * np.arcsinh(x / STRETCH))
+
+    def log_slope(self, offset: Array, owner: Array) -> Array:
+        return np.asarray(np.log(np.cosh(offset / STRETCH)))

@@ -1,0 +1,126 @@
+"""Means and variances from weighted nodes, refined until they settle, and infinite where the tails say so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from propto.arrays import Array, segment_log_sum
+from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError
+from propto.engines.tails import LEAST_DECAY, outermost_two
+
+_MOST_REACH = 27
+_MOST_LEVELS = 40
+
+
+@dataclass(frozen=True)
+class Valued:
+    """A quantity at some nodes: its value, or its mean and variance given each node."""
+
+    nodes: Nodes
+    value: Array
+    log_size: Array  # log |value|, which is finite where the value overflows
+    variance: Array | None = None
+    two_sided: bool = False  # whether that variance spreads it both ways without limit
+
+
+class Moments(NamedTuple):
+    mean: Array
+    variance: Array
+    error: Array  # in standard deviations, or mean deviations where there are none
+
+
+def moments(valued: Callable[[Resolution, Array], Valued], size: int, tolerance: float, level: int = 0) -> Moments:
+    """`valued(resolution, members)` numbers the owners as in `members`."""
+    result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
+    active, reach, first_level = np.arange(size), 1, level
+    previous_change = np.zeros(size)
+    while len(active) and level < _MOST_LEVELS:
+        try:
+            at_nodes = valued(Resolution(level, reach, scouts=True), active)
+        except OverBudgetError:
+            break
+        except SkippedLevelError:
+            level, first_level = level + 1, first_level + (level == first_level)
+            continue
+        mean, variance, scale, missed = _weighed(at_nodes, len(active))
+        shallow = missed > tolerance / 10
+        if shallow.any() and reach < _MOST_REACH:
+            reach *= 3
+            continue
+        change = np.fmax(_apart(mean, result.mean[active]), _apart(np.sqrt(variance), np.sqrt(result.variance[active])))
+        change = np.where(change > 4e-16 * np.abs(mean), change / scale, 0.0)
+        if level == first_level:
+            change[:] = np.inf
+        # Slow convergence is erratic, so that one small change may be luck.
+        error = np.maximum(change, previous_change[active] / 4) if level > max(first_level, 0) + 2 else change
+        result.mean[active], result.variance[active], result.error[active] = mean, variance, np.maximum(error, missed)
+        previous_change[active] = change
+        active, level = active[error > tolerance], level + 1
+    return result
+
+
+def _apart(new: Array, old: Array) -> Array:
+    return np.where(np.isfinite(new), np.fmin(np.abs(new - old), np.inf), 0.0)
+
+
+def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
+    """The mean, the variance, a scale, and the part of that scale which lies beyond the nodes."""
+    nodes, core = valued.nodes, valued.nodes.scout < 0
+    overflowed = np.isinf(valued.value) & np.isfinite(valued.log_size)
+    summed = core & ~overflowed & (nodes.log_weight > -np.inf)
+    owner, value = nodes.owner[summed], valued.value[summed]
+    weight = np.maximum(np.exp(nodes.log_weight[summed]), 1e-320)  # an infinite value counts, however light
+    weight /= np.bincount(owner, weight, size)[owner]
+    mean = np.bincount(owner, weight * value, size)
+    centre = np.where(np.isfinite(mean), mean, 0.0)
+    deviation = value - centre[owner]
+    correction = np.bincount(owner, weight * deviation, size)
+    mean = np.where(np.isfinite(mean), mean + correction, mean)
+    own = 0.0 if valued.variance is None else valued.variance[summed]
+    variance = np.maximum(
+        np.bincount(owner, (np.sqrt(weight) * deviation) ** 2 + weight * own, size) - correction**2, 0
+    )
+    spread = np.bincount(owner, weight * (np.abs(deviation) + np.sqrt(np.where(own < np.inf, own, 0.0))), size)
+    missed = np.zeros(size)
+    far = ~core | overflowed
+    if far.any():
+        above, below, squares, first, second = _tails(valued, far, centre, size)
+        mean = np.where(above | below, np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0), mean)
+        variance = np.where(squares, np.inf, variance)
+        missed = np.where(np.isfinite(mean), np.exp(first) / spread, 0.0)
+        missed = np.nan_to_num(np.fmax(missed, np.exp(second) / variance), nan=0.0, posinf=1.0)
+    variance = np.where(np.isfinite(mean), variance, np.inf)
+    return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread), missed * np.isfinite(mean)
+
+
+def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:
+    """Whether the positive part, the negative part and the square diverge; the log sizes of the far terms."""
+    nodes, value, log_size = valued.nodes[far], valued.value[far], valued.log_size[far]
+    log_sd = np.full(len(value), -np.inf) if valued.variance is None else np.log(valued.variance[far]) / 2
+    log_sd[~(log_sd < np.inf)] = -np.inf
+    either_way = log_sd if valued.two_sided else -np.inf
+    sides = [np.logaddexp(np.where(other, -np.inf, log_size), either_way) for other in (value < 0, value > 0)]
+    known = ~np.isnan(value) & (log_size < np.inf)
+    scouts = nodes[known & (nodes.scout >= 0)]
+    above, below, squares = (
+        _diverges(scouts, term[known & (nodes.scout >= 0)], size)
+        for term in (*sides, np.logaddexp(2 * log_size, 2 * log_sd))
+    )
+    log_deviation = np.where(np.isfinite(value), np.log(np.abs(value - centre[nodes.owner])), log_size)
+    log_deviation = np.where(known, np.logaddexp(log_deviation, log_sd), -np.inf)
+    first, second = (segment_log_sum(nodes.log_weight + k * log_deviation, nodes.owner, size) for k in (1, 2))
+    return above, below, squares, first, second
+
+
+def _diverges(scouts: Nodes, log_term: Array, size: int) -> Array:
+    """Whether, along some ray, the terms of the sum have stopped falling by the last two rungs."""
+    rays = int(scouts.scout.max(initial=0)) // RUNGS + 1
+    cell, shape = scouts.owner * (rays * RUNGS) + scouts.scout, (size, rays, RUNGS)
+    sums = segment_log_sum(scouts.log_weight + log_term, cell, size * rays * RUNGS).reshape(shape)
+    seen = np.bincount(cell, minlength=sums.size).reshape(shape) > 0
+    last, before = (np.take_along_axis(sums, place[..., None], -1)[..., 0] for place in outermost_two(seen))
+    return np.asarray(((seen.sum(axis=-1) > 1) & (before > -np.inf) & (last > before - LEAST_DECAY)).any(axis=1))

@@ -1,0 +1,136 @@
+"""A trapezoid grid about one peak, grown until it holds the mass and refined until it resolves it.
+
+Whitened coordinates are z = STRETCH * sinh(t / STRETCH), and the grid is even in t. The error falls exponentially
+with the step, and shows in the alternating sum along each axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.nodes import OverBudgetError
+
+STRETCH = 4.0
+_FARTHEST = 64.0  # in t, which is some ten million widths
+_MOST_CELLS = 12_000_000
+_ROUGHNESS = 5e-7
+
+LogDensity = Callable[[Array], Array]
+"""Of whitened points, shape (count, dimensions)."""
+
+
+def stretched(t: Array) -> Array:
+    return np.asarray(STRETCH * np.sinh(t / STRETCH))
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Entry i of an axis is at t = (first + i) * step. `logs` includes the Jacobian, and is -inf where negligible."""
+
+    first: Array
+    step: Array
+    logs: Array
+
+    def axis(self, n: int) -> Array:
+        return np.asarray((self.first[n] + np.arange(self.logs.shape[n])) * self.step[n])
+
+    def places(self, chosen: Array) -> Array:
+        """The t of the chosen entries, shape (count, dimensions)."""
+        return np.asarray((np.argwhere(chosen) + self.first) * self.step)
+
+    @property
+    def log_cell(self) -> float:
+        return float(np.log(self.step).sum())
+
+    @property
+    def log_mass(self) -> float:
+        top = self.logs.max()
+        return float(top + np.log(np.exp(self.logs - top).sum())) + self.log_cell
+
+    def thinned(self, axes: Array) -> Grid:
+        """With every other entry along the chosen axes."""
+        skip = 1 + axes.astype(int)
+        start = -self.first % skip
+        return Grid(
+            (self.first + start) // skip,
+            self.step * skip,
+            self.logs[tuple(map(slice, start, [None] * len(skip), skip))],
+        )
+
+    def roughness(self) -> Array:
+        """For each axis, the part of the mass that varies too fast for the step."""
+        density = np.exp(self.logs - self.logs.max())
+        rough = np.zeros(density.ndim)
+        for n, length in enumerate(density.shape):
+            waves = np.exp(1j * np.pi * np.arange(length)[:, None] * [1.0, 0.96])  # one wave may vanish by symmetry
+            along = np.tensordot(density, np.column_stack([waves.real, waves.imag]), ([n], [0]))
+            rough[n] = np.abs(along).reshape(-1, 4).sum(axis=0).max()
+        return np.asarray(rough / density.sum())
+
+
+def dilated(mask: Array, times: int = 1) -> Array:
+    for axis in list(range(mask.ndim)) * times:
+        grown = mask.copy()
+        near, far = np.moveaxis(mask, axis, 0), np.moveaxis(grown, axis, 0)
+        far[1:] |= near[:-1]
+        far[:-1] |= near[1:]
+        mask = grown
+    return mask
+
+
+def grown(f: LogDensity, step: Array, depth: float, seed: Grid | None, budget: float) -> Grid:
+    """The grid over the connected region where f is within `depth` of its top, starting from where `seed` has it."""
+    if seed is None:
+        first = np.full(len(step), -6)
+        t = np.stack(np.meshgrid(*[np.arange(-6, 7)] * len(step), indexing="ij"), axis=-1) * step
+        wanted = (stretched(t) ** 2).sum(axis=-1) < 2.5 * depth
+    else:
+        first = np.floor(seed.first * seed.step / step).astype(int)
+        counts = np.ceil(np.array(seed.logs.shape) * seed.step / step).astype(int)
+        if counts.prod(dtype=float) > _MOST_CELLS:
+            raise OverBudgetError
+        nearest = [
+            np.clip(
+                np.rint((first[n] + np.arange(count)) * step[n] / seed.step[n]) - seed.first[n],
+                0,
+                seed.logs.shape[n] - 1,
+            )
+            for n, count in enumerate(counts)
+        ]
+        wanted = (seed.logs > seed.logs.max() - depth - 12)[np.ix_(*[each.astype(int) for each in nearest])]
+    logs, stride = np.full(wanted.shape, np.nan), 0
+    while wanted.any():
+        budget -= wanted.sum()
+        t = (np.argwhere(wanted) + first) * step
+        if budget < 0 or logs.size > _MOST_CELLS or np.abs(t).max() > _FARTHEST:
+            raise OverBudgetError
+        logs[wanted] = f(stretched(t)) + np.log(np.cosh(t / STRETCH)).sum(axis=1)
+        top, stride = np.nanmax(logs), min(stride + 1, 4)
+        if not np.isfinite(top):
+            raise OverBudgetError
+        live = logs > top - depth
+        margins = [
+            (stride + 3) * np.array([np.take(live, end, axis).any() for end in (0, -1)]) for axis in range(live.ndim)
+        ]
+        if np.any(margins):
+            logs, live = np.pad(logs, margins, constant_values=np.nan), np.pad(live, margins)
+            first = first - np.array(margins)[:, 0]
+        unknown = np.isnan(logs)
+        wanted = dilated(live & dilated(unknown), stride) & unknown
+    kept = dilated(live)
+    spans = [np.flatnonzero(kept.any(axis=tuple(set(range(kept.ndim)) - {n}))) for n in range(kept.ndim)]
+    box = tuple(slice(span[0], span[-1] + 1) for span in spans)
+    return Grid(first + [span[0] for span in spans], step, np.fmax(logs[box], -np.inf))
+
+
+def resolved(f: LogDensity, dimensions: int, depth: float, budget: float) -> Grid:
+    grid = grown(f, np.ones(dimensions), depth, None, budget)
+    grid = grown(f, np.full(dimensions, 0.45), depth, grid, budget)
+    while ((rough := grid.roughness()) > _ROUGHNESS).any():
+        shrink = np.clip(0.92 * np.log(np.minimum(rough, 0.5)) / np.log(_ROUGHNESS), 0.4, 0.8)
+        grid = grown(f, grid.step * np.where(rough > _ROUGHNESS, shrink, 1.0), depth, grid, budget)
+    return grid

@@ -1,0 +1,62 @@
+"""Weighted points that stand for a distribution in an integral, at some resolution."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from propto.arrays import Array
+
+RUNGS = 32  # of one ray of scouts, at most
+
+
+class OverBudgetError(Exception):
+    """The nodes asked for would take too long or too much memory."""
+
+
+class SkippedLevelError(Exception):
+    """There are no nodes at this level, though there are at a later one."""
+
+
+class Resolution(NamedTuple):
+    """Each `level` has about √2 times the nodes of the last along every axis. `reach` multiplies the depth of tails."""
+
+    level: int = 0
+    reach: int = 1
+    scouts: bool = False
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Points sorted by owner. Each owner's weights total 1, apart from scouts.
+
+    Scouts lie on rays that run far out into the tails, with rough weights. They are never summed: they show whether
+    an integral diverges, and whether the other nodes reach far enough.
+    """
+
+    owner: Array
+    values: dict[str, Array]
+    log_weight: Array
+    scout: Array  # -1, or RUNGS times its ray plus its place along the ray
+
+    @classmethod
+    def plain(cls, owner: Array, values: dict[str, Array], log_weight: Array) -> Nodes:
+        return cls(owner, values, log_weight, np.full(len(owner), -1))
+
+    def __getitem__(self, chosen: Array) -> Nodes:
+        values = {name: each[chosen] for name, each in self.values.items()}
+        return Nodes(self.owner[chosen], values, self.log_weight[chosen], self.scout[chosen])
+
+
+def joined(parts: list[Nodes]) -> Nodes:
+    if len(parts) == 1:
+        return parts[0]
+    whole = Nodes(
+        np.concatenate([part.owner for part in parts]),
+        {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values},
+        np.concatenate([part.log_weight for part in parts]),
+        np.concatenate([part.scout for part in parts]),
+    )
+    return whole[np.argsort(whole.owner, kind="stable")]

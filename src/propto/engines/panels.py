@@ -1,0 +1,189 @@
+"""Densities held as piecewise polynomials, so that probabilities and quantiles never touch the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from propto.arrays import Array, offsets_of, ragged, segment_log_sum
+from propto.engines.cover import MOST_CELLS, keyed
+from propto.engines.legendre import ORDER, gauss, summable, to_powers, to_running_totals, to_series
+
+LogDensity = Callable[[Array, Array], Array]
+"""(positions of shape (n, k), owners of shape (n,)) -> log densities."""
+
+_NARROWEST_LATTICE_PANEL = 256  # fewer integers than this are summed one by one
+_MOST_ROUNDS = 100
+_POWERS = np.arange(1, ORDER + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """Intervals sorted by owner and position, each with the density at its nodes. Each owner's total is 1.
+
+    On a lattice, a panel's ends lie halfway between integers.
+    """
+
+    size: int
+    owner: Array
+    middle: Array
+    half: Array
+    density: Array  # (panels, ORDER)
+    lattice: bool = False
+
+    @cached_property
+    def starts(self) -> Array:
+        return offsets_of(self.owner, self.size)
+
+    @property
+    def nodes(self) -> Array:
+        return nodes_in(self.middle, self.half, self.lattice)
+
+    @property
+    def weights(self) -> Array:
+        return np.asarray(self.density * weights_in(self.half, self.lattice))
+
+    @cached_property
+    def _mass(self) -> Array:
+        return np.asarray(self.weights.sum(axis=1) if self.lattice else self.density @ gauss()[1] * self.half)
+
+    def _running(self, step: int) -> Array:
+        """The mass of its owner's panels that come before each one (step 1), or after it (step -1)."""
+        mass, owner = self._mass[::step], self.owner[::step]
+        previous = np.concatenate([[0.0], mass[:-1]])
+        first = np.flatnonzero(np.diff(owner, prepend=-1))
+        previous[first[1:]] -= np.add.reduceat(mass, first)[:-1]  # so that the running total stays small
+        running = np.cumsum(previous)
+        return np.asarray(running - np.repeat(running[first], np.diff(first, append=len(mass))))[::step]
+
+    @cached_property
+    def _before(self) -> Array:
+        return self._running(1)
+
+    @cached_property
+    def _after(self) -> Array:
+        return self._running(-1)
+
+    @cached_property
+    def _lefts(self) -> Array:
+        return keyed(self.owner, self.middle - self.half)
+
+    def _within(self, place: Array, owner: Array) -> Array:
+        return np.minimum(np.maximum(place, self.starts[owner]), self.starts[owner + 1] - 1)
+
+    def _values(self, panel: Array, step: int) -> Array:
+        """The density on [-1, 1], read from the left (step 1) or from the right."""
+        values = self.density[panel][:, ::step] * self.half[panel, None]
+        return summable(values, self.half[panel]) if self.lattice else values
+
+    def locate(self, position: Array, owner: Array) -> tuple[Array, Array]:
+        """The panel at or before each position, and the place in it, which is beyond ±1 outside."""
+        panel = self._within(np.searchsorted(self._lefts, keyed(owner, position), side="right") - 1, owner)
+        return panel, (position - self.middle[panel]) / self.half[panel]
+
+    def tail(self, position: Array, owner: Array, step: int) -> tuple[Array, Array]:
+        """The mass below (step 1) or above (step -1) each position, and the density there."""
+        panel, place = self.locate(position, owner)
+        series = self._values(panel, step) @ to_series() @ to_powers()
+        mass, density = _integral_and_value(series, np.clip(step * place, -1, 1))
+        outside = (self._before if step == 1 else self._after)[panel]
+        mass = np.where(step * place <= -1, 0.0, mass)
+        return np.clip(outside + mass, 0, 1), np.where(np.abs(place) <= 1 + 1e-12, density / self.half[panel], 0.0)
+
+    def quantile(self, q: Array, owner: Array, step: int) -> Array:
+        """The position with mass q below it (step 1) or above it (step -1)."""
+        outside = self._before if step == 1 else self._after
+        panel = np.searchsorted(keyed(self.owner, step * outside), keyed(owner, step * q))
+        panel = self._within(panel - (step == 1), owner)
+        values, wanted = self._values(panel, step), q - outside[panel]
+        totals = np.column_stack([np.zeros(len(q)), values @ to_running_totals(), self._mass[panel]])
+        grid, rows = np.concatenate([[-1.0], gauss()[0], [1.0]]), np.arange(len(q))
+        cell = (totals[:, 1:-1] < wanted[:, None]).sum(axis=1)
+        low, high, below, above = grid[cell], grid[cell + 1], totals[rows, cell], totals[rows, cell + 1]
+        place = low + (high - low) * np.clip(np.nan_to_num((wanted - below) / (above - below)), 0, 1)
+        series = values @ to_series() @ to_powers()
+        for _ in range(12):
+            mass, density = _integral_and_value(series, place)
+            move = np.clip(place + np.where(density > 0, (wanted - mass) / density, 0.0), low, high) - place
+            place = place + move
+            if not np.abs(move).max(initial=0) > 3e-7:
+                break
+        return np.asarray(self.middle[panel] + step * place * self.half[panel])
+
+
+def _integral_and_value(series: Array, place: Array) -> tuple[Array, Array]:
+    powers = np.vander(place, ORDER, increasing=True)
+    integral = np.einsum("ij,ij,j->i", series, powers, 1 / _POWERS) * place - series @ ((-1.0) ** _POWERS / _POWERS)
+    return integral, np.einsum("ij,ij->i", series, powers)
+
+
+def nodes_in(middle: Array, half: Array, lattice: bool, order: int = ORDER) -> Array:
+    return np.asarray(middle[:, None] + (np.where(half > 1, half, 0.0) if lattice else half)[:, None] * gauss(order)[0])
+
+
+def weights_in(half: Array, lattice: bool, order: int = ORDER) -> Array:
+    weights = half[:, None] * gauss(order)[1]
+    return summable(weights, half, transposed=True) if lattice else weights
+
+
+def singled_out(owner: Array, left: Array, right: Array) -> tuple[Array, Array, Array]:
+    """Lattice intervals, with each narrow one replaced by its integers."""
+    narrow = right - left < _NARROWEST_LATTICE_PANEL
+    parent, place = ragged(np.where(narrow, np.rint(right - left), 1).astype(np.intp))
+    return owner[parent], left[parent] + place, np.where(narrow[parent], left[parent] + place + 1, right[parent])
+
+
+def _evaluated(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool) -> Array:
+    if not lattice:
+        return f(nodes_in(middle, half, lattice), owner)
+    logs, single = np.empty((len(owner), ORDER)), half <= 1
+    logs[single] = f(middle[single, None], owner[single])
+    logs[~single] = f(nodes_in(middle[~single], half[~single], lattice), owner[~single])
+    return logs
+
+
+def refined(
+    f: LogDensity, size: int, owner: Array, left: Array, right: Array, tolerance: Array, lattice: bool
+) -> tuple[Panels, Array, Array]:
+    """Halve intervals until a polynomial fits exp(f) on each. Gives each owner's log mass and relative error too."""
+    kept: list[tuple[Array, ...]] = []
+    log_kept, log_error = np.full(size, -np.inf), np.full(size, -np.inf)
+    for turn in range(_MOST_ROUNDS + 1):
+        if lattice:
+            owner, left, right = singled_out(owner, left, right)
+        middle, half = (left + right) / 2, (right - left) / 2
+        logs = _evaluated(f, owner, middle, half, lattice)
+        top = logs.max(axis=1, initial=-1e308)
+        shape = np.exp(logs - top[:, None])
+        mass = (shape * weights_in(half, lattice)).sum(axis=1) if lattice else shape @ gauss()[1] * half
+        log_mass = top + np.log(mass)
+        misfit = np.log(np.abs(shape @ to_series()[:, -3:]).sum(axis=1) / ORDER) + top
+        for end, neighbour in ((0, 1), (-1, -2)):  # mass may hide between a steep end's node and the end itself
+            steepness = logs[:, end] - logs[:, neighbour]
+            misfit = np.where(
+                steepness > 2, np.maximum(misfit, logs[:, end] + np.minimum(steepness, 1e300) / 4), misfit
+            )
+        misfit += np.log(half)
+        total = np.logaddexp(log_kept, segment_log_sum(np.fmax(log_mass, -np.inf), owner, size))
+        rough = ~(misfit <= (total + np.log(tolerance))[owner]) & (half > np.maximum(lattice, 4e-16 * np.abs(middle)))
+        if turn == _MOST_ROUNDS or len(owner) > MOST_CELLS * (1 + size / 50) or (np.isnan(top).any() and not lattice):
+            rough &= False
+        keep = ~rough if rough.any() else slice(None)
+        kept.append((owner[keep], middle[keep], half[keep], top[keep], shape[keep]))
+        log_kept = np.logaddexp(log_kept, segment_log_sum(log_mass[keep], owner[keep], size))
+        log_error = np.logaddexp(log_error, segment_log_sum(misfit[keep], owner[keep], size))
+        if not rough.any():
+            break
+        centre = np.floor(middle[rough]) + 0.5 if lattice else middle[rough]
+        owner, left, right = np.tile(owner[rough], 2), np.append(left[rough], centre), np.append(centre, right[rough])
+    owner, middle, half, top, shape = (np.concatenate(each) for each in zip(*kept, strict=True))
+    order = np.argsort(keyed(owner, middle), kind="stable")
+    density = shape[order] * np.exp(top - log_kept[owner])[order, None]
+    return (
+        Panels(size, owner[order], middle[order], half[order], density, lattice),
+        log_kept,
+        np.exp(log_error - log_kept),
+    )

@@ -1,0 +1,66 @@
+"""Probing a log density far out, in logs, to learn whether its integral is finite and where it can be trusted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.curve import Batch
+
+_LINEAR_RUNGS = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e50, 1e100])
+_LOG_RUNGS = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
+_MODERATE = {True: 1e16, False: 64}  # by whether the coordinate is linear: beyond this, floats may overflow
+LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two rungs
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Each member's log density at rungs that spread out from near 0: shape (members, rungs), in order."""
+
+    u: Array
+    values: Array  # NaN where rounding, overflow or an inner integral makes them worthless
+    first: Array  # the rungs between which the mass must be looked for
+    last: Array
+    improper: Array
+    log_beyond: Array  # an estimate of the mass outside those rungs
+
+
+def climb(batch: Batch) -> Ladder:
+    curve, members = batch.curve, np.arange(batch.size)
+    linear = curve.kind in ("line", "lattice")
+    rungs = _LINEAR_RUNGS if linear else _LOG_RUNGS
+    rungs = rungs[rungs <= _MODERATE[linear]] if curve.is_opaque else rungs
+    rungs = np.concatenate([-rungs[::-1], [0.0], rungs])
+    low, high = batch.low[:, None], batch.high[:, None]
+    u = np.clip(np.clip(0.0, low, high) + rungs, low, high)
+    raw = batch.values(u, members)
+    finite = np.isfinite(raw)
+    trusted = finite & ~(batch.noise(u, members) > 0.01 + 1e-3 * np.abs(raw))
+    ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
+    values = np.where(trusted, raw, np.nan)
+    improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
+    log_beyond = np.full(batch.size, -np.inf)
+    reach = []
+    for limit, step in ((batch.low, -1), (batch.high, 1)):
+        side = slice(None, None, step)
+        outer, inner = outermost_two(trusted[:, side])
+        following = np.minimum(outer + 1, len(rungs) - 1)
+        dead = ended[:, side][members, following] & (np.abs(rungs[outer]) < _MODERATE[linear])
+        closed = np.isfinite(limit) | dead | ~trusted.any(axis=1)
+        values[:, side][dead[:, None] & (np.arange(len(rungs)) > outer[:, None])] = -np.inf
+        mass = values[:, side] + np.log(np.maximum(np.abs(rungs), 0.5))
+        decay = mass[members, inner] - mass[members, outer]
+        improper |= ~closed & ~(decay > LEAST_DECAY)
+        log_beyond = np.logaddexp(log_beyond, np.where(closed, -np.inf, mass[members, outer] - np.log(decay / 100)))
+        end = np.where(dead, following, np.where(closed, len(rungs) - 1, outer))
+        reach.append(end if step == 1 else len(rungs) - 1 - end)
+    return Ladder(u, values, reach[0], reach[1], improper, log_beyond)
+
+
+def outermost_two(usable: Array) -> tuple[Array, Array]:
+    """The places of the last and the second last true entries along the last axis; 0 where there are none."""
+    places = np.where(usable, np.arange(usable.shape[-1]), 0)
+    last = places.max(axis=-1)
+    return last, np.where(places < last[..., None], places, 0).max(axis=-1)

@@ -1,0 +1,140 @@
+"""A log kernel in several continuous parameters, in coordinates that range over the whole space."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.collect import affine, separate
+from propto.algebra.differences import difference
+from propto.algebra.node import Expr
+from propto.algebra.precise import magnitude
+from propto.algebra.program import Environment, Program, compiled
+from propto.algebra.tables import BLOCK, Table
+from propto.arrays import Array
+from propto.engines.coordinates import Mapped, kind_between
+from propto.engines.curve import ROUNDING
+from propto.parallel import each_block
+
+_CONVEX, _CONCAVE = {"softplus", "exp", "abs"}, {"log_Phi"}
+
+
+class Density:
+    """The symbolic part, which serves every set of data. Each map's bounds may involve the parameters before it."""
+
+    def __init__(self, log_kernel: Expr, maps: Sequence[Mapped]) -> None:
+        self.maps = tuple(maps)
+        self.coordinates = [each.u.name for each in maps]
+        for each in reversed(maps):
+            log_kernel = each.into(log_kernel) + each.log_jacobian
+        self.value = log_kernel
+        self.is_opaque = any(e.op == "opaque" and not e.free.isdisjoint(self.coordinates) for e in log_kernel.walk())
+
+    @cached_property
+    def parameters(self) -> Program:
+        return Program([in_coordinates(each.value, self.maps) for each in self.maps])
+
+    @cached_property
+    def from_anchor(self) -> Program:
+        moves = {name: (build.symbol(f"{name}0"), build.symbol(name)) for name in self.coordinates}
+        return Program([difference(self.value, moves)])
+
+    @cached_property
+    def is_concave(self) -> bool:
+        """Whether it is a sum of terms that are plainly concave, so that it has one peak at most."""
+        names = frozenset(self.coordinates)
+
+        def concave(feature: Expr, coefficient: Expr) -> bool:
+            if feature.op == "sum":
+                return all(concave(f, c * coefficient) for f, c in separate(feature.args[0], names).items())
+            if feature.op == "sym" or feature is build.ONE:
+                return True
+            convex = feature.op in _CONVEX or (feature.op == "pow" and feature.args[1].value == 2)
+            signed = (-coefficient).nonnegative if convex else feature.op in _CONCAVE and coefficient.nonnegative
+            return signed and affine(feature.args[0], names) is not None
+
+        return all(concave(feature, coefficient) for feature, coefficient in separate(self.value, names).items())
+
+
+def in_coordinates(e: Expr, maps: Sequence[Mapped]) -> Expr:
+    for each in reversed(maps):
+        e = each.into(e)
+    return e
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A density with its data. Points have shape (count, dimensions)."""
+
+    density: Density
+    environment: Environment
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.density.maps)
+
+    def _run(self, program: Program, points: Array, more: Environment | None = None) -> Array:
+        def block(start: int) -> Array:
+            columns = np.ascontiguousarray(points[start : start + BLOCK].T)
+            values = program(
+                {**self.environment, **(more or {}), **dict(zip(self.density.coordinates, columns, strict=True))}
+            )
+            return np.broadcast_to(values[0], columns.shape[1:])
+
+        return np.fmax(np.concatenate([np.empty(0), *each_block(block, range(0, len(points), BLOCK), 4)]), -np.inf)
+
+    def __call__(self, points: Array) -> Array:
+        """The log density, with -inf where it is undefined."""
+        return self._run(compiled(self.density.value), points)
+
+    def rises(self, offsets: Array, anchor: Array) -> Array:
+        """The log density at anchor + offsets less that at the anchor, without cancellation."""
+        anchors = {f"{name}0": value for name, value in zip(self.density.coordinates, anchor, strict=True)}
+        return self._run(self.density.from_anchor, offsets, anchors)
+
+    def noise(self, points: Array) -> Array:
+        return ROUNDING * self._run(compiled(magnitude(self.density.value)), points)
+
+    def values(self, points: Array) -> dict[str, Array]:
+        """The coordinates and the parameters, by name."""
+        coordinates = dict(zip(self.density.coordinates, np.ascontiguousarray(points.T), strict=True))
+        parameters = self.density.parameters({**self.environment, **coordinates})
+        return coordinates | {each.name: value for each, value in zip(self.density.maps, parameters, strict=True)}
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        sums = [
+            e for e in self.density.value.walk() if e.op == "sum" and not e.free.isdisjoint(self.density.coordinates)
+        ]
+        return [self.environment[name] for name in sorted({e.value.table for e in sums})]
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly how many rows' worth of work one point takes."""
+        return (10 + sum(len(table.weight) for table in self.tables)) * (50 if self.density.is_opaque else 1)
+
+    def scattered(self, count: int, generator: np.random.Generator) -> Array:
+        """Points to start a search from: near 0, or at the sizes of the numbers in the model and the data."""
+        leaves = [
+            e
+            for e in self.density.value.walk()
+            if e.op == "const" or e.name in self.environment
+            if e.op in ("const", "sym")
+        ]
+        numbers = [build.to_float(e.value) if e.op == "const" else self.environment[e.name] for e in leaves]
+        columns = [column for table in self.tables if len(table.weight) for column in table.columns.values()]
+        pool = np.concatenate([np.sort(np.abs(numbers)), *[generator.choice(column, 30) for column in columns], [1.0]])
+        pool = pool[np.isfinite(pool) & (pool != 0)]
+        points = generator.normal(0, 1.5, (count, self.dimensions))
+        for column, each in zip(points.T, self.density.maps, strict=True):
+            kind, chosen = kind_between(each.lower, each.upper), generator.random(count) < 0.7
+            sizes = generator.choice(pool, chosen.sum())
+            if kind == "line":
+                column[chosen] = sizes * np.where(generator.random(len(sizes)) < 0.8, 1, -1)
+            elif kind != "between":
+                column[chosen] += np.log(np.abs(sizes)) * (1 if kind == "above" else -1)
+        return points

@@ -1,0 +1,50 @@
+"""All that can be worked out about a model before the values of its data are known."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import lru_cache
+
+from propto.algebra.program import Program
+from propto.data.request import Request
+from propto.engines.conditional import Conditional
+from propto.engines.step import Block
+from propto.errors import ProptoError
+from propto.inference.integrals import computable
+from propto.inference.plan import plan_for
+from propto.inference.remainder import Remainder
+from propto.kernel.ledger import group_index
+from propto.model import Query, read_query
+from propto.model.structure import Structure
+
+
+class Analysis:
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure
+        self.plan = plan_for(structure)
+        self.names = frozenset(parameter.name for parameter in structure.parameters)
+        self.remainders = tuple(map(Remainder, self.plan.remainders))
+        self.requests: tuple[Request, ...] = tuple(ledger.request for ledger in self.plan.kernel.ledgers)
+        self.group_tables = self._group_tables()
+        self.query = lru_cache(maxsize=256)(self._query)
+        self._rules = Program([computable(rule.holds) for rule in structure.rules])
+
+    def _group_tables(self) -> dict[tuple[str, ...], set[str]]:
+        """For each grouping, the names under which sums run over its groups."""
+        parts = [self.plan.constant, *(term.value for pool in self.plan.remainders for term in pool.terms)]
+        for step in self.plan.steps:
+            parts += step.parts if isinstance(step, Conditional | Block) else ()
+        tables = defaultdict(set)
+        for e in {e for part in parts for e in part.walk() if e.op == "sum"}:
+            tables[e.value.columns].add(e.value.table)
+        groupings = {each.keys for each in (*self.structure.parameters, *self.structure.observations)} - {()}
+        return {keys: tables[group_index(keys).name,] for keys in groupings}
+
+    def _query(self, text: str) -> Query:
+        return read_query(text, self.structure)
+
+    def check_scalars(self, scalars: dict[str, float]) -> None:
+        for rule, holds in zip(self.structure.rules, self._rules(scalars), strict=True):
+            if not holds:
+                values = " and ".join(f"{name} = {scalars[name]:.15g}" for name in rule.shown)
+                raise ProptoError(f"{values}, but {rule.needs}.")

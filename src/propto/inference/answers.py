@@ -1,0 +1,109 @@
+"""From a query to the law of its value, by the shortest exact route."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from propto import laws
+from propto.algebra import build
+from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.program import evaluate
+from propto.arrays import Array, offsets_of
+from propto.engines.conditional import Conditional
+from propto.engines.nodes import OverBudgetError, Resolution
+from propto.engines.step import Block
+from propto.errors import ProptoError
+from propto.inference.averaging import Averaging
+from propto.inference.cloud import evaluated
+from propto.inference.derived import Derived
+from propto.inference.joint import Joint
+from propto.inference.question import Question, pinned_name, question_of
+from propto.inference.repeated import Repeated
+from propto.laws.law import Law
+from propto.model import Query
+
+_planned_question = lru_cache(maxsize=1024)(question_of)
+
+
+def question_for(joint: Joint, query: Query) -> Question:
+    value, pins = query.value, set()
+    if joint.plan.fixed:
+        value = build.substitute(value, joint.plan.fixed)
+    for name, pick in query.picks.items():
+        parameter = next(each for each in joint.plan.structure.parameters if each.name == pick.parameter)
+        group = joint.labels(parameter.keys).find(pick.labels)
+        value = build.substitute(
+            value, {name: build.symbol(pinned_name(parameter.name, group), parameter.symbol.nonnegative)}
+        )
+        pins.add((parameter.keys, group))
+    ask = _planned_question if joint.steps is joint.plan.steps else question_of
+    question = ask(value, query.keys, joint.steps, tuple(sorted(pins)))
+    if any(variable.varies_by_group and variable.step.keys != query.keys for variable in question.variables):
+        raise ProptoError(
+            "An expression can run over only one set of groups. Pick single groups of the others, as in p['A']."
+        )
+    return question
+
+
+def law_of(joint: Joint, query: Query, text: str) -> Law:
+    """One member for each group, if the query runs over groups."""
+    question = question_for(joint, query)
+    if (
+        question.value.op == "sym"
+        and len(question.variables) == 1
+        and (root := joint.roots.get(question.variables[0].step))
+    ):
+        law, group = root.solution.law, question.variables[0].group
+        if group is not None:
+            return law.take(root.members(np.array([group])))
+        return law if root.shared is None else Repeated(law, root.shared)
+    groups, kinds = _distinct_groups(joint, question)
+    averaging = Averaging(joint, question, groups)
+    if question.value.op in CONDITIONS and averaging.last:
+        chance = Derived(averaging, text).probability()
+        law = laws.Atoms(np.array([[0.0], [1.0]]), np.log([1 - chance, chance]))
+    else:
+        law = _listed(averaging, question.value) or Derived(averaging, text)
+    return law if kinds is None else Repeated(law, kinds)
+
+
+def chance_of(joint: Joint, query: Query, text: str) -> Array:
+    if query.value.op not in CONDITIONS and query.value not in (build.ZERO, build.ONE):
+        raise ProptoError(f"prob needs an event, such as '{text} > 0', but {text} is a number.")
+    return law_of(joint, query, text).pmf(np.ones(1))
+
+
+def _distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | None]:
+    if not question.keys:
+        return np.zeros(1, dtype=np.intp), None
+    steps = [v.step for v in question.variables if v.varies_by_group]
+    parts = [question.value, *(part for step in steps if isinstance(step, Conditional | Block) for part in step.parts)]
+    alike = joint.alike(parts, question.keys) if all(isinstance(step, Conditional) for step in steps) else None
+    return alike or (np.arange(joint.labels(question.keys).size), None)
+
+
+def _listed(averaging: Averaging, value: Expr) -> Law | None:
+    """The values themselves, if there is no variable to treat exactly, or all are discrete and few."""
+    variables, size = averaging.question.variables, len(averaging.groups)
+    if not variables and not averaging.question.keys:
+        return laws.Atoms(np.full((1, 1), float(evaluate(value, averaging.joint.environment))), np.zeros((1, 1)))
+    if averaging.last and (
+        averaging.is_random or not all(isinstance(v.step, Conditional) and v.step.is_discrete for v in variables)
+    ):
+        return None
+    try:
+        cloud, (value,) = averaging.cloud(variables, [value], Resolution(level=3), np.arange(size))
+    except OverBudgetError:
+        return None
+    integers = [v.names[0] for v in variables if isinstance(v.step, Conditional) and v.step.spans]
+    if any((cloud.values[name] % 1 != 0).any() for name in integers):  # a long range, which nodes only stand for
+        return None
+    place = np.arange(len(cloud.owner)) - offsets_of(cloud.owner, size)[cloud.owner]
+    values, weights = np.zeros((place.max() + 1, size)), np.full((place.max() + 1, size), -np.inf)
+    values[place, cloud.owner], weights[place, cloud.owner] = (
+        evaluated(averaging.joint, cloud, value)[0],
+        cloud.log_weight,
+    )
+    return laws.Atoms(values, weights)

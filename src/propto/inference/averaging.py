@@ -1,0 +1,213 @@
+"""The clouds over which one question is averaged, at any resolution and for any of its groups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from propto import laws
+from propto.algebra import build
+from propto.algebra.collect import line
+from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.solve import switches
+from propto.algebra.staging import apart_from
+from propto.arrays import Array, offsets_of
+from propto.engines.conditional import Conditional
+from propto.engines.cubature import Cubature
+from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
+from propto.engines.target import in_coordinates
+from propto.inference.cloud import MOST_POINTS, evaluated, expanded, for_groups, law_at, origin, product, sampled
+from propto.inference.compression import ORDERS, compressed
+from propto.inference.joint import Joint
+from propto.inference.question import Question, Variable
+from propto.inference.transformed import Transformed
+from propto.kernel.ledger import group_index
+
+_MOST_TENSOR_DIMENSIONS = 4
+_MANY_GROUPS = 100
+_FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
+_ALONG = build.symbol("#along")
+
+
+@dataclass(frozen=True)
+class Fibres:
+    """Weighted points, each with the exact law of the question's value along one remaining variable."""
+
+    starts: Array  # of each group's points
+    weight: Array
+    law: laws.Law | Transformed
+    scout: Array
+
+
+class Averaging:
+    def __init__(self, joint: Joint, question: Question, groups: Array) -> None:
+        self.joint, self.question, self.groups = joint, question, groups
+        self.is_sampled = any(variable.step.method == "sampling" for variable in question.variables)
+        self.is_random = self.is_sampled or question.dimensions > _MOST_TENSOR_DIMENSIONS
+        self._shared: dict[tuple[tuple[Variable, ...], Resolution], Nodes] = {}
+        shared = [variable for variable in question.variables if not variable.varies_by_group and variable != self.last]
+        compressible = shared and all(variable.maps for variable in shared) and self.last in question.variables
+        many = len(groups) > _MANY_GROUPS and compressible and not self.is_random
+        self.first_level = -len(ORDERS) if many else 0
+
+    @cached_property
+    def last(self) -> Variable | None:
+        """The variable to treat exactly: a continuous leaf if there is one, and that which moves the value most."""
+        leaves = [v for v in self.question.leaves if isinstance(v.step, Conditional | Cubature)]
+        leaves = [v for v in leaves if not (isinstance(v.step, Conditional) and v.step.is_discrete)] or leaves
+        if len(leaves) < 2:
+            return leaves[0] if leaves else None
+        values = self._probe.values
+        return max(leaves, key=lambda v: self._influence(values, {name: np.roll(values[name], 1) for name in v.names}))
+
+    @cached_property
+    def _axis(self) -> int:
+        assert self.last is not None
+        assert isinstance(self.last.step, Cubature)
+        values = self._probe.values if len(self.question.variables) > 1 or self.question.keys else {}
+        moves = [self.last.step.displaced(axis) for axis in range(len(self.last.names))]
+        influences = [
+            self._influence(values | {n: v[0] for n, v in move.items()}, {n: v[1] for n, v in move.items()})
+            for move in moves
+        ]
+        return int(np.argmax(influences))
+
+    @cached_property
+    def _probe(self) -> Nodes:
+        """A few joint draws, for the first group."""
+        cloud, generator = origin()[np.zeros(32, dtype=np.intp)], np.random.default_rng(0)
+        cloud.values[group_index(self.question.keys).name] = np.full(32, self.groups[0])
+        for variable in self.question.variables:
+            cloud = sampled(self.joint, variable, cloud, generator.random(32))
+        return cloud
+
+    def _influence(self, values: dict[str, Array], changes: dict[str, Array]) -> float:
+        """How much the changes move the value; for an event, the product over its comparisons."""
+        value = self.question.value
+        parts = [e for e in switches(value) if e.free] if value.op in CONDITIONS else [value]
+        before, after = (
+            evaluated(self.joint, Nodes.plain(np.zeros(32), each, np.zeros(32)), *parts)
+            for each in (values, values | changes)
+        )
+        moves = [np.median(np.nan_to_num(np.abs(a - b), nan=0.0)) for a, b in zip(after, before, strict=True)]
+        return float(np.log(np.array(moves) + 1e-300).sum())
+
+    def cloud(
+        self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
+    ) -> tuple[Nodes, list[Expr]]:
+        """Points for these variables in the chosen groups, and the expressions with their shared parts evaluated."""
+        shared = tuple(variable for variable in variables if not variable.varies_by_group)
+        if (shared, resolution) not in self._shared:
+            self._shared[shared, resolution] = self._shared_cloud(shared, resolution)
+        cloud = self._shared[shared, resolution]
+        if not self.question.keys:
+            return cloud, expressions
+        later = [name for v in self.question.variables if v not in shared for name in v.names]
+        later = [*later, *(f"{name}#u" for name in later), group_index(self.question.keys).name]
+        cloud, expressions = self._staged(cloud, expressions, later, "#shared")
+        cloud = for_groups(cloud, self.question.keys, self.groups[members])
+        return self._grown(cloud, variables[len(shared) :], resolution, len(shared)), expressions
+
+    def _staged(self, cloud: Nodes, expressions: list[Expr], later: list[str], prefix: str) -> tuple[Nodes, list[Expr]]:
+        lifted = apart_from(later, prefix)
+        expressions = [lifted(e) for e in expressions]
+        parts = dict(zip(lifted.parts, evaluated(self.joint, cloud, *lifted.parts.values()), strict=True))
+        return replace(cloud, values=cloud.values | parts), expressions
+
+    def _shared_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
+        if self.is_random:
+            return self._random_cloud(shared, resolution)
+        if resolution.level >= 0:
+            return self._grown(origin(), shared, resolution, 0)
+        whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
+        maps = [each for variable in shared for each in variable.maps or ()]
+        few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
+        if few is None:
+            raise SkippedLevelError
+        return joined([few, _outermost(whole[whole.scout >= 0], self._has_formulas)])
+
+    @property
+    def _has_formulas(self) -> bool:
+        return all(v.step.method == "closed form" for v in self.question.variables if v.varies_by_group)
+
+    def _random_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
+        weighted = [variable for variable in shared if variable.step.method == "sampling"][:1]
+        if weighted:
+            cloud = expanded(self.joint, weighted[0], origin(), resolution)
+        elif (count := 2 ** (_FIRST_SAMPLE + resolution.level)) <= MOST_POINTS // 4:
+            cloud = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
+        else:
+            raise OverBudgetError
+        return self._grown(cloud, [variable for variable in shared if variable not in weighted], resolution, 0)
+
+    def _grown(self, cloud: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
+        if not self.is_random:
+            for variable in variables:
+                cloud = expanded(self.joint, variable, cloud, resolution, [self.question.value])
+            return cloud
+        for dimension, variable in enumerate(variables, done):
+            core = cloud.scout < 0
+            place = np.cumsum(core) - 1
+            place -= np.maximum.accumulate(np.where(np.diff(cloud.owner, prepend=-1) != 0, place, 0))
+            uniforms = _sobol(len(self.question.variables), int(place.max()).bit_length())[place, dimension]
+            cloud = sampled(self.joint, variable, cloud, np.where(core, uniforms, 0.8), resolution.scouts)
+        return cloud
+
+    def fibres(self, resolution: Resolution, members: Array) -> Fibres:
+        last, value = self.last, self.question.value
+        assert last is not None
+        others = [variable for variable in self.question.variables if variable != last]
+        if isinstance(last.step, Cubature):
+            slides = {
+                m.u.name: build.symbol(f"#base{n}") + build.symbol(f"#slope{n}") * _ALONG
+                for n, m in enumerate(last.step.maps)
+            }
+            value = build.substitute(in_coordinates(value, last.step.maps), slides)
+            cloud = self.cloud(others, [], resolution, members)[0]
+            cloud, name, law = self._on_lines(cloud, last.step, resolution)
+        else:
+            cloud, (value,) = self.cloud(others, [value], resolution, members)
+            name, law = last.names[0], law_at(self.joint, last, cloud)
+        weight = np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
+        weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
+        return Fibres(offsets_of(cloud.owner, len(members)), weight, self._along(value, name, law, cloud), cloud.scout)
+
+    def _on_lines(self, cloud: Nodes, step: Cubature, resolution: Resolution) -> tuple[Nodes, str, laws.Law]:
+        lines = step.lines(resolution.level, self._axis)
+        count = len(lines.log_weight)
+        values = {
+            f"#{part}{n}": column
+            for part, each in (("base", lines.base), ("slope", lines.direction))
+            for n, column in enumerate(each.T)
+        }
+        nodes = Nodes.plain(np.zeros(count, dtype=np.intp), {**values, "#line": np.arange(count)}, lines.log_weight)
+        cloud = product(cloud, nodes, np.zeros(len(cloud.owner), dtype=np.intp), resolution)
+        return cloud, _ALONG.name, lines.law.take(cloud.values["#line"])
+
+    def _along(self, value: Expr, name: str, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
+        if value.op == "sym":
+            return law
+        if law.kind == "continuous" and (found := line(value, name)):
+            slope, intercept = evaluated(self.joint, cloud, *found)
+            if (slope != 0).all():
+                return laws.Affine(law, intercept, slope)
+        cloud, (value,) = self._staged(cloud, [value], [name], "#fixed")
+        varying = {each: cloud.values[each] for each in value.free - {name}}
+        return Transformed(value, name, law, self.joint.environment, varying)
+
+
+def _outermost(scouts: Nodes, all_rays: bool) -> Nodes:
+    """The last two rungs of each ray, unless the groups are costly and the ray's weight is beyond all hope."""
+    rungs = np.unique(scouts.scout)
+    ray = rungs // RUNGS
+    last = rungs[(np.append(ray[2:], [-1, -1])[: len(ray)] != ray) & (np.bincount(ray)[ray] > 1)]
+    return scouts[np.isin(scouts.scout, last) & (all_rays | (scouts.log_weight > -500))]
+
+
+def _sobol(dimensions: int, log_count: int) -> Array:
+    from scipy.stats import qmc
+
+    return np.asarray(qmc.Sobol(dimensions, rng=0).random_base2(log_count))

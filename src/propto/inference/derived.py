@@ -1,0 +1,270 @@
+"""The law of any expression of the parameters: an average of exact laws, refined until each answer settles."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from propto.algebra.node import Expr
+from propto.arrays import Array, ragged
+from propto.engines.conditional import Conditional
+from propto.engines.expectation import Moments
+from propto.engines.nodes import OverBudgetError, Resolution, SkippedLevelError
+from propto.errors import ProptoError
+from propto.inference.averaging import Averaging, Fibres
+from propto.inference.means import check_defined, moments_of
+from propto.inference.transformed import Transformed
+from propto.laws.law import Law
+from propto.laws.roots import invert
+
+_TOLERANCE, _WORST = 1e-7, 3e-5  # as probabilities
+_RANDOM_TOLERANCE, _RANDOM_WORST = 3e-5, 1e-3
+_MOST_LEVELS = 36
+_POINTS_AT_ONCE = 400_000
+_GROUPS_AT_ONCE = 20_000
+
+Attempt = Callable[[Fibres, Array, Array, Array], tuple[Array, Array]]
+"""(fibres, the places of some queries, their owners in the fibres, earlier answers) -> answers, and their units."""
+
+
+class Derived(Law):
+    def __init__(self, averaging: Averaging, text: str) -> None:
+        self._averaging, self._text = averaging, text
+        self.size = len(averaging.groups)
+        self._members = np.arange(self.size)
+        self._fibres: dict[tuple[int, bytes], Fibres] = {}
+        self._kept: dict[str, Moments] = {}
+        self.kind = _kind(averaging)
+        self._is_exact = averaging.question.dimensions == 1 or averaging.is_sampled
+        check_defined(averaging, text)
+
+    def take(self, members: Array) -> Self:
+        chosen = copy.copy(self)
+        chosen._members, chosen.size = self._members[members], len(members)
+        return chosen
+
+    def _fibres_at(self, level: int, members: Array) -> Fibres:
+        key = (level, members.tobytes())
+        if key in self._fibres:
+            return self._fibres[key]
+        fibres = self._averaging.fibres(Resolution(level), members)
+        if len(self._averaging.groups) <= _GROUPS_AT_ONCE:
+            self._fibres[key] = fibres
+        return fibres
+
+    def _refined(self, attempt: Attempt, owner: Array) -> Array:
+        """An answer to each query, from finer and finer clouds until it settles."""
+        averaging = self._averaging
+        tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
+        answer, change, error = np.full((3, len(owner)), np.nan)
+        active = np.arange(len(owner))
+        for level in range(averaging.first_level, _MOST_LEVELS):
+            try:
+                fresh, unit = self._attempted(attempt, level, active, owner, answer)
+            except SkippedLevelError:
+                continue
+            except OverBudgetError:
+                break
+            moved = np.where(fresh == answer[active], 0.0, np.abs(fresh - answer[active]) / unit)
+            # Slow convergence is erratic, so that one small change may be luck.
+            error[active] = np.maximum(moved, change[active] / 4) if level > 2 else 0.0 if self._is_exact else moved
+            answer[active], change[active] = fresh, moved
+            active = active[~(error[active] <= tolerance)]
+            if not len(active):
+                break
+        if not (error <= worst).all() or np.isnan(answer).any():
+            raise ProptoError(f"The distribution of {self._text} could not be computed accurately. Use draws instead.")
+        return answer
+
+    def _attempted(
+        self, attempt: Attempt, level: int, active: Array, owner: Array, answer: Array
+    ) -> tuple[Array, Array]:
+        members, which = np.unique(owner[active], return_inverse=True)
+        fresh, unit = np.empty((2, len(active)))
+        start, count = 0, _GROUPS_AT_ONCE if level < 0 or self._is_exact and not self._averaging.is_random else 64
+        while start < len(members):
+            fibres = self._fibres_at(level, members[start : start + count])
+            chosen = np.flatnonzero((which >= start) & (which < start + count))
+            work = np.diff(fibres.starts)[which[chosen] - start].sum()
+            for some in np.array_split(chosen, min(len(chosen), 1 + work // _POINTS_AT_ONCE)):
+                fresh[some], unit[some] = attempt(fibres, active[some], which[some] - start, answer[active[some]])
+            start += count
+        return fresh, unit
+
+    def _each(self, x: Array, attempt_for: Callable[[Array], Attempt]) -> Array:
+        x, owner = np.broadcast_arrays(np.asarray(x, dtype=float), self._members)
+        known, result = ~np.isnan(x), np.full(x.shape, np.nan)
+        result[known] = self._refined(attempt_for(x[known]), owner[known])
+        return result
+
+    def _chance(self, method: str, x: Array) -> Array:
+        def attempt_for(x: Array) -> Attempt:
+            return lambda fibres, places, owner, _: (
+                np.minimum(_averaged(fibres, owner, x[places], method)[0], 1),
+                np.ones(1),
+            )
+
+        return self._each(x, attempt_for)
+
+    def cdf(self, x: Array) -> Array:
+        return self._chance("cdf", x)
+
+    def sf(self, x: Array) -> Array:
+        return self._chance("sf", x)
+
+    def pmf(self, x: Array) -> Array:
+        return super().pmf(x) if self.kind == "continuous" else self._chance("pmf", x)
+
+    def logpdf(self, x: Array) -> Array:
+        def attempt_for(x: Array) -> Attempt:
+            def attempt(fibres: Fibres, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
+                density = _averaged(fibres, owner, x[places], "logpdf")[0]
+                members, which = np.unique(owner, return_inverse=True)
+                scale = _start(fibres, members, np.full(len(members), 0.5), 1)[1][which]
+                return density, 30 * np.maximum(density, 1 / scale)
+
+            return attempt
+
+        return np.asarray(np.log(self._each(x, attempt_for)))
+
+    def _quantile(self, q: Array, step: int) -> Array:
+        def attempt_for(q: Array) -> Attempt:
+            scales = np.empty(len(q))
+            steps, q = np.where(q > 0.5, -step, step), np.minimum(q, 1 - q)  # each from its nearer end
+
+            def attempt(fibres: Fibres, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
+                x = earlier.copy()
+                for side in (1, -1):
+                    some = np.flatnonzero(steps[places] == side)
+                    if len(some) and np.isnan(x[some]).any():
+                        x[some], scales[places[some]] = _start(fibres, owner[some], q[places[some]], side)
+                    if len(some):
+                        x[some] = _inverted(fibres, owner[some], q[places[some]], side, x[some], scales[places[some]])
+                return x, 5 * scales[places] * np.maximum(1, 1e-3 / q[places]) + 1e-8 * np.abs(x)
+
+            return attempt
+
+        return self._each(q, attempt_for)
+
+    def ppf(self, q: Array) -> Array:
+        return self._quantile(q, 1)
+
+    def isf(self, q: Array) -> Array:
+        return self._quantile(q, -1)
+
+    def probability(self) -> Array:
+        """The chance that the value, which must be a condition, holds."""
+        return self._chance("probability", np.zeros(1))
+
+    @cached_property
+    def _support(self) -> tuple[Array, Array]:
+        ends = np.empty((2, len(self._averaging.groups)))
+        for members in np.array_split(np.arange(ends.shape[1]), 1 + ends.shape[1] // 64):
+            fibres = self._averaging.fibres(Resolution(scouts=True), members)
+            for row, (extreme, values) in enumerate(zip((np.fmin, np.fmax), fibres.law.support(), strict=True)):
+                ends[row, members] = extreme.reduceat(np.broadcast_to(values, fibres.weight.shape), fibres.starts[:-1])
+        if not self._is_exact:  # the farthest scouts stand for the ends themselves
+            ends = np.where(np.abs(ends) > 1e35, np.copysign(np.inf, ends), np.where(np.abs(ends) < 1e-35, 0.0, ends))
+        return ends[0], ends[1]
+
+    def support(self) -> tuple[Array, Array]:
+        return self._support[0][self._members], self._support[1][self._members]
+
+    def atoms(self) -> Array:
+        if self.kind == "continuous":
+            return super().atoms()
+        values = np.sort(self.ppf(np.linspace(0.002, 0.998, 250)[:, None]), axis=0)
+        values[(np.diff(values, axis=0, prepend=np.nan) == 0) | (self.pmf(values) == 0)] = np.nan
+        values = np.sort(values, axis=0)
+        whole = self.kind == "discrete" and not (values % 1 > 0).any()
+        return values[:0] if whole else values[~np.isnan(values).all(axis=1)]
+
+    @property
+    def moments(self) -> Moments:
+        if not self._kept:
+            self._kept["moments"] = moments_of(self._averaging, self._text)
+        return self._kept["moments"]
+
+    def mean(self) -> Array:
+        return np.asarray(self.moments.mean[self._members])
+
+    def var(self) -> Array:
+        return np.asarray(self.moments.variance[self._members])
+
+
+def _kind(averaging: Averaging) -> Literal["continuous", "discrete", "mixed"]:
+    question = averaging.question
+    inside = [v.step for v in question.variables if not question.value.free.isdisjoint(v.names)]
+    if all(isinstance(step, Conditional) and step.is_discrete for step in inside) or _is_stepped(question.value):
+        return "discrete"
+    smooth = [step for step in inside if not (isinstance(step, Conditional) and (step.atoms or step.is_discrete))]
+    flat = any(
+        e.op in ("floor", "min", "max", "where", "lt", "le") and e.free & _names(averaging)
+        for e in question.value.walk()
+    )
+    return "mixed" if flat or not smooth or (len(smooth) < len(inside) and question.value.op != "add") else "continuous"
+
+
+def _names(averaging: Averaging) -> set[str]:
+    return {name for variable in averaging.question.variables for name in variable.names}
+
+
+def _is_stepped(e: Expr) -> bool:
+    return e.op in ("floor", "lt", "le", "eq", "const") or (bool(e.args) and all(map(_is_stepped, e.args)))
+
+
+def _averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Array]:
+    """For each query, the weighted mean over its owner's points of each method at x. A log density is unlogged."""
+    query, place = ragged(np.diff(fibres.starts)[owner])
+    point = fibres.starts[owner][query] + place
+    law, at, results = fibres.law.at(point), x[query], []
+    for method in methods:
+        values = law.holds() if method == "probability" and isinstance(law, Transformed) else getattr(law, method)(at)
+        values = np.exp(values) if method == "logpdf" else values
+        weight = fibres.weight[point]
+        results.append(np.bincount(query, np.where(weight > 1e-13, values, np.nan_to_num(values)) * weight, len(x)))
+    return results
+
+
+def _start(fibres: Fibres, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
+    """A rough quantile from the lower end (step 1) or the upper one, and the law's rough scale."""
+    members, which = np.unique(owner, return_inverse=True)
+    counts = np.diff(fibres.starts)[members]
+    if len(members) > 50 or counts.max() == 1:  # the heaviest point of each stands for all
+        heaviest = np.lexsort((fibres.weight, np.repeat(np.arange(len(fibres.starts) - 1), np.diff(fibres.starts))))
+        law = fibres.law.at(heaviest[fibres.starts[owner + 1] - 1])
+        x = law.ppf(q) if step == 1 else law.isf(q)
+        if isinstance(law, Transformed) or law.kind != "continuous":
+            scale = np.ptp(law.ppf(np.array([[0.2], [0.5], [0.8]])), axis=0)
+        else:
+            scale = 2 * q * np.exp(-law.logpdf(x))
+    else:
+        scores = np.linspace(-4, 4, 9)
+        shares = np.exp(-(scores**2) / 2)
+        ranks = (np.arange(200) + 0.5) / 200
+        totals = np.append(0.0, np.cumsum(fibres.weight))
+        points = np.searchsorted(totals, totals[fibres.starts[members]] + ranks[:, None]) - 1
+        values = fibres.law.at(points.ravel()).ppf(ndtr(scores + 0.01)[:, None] + np.zeros(points.size))
+        values = np.nan_to_num(values).reshape(-1, len(members))[:, which]
+        weights = np.broadcast_to(np.repeat(shares, len(ranks))[:, None], values.shape)
+        order = np.argsort(step * values, axis=0)
+        reached = np.cumsum(np.take_along_axis(weights, order, 0), axis=0) / weights[:, 0].sum()
+        x, low, high = (
+            np.take_along_axis(values, order, 0)[(reached < p).sum(axis=0), np.arange(len(q))] for p in (q, 0.25, 0.75)
+        )
+        scale = np.abs(high - low) * 0.74
+        scale = np.maximum(scale, np.abs(x - low) / 2)
+    return np.nan_to_num(x), np.where((scale > 0) & (scale < np.inf), scale, 1e-3 * np.abs(x) + 1e-100)
+
+
+def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array) -> Array:
+    def tail(x: Array, active: Array) -> tuple[Array, Array]:
+        mass, density = _averaged(fibres, owner[active], x, "cdf" if step == 1 else "sf", "logpdf")
+        return step * np.log(mass / q[active]), density / mass
+
+    return invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=1e-9)

@@ -1,0 +1,192 @@
+"""The joint posterior: a plan's steps, solved for one set of data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.algebra.precise import precise
+from propto.algebra.program import Environment, evaluate
+from propto.algebra.tables import Table
+from propto.arrays import Array, distinct_rows
+from propto.data.request import Reduced
+from propto.engines.conditional import Conditional, Solution
+from propto.engines.cover import Status
+from propto.engines.step import METHODS, Block, Method, Numerical, Step
+from propto.errors import ProptoError
+from propto.inference.analysis import Analysis
+from propto.inference.labels import Labels
+from propto.inference.pool import group_count
+from propto.inference.refusals import refusal
+from propto.inference.validity import check_ranges
+from propto.kernel.ledger import group_index
+
+_TRIALS = 3
+_DRAWS_AT_ONCE = 50_000
+
+
+class Root:
+    """A conditional with no parents, solved once. Groups with the same statistics may share a member."""
+
+    def __init__(self, step: Conditional, joint: Joint) -> None:
+        environment, size, self.shared = joint.environment, 1, None
+        if step.keys:
+            groups = np.arange(joint.labels(step.keys).size)
+            if not step.has_formulas and (alike := joint.alike(step.parts, step.keys)):
+                groups, self.shared = alike
+            environment, size = {**environment, group_index(step.keys).name: groups}, len(groups)
+            self.groups = groups
+        self.solution = Solution(step, environment, size)
+
+    def members(self, groups: Array) -> Array:
+        return groups if self.shared is None else self.shared[groups]
+
+
+class Joint:
+    def __init__(self, analysis: Analysis, reduced: Reduced, seed: int | None = None) -> None:
+        self.analysis, self.plan, self.reduced, self.seed = analysis, analysis.plan, reduced, seed
+        self._labels: dict[tuple[str, ...], Labels] = {}
+        self.environment = self._environment()
+        with np.errstate(all="ignore"):
+            if self.plan.kernel.ranges:
+                check_ranges(self.plan.kernel, self.environment)
+            self._check_data()
+            self.steps: tuple[Step, ...] = self.plan.steps
+            self._leftovers = []
+            for remainder in analysis.remainders:
+                steps, leftover = remainder.solve(self.environment)
+                self.steps = (*steps, *self.steps)
+                self._leftovers.append(leftover)
+            self.roots = {
+                step: self._root(step) for step in self.steps if isinstance(step, Conditional) and not step.parents
+            }
+            if len(self.roots) < len(self.steps):
+                self._check_children()
+
+    def _environment(self) -> dict[str, Any]:
+        environment: dict[str, Any] = {**self.reduced.scalars, "#kept": {}}
+        for ledger, statistics in zip(self.plan.kernel.ledgers, self.reduced.statistics, strict=True):
+            ledger.fill(environment, statistics)
+        for keys, tables in self.analysis.group_tables.items():
+            size = self.labels(keys).size
+            environment[group_count(keys).name] = float(size)
+            environment.update(dict.fromkeys(tables, self._groups_table(keys)) if tables else {})
+        return environment
+
+    def _groups_table(self, keys: tuple[str, ...]) -> Table:
+        size = self.labels(keys).size
+        return Table({group_index(keys).name: np.arange(size)}, np.ones(size), repeats=True)
+
+    def labels(self, keys: tuple[str, ...]) -> Labels:
+        if keys not in self._labels:
+            self._labels[keys] = Labels.among(keys, self.reduced, self.plan.structure.observations)
+        return self._labels[keys]
+
+    def alike(self, parts: Iterable[Expr], keys: tuple[str, ...]) -> tuple[Array, Array] | None:
+        """One group of each kind, as these expressions see them, and each group's kind; None if most differ."""
+        index = group_index(keys).name
+        read = {e for part in parts for e in part.walk() if e.op in ("at", "sum") and index in e.free}
+        if any(e.op == "sum" for e in read) or self.labels(keys).size < 16:
+            return None
+        columns = [self.environment[name] for name in sorted({e.name for e in read})]
+        first, kind = distinct_rows(columns or [np.zeros(self.labels(keys).size)])
+        return (first, kind) if 4 * len(first) < 3 * len(kind) else None
+
+    def _check_data(self) -> None:
+        for condition in self.plan.conditions:
+            groups = {group_index(condition.keys).name: slice(None)} if condition.keys else {}
+            if np.any(evaluate(condition.value, self.environment | groups) < 0):
+                raise refusal(self, (), Status.IMPOSSIBLE)
+        for name, total in self.plan.prior_totals.items():
+            if name not in self.analysis.names and not np.isfinite(evaluate(total.value, self.environment)):
+                raise ProptoError(f"Each part of the mixture prior of {name.rpartition(' ')[0]} must be proper.")
+        sums = (values for statistics in self.reduced.statistics for values in statistics.sums)
+        if any(math.isinf(values[0] if len(values) == 1 else values.sum()) for values in sums):
+            if evaluate(self.plan.constant, self.environment) == -np.inf:
+                raise refusal(self, (), Status.IMPOSSIBLE)
+
+    def _root(self, step: Conditional) -> Root:
+        root = Root(step, self)
+        if fault := root.solution.fault():
+            raise refusal(self, (step,), fault[1], int(root.groups[fault[0]]) if step.keys else None)
+        return root
+
+    def _check_children(self) -> None:
+        """A closed form's mass is only right where the form is proper. Drawing from it finds out where it is not."""
+        doubtful = [step for step in self.steps if step not in self.roots and step.may_be_improper]
+        needed = frozenset().union(*[step.names for step in doubtful])
+        for step in reversed(self.steps):
+            needed |= step.parents if needed.intersection(step.names) else frozenset()
+        generator, known = np.random.default_rng(0), dict(self.environment)
+        for step in (step for step in self.steps if needed.intersection(step.names)):
+            known.update(self.drawn(step, known, _TRIALS, generator))
+
+    def drawn(self, step: Step, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        """Draws of a step's parameters given those of its parents: (size,), or (size, groups)."""
+        if isinstance(step, Numerical):
+            return step.draw(size, generator)
+        if isinstance(step, Block):
+            if np.any(evaluate(step.log_mass, known) == np.inf):
+                raise refusal(self, (step,), Status.IMPROPER)
+            return step.draw(known, size, generator)
+        assert isinstance(step, Conditional)
+        groups = np.arange(self.labels(step.keys).size if step.keys else 1)
+        if step in self.roots:
+            root = self.roots[step]
+            values = root.solution.law.take(root.members(groups)).draw((size,), generator)
+        else:
+            values = np.empty((size, len(groups)))
+            for rows in np.array_split(np.arange(size), min(size, 1 + size * len(groups) // _DRAWS_AT_ONCE)):
+                given = {
+                    name: np.broadcast_to(known[name][rows].reshape(len(rows), -1), values[rows].shape).ravel()
+                    for name in step.parents
+                }
+                given[group_index(step.keys).name] = np.tile(groups, len(rows))
+                solution = Solution(step, {**self.environment, **given}, len(rows) * len(groups))
+                if fault := solution.fault():
+                    raise refusal(self, (step,), fault[1], fault[0] % len(groups) if step.keys else None)
+                values[rows] = solution.law.draw((), generator).reshape(len(rows), -1)
+        return {step.name: values if step.keys else values[:, 0]}
+
+    def draws(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        """Joint draws of every parameter that is not fixed."""
+        known = dict(self.environment)
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                known.update(self.drawn(step, known, size, generator))
+        return {name: known[name] for step in self.steps for name in step.names}
+
+    @property
+    def method(self) -> Method:
+        return METHODS[max((METHODS.index(step.method) for step in self.steps), default=0)]
+
+    @cached_property
+    def log_evidence(self) -> float:
+        with np.errstate(all="ignore"):
+            terms = [
+                self.plan.constant,
+                *self._leftovers,
+                *(s.log_mass for s in self.steps if isinstance(s, Numerical)),
+            ]
+            for name, total in self.plan.prior_totals.items():
+                if name in self.analysis.names:
+                    log_total = float(evaluate(total.value, self.environment))
+                    if not math.isfinite(log_total):
+                        raise ProptoError(f"There is no evidence, because the prior of {name} is improper.")
+                    terms.append(-total.value * (group_count(total.keys) if total.keys else 1))
+            for step, root in self.roots.items():
+                if step.keys:
+                    groups = np.arange(self.labels(step.keys).size)
+                    terms.append(build.const(float(root.solution.log_mass[root.members(groups)].sum())))
+                else:
+                    terms.append(root.solution.exact_log_mass())
+            value = float(precise(build.add(*terms), self.environment))
+        if math.isnan(value):
+            raise ProptoError("The evidence needs more of the data than was kept: give the rows, not a Summary.")
+        return value

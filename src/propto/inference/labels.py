@@ -1,0 +1,80 @@
+"""The groups of some key columns, and finding one by its labels."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from propto.arrays import Array, distinct_rows
+from propto.data.request import Reduced
+from propto.errors import ProptoError
+from propto.model.structure import Observation
+
+
+@dataclass(frozen=True)
+class Labels:
+    keys: tuple[str, ...]
+    columns: tuple[Array, ...]  # sorted
+    rows: Array  # how many each group has, in the observed variable that has most
+
+    @classmethod
+    def among(cls, keys: tuple[str, ...], reduced: Reduced, observations: Sequence[Observation]) -> Labels:
+        """From the observed variables that are grouped by these keys, and perhaps by others too."""
+        using = [
+            (o.keys, s.rows) for o, s in zip(observations, reduced.statistics, strict=True) if set(keys) <= set(o.keys)
+        ]
+        if not using:
+            raise ProptoError(f"No observed variable is grouped by {' and '.join(keys)}, so there are no such groups.")
+        if all(own == keys for own, _ in using):
+            return cls(
+                keys, reduced.labels[keys], using[0][1] if len(using) == 1 else np.max([r for _, r in using], axis=0)
+            )
+        columns = [np.concatenate([reduced.labels[own][own.index(key)] for own, _ in using]) for key in keys]
+        first, group = distinct_rows(columns)
+        parts = np.split(group, np.cumsum([len(rows) for _, rows in using])[:-1])
+        counts = [np.bincount(part, rows, len(first)) for part, (_, rows) in zip(parts, using, strict=True)]
+        return cls(keys, tuple(column[first] for column in columns), np.max(counts, axis=0).astype(np.int64))
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def written(self, group: int) -> str:
+        """As in a query: 'North', 3."""
+        values = [column[group] for column in self.columns]
+        return ", ".join(str(v) if np.asarray(v).dtype.kind in "iuf" else repr(str(v)) for v in values)
+
+    def find(self, labels: Sequence[str | float]) -> int:
+        matching = np.ones(self.size, dtype=bool)
+        for key, column, label in zip(self.keys, self.columns, labels, strict=True):
+            matches = _matches(column, label)
+            if not matches.any():
+                known = [str(value) for value in np.unique(column)[:5000]]
+                close = difflib.get_close_matches(_text(label), known, 1)
+                listing = ", ".join(map(repr, known[:8])) + (", ..." if len(known) > 8 else "")
+                advice = f"Did you mean {close[0]!r}?" if close else f"It has {listing}."
+                raise ProptoError(f"{key} has no group {_text(label)!r}. {advice}")
+            matching &= matches
+        if not matching.any():
+            raise ProptoError(
+                f"No row has {' and '.join(f'{k} = {_text(v)}' for k, v in zip(self.keys, labels, strict=True))}."
+            )
+        return int(matching.argmax())
+
+
+def _text(label: str | float) -> str:
+    return label if isinstance(label, str) else f"{label:.17g}"
+
+
+def _matches(column: Array, label: str | float) -> Array:
+    if column.dtype.kind == "b":
+        return np.asarray(column == {"true": 1, "false": 0, "1": 1, "0": 0}.get(_text(label).lower(), 2))
+    try:
+        return np.asarray(
+            column == (np.array(_text(label)).astype(column.dtype) if column.dtype.kind in "iufM" else _text(label))
+        )
+    except (ValueError, OverflowError):
+        return np.zeros(len(column), dtype=bool)

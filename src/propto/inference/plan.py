@@ -1,0 +1,176 @@
+"""Deciding, from the form of a model alone, which parameters are integrated out how and in what order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from propto.algebra import build
+from propto.algebra.build import INF, MINUS_INF, ZERO
+from propto.algebra.node import Expr
+from propto.algebra.solve import is_smooth
+from propto.engines.conditional import Conditional
+from propto.engines.gaussian import gaussian_block
+from propto.engines.step import Step
+from propto.inference.integrals import without_integrals
+from propto.inference.pool import Pool
+from propto.kernel.kernel import Kernel, Term, kernel_of
+from propto.model.structure import Parameter, Structure
+
+MOST_BY_QUADRATURE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    kernel: Kernel
+    fixed: dict[str, Expr]  # the parameters whose prior is one point
+    steps: tuple[Step, ...]  # parents first
+    remainders: tuple[Pool, ...]  # of several parameters each; their method is chosen when the data are known
+    constant: Expr  # the log evidence, less the masses of the remainders and of the steps with no parents
+    prior_totals: dict[str, Term]  # logs of priors' normalisers, which only the evidence needs
+    conditions: tuple[Term, ...]  # on the data alone: they are impossible unless each is >= 0
+
+    @property
+    def structure(self) -> Structure:
+        return self.kernel.structure
+
+
+def plan_for(structure: Structure) -> Plan:
+    kernel = kernel_of(
+        replace(
+            structure,
+            parameters=without_integrals(structure.parameters),
+            observations=without_integrals(structure.observations),
+        )
+    )
+    whole, fixed, prior_totals = _pool_of(kernel)
+    steps: list[Step] = []
+    remainders = []
+    for pool in whole.apart():
+        if _eliminate_groups(pool):
+            _eliminate_shared(pool)
+            for rest in pool.apart():
+                if len(rest.parameters) == 1:
+                    rest.eliminate(rest.conditional(*rest.parameters.values()))
+                    pool.steps += rest.steps
+                else:
+                    remainders.append(rest)
+            steps += reversed(pool.steps)
+            whole.terms += pool.terms
+        else:
+            remainders.append(pool)
+    conditions = tuple(whole.constraints)
+    whole.sum_groups()
+    constant = build.add(*[term.value for term in whole.terms])
+    return Plan(kernel, fixed, tuple(steps), tuple(remainders), constant, prior_totals, conditions)
+
+
+def _pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
+    fixed: dict[str, Expr] = {}
+    parameters, prior_totals = {}, {}
+    terms, constraints = list(kernel.terms), list(kernel.constraints)
+    names = frozenset(parameter.name for parameter in kernel.structure.parameters)
+
+    def settled(e: Expr) -> Expr:
+        return build.substitute(e, fixed) if fixed else e
+
+    for parameter in kernel.structure.parameters:
+        first, *others = pieces = tuple(
+            replace(
+                p,
+                **{
+                    part: settled(getattr(p, part))
+                    for part in ("log_weight", "log_density", "lower", "upper", "log_total")
+                },
+            )
+            for p in parameter.pieces
+        )
+        constraints += [Term(constraint, parameter.keys) for constraint in parameter.constraints]
+        if first.kind == "atom" and not others and not parameter.keys:
+            fixed[parameter.name] = first.lower
+            continue
+        parameters[parameter.name] = replace(parameter, pieces=pieces)
+        for place, piece in enumerate(pieces):
+            if piece.log_total is not ZERO and piece.log_total.free.isdisjoint(names):
+                prior_totals[f"{parameter.name} {place}" if others else parameter.name] = Term(
+                    piece.log_total, parameter.keys
+                )
+        if not others:
+            log_total = ZERO if parameter.name in prior_totals else first.log_total
+            terms.append(Term(first.log_density - log_total, parameter.keys))
+    terms, constraints = ([Term(settled(t.value), t.keys) for t in each] for each in (terms, constraints))
+    return Pool(parameters, terms, [c for c in constraints if not c.value.nonnegative]), fixed, prior_totals
+
+
+def is_continuous(parameter: Parameter) -> bool:
+    return all(piece.kind == "continuous" for piece in parameter.pieces)
+
+
+def _closed(pool: Pool, among: list[Parameter]) -> Conditional | None:
+    """A conditional with formulas. Normal ones go first, since they leave the others' kernels simplest."""
+    found = [step for each in among if (step := pool.conditional(each)).has_formulas and not step.is_discrete]
+    return min(found, key=lambda step: (step.normal is None, step.only is None), default=None)
+
+
+def innermost(pool: Pool, among: list[Parameter]) -> Conditional:
+    """The best one to integrate numerically inside the others: a smooth one if there is any, and a discrete one last."""
+    log_kernel = pool.log_kernel(pool.names)
+
+    def roughness(parameter: Parameter) -> tuple[bool, bool]:
+        return not is_continuous(parameter), not is_smooth(log_kernel, frozenset((parameter.name,)))
+
+    return pool.conditional(min(among, key=roughness))
+
+
+def nesting(step: Conditional) -> int:
+    return max((span.integrand.depth for span in step.spans if span.formula is None), default=0)
+
+
+def _eliminate_groups(pool: Pool) -> bool:
+    """False, with the pool unchanged, if groupings cross or a group has too many parameters for quadrature."""
+    groupings = {each.keys for each in (*pool.parameters.values(), *pool.terms)} - {()}
+    if len(groupings) > 1:
+        return False
+    trial, deepest = pool.copy(), 2 if all(each.keys for each in pool.parameters.values()) else 1
+    while grouped := [parameter for parameter in trial.ready() if parameter.keys]:
+        step = _closed(trial, grouped) or innermost(trial, grouped)
+        if nesting(step) > deepest:
+            return False
+        trial.eliminate(step)
+    trial.sum_groups()
+    vars(pool).update(vars(trial))
+    return True
+
+
+def _eliminate_shared(pool: Pool) -> None:
+    while len(pool.parameters) > 1:
+        ready = pool.ready()
+        constrained = frozenset().union(*[constraint.value.free for constraint in pool.constraints])
+        unbounded = [
+            each.name
+            for each in reversed(ready)
+            if [(p.kind, p.lower, p.upper) for p in each.pieces] == [("continuous", MINUS_INF, INF)]
+            and each.name not in constrained
+        ]
+        step = gaussian_block(pool.log_kernel(frozenset(unbounded)), unbounded, pool.names) or _closed(pool, ready)
+        if step is None:
+            break
+        pool.eliminate(step)
+    _eliminate_leaves(pool)
+
+
+def _eliminate_leaves(pool: Pool) -> None:
+    """Where many parameters hang from one or two others, integrate each by itself, so that none need be sampled."""
+    if len(pool.parameters) <= MOST_BY_QUADRATURE:
+        return
+    trial = pool.copy()
+    while len(trial.parameters) > 2:
+        links = trial.links()
+        reach = {
+            each.name: len(frozenset().union(*[link for link in links if each.name in link])) for each in trial.ready()
+        }
+        step = trial.conditional(trial.parameters[min(reach, key=reach.__getitem__)])
+        if len(step.parents) > 2 or nesting(step) > 1:
+            break
+        trial.eliminate(step)
+    if len(trial.parameters) <= 2:
+        vars(pool).update(vars(trial), steps=pool.steps + trial.steps)

@@ -1,0 +1,164 @@
+"""An expression of the parameters, reduced to as few random variables as will do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from propto.algebra import build
+from propto.algebra.build import ZERO
+from propto.algebra.collect import affine
+from propto.algebra.node import Expr
+from propto.engines.conditional import Conditional, standard_normal
+from propto.engines.coordinates import Mapped
+from propto.engines.step import Block, Numerical, Step
+from propto.kernel.ledger import group_index
+
+_standard_normal = lru_cache(maxsize=None)(standard_normal)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A step as a question uses it. One that stands for each group may be pinned to one of them."""
+
+    step: Step
+    group: int | None = None
+    grouped: frozenset[str] = frozenset()  # the parameters, its parents among them, that are pinned with it
+
+    def alias(self, name: str) -> str:
+        return (
+            name if self.group is None or name.removesuffix("#u") not in self.grouped else pinned_name(name, self.group)
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(self.alias, self.step.names))
+
+    @property
+    def parents(self) -> frozenset[str]:
+        return frozenset(map(self.alias, self.step.parents))
+
+    @property
+    def varies_by_group(self) -> bool:
+        return bool(self.step.keys) and self.group is None
+
+    def own(self, e: Expr) -> Expr:
+        """One of the step's expressions, in this variable's names."""
+        if self.group is None:
+            return e
+        renamed = {s.name: build.symbol(self.alias(s.name), s.nonnegative) for s in e.walk() if s.op == "sym"}
+        renamed = {name: s for name, s in renamed.items() if s.name != name}
+        index = group_index(self.step.keys).name
+        return build.substitute(e, {**renamed, index: build.opaque(_Index(self.group))})
+
+    @property
+    def maps(self) -> tuple[Mapped, ...] | None:
+        """How its parameters follow from coordinates that range over the whole line, if they do."""
+        if isinstance(self.step, Numerical):
+            return self.step.maps
+        found = self.step.mapped if isinstance(self.step, Conditional) else None
+        return found and (
+            Mapped(self.alias(found.name), self.own(found.u), self.own(found.lower), self.own(found.upper)),
+        )
+
+
+@dataclass(frozen=True)
+class _Index:
+    group: int
+
+    def __call__(self, _: object) -> int:
+        return self.group
+
+
+def pinned_name(name: str, group: int) -> str:
+    return f"{name.removesuffix('#u')}@{group}{'#u' if name.endswith('#u') else ''}"
+
+
+@dataclass(frozen=True)
+class Question:
+    value: Expr
+    variables: tuple[Variable, ...]  # parents first; those that vary by group last
+    keys: tuple[str, ...]  # if it has an answer for each group
+
+    @cached_property
+    def leaves(self) -> list[Variable]:
+        parents = frozenset().union(*[variable.parents for variable in self.variables])
+        return [variable for variable in self.variables if parents.isdisjoint(variable.names)]
+
+    @property
+    def dimensions(self) -> int:
+        return sum(len(variable.names) for variable in self.variables)
+
+    def with_last(self, last: Variable) -> Question:
+        return replace(self, variables=(*(each for each in self.variables if each != last), last))
+
+
+def question_of(
+    value: Expr, keys: tuple[str, ...], steps: tuple[Step, ...], pins: tuple[tuple[tuple[str, ...], int], ...]
+) -> Question:
+    """`value` holds `pinned_name`s for the groups in `pins`. Normal variables are merged wherever they add up."""
+    variables = []
+    for step in steps:
+        grouped = frozenset(name for each in steps if each.keys == step.keys for name in each.names)
+        variables += [Variable(step), *(Variable(step, group, grouped) for own, group in pins if own == step.keys)]
+    variables = _needed(value, variables)
+    if len(variables) > 1 or any(isinstance(variable.step, Block) for variable in variables):
+        value, variables = _standardised(value, variables)
+    return Question(value, tuple(sorted(variables, key=lambda variable: variable.varies_by_group)), keys)
+
+
+def _needed(value: Expr, variables: list[Variable]) -> list[Variable]:
+    names, needed = value.free, []
+    for variable in reversed(variables):
+        if not names.isdisjoint(variable.names):
+            names |= variable.parents
+            needed.append(variable)
+    return needed[::-1]
+
+
+def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Variable]]:
+    """Write normal variables, and blocks, in new variables that are independent of their parents."""
+    kept: list[Variable] = []
+    normals: dict[str, Variable] = {}
+    for variable in reversed(variables):
+        step, is_parent = variable.step, any(not each.parents.isdisjoint(variable.names) for each in kept)
+        if isinstance(step, Block):
+            value, added = step.express(value)
+            fresh = [Variable(each) for each in added]
+            normals |= {v.names[0]: v for v in fresh if isinstance(v.step, Conditional) and v.step.is_standard_normal}
+            kept += reversed(fresh)
+        elif isinstance(step, Conditional) and step.normal and not is_parent:
+            noise = _standard_normal(f"{variable.names[0]}#normal")
+            mean, sd = map(variable.own, step.normal.arguments.values())
+            value = build.substitute(value, {variable.names[0]: mean + sd * noise.variable})
+            normals[noise.name] = Variable(noise)
+            kept.append(normals[noise.name])
+        else:
+            kept.append(variable)
+    value = _merged(value, frozenset(normals))
+    return value, _needed(value, kept[::-1])
+
+
+def _merged(value: Expr, normals: frozenset[str]) -> Expr:
+    """If independent standard normals enter only through one linear form, one of them can stand for all."""
+    forms: dict[Expr, tuple[dict[str, Expr], Expr]] = {}
+
+    def one_sided(e: Expr) -> Expr | None:
+        both = e.op in ("lt", "le", "eq") and not any(arg.free.isdisjoint(normals) for arg in e.args)
+        return build.call(e.op, e.args[0] - e.args[1], ZERO) if both else None
+
+    def note(e: Expr) -> Expr | None:
+        if not e.free.isdisjoint(normals) and (found := affine(e, normals)):
+            forms[e] = found
+        return e if e in forms or e.free.isdisjoint(normals) else None
+
+    value = build.rewrite(build.rewrite(value, one_sided), note)
+    merged = {}
+    for form, (slopes, intercept) in forms.items():
+        elsewhere = {name for other, (each, _) in forms.items() if other is not form for name in each}
+        own = sorted(set(slopes) - elsewhere)
+        if len(own) > 1:
+            spread = build.add(*[slopes[name] ** 2 for name in own]) ** 0.5
+            rest = [slope * build.symbol(name) for name, slope in slopes.items() if name not in own]
+            merged[form] = build.add(intercept, *rest, spread * build.symbol(own[0]))
+    return build.rewrite(value, merged.get)

@@ -1,0 +1,53 @@
+"""The words for a posterior that does not exist or cannot be vouched for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from propto.algebra.program import evaluate
+from propto.engines.conditional import Conditional
+from propto.engines.cover import Status
+from propto.engines.gaussian import listed
+from propto.engines.step import Step
+from propto.errors import ProptoError
+from propto.kernel.ledger import group_index
+
+if TYPE_CHECKING:
+    from propto.inference.joint import Joint
+
+
+def refusal(joint: Joint, steps: Sequence[Step], status: Status, group: int | None = None) -> ProptoError:
+    names = [name for step in steps for name in step.names]
+    if group is not None:
+        names = [f"{name}[{joint.labels(steps[0].keys).written(group)}]" for name in names]
+    else:
+        dependants = [step for step in joint.steps if step.parents.intersection(names)]
+        names += [name for step in dependants for name in step.names]
+    who = listed(names) or "the parameters"
+    if status == Status.IMPROPER:
+        return ProptoError(
+            f"The posterior of {who} is improper: prior times likelihood has no finite integral, "
+            "so the data do not pin it down. Give a proper prior, or more data."
+        )
+    if status == Status.IMPOSSIBLE:
+        return ProptoError(
+            f"The data are impossible under the model: no value of {who} that the prior allows could produce them"
+            f"{_clash(joint, steps, group)}."
+        )
+    return ProptoError(
+        f"The posterior of {who} could not be integrated accurately. It may be improper, have an extremely heavy tail, "
+        "or be too rough. Try a prior with lighter tails, or rescale the data."
+    )
+
+
+def _clash(joint: Joint, steps: Sequence[Step], group: int | None) -> str:
+    step = steps[0] if steps else None
+    if not isinstance(step, Conditional) or step.only is None or step.parents:
+        return ""
+    environment = {**joint.environment, group_index(step.keys).name: group}
+    lower, upper = (float(evaluate(end, environment)) for end in (step.only.lower, step.only.upper))
+    clash = np.ceil(lower) > np.floor(upper) if step.only.integer else lower >= upper
+    return f", since they need {step.name} >= {lower:.12g} and {step.name} <= {upper:.12g} at once" if clash else ""

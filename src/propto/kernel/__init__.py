@@ -1,0 +1,1 @@
+"""Prior times likelihood, split by algebra into statistics, bounds and a remainder."""
