@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING, Any
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
+    from propto.api.derivations import conjugate_prior, derive
+    from propto.api.design import power, sample_size
+    from propto.api.judging import consistency, risk
     from propto.api.marginal import Marginal
     from propto.api.model import Model, fit
     from propto.api.posterior import Posterior
+    from propto.api.priors import bayes_factor, elicit, sensitivity
+    from propto.api.state import load
     from propto.data.summary import Summary
 
 # Imported on first use, so that `propto --help` does not wait for NumPy.
@@ -17,10 +22,37 @@ _HOMES = {
     "Model": "api.model",
     "Posterior": "api.posterior",
     "Summary": "data.summary",
+    "bayes_factor": "api.priors",
+    "conjugate_prior": "api.derivations",
+    "consistency": "api.judging",
+    "derive": "api.derivations",
+    "elicit": "api.priors",
     "fit": "api.model",
+    "load": "api.state",
+    "power": "api.design",
+    "risk": "api.judging",
+    "sample_size": "api.design",
+    "sensitivity": "api.priors",
 }
 
-__all__ = ["Marginal", "Model", "Posterior", "ProptoError", "Summary", "fit"]
+__all__ = [
+    "Marginal",
+    "Model",
+    "Posterior",
+    "ProptoError",
+    "Summary",
+    "bayes_factor",
+    "conjugate_prior",
+    "consistency",
+    "derive",
+    "elicit",
+    "fit",
+    "load",
+    "power",
+    "risk",
+    "sample_size",
+    "sensitivity",
+]
 
 
 def __getattr__(name: str) -> Any:

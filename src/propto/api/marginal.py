@@ -132,3 +132,21 @@ class Marginal:
         """The highest-density set as a list of intervals; over groups, a list of those."""
         found = regions.regions(self.law, checked_probability(prob))
         return found if self.query.keys else found[0]
+
+    def estimate(self, loss: str = "quadratic") -> Any:
+        """The Bayes estimate under "quadratic", "absolute" or "zero-one" loss, or an expression in `estimate`."""
+        from propto.api.losses import estimate
+
+        return estimate(self, loss)
+
+    def expected_loss(self, value: Any, loss: str = "quadratic") -> Any:
+        """The posterior expected loss of giving `value` as the estimate."""
+        from propto.api.losses import expected_loss
+
+        return expected_loss(self, value, loss)
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the distribution with Matplotlib, and return the axes."""
+        from propto.api.pictures import plot_marginal
+
+        return plot_marginal(self, ax, **options)

@@ -9,18 +9,22 @@ import numpy as np
 from propto.api.marginal import Marginal
 from propto.errors import ProptoError
 from propto.inference.answers import chance_of, law_of
+from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.model import Query
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from propto.api.model import Model
+    from propto.api.prediction import PredictiveCheck
 
 
 class Posterior:
     """The joint posterior of a model's parameters. Index it with any expression of them for that one's `Marginal`."""
 
-    def __init__(self, model: Model, joint: Joint) -> None:
-        self.model, self.joint = model, joint
+    def __init__(self, model: Model, joint: Joint, history: History | None = None) -> None:
+        self.model, self.joint, self.history = model, joint, history or History()
         self._marginals: dict[str, Marginal] = {}
 
     @property
@@ -52,3 +56,41 @@ class Posterior:
         with np.errstate(all="ignore"):
             chance = chance_of(self.joint, query, event)
         return chance if query.keys else float(chance[0])
+
+    def predictive(self, what: str, table: Any = None, /, *, rows: int = 1, **inputs: Any) -> Marginal:
+        """The distribution of a new observation, of the total of `rows` of them, or of a statement over a table."""
+        from propto.api.prediction import predictive
+
+        return predictive(self, what, table, rows, inputs)
+
+    def check(self, statistic: Any, data: Any = None, /, **options: Any) -> PredictiveCheck:
+        """How a statistic of the data, such as "max(x)", compares with its values in data that the posterior predicts."""
+        from propto.api.prediction import check
+
+        return check(self, statistic, data, **options)
+
+    def update(
+        self, data: Any = None, /, *, discount: float = 1, batch: str | None = None, **options: Any
+    ) -> Posterior:
+        """A new posterior, equal to one fit of all the data, with the earlier rows' weights times `discount`."""
+        from propto.api.state import update
+
+        return update(self, data, discount=discount, batch=batch, **options)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model, and what is needed of the data, to a file that `propto.load` reads."""
+        from propto.api.state import save
+
+        save(self, path)
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the posterior with Matplotlib."""
+        from propto.api.pictures import plot_posterior
+
+        return plot_posterior(self, **options)
+
+    def report(self, path: str | Path, **options: Any) -> None:
+        """Write one HTML file, which works offline, with the model, the data used, the results and the figures."""
+        from propto.api.pictures import report
+
+        report(self, path, **options)

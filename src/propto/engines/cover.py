@@ -163,6 +163,9 @@ class _Search:
             rise[np.minimum(at_left, at_right) == -np.inf] = np.inf
             upper = np.fmax(np.fmin(np.fmin(ceiling, highest + rise), np.inf), highest)
             excess = np.fmin(rise / _SLACK, (upper - highest) / _BLIND_SLACK)
+        fall = np.abs(at_left - at_right)  # a cell that is steep, or spans orders of magnitude, is not yet a panel
+        uneven = np.maximum(fall / 50, (np.arcsinh(b) - np.arcsinh(a)) / 1.4) ** 2
+        excess = np.where((fall > 4) & (fall < np.inf), np.maximum(excess, uneven), excess)
         if len(self._cuts):
             excess[_cuts_inside(owner, left, right, self._cuts)[1] > 0] = np.inf
         narrowest = np.maximum(float(self._lattice), 1e-14 * np.maximum(np.abs(left), np.abs(right)) + 1e-40)

@@ -10,7 +10,7 @@ import numpy as np
 
 from propto.arrays import Array, segment_log_sum
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError
-from propto.engines.tails import LEAST_DECAY, outermost_two
+from propto.engines.tails import has_stopped_falling, outermost_two
 
 _MOST_REACH = 27
 _MOST_LEVELS = 40
@@ -123,4 +123,4 @@ def _diverges(scouts: Nodes, log_term: Array, size: int) -> Array:
     sums = segment_log_sum(scouts.log_weight + log_term, cell, size * rays * RUNGS).reshape(shape)
     seen = np.bincount(cell, minlength=sums.size).reshape(shape) > 0
     last, before = (np.take_along_axis(sums, place[..., None], -1)[..., 0] for place in outermost_two(seen))
-    return np.asarray(((seen.sum(axis=-1) > 1) & (before > -np.inf) & (last > before - LEAST_DECAY)).any(axis=1))
+    return np.asarray(((seen.sum(axis=-1) > 1) & has_stopped_falling(before, last)).any(axis=1))

@@ -5,7 +5,7 @@ import numpy as np
 from propto.engines.coordinates import kind_between
 from propto.engines.nodes import RUNGS, Nodes
 from propto.engines.peaks import Peak
-from propto.engines.tails import LEAST_DECAY
+from propto.engines.tails import has_stopped_falling, is_trusted
 from propto.engines.target import Target
 
 _LINEAR_RUNGS = np.array([1e2, 1e3, 1e5, 1e8, 1e16, 1e40])  # in widths of the peak
@@ -32,7 +32,7 @@ def rays(target: Target, peak: Peak, log_mass: float) -> Nodes:
     distance = np.linalg.norm(peak.whitened(points), axis=1)
     log_weight = logs - log_mass + peak.log_mass - peak.height + np.log(distance)
     scout = (np.arange(len(steps))[:, None] * RUNGS + np.arange(rungs)).ravel()
-    trusted = np.isfinite(logs) & ~(target.noise(points) > 0.01 + 1e-3 * np.abs(logs))
+    trusted = is_trusted(logs, target.noise(points))
     return Nodes(np.zeros(len(points), dtype=np.intp), target.values(points), log_weight, scout)[trusted]
 
 
@@ -40,4 +40,4 @@ def runs_away(scouts: Nodes) -> bool:
     """Whether the mass along some ray has stopped falling by its last rung, as it does if the density is improper."""
     ray = scouts.scout // RUNGS
     last = np.flatnonzero((np.diff(ray, append=-1) != 0) & (np.diff(ray, prepend=-1) == 0))
-    return bool((scouts.log_weight[last] > scouts.log_weight[last - 1] - LEAST_DECAY).any())
+    return bool(has_stopped_falling(scouts.log_weight[last - 1], scouts.log_weight[last]).any())

@@ -12,7 +12,7 @@ from propto.engines.curve import Batch
 _LINEAR_RUNGS = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e50, 1e100])
 _LOG_RUNGS = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
 _MODERATE = {True: 1e16, False: 64}  # by whether the coordinate is linear: beyond this, floats may overflow
-LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two rungs
+_LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two rungs
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def climb(batch: Batch) -> Ladder:
     u = np.clip(np.clip(0.0, low, high) + rungs, low, high)
     raw = batch.values(u, members)
     finite = np.isfinite(raw)
-    trusted = finite & ~(batch.noise(u, members) > 0.01 + 1e-3 * np.abs(raw))
+    trusted = is_trusted(raw, batch.noise(u, members))
     ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
     values = np.where(trusted, raw, np.nan)
     improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
@@ -51,12 +51,21 @@ def climb(batch: Batch) -> Ladder:
         closed = np.isfinite(limit) | dead | ~trusted.any(axis=1)
         values[:, side][dead[:, None] & (np.arange(len(rungs)) > outer[:, None])] = -np.inf
         mass = values[:, side] + np.log(np.maximum(np.abs(rungs), 0.5))
-        decay = mass[members, inner] - mass[members, outer]
-        improper |= ~closed & ~(decay > LEAST_DECAY)
+        decay = np.fmax(mass[members, inner] - mass[members, outer], _LEAST_DECAY)
+        improper |= ~closed & has_stopped_falling(mass[members, inner], mass[members, outer])
         log_beyond = np.logaddexp(log_beyond, np.where(closed, -np.inf, mass[members, outer] - np.log(decay / 100)))
         end = np.where(dead, following, np.where(closed, len(rungs) - 1, outer))
         reach.append(end if step == 1 else len(rungs) - 1 - end)
     return Ladder(u, values, reach[0], reach[1], improper, log_beyond)
+
+
+def is_trusted(values: Array, noise: Array) -> Array:
+    return np.asarray(np.isfinite(values) & ~(noise > 0.01 + 1e-3 * np.abs(values)))
+
+
+def has_stopped_falling(inner: Array, outer: Array) -> Array:
+    """Whether log masses at two rungs show a divergent sum. Where rounding hides the difference, they do not."""
+    return np.asarray(outer > inner - _LEAST_DECAY + 1e-14 * np.abs(inner))
 
 
 def outermost_two(usable: Array) -> tuple[Array, Array]:

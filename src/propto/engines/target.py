@@ -120,10 +120,7 @@ class Target:
     def scattered(self, count: int, generator: np.random.Generator) -> Array:
         """Points to start a search from: near 0, or at the sizes of the numbers in the model and the data."""
         leaves = [
-            e
-            for e in self.density.value.walk()
-            if e.op == "const" or e.name in self.environment
-            if e.op in ("const", "sym")
+            e for e in self.density.value.walk() if e.op == "const" or (e.op == "sym" and e.name in self.environment)
         ]
         numbers = [build.to_float(e.value) if e.op == "const" else self.environment[e.name] for e in leaves]
         columns = [column for table in self.tables if len(table.weight) for column in table.columns.values()]

@@ -80,7 +80,8 @@ class _Splitter:
 
     def _is_residual(self, e: Expr) -> bool:
         """A sum such as x - mu, whose two sides may cancel, so that it must be centred and never multiplied out."""
-        return e.op == "add" and any(map(self._only_data, e.args)) and any(map(self._no_columns, e.args))
+        data, others = ([term for term in e.terms if test(term)] for test in (self._only_data, self._no_columns))
+        return len(data) + len(others) == len(e.terms) and bool(data) and any(t.free & self._parameters for t in others)
 
     def _term(self, value: Expr, grouped: bool) -> Term:
         return Term(value, self._keys if grouped else ())
@@ -88,7 +89,11 @@ class _Splitter:
     def terms(self, part: Part) -> Iterator[Term]:
         indicators = [where(call("le", 0, c), 0, MINUS_INF) for c in part.constraints if self._limit(c) is None]
         log_density = build.add(part.log_density, *indicators)
-        features = separate(log_density, self._parameters, lambda e: self._no_columns(e) or self._is_residual(e))
+        features = separate(
+            log_density,
+            self._parameters,
+            lambda e: self._no_columns(e) or (e is not log_density and self._is_residual(e)),
+        )
         for term in features.pop(ONE, ZERO).terms:
             yield Term(self._constant(term, part.condition))
         for feature, coefficient in features.items():
