@@ -1,6 +1,8 @@
 """The `propto` command."""
 
+import io
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +10,9 @@ import click
 
 from propto.cli import commands
 from propto.errors import ProptoError
+from propto.views.tables import printable_lines
+
+_INTERRUPTED = 130  # as shells report Ctrl-C
 
 
 class _Commands(click.Group):
@@ -20,13 +25,26 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # so that θ does not end a run in an ASCII locale
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except ProptoError as refusal:
-            raise click.ClickException(str(refusal)) from None
+            raise click.ClickException(printable_lines(str(refusal))) from None
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="propto", message="propto %(version)s")
 def main() -> None:
-    """Bayesian parameter estimation: write the model as a textbook does, give data, and get the posterior."""
+    """Bayesian parameter estimation: write the model as a textbook does, give data, and get the posterior.
+
+    \b
+    Example:
+      propto fit "p ~ Beta(2, 2); x ~ Bernoulli(p)" --set x=1,1,0,1
+    """

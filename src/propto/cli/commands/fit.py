@@ -1,0 +1,44 @@
+"""`propto fit`."""
+
+from typing import Any
+
+import click
+
+from propto.cli import inputs
+from propto.cli.outputs import emit, output_options
+
+
+@click.command()
+@inputs.model_argument()
+@inputs.data_argument()
+@inputs.set_option
+@inputs.weights_option
+@inputs.encoding_option
+@output_options
+@click.option("--save", metavar="FILE", help="Keep the posterior, for propto update and propto show.")
+@inputs.seed_option
+def command(
+    model: str,
+    data: str | None,
+    values: dict[str, Any],
+    weights: str | None,
+    encoding: str,
+    save: str | None,
+    seed: int | None,
+    **outputs: Any,
+) -> None:
+    """Find the posterior of a model, given data.
+
+    MODEL is model text or a file of it. DATA is a CSV, Parquet or Excel file, a quoted glob, or - for standard input.
+
+    \b
+    Examples:
+      propto fit "p ~ Beta(2, 2); x ~ Bernoulli(p)" --set x=1,1,0,1 --event "p > 0.5"
+      propto fit "mu ~ Flat(); s ~ HalfNormal(1); x ~ Normal(mu, s)" --set "x=Summary(n=5, mean=9.1, sd=0.4)"
+      propto fit "p[arm] ~ Beta(1, 1); bought ~ Bernoulli(p[arm])" visits.csv --of "p['B'] / p['A'] - 1"
+      propto fit returns.model "sales/*.parquet" --output stores.csv --json
+    """
+    post = inputs.fitted(model, data, values, weights=weights, encoding=encoding, seed=seed)
+    emit(post, **outputs)
+    if save is not None:
+        post.save(save)

@@ -1,0 +1,128 @@
+"""The arguments and options by which commands take a model and data."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from propto.errors import ProptoError
+
+if TYPE_CHECKING:
+    from propto.api.posterior import Posterior
+
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+_ENTRY = re.compile(r"""\s*("[^"]*"|'[^']*'|[^\[\],\s][^\[\],]*)""")
+_SUMMARY = re.compile(r"(?:pp\.)?Summary\s*\((.*)\)", re.IGNORECASE | re.DOTALL)
+_SETTING = re.compile(r"\s*(?:`([^`]+)`|([^=]*[^=\s]))\s*=(.*)", re.DOTALL)
+_WORDS = {"": None, "true": True, "false": False}
+_OPTIONS = ("weights", "seed", "encoding", "discount", "batch")
+
+
+def read_model(text: str) -> str:
+    """The text of the file of that name, or else the text itself."""
+    if not os.path.exists(text):
+        if "~" not in text:
+            raise ProptoError(f"There is no file {text}, and it is not model text such as 'p ~ Beta(1, 1)'.")
+        return text
+    try:
+        return Path(text).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ProptoError(f"Cannot read {text}: {error.strerror}.") from None
+    except UnicodeError:
+        raise ProptoError(f"{text} is not a model: a model file is UTF-8 text.") from None
+
+
+def read_value(text: str) -> Any:
+    """A number, a label, a column `1,,0` (a blank is missing), a vector or matrix in brackets, or a Summary."""
+    text = text.strip()
+    if summary := _SUMMARY.fullmatch(text):
+        return _summary(summary[1])
+    try:
+        if text.startswith("["):
+            return json.loads(_ENTRY.sub(lambda entry: json.dumps(_cell(entry[1])), text))
+        cells = next(csv.reader([text], skipinitialspace=True, strict=True)) or [""]
+    except (ValueError, RecursionError, csv.Error):
+        raise ProptoError(f"Cannot read {text:.80}. Write a number, 1,1,0,1 or [[1, 0], [0, 1]].") from None
+    return _cell(cells[0]) if len(cells) == 1 else [_cell(cell) for cell in cells]
+
+
+def _cell(text: str) -> Any:
+    text = text.strip()
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    if _NUMBER.fullmatch(text):
+        return int(text) if _WHOLE.fullmatch(text) else float(text)
+    return _WORDS.get(text.lower(), text)
+
+
+def _summary(arguments: str) -> Any:
+    from dataclasses import fields
+
+    from propto.data.summary import Summary
+
+    given = read_settings([each for each in arguments.split(",") if each.strip()])
+    known = [field.name for field in fields(Summary)]
+    if unknown := [name for name in given if name not in known]:
+        raise ProptoError(f"Summary takes {', '.join(known)}, but not {unknown[0]}.")
+    return Summary(**given)
+
+
+def read_settings(settings: tuple[str, ...] | list[str]) -> dict[str, Any]:
+    """From texts like `name=value`, with each value read by `read_value`."""
+    values = {}
+    for setting in settings:
+        if not (match := _SETTING.fullmatch(setting)):
+            raise ProptoError(f"Expected name=value, as in n=5, but found {setting.strip():.80}.")
+        name = match[1] or match[2]
+        if name in values:
+            raise ProptoError(f"{name} is set twice. For a column, write {name}=1,1,0,1.")
+        values[name] = read_value(match[3])
+    return values
+
+
+def supplied(data: str | None, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """DATA and --set as the library's data and keywords. Names that are also options must go in a mapping."""
+    clashing = {name: value for name, value in values.items() if name in _OPTIONS}
+    if clashing and data is not None:
+        raise ProptoError(f"--set cannot give {', '.join(clashing)} beside DATA. Use another name in the model.")
+    return clashing or data, {name: value for name, value in values.items() if name not in clashing}
+
+
+def fitted(model: str, data: str | None, values: dict[str, Any], **options: Any) -> Posterior:
+    """The fit that the arguments ask for. `options` are any of weights, encoding and seed."""
+    from propto.api.model import fit
+
+    table, keywords = supplied(data, values)
+    return fit(model, table, **options, **keywords)
+
+
+def model_argument(name: str = "model", required: bool = True) -> Any:
+    """Text or a file. The command receives the text."""
+    return click.argument(name, required=required, callback=lambda _, __, text: text and read_model(text))
+
+
+def data_argument(required: bool = False) -> Any:
+    """A file, a glob or `-`, all of which the library opens."""
+    return click.argument("data", required=required)
+
+
+set_option = click.option(
+    "--set",
+    "values",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=lambda _, __, settings: read_settings(settings),
+    help="A number, a column (x=1,1,0,1), a vector (a=[1,2]) or x=Summary(n=5, mean=9.1, sd=0.4). Repeatable.",
+)
+weights_option = click.option("--weights", metavar="COLUMN", help="The column that weights each row.")
+encoding_option = click.option(
+    "--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of a text file of data."
+)
+seed_option = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Matters only where it samples.")

@@ -1,0 +1,77 @@
+"""What commands print and write."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from propto.api.posterior import Posterior
+
+PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+plot_option = click.option("--plot", metavar="FILE", help="Draw it, as PNG, SVG or PDF.")
+
+_OUTPUT_OPTIONS = (
+    click.option("--of", multiple=True, metavar="EXPR", help="Also summarise this expression. Repeatable."),
+    click.option("--event", "events", multiple=True, metavar="EVENT", help="Give its probability. Repeatable."),
+    click.option("--prob", type=PROBABILITY, default=0.95, metavar="P", help="Of the intervals.  [default: 0.95]"),
+    json_option,
+    click.option("--output", metavar="FILE", help="Write the summary, with every group, as CSV or Parquet."),
+    plot_option,
+    click.option("--report", metavar="FILE", help="Write a report as one HTML file."),
+)
+
+
+def _strict(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _strict(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(each) for each in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def strict_json(value: Any) -> str:
+    """Non-finite numbers become "inf", "-inf" and "nan", arrays become lists, and dates become text."""
+    return json.dumps(_strict(value), allow_nan=False, default=str)
+
+
+def output_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command takes these as `**outputs`, and hands them to `emit`."""
+    for option in reversed(_OUTPUT_OPTIONS):
+        command = option(command)
+    return command
+
+
+def emit(
+    post: Posterior,
+    *,
+    of: tuple[str, ...],
+    events: tuple[str, ...],
+    prob: float,
+    as_json: bool,
+    output: str | None,
+    plot: str | None,
+    report: str | None,
+) -> None:
+    """Write the files that were asked for, then print the posterior."""
+    from propto.api.results import result_of, write_output
+    from propto.views.result import as_data, as_text
+
+    result = result_of(post, of=of, events=events, prob=prob, every_group=as_json)
+    if output is not None:
+        write_output(post, output, of=of, events=events, prob=prob)
+    if plot is not None:
+        from propto.api.pictures import save_plot
+
+        save_plot(post, plot, of)
+    if report is not None:
+        post.report(report)
+    click.echo(strict_json(as_data(result)) if as_json else as_text(result))

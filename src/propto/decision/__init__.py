@@ -1,0 +1,1 @@
+"""What to do with a posterior: estimates, rankings, predictions and designs."""
