@@ -59,7 +59,7 @@ def law_of(joint: Joint, query: Query, text: str) -> Law:
         if group is not None:
             return law.take(root.members(np.array([group])))
         return law if root.shared is None else Repeated(law, root.shared)
-    groups, kinds = _distinct_groups(joint, question)
+    groups, kinds = distinct_groups(joint, question)
     averaging = Averaging(joint, question, groups)
     if question.value.op in CONDITIONS and averaging.last:
         chance = Derived(averaging, text).probability()
@@ -75,7 +75,7 @@ def chance_of(joint: Joint, query: Query, text: str) -> Array:
     return law_of(joint, query, text).pmf(np.ones(1))
 
 
-def _distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | None]:
+def distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | None]:
     if not question.keys:
         return np.zeros(1, dtype=np.intp), None
     steps = [v.step for v in question.variables if v.varies_by_group]

@@ -1,0 +1,35 @@
+"""Bayes estimates and expected losses of a `Marginal`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.decision import losses
+from propto.errors import ProptoError
+
+if TYPE_CHECKING:
+    from propto.api.marginal import Marginal
+
+
+def _loss(marginal: Marginal, text: str) -> losses.Loss:
+    return losses.read_loss(text, marginal.joint.plan.structure, marginal.query)
+
+
+def estimate(marginal: Marginal, loss: str) -> Any:
+    return marginal._plain(losses.bayes_estimate(marginal.joint, _loss(marginal, loss), marginal.law))
+
+
+def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
+    read = _loss(marginal, loss)
+
+    def at(values: Array) -> Array:
+        if not np.isfinite(values).all():
+            raise ProptoError(f"An estimate must be a finite number, but it is {value!r:.80}.")
+        values = np.broadcast_to(values, (*values.shape[:-1], marginal.law.size))
+        rows = values.reshape(-1, marginal.law.size)
+        return np.reshape([losses.expected_loss(marginal.joint, read, row, marginal.law) for row in rows], values.shape)
+
+    return marginal._at(at, value)
