@@ -1,0 +1,136 @@
+"""Expressions of a sample, such as `(sum(x) + 1) / (rows + 2)`, evaluated on many samples at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.algebra.program import evaluate
+from propto.arrays import Array
+from propto.errors import ProptoError
+from propto.language import limits, parse_expression
+from propto.language.syntax import Call, Name, Node, near_miss
+from propto.model.expressions import CONSTANTS, Translator, Value
+from propto.model.outline import extent
+
+ROWS = "rows"
+
+
+class Aggregate(NamedTuple):
+    """One of `AGGREGATES`, taken over the rows of an expression."""
+
+    kind: str
+    of: Expr
+
+
+def _sum(values: Array, counts: Array) -> Array:
+    return np.asarray(np.where(counts > 0, values * counts, 0.0).sum(axis=-1, keepdims=True))
+
+
+def _mean(values: Array, counts: Array) -> Array:
+    return np.asarray(_sum(values, counts) / counts.sum(axis=-1, keepdims=True))
+
+
+def _var(values: Array, counts: Array) -> Array:
+    return np.asarray(_sum((values - _mean(values, counts)) ** 2, counts) / (counts.sum(axis=-1, keepdims=True) - 1))
+
+
+def _min(values: Array, counts: Array) -> Array:
+    return np.asarray(np.where(counts > 0, values, np.inf).min(axis=-1, keepdims=True, initial=np.inf))
+
+
+def _median(values: Array, counts: Array) -> Array:
+    if counts.size and (counts == 1).all():
+        return np.asarray(np.median(values, axis=-1, keepdims=True))
+    order = np.argsort(values, axis=-1)
+    values, reached = np.take_along_axis(values, order, -1), np.take_along_axis(counts, order, -1).cumsum(axis=-1)
+    half = reached[..., -1:] / 2
+    return np.asarray((_min(values, reached >= half) + _min(values, reached > half)) / 2)
+
+
+AGGREGATES: dict[str, Callable[[Array, Array], Array]] = {
+    "mean": _mean,
+    "sum": _sum,
+    "min": _min,
+    "max": lambda values, counts: -_min(-values, counts),
+    "median": _median,
+    "var": _var,
+    "sd": lambda values, counts: np.sqrt(_var(values, counts)),
+}
+
+
+class Statistic:
+    """`value` is written in the scalars, `rows`, and the symbols of `aggregates`. `var` and `sd` divide by rows - 1."""
+
+    def __init__(self, text: str, columns: Collection[str], scalars: Collection[str] = ()) -> None:
+        node = parse_expression(text)
+        if extent([node], {})[0] > limits.DEPTH:
+            raise node.place.error(f"an expression may be nested at most {limits.DEPTH} deep.")
+        reader = _Reader(columns, scalars)
+        self.text, self.value = text, reader.scalar(node)
+        self.aggregates = reader.aggregates
+        """By the name of its symbol; each comes after any that it uses."""
+        self.columns = reader.used
+        if loose := sorted(self.value.free & reader.used):
+            raise node.place.error(
+                f"{loose[0]} has a value on each row. Make one number of it, as in mean({loose[0]})."
+            )
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: Mapping[str, Any], counts: Array | None = None) -> Array:
+        """The value for each sample. Scalars are numbers, and columns have the rows along their last axis.
+
+        `counts` says how many times each row stands in its sample.
+        """
+        shapes = [np.shape(values[name]) for name in self.columns] or [np.shape(each) for each in values.values()]
+        if len({shape[-1:] for shape in shapes} - {()}) > 1 and ROWS in self.value.free:
+            raise ProptoError(f"The columns in {self.text} differ in length, so rows has no one meaning.")
+        rows = max(shape[-1] if shape else 1 for shape in shapes) if counts is None else counts.sum(-1, keepdims=True)
+        known = {ROWS: np.asarray(rows, dtype=float), **values}
+        for name, (kind, of) in self.aggregates.items():
+            each = np.asarray(evaluate(of, known), dtype=float)
+            known[name] = AGGREGATES[kind](*np.broadcast_arrays(each, np.ones(1) if counts is None else counts))
+        batch = np.broadcast_shapes(*[np.shape(each)[:-1] for each in values.values()])
+        return np.broadcast_to(np.asarray(evaluate(self.value, known), dtype=float), (*batch, 1))[..., 0]
+
+
+class _Reader(Translator):
+    def __init__(self, columns: Collection[str], scalars: Collection[str]) -> None:
+        super().__init__()
+        self._columns, self._scalars = columns, scalars
+        self.aggregates: dict[str, Aggregate] = {}
+        self.used: set[str] = set()
+
+    def lookup(self, node: Name) -> Value:
+        name = node.name
+        if name in self._columns:
+            self.used.add(name)
+        if name in self._columns or name in self._scalars or name == ROWS:
+            return build.symbol(name)
+        if name in CONSTANTS:
+            return CONSTANTS[name]
+        names = [*self._columns, *self._scalars, ROWS]
+        raise node.place.error(
+            f"{name} is not part of the sample.{near_miss(name, names)} A statistic may use {', '.join(names[:30])}."
+        )
+
+    def keys_of(self, name: str) -> tuple[str, ...]:
+        return ()
+
+    def value(self, node: Node) -> Value:
+        if not isinstance(node, Call) or node.name not in AGGREGATES:
+            return super().value(node)
+        if node.name in ("min", "max") and len(node.arguments) > 1:
+            return super().value(node)
+        if len(node.arguments) != 1 or node.keywords:
+            raise node.place.error(f"{node.name} takes 1 argument, without keywords.")
+        of = self.scalar(node.arguments[0])
+        if of.free.isdisjoint(self._columns):
+            raise node.place.error(f"{node.name} runs over the rows, so it needs one of {', '.join(self._columns)}.")
+        name = f"{node.name}({of})"
+        self.aggregates[name] = Aggregate(node.name, of)
+        return build.symbol(name)
