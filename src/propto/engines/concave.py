@@ -4,17 +4,19 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.engines.cover import Cover
-from propto.engines.curve import Batch
+from propto.engines.curve import ROUNDING, Batch
 
 _SHOULDER = 7.5  # the fall in log density at which each side is cut in two
+_STRETCH = 3.0
+_TRAPEZOIDS = ((0.5, 11), (0.3, 30))  # the step, and the points on each side
 
 
-def summit(batch: Batch) -> tuple[Array, Array, Array]:
-    """Each member's peak, to a small part of its width; that width, or NaN if it has no peak; and the height."""
+def summit(batch: Batch, concave: Array) -> tuple[Array, Array, Array]:
+    """Each concave member's peak, to a small part of its width; that width, or NaN if there is none; and the height."""
     peak, width, height = np.zeros(batch.size), np.full(batch.size, np.nan), np.zeros(batch.size)
-    active = np.arange(batch.size)
-    u, last = np.zeros(batch.size), np.zeros(batch.size)
-    low, high = np.full(batch.size, -np.inf), np.full(batch.size, np.inf)
+    active = np.flatnonzero(concave)
+    u, last = np.zeros((2, len(active)))
+    low, high = np.full(len(active), -np.inf), np.full(len(active), np.inf)
     for _ in range(120):
         value, slope, bend = batch.slopes(u, active)
         step = slope / np.abs(bend)
@@ -38,9 +40,30 @@ def summit(batch: Batch) -> tuple[Array, Array, Array]:
     return peak, width, height
 
 
-def concave_cover(batch: Batch, depth: float) -> tuple[Cover, Array]:
+def quick_log_mass(batch: Batch) -> Array:
+    """By the trapezoid rule about each concave member's peak. NaN wherever that is not plainly accurate."""
+    peak, width, height = summit(batch, batch.is_concave())
+    log_mass = np.full(batch.size, np.nan)
+    noise = ROUNDING * (np.abs(height) + np.abs(peak) / width)
+    active = np.flatnonzero(noise < 1e-9)
+    for step, count in _TRAPEZOIDS:
+        t = step * np.arange(-count, count + 1)
+        slope, alternate = step * np.cosh(t / _STRETCH), (-1.0) ** np.arange(len(t))
+        points = peak[active, None] + width[active, None] * (_STRETCH * np.sinh(t / _STRETCH))
+        density = np.exp(batch.values(points, active) - height[active, None])
+        mass, wobble = (density @ np.column_stack([slope, slope * alternate])).T
+        ends = (density[:, 0] + density[:, -1]) * slope[0]
+        good = (np.abs(wobble) < 2e-5 * mass) & (ends < 1e-10 * mass)  # halving the step squares the error
+        log_mass[active[good]] = (np.log(mass * width[active]) + height[active])[good]
+        active = active[~good]
+        if not len(active):
+            break
+    return log_mass
+
+
+def concave_cover(batch: Batch, concave: Array, depth: float) -> tuple[Cover, Array]:
     """Four intervals for each member, and which members they cover. The rest, such as improper ones, have none."""
-    peak, width, height = summit(batch)
+    peak, width, height = summit(batch, concave)
     falls = np.array([depth, _SHOULDER, _SHOULDER, depth])
     least, most = np.array([1.0, 0.7, 0.7, 1.0]), np.array([1.8, 1.3, 1.3, 1.8])
     aims = falls * np.array([1.2, 1.0, 1.0, 1.2])

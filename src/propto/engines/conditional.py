@@ -19,7 +19,8 @@ from propto.engines.coordinates import Coordinate, Mapped
 from propto.engines.cover import Status
 from propto.engines.integrand import Integrand
 from propto.engines.nodes import RUNGS, Nodes, Resolution, joined
-from propto.engines.quadrature import COORDINATE, VALUE, Quadrature
+from propto.engines.quadrature import Quadrature
+from propto.engines.rules import COORDINATE, VALUE
 from propto.engines.step import Step
 from propto.kernel.forms import Form, recognise
 
@@ -162,7 +163,7 @@ class Solution:
     def _span_mass(self, span: Span) -> Array:
         """Infinite if the kernel is improper, and NaN if its integral could not be found."""
         if span.formula is None:
-            return self._quadrature(span).log_mass
+            return self._quadrature(span).integral.log_mass
         return np.where(self._is_proper(span), self._full(span.log_mass), np.inf)
 
     def _is_proper(self, span: Span) -> Array:
@@ -219,20 +220,22 @@ class Solution:
     @property
     def error(self) -> float:
         spans = [span for span in self.conditional.spans if span.formula is None]
-        return max((float(np.nanmax(self._quadrature(span).error, initial=0.0)) for span in spans), default=0.0)
+        return max(
+            (float(np.nanmax(self._quadrature(span).integral.error, initial=0.0)) for span in spans), default=0.0
+        )
 
     def exact_log_mass(self) -> Expr:
         """The log mass of a single member, in a form whose large terms can cancel against the evidence's others."""
         only = self.conditional.only
         if self.conditional.has_formulas:
             return self.conditional.log_mass
-        if only is None or not self._quadrature(only).anchored:
+        if only is None or not self._quadrature(only).integral.anchored:
             return build.const(float(self.log_mass[0]))
         quadrature = self._quadrature(only)
         anchor = build.exact(float(quadrature.coordinate.anchor[0]))
         log_kernel = only.log_kernel if quadrature.coordinate.is_linear else only.integrand.in_coordinate
         at_anchor = build.substitute(log_kernel, {only.variable.name: anchor, only.integrand.mapped.u.name: anchor})
-        return at_anchor + float(quadrature.log_rise[0])
+        return at_anchor + float(quadrature.integral.log_rise[0])
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
         """Nodes for these members, numbered as in `members`, with none straddling the `cuts`."""
@@ -254,7 +257,7 @@ class Solution:
     def _span_nodes(self, span: Span, resolution: Resolution, members: Array, cuts: Array | None) -> Nodes:
         quadrature = self._quadrature(span)
         nodes = quadrature.nodes(resolution, members, cuts)
-        lost = np.flatnonzero(quadrature.status[members] != Status.FINE)
+        lost = np.flatnonzero(quadrature.integral.status[members] != Status.FINE)
         if span.formula is None or not len(lost):
             return nodes
         law, owner = self._span_law(span).take(members[lost]), np.repeat(lost, 2)  # too narrow for floats to resolve

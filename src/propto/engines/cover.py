@@ -83,8 +83,8 @@ def _cuts_inside(owner: Array, left: Array, right: Array, cuts: Array) -> tuple[
 def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
     """Leaves out only what is below exp(-depth) of the whole. `cuts` are the `keyed` kinks and jumps."""
     ladder, lattice = climb(batch), batch.curve.kind == "lattice"
-    status = np.where(ladder.improper, Status.IMPROPER, Status.FINE)
-    owner, place = ragged(np.where(ladder.improper, 0, ladder.last - ladder.first))
+    status = np.where(ladder.improper, Status.IMPROPER, np.where(ladder.undefined, Status.UNRESOLVED, Status.FINE))
+    owner, place = ragged(np.where(status == Status.FINE, ladder.last - ladder.first, 0))
     place += ladder.first[owner]
     left, right = ladder.u[owner, place], ladder.u[owner, place + 1]
     if lattice:  # a cell holds the integers between its ends
@@ -105,7 +105,7 @@ def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
             break
         search.coarse = turn < _COARSE_ROUNDS and rough.sum() < 200 * batch.size
         cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
-    status[(level == -np.inf) & ~ladder.improper] = Status.IMPOSSIBLE
+    status[(level == -np.inf) & ~ladder.improper & ~ladder.undefined] = Status.IMPOSSIBLE
     best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])
     peak, width = np.zeros(batch.size), np.ones(batch.size)
     inset = search.inset(cells.left[best], cells.right[best])

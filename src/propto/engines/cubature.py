@@ -11,18 +11,20 @@ from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.coordinates import Coordinate, kind_between
-from propto.engines.grid import STRETCH, Grid, dilated, grown, resolved, stretched
+from propto.engines.grid import STRETCH, Grid, LogDensity, dilated, grown, resolved, stretched
 from propto.engines.legendre import gauss
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.panel_law import PanelLaw
 from propto.engines.panels import Panels
 from propto.engines.peaks import Peak, find_peaks
-from propto.engines.quadrature import PanelLaw
-from propto.engines.rays import rays, runs_away
+from propto.engines.rays import beyond, rays, runs_away
 from propto.engines.step import Numerical
+from propto.engines.surrogate import TOLERANCE, surrogate
 from propto.engines.target import Target
 
 _DEPTH = 24.0
 _TOLERABLE_NOISE = 1e-8
+_COSTLY = 300  # rows, from which a surrogate is worth trying
 _APART = 6.0  # in widths: nearer peaks share a grid
 _STEPS_IN_A_PANEL = 9
 _MOST_PEAKS = 24
@@ -70,11 +72,15 @@ class Cubature(Numerical):
         noise = float(target.noise(anchor[None])[0] + 2e-16 * np.abs(anchor / width).max())
         self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
         self._height = 0.0 if self._anchored else peaks[0].height
-        base = [resolved(partial(self._share, n), len(anchor), _DEPTH, budget) for n in range(len(peaks))]
+        self._shares: list[LogDensity] = [partial(self._share, n) for n in range(len(peaks))]
+        quick = surrogate(self._shares[0], len(anchor), _DEPTH) if len(peaks) == 1 and target.cost > _COSTLY else None
+        self._quick, self._quick_budget = ([quick], np.inf) if quick else (self._shares, budget)
+        base = [resolved(share, len(anchor), _DEPTH, self._quick_budget) for share in self._quick]
         self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
         self._lines: dict[tuple[int, int], Lines] = {}
         self._log_total = self._total(base)
         self.error = float(max(grid.roughness().max() for grid in base)) / 100 + (0.0 if self._anchored else noise)
+        self.error += TOLERANCE if quick else 0.0
         at_anchor = build.substitute(
             target.density.value, dict(zip(target.density.coordinates, map(build.exact, anchor), strict=True))
         )
@@ -119,9 +125,10 @@ class Cubature(Numerical):
         key = (level, reach, kept_axis if level > 1 else -1)
         if key not in self._grids:
             finer = np.where(axes, 2 ** ((1 - level) / 2), 1.0)
+            shares, budget = (self._quick, self._quick_budget) if reach == 1 else (self._shares, self._budget)
             self._grids[key] = [
-                grown(partial(self._share, n), grid.step * finer, _DEPTH * np.sqrt(reach), grid, self._budget)
-                for n, grid in enumerate(self._grids[1, 1, -1])
+                grown(share, grid.step * finer, _DEPTH * np.sqrt(reach), grid, budget)
+                for share, grid in zip(shares, self._grids[1, 1, -1], strict=True)
             ]
         return self._grids[key]
 
@@ -145,12 +152,17 @@ class Cubature(Numerical):
                 parts.append(
                     self._nodes_at(peak, grid.places(rim), grid.logs[rim] + grid.log_cell - total, ray * RUNGS)
                 )
-        return joined([*parts, self.scouts] if resolution.scouts else parts)
+        return joined(
+            [*parts, beyond(self.scouts, -_DEPTH * np.sqrt(resolution.reach))] if resolution.scouts else parts
+        )
 
-    def displaced(self, axis: int) -> dict[str, Array]:
-        """The parameters at the main peak, and one width away from it along an axis."""
-        peak = self.peaks[0]
-        return self._target.values(peak.centre + np.outer([0, 1], peak.root[:, axis]))
+    def displaced(self) -> tuple[Array, list[dict[str, Array]]]:
+        """Weights and values at a coarse grid's points, and the values a little further along each axis in turn."""
+        peak, grid = self.peaks[0], self._grids_at(0)[0]
+        live = grid.logs > grid.logs.max() - 15
+        points = peak.centre + stretched(grid.places(live)) @ peak.root.T
+        moved = [self._target.values(points + shift) for shift in (0.0, *(0.3 * peak.root.T))]
+        return np.exp(grid.logs[live] - grid.logs.max()), moved
 
     def lines(self, level: int, axis: int) -> Lines:
         """The grids as lines along an axis. Between its points, a line's density is their band-limited interpolant."""

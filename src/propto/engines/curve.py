@@ -138,7 +138,7 @@ class Batch:
             if variant == "hulls":
                 short = {f"{name}.hull": _kept(table, hull) for name, table in tables.items()}
             else:
-                short = {name: _kept(table, _sample) for name, table in tables.items()}
+                short = {name: _kept(table, thinned) for name, table in tables.items()}
             self._variants[variant] = {**self.environment, **short}
         return self._variants[variant]
 
@@ -178,9 +178,12 @@ def _kept(table: Table, shorten: Any) -> Table:
     return table.prepared[shorten]  # type: ignore[no-any-return]
 
 
-def _sample(table: Table) -> Table:
-    step = len(table.weight) // _FEW_ROWS
+def thinned(table: Table, rows: int = _FEW_ROWS) -> Table:
+    """At least this many evenly spaced rows, each with the weight of those around it."""
+    step = len(table.weight) // rows
     if step < 2:
         return table
-    weight = np.add.reduceat(table.weight, np.arange(0, len(table.weight), step))
-    return Table({name: column[::step] for name, column in table.columns.items()}, weight)
+    starts = np.arange(0, len(table.weight), step)
+    middles = np.minimum(starts + step // 2, len(table.weight) - 1)
+    columns = {name: column[middles] for name, column in table.columns.items()}
+    return Table(columns, np.add.reduceat(table.weight, starts), repeats=table.repeats)

@@ -33,8 +33,13 @@ class Moments(NamedTuple):
     error: Array  # in standard deviations, or mean deviations where there are none
 
 
-def moments(valued: Callable[[Resolution, Array], Valued], size: int, tolerance: float, level: int = 0) -> Moments:
-    """`valued(resolution, members)` numbers the owners as in `members`."""
+def moments(
+    valued: Callable[[Resolution, Array], Valued], size: int, tolerance: float, level: int = 0, settled: bool = False
+) -> Moments:
+    """`valued(resolution, members)` numbers the owners as in `members`.
+
+    `settled` says that the first level is known to be exact, unless the tails call for more reach.
+    """
     result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
     active, reach, first_level = np.arange(size), 1, level
     previous_change = np.zeros(size)
@@ -54,7 +59,7 @@ def moments(valued: Callable[[Resolution, Array], Valued], size: int, tolerance:
         change = np.fmax(_apart(mean, result.mean[active]), _apart(np.sqrt(variance), np.sqrt(result.variance[active])))
         change = np.where(change > 4e-16 * np.abs(mean), change / scale, 0.0)
         if level == first_level:
-            change[:] = np.inf
+            change[:] = 0.0 if settled and reach == 1 else np.inf
         # Slow convergence is erratic, so that one small change may be luck.
         error = np.maximum(change, previous_change[active] / 4) if level > max(first_level, 0) + 2 else change
         result.mean[active], result.variance[active], result.error[active] = mean, variance, np.maximum(error, missed)

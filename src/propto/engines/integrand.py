@@ -14,13 +14,15 @@ from propto.algebra.solve import crossings, switches
 from propto.algebra.staging import apart_from
 from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
+from propto.engines.concave import quick_log_mass
 from propto.engines.coordinates import Kind, Mapped, kind_between
 from propto.engines.curve import Batch, Curve
-from propto.engines.quadrature import Problem, Quadrature
+from propto.engines.integral import Integral, Problem
+from propto.engines.quadrature import Quadrature
 from propto.parallel import each_block
 
 _MOST_CUTS = 4_000_000
-_MEMBERS_AT_ONCE = 4096
+_MEMBERS_AT_ONCE = 8192
 
 
 class Integrand:
@@ -56,7 +58,11 @@ class Integrand:
 
         def some(start: int) -> Array:
             chosen = [each[start : start + _MEMBERS_AT_ONCE] if np.size(each) > 1 else each for each in flat]
-            return Quadrature(self.problem(environment, chosen, min(_MEMBERS_AT_ONCE, size - start))).inner_log_mass
+            problem = self.problem(environment, chosen, min(_MEMBERS_AT_ONCE, size - start))
+            log_mass = quick_log_mass(problem.batch)
+            if len(rest := np.flatnonzero(np.isnan(log_mass))):
+                log_mass[rest] = Integral(problem.take(rest)).rough_log_mass
+            return log_mass
 
         return np.concatenate([np.empty(0), *each_block(some, range(0, size, _MEMBERS_AT_ONCE), 2)]).reshape(shape)
 
@@ -91,7 +97,8 @@ class Integrand:
             found.append((summed, [root for root in roots if root.free <= known]))
         return [(summed, roots) for summed, roots in found if roots]
 
-    def _cuts(self, batch: Batch) -> tuple[Array, Array]:
+    def _cuts(self, whole: Batch, members: Array) -> tuple[Array, Array]:
+        batch = whole.take(members)
         owners, cuts = [np.empty(0, dtype=np.intp)], [np.empty(0)]
         for summed, roots in self._breaks:
             table: Table = batch.environment[summed.value.table] if summed else Table({}, np.ones(1))

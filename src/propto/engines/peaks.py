@@ -12,10 +12,12 @@ from itertools import combinations
 import numpy as np
 
 from propto.arrays import Array
+from propto.engines.tails import is_trusted
 from propto.engines.target import Target
 
 _STRIDES = np.array([1, 2, 4, 16, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-5])
 _MOST_TURNS = 120
+_COSTLY = 2000  # rows, from which a stride is tried only if the plain step disappoints
 _NEGLIGIBLE = 30.0  # a peak with this much less log mass than another
 
 
@@ -35,10 +37,21 @@ class Peak:
 
 def find_peaks(target: Target) -> list[Peak]:
     """Those that matter, the heaviest first. None if the search ran away uphill, as it does on an improper density."""
+    rough = target.thinned()
+    peaks = _searched(rough) if rough else []
+    if peaks:
+        points, bases = np.array([peak.centre for peak in peaks]), np.array([peak.root for peak in peaks])
+        peaks, stray = _climbed(target, points, [], bases)
+        peaks = peaks if stray == -np.inf else []
+    peaks = peaks or _searched(target)
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
+
+
+def _searched(target: Target) -> list[Peak]:
     generator, size = np.random.default_rng(0), target.dimensions
     starts = np.zeros((1, size))
     if not target.density.is_concave:
-        count = int(np.clip(3e5 / (target.cost * size**2), 3, 32))
+        count = int(np.clip(1e5 / (target.cost * size), 4, 32))
         scattered = target.scattered(8 * count, generator)
         heights = target(scattered)
         best, anywhere = np.argsort(-heights)[: count // 2 + 1], np.flatnonzero(np.isfinite(heights))[: count // 2]
@@ -47,9 +60,7 @@ def find_peaks(target: Target) -> list[Peak]:
     if peaks and not target.density.is_concave:
         images = _images(peaks[0].centre)
         peaks, _ = _climbed(target, images[target(images) > peaks[0].height - _NEGLIGIBLE], peaks)
-    if not peaks or stray > max(peak.height for peak in peaks) + 0.5:
-        return []
-    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
+    return peaks if peaks and stray < max(peak.height for peak in peaks) + 0.5 else []
 
 
 def _images(centre: Array) -> Array:
@@ -63,11 +74,11 @@ def _images(centre: Array) -> Array:
     return np.asarray((centre[np.array(orders)][:, None] * signs).reshape(-1, size)[1:])
 
 
-def _climbed(target: Target, points: Array, known: list[Peak]) -> tuple[list[Peak], float]:
+def _climbed(target: Target, points: Array, known: list[Peak], bases: Array | None = None) -> tuple[list[Peak], float]:
     """The peaks reached, with those already known, and the greatest height of a search that reached none."""
     peaks, heights = list(known), target(points)
-    points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
-    bases = np.eye(target.dimensions) * (0.3 + 1e-4 * np.abs(points))[:, None]
+    bases = np.eye(target.dimensions) * (0.3 + 1e-4 * np.abs(points))[:, None] if bases is None else bases
+    points, heights, bases = (each[np.isfinite(heights)] for each in (points, heights, bases))
     stray = -np.inf
     for turn in range(_MOST_TURNS):
         keep = _distinct(points, heights, bases, peaks, turn)
@@ -79,18 +90,29 @@ def _climbed(target: Target, points: Array, known: list[Peak]) -> tuple[list[Pea
             if all(np.linalg.norm(peak.whitened(points[n])) > 1 for peak in peaks):
                 peaks.append(Peak(points[n] + step[n], bases[n], heights[n]))
         points, heights, bases, step = (each[~arrived] for each in (points, heights, bases, step))
-        tried = points[:, None] + _STRIDES[:, None] * step[:, None]
-        values = target(tried.reshape(-1, target.dimensions)).reshape(len(points), len(_STRIDES))
-        values[values == np.inf] = -np.inf
-        rows, best = np.arange(len(points)), values.argmax(axis=1)
-        gain = values[rows, best] - heights
-        points[gain > 0], heights[gain > 0] = tried[rows, best][gain > 0], values[rows, best][gain > 0]
+        gain = _strode(target, points, heights, step, np.einsum("nij,nj->ni", np.linalg.pinv(bases), step))
         lost = ~(np.abs(bases).max(axis=(1, 2), initial=0) < 1e60) | (np.abs(bases).max(axis=1).min(axis=1) < 1e-60)
         if peaks:  # far below a known peak, and hardly climbing
             lost |= (turn > 5) & (heights + 30 * np.maximum(gain, 0) < max(p.height for p in peaks) - 2 * _NEGLIGIBLE)
-        stray = heights[lost | (turn == _MOST_TURNS - 1)].max(initial=stray)
+        if (ended := lost | (turn == _MOST_TURNS - 1)).any():  # a height that is only rounding noise proves nothing
+            stray = heights[ended][is_trusted(heights[ended], target.noise(points[ended]))].max(initial=stray)
         points, heights, bases = points[~lost], heights[~lost], bases[~lost]
     return sorted(peaks, key=lambda peak: -peak.log_mass), stray
+
+
+def _strode(target: Target, points: Array, heights: Array, step: Array, whitened: Array) -> Array:
+    """Move the points, in place, to the best of several multiples of their steps, and give the gains in height."""
+    start, before = points.copy(), heights.copy()
+    expected, active = (whitened**2).sum(axis=1) / 2, np.arange(len(points))
+    for strides in (_STRIDES[:1], _STRIDES[1:]) if target.cost > _COSTLY else (_STRIDES,):
+        tried = start[active, None] + strides[:, None] * step[active, None]
+        values = target(tried.reshape(-1, target.dimensions)).reshape(len(active), len(strides))
+        values[values == np.inf] = -np.inf
+        rows = np.flatnonzero(values.max(axis=1, initial=-np.inf) > heights[active])
+        best = values[rows].argmax(axis=1)
+        points[active[rows]], heights[active[rows]] = tried[rows, best], values[rows, best]
+        active = np.flatnonzero(~(np.abs(heights - before - expected) < 0.15 * expected))  # not as a parabola would
+    return np.asarray(heights - before)
 
 
 def _distinct(points: Array, heights: Array, bases: Array, peaks: list[Peak], turn: int) -> Array:

@@ -1,5 +1,7 @@
 """Scouts along rays from a peak, which show how a density in several dimensions ends."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from propto.engines.coordinates import kind_between
@@ -41,3 +43,10 @@ def runs_away(scouts: Nodes) -> bool:
     ray = scouts.scout // RUNGS
     last = np.flatnonzero((np.diff(ray, append=-1) != 0) & (np.diff(ray, prepend=-1) == 0))
     return bool(has_stopped_falling(scouts.log_weight[last - 1], scouts.log_weight[last]).any())
+
+
+def beyond(scouts: Nodes, log_weight: float) -> Nodes:
+    """Where other nodes cover the mass above `log_weight`, a ray that has such scouts keeps only its trend."""
+    ray = scouts.scout // RUNGS
+    covered = np.isin(ray, ray[scouts.log_weight > log_weight])
+    return replace(scouts, log_weight=scouts.log_weight - 600 * covered)

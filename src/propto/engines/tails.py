@@ -24,6 +24,7 @@ class Ladder:
     first: Array  # the rungs between which the mass must be looked for
     last: Array
     improper: Array
+    undefined: Array  # at every rung
     log_beyond: Array  # an estimate of the mass outside those rungs
 
 
@@ -56,7 +57,7 @@ def climb(batch: Batch) -> Ladder:
         log_beyond = np.logaddexp(log_beyond, np.where(closed, -np.inf, mass[members, outer] - np.log(decay / 100)))
         end = np.where(dead, following, np.where(closed, len(rungs) - 1, outer))
         reach.append(end if step == 1 else len(rungs) - 1 - end)
-    return Ladder(u, values, reach[0], reach[1], improper, log_beyond)
+    return Ladder(u, values, reach[0], reach[1], improper, np.isnan(raw).all(axis=1), log_beyond)
 
 
 def is_trusted(values: Array, noise: Array) -> Array:

@@ -17,9 +17,10 @@ from propto.algebra.program import Environment, Program, compiled
 from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
 from propto.engines.coordinates import Mapped, kind_between
-from propto.engines.curve import ROUNDING
+from propto.engines.curve import ROUNDING, thinned
 from propto.parallel import each_block
 
+_THINNED_ROWS = 200  # for each dimension
 _CONVEX, _CONCAVE = {"softplus", "exp", "abs"}, {"log_Phi"}
 
 
@@ -116,6 +117,14 @@ class Target:
     def cost(self) -> int:
         """Roughly how many rows' worth of work one point takes."""
         return (10 + sum(len(table.weight) for table in self.tables)) * (50 if self.density.is_opaque else 1)
+
+    def thinned(self) -> Target | None:
+        """The same density from a sample of the rows, if that would be much cheaper: its peaks are near this one's."""
+        names = {e.value.table for e in self.density.value.walk() if e.op == "sum" and len(e.args) == 1}
+        rows = _THINNED_ROWS * self.dimensions // (3 if self.density.is_opaque else 1)
+        short = {name: thinned(self.environment[name], rows) for name in names}
+        rough = Target(self.density, {**self.environment, **short, "#kept": {}})
+        return rough if 4 * rough.cost < self.cost else None
 
     def scattered(self, count: int, generator: np.random.Generator) -> Array:
         """Points to start a search from: near 0, or at the sizes of the numbers in the model and the data."""

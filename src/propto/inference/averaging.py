@@ -12,7 +12,7 @@ from propto import laws
 from propto.algebra import build
 from propto.algebra.collect import line
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.solve import switches
+from propto.algebra.solve import is_smooth, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
 from propto.engines.conditional import Conditional
@@ -54,6 +54,13 @@ class Averaging:
         self.first_level = -len(ORDERS) if many else 0
 
     @cached_property
+    def converges_fast(self) -> bool:
+        """Whether it is a smooth function on one grid, where each halving of the step about squares the error."""
+        first, *others = self.question.variables or [None]
+        grid = first is not None and isinstance(first.step, Cubature) and not others
+        return grid and is_smooth(self.question.value, self.question.value.free)
+
+    @cached_property
     def last(self) -> Variable | None:
         """The variable to treat exactly: a continuous leaf if there is one, and that which moves the value most."""
         leaves = [v for v in self.question.leaves if isinstance(v.step, Conditional | Cubature)]
@@ -65,15 +72,19 @@ class Averaging:
 
     @cached_property
     def _axis(self) -> int:
+        """The axis of the grid that crosses the value's level sets most squarely, and above all never runs along one."""
         assert self.last is not None
         assert isinstance(self.last.step, Cubature)
-        values = self._probe.values if len(self.question.variables) > 1 or self.question.keys else {}
-        moves = [self.last.step.displaced(axis) for axis in range(len(self.last.names))]
-        influences = [
-            self._influence(values | {n: v[0] for n, v in move.items()}, {n: v[1] for n, v in move.items()})
-            for move in moves
-        ]
-        return int(np.argmax(influences))
+        others = self._probe.values if len(self.question.variables) > 1 or self.question.keys else {}
+        weight, moved = self.last.step.displaced()
+        start, *ends = (
+            self._parts({name: each[0] for name, each in others.items()} | values, len(weight)) for values in moved
+        )
+        slopes = np.nan_to_num(np.array(ends) - start)  # (axes, parts, points)
+        share = slopes / (np.linalg.norm(slopes, axis=0) + 1e-300)
+        against = np.minimum((share < 0) @ weight, (share > 0) @ weight) / weight.sum()
+        steepness = np.minimum(share**-2.0, 1e4) @ weight / weight.sum()
+        return int(np.argmin((steepness * np.where(against > 0, 1e3 * (1 + 1e4 * against), 1)).sum(axis=1)))
 
     @cached_property
     def _probe(self) -> Nodes:
@@ -86,14 +97,14 @@ class Averaging:
 
     def _influence(self, values: dict[str, Array], changes: dict[str, Array]) -> float:
         """How much the changes move the value; for an event, the product over its comparisons."""
+        moves = np.median(np.nan_to_num(np.abs(self._parts(values | changes, 32) - self._parts(values, 32))), axis=1)
+        return float(np.log(moves + 1e-300).sum())
+
+    def _parts(self, values: dict[str, Array], count: int) -> Array:
+        """The value, or each comparison's difference if it is an event, at some points."""
         value = self.question.value
         parts = [e for e in switches(value) if e.free] if value.op in CONDITIONS else [value]
-        before, after = (
-            evaluated(self.joint, Nodes.plain(np.zeros(32), each, np.zeros(32)), *parts)
-            for each in (values, values | changes)
-        )
-        moves = [np.median(np.nan_to_num(np.abs(a - b), nan=0.0)) for a, b in zip(after, before, strict=True)]
-        return float(np.log(np.array(moves) + 1e-300).sum())
+        return np.array(evaluated(self.joint, Nodes.plain(np.zeros(count), values, np.zeros(count)), *parts))
 
     def cloud(
         self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array

@@ -63,6 +63,7 @@ def check_defined(averaging: Averaging, text: str) -> None:
 def moments_of(averaging: Averaging, text: str) -> Moments:
     exact = averaging.question.dimensions == 1
     tolerance = np.inf if averaging.is_sampled else 1e-4 if averaging.is_random else 1e-9 if exact else 5e-7
+    tolerance = 2e-5 if averaging.converges_fast else tolerance
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)
@@ -70,6 +71,7 @@ def moments_of(averaging: Averaging, text: str) -> Moments:
         mean, variance, error = np.array([mean_poles, np.full(len(members), np.inf), np.zeros(len(members))])
         valued = partial(_valued, averaging, members[wanted], variance_poles[wanted])
         mean[wanted], variance[wanted], error[wanted] = moments(valued, len(wanted), tolerance, averaging.first_level)
+        error *= np.minimum(100 * error, 1) ** 0.5 if averaging.converges_fast else 1
         parts.append((mean, variance, np.zeros(len(error)) if averaging.is_sampled else error))
     result = Moments(*map(np.concatenate, zip(*parts, strict=True)))
     if not (result.error <= (_RANDOM_WORST if averaging.is_random else _WORST)).all():

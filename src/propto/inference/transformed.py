@@ -16,7 +16,7 @@ from propto.algebra.node import Expr, Intractable
 from propto.algebra.program import Environment, compiled
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array, offsets_of
-from propto.engines.quadrature import PanelLaw
+from propto.engines.panel_law import PanelLaw
 from propto.laws.law import Law
 from propto.laws.roots import bracketed
 

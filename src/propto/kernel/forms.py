@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call
-from propto.algebra.collect import expanded, line, separate
+from propto.algebra.collect import expanded, line, partition, separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.kernel.squares import Square, as_square, completed
@@ -130,6 +130,7 @@ def _gamma(log_coefficient: Expr, coefficient: Expr, power: Fraction, shift: Exp
     if prior_shape is ZERO or prior_rate is ZERO or prior_rate is rate:
         log_mass = _log_gamma(shape, found) - shape * ln(rate)
     else:  # the prior's own normaliser then cancels exactly, however large its shape
+        found.constant = build.add(*map(_logs_apart, found.constant.terms))
         growth = ln(1 + (rate - prior_rate) / prior_rate)
         log_mass = build.add(
             _log_gamma(shape, found),
@@ -148,6 +149,14 @@ def _beta(alpha: Expr, beta: Expr, shift: Expr, scale: Expr, found: Features, pr
     log_mass = _log_gamma(alpha, found) + _log_gamma(beta, found) - _log_gamma(alpha + beta, found)
     log_mass += (-beta if prime else alpha + beta - 1) * ln(scale)
     return Form("Beta", {"alpha": alpha, "beta": beta}, (alpha, beta, scale), log_mass, shift=shift, scale=scale)
+
+
+def _logs_apart(term: Expr) -> Expr:
+    """k * (ln a - ln b) as k ln a - k ln b."""
+    logs, rest = partition(
+        term, lambda factor: factor.op == "add" and all(t.factors[-1].op == "ln" for t in factor.args)
+    )
+    return build.add(*[rest * each for each in logs.terms])
 
 
 def _tidy(e: Expr) -> Expr:

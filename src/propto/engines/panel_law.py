@@ -1,0 +1,98 @@
+"""The law of a variable whose density, in some coordinate, is held as panels."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.coordinates import Coordinate
+from propto.engines.expectation import Moments
+from propto.engines.panels import Panels
+from propto.laws.law import Law
+
+
+class PanelLaw(Law):
+    def __init__(self, panels: Panels, coordinate: Coordinate) -> None:
+        self.panels, self.coordinate = panels, coordinate
+        self.size = panels.size
+        self.kind = "discrete" if panels.lattice else "continuous"
+        self._members = np.arange(self.size)
+
+    def take(self, members: Array) -> Self:
+        chosen = copy.copy(self)
+        chosen._members, chosen.size = self._members[members], len(members)
+        return chosen
+
+    def _each(self, method: Callable[[Array, Array], Array], x: Array) -> Array:
+        x, owner = np.broadcast_arrays(np.asarray(x, dtype=float), self._members)
+        return np.where(
+            np.isnan(x),
+            np.nan,
+            method(np.nan_to_num(x.ravel(), posinf=np.inf, neginf=-np.inf), owner.ravel()).reshape(x.shape),
+        )
+
+    def _offset(self, x: Array, owner: Array) -> Array:
+        return self.coordinate.offset(np.floor(x) + 0.5 if self.panels.lattice else x, owner)
+
+    def _tail(self, x: Array, owner: Array, step: int) -> Array:
+        return self.panels.tail(self._offset(x, owner), owner, step)[0]
+
+    def _quantile(self, q: Array, owner: Array, step: int) -> Array:
+        x = self.coordinate.value(self.panels.quantile(q, owner, step), owner)
+        return np.clip(np.ceil(x - 0.5 - 1e-9) + 0.0, *self._ends(owner)) if self.panels.lattice else x
+
+    def _log_height(self, x: Array, owner: Array) -> Array:
+        offset = self.coordinate.offset(x, owner)
+        density = np.maximum(self.panels.tail(offset, owner, 1)[1], 0)
+        return np.asarray(np.log(density) - self.coordinate.log_slope(offset, owner))
+
+    def _ends(self, owner: Array) -> tuple[Array, Array]:
+        return self.coordinate.lower[owner], self.coordinate.upper[owner]
+
+    def support(self) -> tuple[Array, Array]:
+        return self._ends(self._members)
+
+    def logpdf(self, x: Array) -> Array:
+        return self._each(
+            lambda x, owner: np.full(len(x), -np.inf) if self.panels.lattice else self._log_height(x, owner), x
+        )
+
+    def cdf(self, x: Array) -> Array:
+        return self._each(lambda x, owner: self._tail(x, owner, 1), x)
+
+    def sf(self, x: Array) -> Array:
+        return self._each(lambda x, owner: self._tail(x, owner, -1), x)
+
+    def ppf(self, q: Array) -> Array:
+        return self._each(lambda q, owner: self._quantile(q, owner, 1), q)
+
+    def isf(self, q: Array) -> Array:
+        return self._each(lambda q, owner: self._quantile(q, owner, -1), q)
+
+    def spread(self, count: int) -> Array:
+        """Points from the first panel's start to the last one's end, as many in each panel: shape (count, size)."""
+        panels = self.panels
+        counts = np.diff(panels.starts)[self._members]
+        position = np.linspace(0, counts, count)
+        place = np.minimum(position.astype(np.intp), counts - 1)
+        panel = panels.starts[self._members] + place
+        offset = panels.middle[panel] + panels.half[panel] * (2 * (position - place) - 1)
+        return self.coordinate.value(offset, self._members)
+
+    def _moments(self) -> Moments:
+        panels, everyone = self.panels, np.arange(self.panels.size)
+        shift, weights = self.coordinate.shift(panels.nodes, panels.owner[:, None]), panels.weights
+        mean = np.bincount(panels.owner, np.einsum("ij,ij->i", weights, shift), panels.size)
+        shift = shift - mean[panels.owner, None]
+        variance = np.bincount(panels.owner, np.einsum("ij,ij,ij->i", weights, shift, shift), panels.size)
+        return Moments(self.coordinate.origin(everyone) + mean, variance, np.zeros(panels.size))
+
+    def mean(self) -> Array:
+        return np.asarray(self._moments().mean[self._members])
+
+    def var(self) -> Array:
+        return np.asarray(self._moments().variance[self._members])
