@@ -133,7 +133,7 @@ def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
 
 
 class _Means:
-    """Posterior means of expressions in the estimate, for one group of each kind that `first` and the data tell apart."""
+    """Posterior means of expressions in the estimate, for one group of each kind, by `first` and the data."""
 
     def __init__(self, joint: Joint, loss: Loss, first: Array) -> None:
         self._loss, self._estimates = loss, np.array(first)
