@@ -103,6 +103,19 @@ def affine(e: Expr, names: frozenset[str]) -> tuple[dict[str, Expr], Expr] | Non
     return {feature.name: slope for feature, slope in parts.items()}, intercept
 
 
+def affine_parts(e: Expr, names: frozenset[str]) -> dict[Expr, tuple[dict[str, Expr], Expr]]:
+    """The outermost parts of `e` that involve these symbols and are affine in them, with what `affine` gives."""
+    parts: dict[Expr, tuple[dict[str, Expr], Expr]] = {}
+
+    def note(inner: Expr) -> Expr | None:
+        if not inner.free.isdisjoint(names) and (found := affine(inner, names)):
+            parts[inner] = found
+        return inner if inner in parts or inner.free.isdisjoint(names) else None
+
+    build.rewrite(e, note)
+    return parts
+
+
 def line(e: Expr, name: str) -> tuple[Expr, Expr] | None:
     """The slope and the intercept of `e` in one symbol, if it is affine in it."""
     found = affine(e, frozenset((name,)))

@@ -33,7 +33,9 @@ class Model:
     def analysis(self, source: Source) -> Analysis:
         key = (source.has_data, *source.shapes.items())
         if key not in self._analyses:
-            structure = resolve(self.statements, source.shapes, has_data=source.has_data, columns=source.columns)
+            structure = resolve(
+                self.statements, source.shapes, has_data=source.has_data, columns=source.columns, joints=True
+            )
             self._analyses[key] = Analysis(structure)
         return self._analyses[key]
 

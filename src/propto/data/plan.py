@@ -65,7 +65,7 @@ class Plan:
         if name in self.numbers:
             return [(name, 1.0)]
         parts = [symbol for symbol, (column, _) in self.matches.items() if column == name]
-        parts += [symbol for symbol in self.numbers if symbol.startswith(f"{name}[")]
+        parts += [symbol for symbol in self.numbers if symbol.startswith(f"{name}[") or name.startswith("[")]
         return [(symbol, 1 + crc32(symbol.encode(errors="replace")) / 2**32) for symbol in sorted(parts)]
 
 

@@ -43,7 +43,7 @@ class Source:
             self._hold(name, *keywords.columns_in(name, value), keyword=True)
 
     def supply_from(self, table: Table, name: str) -> None:
-        if table.in_memory or name in self.wanted.constants:
+        if table.in_memory or name in self.wanted.constants + self.wanted.vectors:
             self._hold(name, *table.load(name), keyword=False)
         elif name in self.wanted.texts and name in self.wanted.variables:
             self.shapes[name] = Shape("column", keyword=False, labels=tuple(table.texts(name) or ()))
@@ -52,6 +52,8 @@ class Source:
 
     def _hold(self, name: str, shape: tuple[int, ...], columns: list[Column], keyword: bool) -> None:
         wanted = self.wanted
+        if name in wanted.vectors and len(shape) == 1:
+            shape, columns = keywords.split(name, columns[0].numbers()[None])
         if name in wanted.constants and shape:
             self._hold_constant(name, shape, columns)
             self.shapes[name] = Shape("constant", shape, keyword)

@@ -10,7 +10,7 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import ONE, PI, ZERO
-from propto.algebra.collect import affine, partition, separate
+from propto.algebra.collect import affine_parts, partition, separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program
@@ -141,18 +141,7 @@ class Gaussian(Block):
 
     def express(self, e: Expr) -> tuple[Expr, list[Step]]:
         """Each linear form of the block in `e` is normal, so that `e` needs only as many variables as it has forms."""
-        names = frozenset(self.names)
-        forms: dict[Expr, tuple[dict[str, Expr], Expr]] = {}
-
-        def note(inner: Expr) -> Expr | None:
-            if inner.free.isdisjoint(names):
-                return inner
-            if found := affine(inner, names):
-                forms[inner] = found
-                return inner
-            return None
-
-        build.rewrite(e, note)
+        forms = affine_parts(e, frozenset(self.names))
         used = [name for name in self.names if name in e.free]
         if len(forms) > len(used):
             forms = {build.symbol(name): ({name: ONE}, ZERO) for name in used}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -41,6 +42,10 @@ class Block(Step):
     def rest(self, log_kernel: Expr) -> Expr:
         """The terms that `log_mass` leaves out."""
         return separate(log_kernel, frozenset(self.names)).get(ONE, ZERO)
+
+    def in_group(self, alias: Callable[[str], str], own: Callable[[Expr], Expr]) -> Block:
+        """For one that stands for each group: a single group's, whose names and expressions these functions give."""
+        return self
 
     @abstractmethod
     def express(self, e: Expr) -> tuple[Expr, list[Step]]:

@@ -2,7 +2,7 @@
 
 import math
 
-from propto.algebra.build import add, call, const, where
+from propto.algebra.build import MINUS_INF, add, call, const, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Operand
 
@@ -25,7 +25,15 @@ def lpoch(a: Operand, k: Operand) -> Expr:
 
 def times_ln(count: Expr, e: Expr) -> Expr:
     """count * ln(e), term by term, since only a plain logarithm of 0 gives 0 when the count is 0."""
-    return add(*[count * term for term in ln(e).terms])
+    return _times(count, ln(e))
+
+
+def _times(count: Expr, logarithm: Expr) -> Expr:
+    if logarithm is MINUS_INF:
+        return where(call("eq", count, 0), 0, MINUS_INF)
+    if logarithm.op == "where":
+        return where(logarithm.args[0], *[_times(count, branch) for branch in logarithm.args[1:]])
+    return add(*[_times(count, term) for term in logarithm.args]) if logarithm.op == "add" else count * logarithm
 
 
 def log_choose(n: Expr, k: Expr) -> Expr:

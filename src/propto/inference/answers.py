@@ -15,9 +15,11 @@ from propto.engines.conditional import Conditional
 from propto.engines.nodes import OverBudgetError, Resolution
 from propto.engines.step import Block
 from propto.errors import ProptoError
+from propto.inference import empirical
 from propto.inference.averaging import Averaging
 from propto.inference.cloud import evaluated
 from propto.inference.derived import Derived
+from propto.inference.direct import direct_law
 from propto.inference.joint import Joint
 from propto.inference.question import Question, pinned_name, question_of
 from propto.inference.repeated import Repeated
@@ -47,8 +49,11 @@ def question_for(joint: Joint, query: Query) -> Question:
     return question
 
 
-def law_of(joint: Joint, query: Query, text: str) -> Law:
-    """One member for each group, if the query runs over groups."""
+def law_of(joint: Joint, query: Query, text: str, only: Array | None = None) -> Law:
+    """One member for each group, or for `only` these, if the query runs over groups."""
+    if joint.method == "sampling" and empirical.needs_draws(joint, query):
+        law = empirical.drawn_law(joint, query, text)
+        return law if only is None else law.take(only)
     question = question_for(joint, query)
     if (
         question.value.op == "sym"
@@ -56,11 +61,15 @@ def law_of(joint: Joint, query: Query, text: str) -> Law:
         and (root := joint.roots.get(question.variables[0].step))
     ):
         law, group = root.solution.law, question.variables[0].group
-        if group is not None:
-            return law.take(root.members(np.array([group])))
+        if group is not None or only is not None:
+            return law.take(root.members(np.array([group]) if only is None else only))
         return law if root.shared is None else Repeated(law, root.shared)
-    groups, kinds = distinct_groups(joint, question)
+    if direct := direct_law(joint, question):
+        return direct
+    groups, kinds = distinct_groups(joint, question) if only is None else (only, None)
     averaging = Averaging(joint, question, groups)
+    if averaging.is_sampled and not averaging.last:
+        return empirical.sampled_law(averaging, text)
     if question.value.op in CONDITIONS and averaging.last:
         chance = Derived(averaging, text).probability()
         law = laws.Atoms(np.array([[0.0], [1.0]]), np.log([1 - chance, chance]))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from propto import progress
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.precise import precise
@@ -53,14 +54,14 @@ class Joint:
         self.analysis, self.plan, self.reduced, self.seed = analysis, analysis.plan, reduced, seed
         self._labels: dict[tuple[str, ...], Labels] = {}
         self.environment = self._environment()
-        with np.errstate(all="ignore"):
+        self.steps: tuple[Step, ...] = self.plan.steps
+        with np.errstate(all="ignore"), progress.task():
             if self.plan.kernel.ranges:
                 check_ranges(self.plan.kernel, self.environment)
             self._check_data()
-            self.steps: tuple[Step, ...] = self.plan.steps
             self._leftovers = []
             for remainder in analysis.remainders:
-                steps, leftover = remainder.solve(self.environment)
+                steps, leftover = remainder.solve(self)
                 self.steps = (*steps, *self.steps)
                 self._leftovers.append(leftover)
             self.roots = {
@@ -132,7 +133,7 @@ class Joint:
         if isinstance(step, Numerical):
             return step.draw(size, generator)
         if isinstance(step, Block):
-            if np.any(evaluate(step.log_mass, known) == np.inf):
+            if step.may_be_improper and np.any(evaluate(step.log_mass, known) == np.inf):
                 raise refusal(self, (step,), Status.IMPROPER)
             return step.draw(known, size, generator)
         assert isinstance(step, Conditional)
@@ -157,7 +158,7 @@ class Joint:
     def draws(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         """Joint draws of every parameter that is not fixed."""
         known = dict(self.environment)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), progress.task():
             for step in self.steps:
                 known.update(self.drawn(step, known, size, generator))
         return {name: known[name] for step in self.steps for name in step.names}

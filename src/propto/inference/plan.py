@@ -11,6 +11,7 @@ from propto.algebra.solve import is_smooth
 from propto.engines.conditional import Conditional
 from propto.engines.gaussian import gaussian_block
 from propto.engines.step import Step
+from propto.inference.blocks import eliminate_joints
 from propto.inference.integrals import without_integrals
 from propto.inference.pool import Pool
 from propto.kernel.kernel import Kernel, Term, kernel_of
@@ -43,6 +44,7 @@ def plan_for(structure: Structure) -> Plan:
         )
     )
     whole, fixed, prior_totals = _pool_of(kernel)
+    eliminate_joints(whole, kernel, fixed)
     steps: list[Step] = []
     remainders = []
     for pool in whole.apart():
@@ -61,7 +63,7 @@ def plan_for(structure: Structure) -> Plan:
     conditions = tuple(whole.constraints)
     whole.sum_groups()
     constant = build.add(*[term.value for term in whole.terms])
-    return Plan(kernel, fixed, tuple(steps), tuple(remainders), constant, prior_totals, conditions)
+    return Plan(kernel, fixed, (*steps, *whole.steps), tuple(remainders), constant, prior_totals, conditions)
 
 
 def _pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
@@ -69,6 +71,7 @@ def _pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
     parameters, prior_totals = {}, {}
     terms, constraints = list(kernel.terms), list(kernel.constraints)
     names = frozenset(parameter.name for parameter in kernel.structure.parameters)
+    joint = {name for each in kernel.structure.joints for name in each.names}
 
     def settled(e: Expr) -> Expr:
         return build.substitute(e, fixed) if fixed else e
@@ -94,7 +97,7 @@ def _pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
                 prior_totals[f"{parameter.name} {place}" if others else parameter.name] = Term(
                     piece.log_total, parameter.keys
                 )
-        if not others:
+        if not others and parameter.name not in joint:
             log_total = ZERO if parameter.name in prior_totals else first.log_total
             terms.append(Term(first.log_density - log_total, parameter.keys))
     terms, constraints = ([Term(settled(t.value), t.keys) for t in each] for each in (terms, constraints))

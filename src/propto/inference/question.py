@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from propto.algebra import build
 from propto.algebra.build import ZERO
-from propto.algebra.collect import affine
+from propto.algebra.collect import affine_parts
 from propto.algebra.node import Expr
 from propto.engines.conditional import Conditional, standard_normal
 from propto.engines.coordinates import Mapped
@@ -32,7 +32,7 @@ class Variable:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(map(self.alias, self.step.names))
+        return self.step.names if self.group is None else tuple(map(self.alias, self.step.names))
 
     @property
     def parents(self) -> frozenset[str]:
@@ -99,7 +99,7 @@ def question_of(
     """`value` holds `pinned_name`s for the groups in `pins`. Normal variables are merged wherever they add up."""
     variables = []
     for step in steps:
-        grouped = frozenset(name for each in steps if each.keys == step.keys for name in each.names)
+        grouped = frozenset(name for each in steps if each.keys == step.keys for name in each.names if pins)
         variables += [Variable(step), *(Variable(step, group, grouped) for own, group in pins if own == step.keys)]
     variables = _needed(value, variables)
     if len(variables) > 1 or any(isinstance(variable.step, Block) for variable in variables):
@@ -123,7 +123,8 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
     for variable in reversed(variables):
         step, is_parent = variable.step, any(not each.parents.isdisjoint(variable.names) for each in kept)
         if isinstance(step, Block):
-            value, added = step.express(value)
+            block = step if variable.group is None else step.in_group(variable.alias, variable.own)
+            value, added = block.express(value)
             fresh = [Variable(each) for each in added]
             normals |= {v.names[0]: v for v in fresh if isinstance(v.step, Conditional) and v.step.is_standard_normal}
             kept += reversed(fresh)
@@ -141,19 +142,13 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
 
 def _merged(value: Expr, normals: frozenset[str]) -> Expr:
     """If independent standard normals enter only through one linear form, one of them can stand for all."""
-    forms: dict[Expr, tuple[dict[str, Expr], Expr]] = {}
 
     def one_sided(e: Expr) -> Expr | None:
         both = e.op in ("lt", "le", "eq") and not any(arg.free.isdisjoint(normals) for arg in e.args)
         return build.call(e.op, e.args[0] - e.args[1], ZERO) if both else None
 
-    def note(e: Expr) -> Expr | None:
-        if not e.free.isdisjoint(normals) and (found := affine(e, normals)):
-            forms[e] = found
-        return e if e in forms or e.free.isdisjoint(normals) else None
-
-    value = build.rewrite(build.rewrite(value, one_sided), note)
-    merged = {}
+    value = build.rewrite(value, one_sided)
+    forms, merged = affine_parts(value, normals), {}
     for form, (slopes, intercept) in forms.items():
         elsewhere = {name for other, (each, _) in forms.items() if other is not form for name in each}
         own = sorted(set(slopes) - elsewhere)

@@ -10,8 +10,8 @@ from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
 from propto.algebra.collect import partition, separate
 from propto.algebra.node import Expr
 from propto.algebra.staging import Lifted
-from propto.kernel.ledger import Ledger
-from propto.model.structure import Observation, Part, Range, Structure
+from propto.kernel.ledger import Ledger, MomentSymbols
+from propto.model.structure import Observation, Part, Range, Scatter, Structure
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,16 @@ class RangeCheck:
     is_total: bool = False  # the log of a density's total, which is costly and is tried at a few moderate values
 
 
+@dataclass(frozen=True)
+class Scattered:
+    """A `Scatter` over all its rows."""
+
+    matrix: str
+    about_mean: bool
+    count: Expr
+    moments: MomentSymbols
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     structure: Structure
@@ -39,6 +49,7 @@ class Kernel:
     terms: tuple[Term, ...]  # of the log likelihood, constants included
     constraints: tuple[Term, ...]  # the likelihood is 0 unless each is >= 0
     ranges: tuple[RangeCheck, ...]
+    scatters: tuple[Scattered, ...]
 
 
 def kernel_of(structure: Structure) -> Kernel:
@@ -56,7 +67,14 @@ def kernel_of(structure: Structure) -> Kernel:
             unit = Range(total, -1e-6, 1e-6, f"The density of {observation.name} must total 1", ONE)
             ranges.append(replace(splitter.range_check(unit), is_total=True))
         ledgers.append(splitter.ledger)
-    return Kernel(structure, tuple(ledgers), tuple(terms), tuple(constraints), tuple(ranges))
+    scatters = tuple(_scattered(each, each.observation.scatter) for each in ledgers if each.observation.scatter)
+    return Kernel(structure, tuple(ledgers), tuple(terms), tuple(constraints), tuple(ranges), scatters)
+
+
+def _scattered(ledger: Ledger, scatter: Scatter) -> Scattered:
+    moments = ledger.moments(ONE, scatter.weight, scatter.values, grouped=False)
+    moments.spreads.add(False)
+    return Scattered(scatter.matrix, scatter.about_mean, ledger.sum(ONE, ONE, grouped=False), moments)
 
 
 class _Splitter:

@@ -50,6 +50,12 @@ class MomentSymbols:
         residual = build.add(*map(build.mul, slopes, map(build.symbol, rows.columns)))
         return build.total(rows, residual**2, *([group] if group else []))
 
+    def values(self, environment: Mapping[str, Any]) -> tuple[Any, Array, Array]:
+        """Of pooled moments: the weight, the means, and rows whose sums of products are the co-moments."""
+        spread = environment[self.spread_name(False)]
+        rows = np.sqrt([[spread]]) if self.size == 1 else np.column_stack(list(spread.columns.values()))
+        return environment[self.weight.name], np.array([environment[mean.name] for mean in self.means]), rows
+
     def spread_name(self, apart: bool) -> str:
         return f"{self.name}.{'spread' if apart else 'within'}"
 

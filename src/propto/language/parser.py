@@ -8,6 +8,7 @@ from propto.errors import ProptoError
 from propto.language import limits, syntax
 from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Place, Statement, Unary
 from propto.language.tokens import Token, tokens
+from propto.language.writing import written
 
 _NAMES = ("name", "column")
 
@@ -88,7 +89,12 @@ class _Parser:
         return tuple(statements)
 
     def _statement(self) -> Statement:
-        place, name = self._place, self._name("a name to start the statement")
+        place = self._place
+        if self._accept("["):
+            columns = Items(place, self._items())
+            self.expect("~", "'~' after a list of columns")
+            return self._distributed(place, written(columns), (), columns)
+        name = self._name("a name to start the statement")
         keys: list[str] = []
         if self._accept("["):
             keys = [self._name("the name of a column that holds groups") for _ in self._until("]")]
@@ -97,8 +103,11 @@ class _Parser:
         if self._accept("="):
             return Statement(place, name, tuple(keys), "=", self.expression())
         self.expect("~", "'~' or '='")
+        return self._distributed(place, name, tuple(keys))
+
+    def _distributed(self, place: Place, name: str, keys: tuple[str, ...], columns: Items | None = None) -> Statement:
         value = self.expression()
-        return Statement(place, name, tuple(keys), "~", value, self.expression() if self._accept("if") else None)
+        return Statement(place, name, keys, "~", value, self.expression() if self._accept("if") else None, columns)
 
     def _name(self, wanted: str) -> str:
         if self._next.kind not in _NAMES or not self._next.text:

@@ -93,6 +93,7 @@ class Statement:
     sign: Literal["~", "="]
     value: Node
     condition: Node | None = None
+    columns: Items | None = None  # as in `[a, b] ~ ...`, whose name is that text
 
 
 OR, AND, NOT, COMPARISON, SUM, PRODUCT, NEGATION, POWER, ATOM = range(9)

@@ -8,7 +8,8 @@ def written(node: Node | Statement) -> str:
     match node:
         case Statement():
             condition = f" if {written(node.condition)}" if node.condition else ""
-            return f"{written_name(node.name, node.keys)} {node.sign} {written(node.value)}{condition}"
+            name = node.name if node.columns else written_name(node.name, node.keys)
+            return f"{name} {node.sign} {written(node.value)}{condition}"
         case Number():
             return node.text
         case Label():

@@ -21,6 +21,7 @@ Value: TypeAlias = "Expr | tuple[Value, ...]"
 CONSTANTS = {"pi": PI, "π": PI, "inf": INF, "true": ONE, "false": ZERO, "True": ONE, "False": ZERO}
 """What these names mean, unless the model defines them."""
 
+_LISTED = 8
 _ONE_ARGUMENT: dict[str, Callable[..., Expr]] = {
     **{op: partial(call, op) for op in ("exp", "log", "abs", "floor", "sin", "cos", "expit", "Phi", "gamma", "lgamma")},
     "log1p": lambda x: log(1 + x),
@@ -61,6 +62,10 @@ def truth(e: Expr) -> Expr:
     return e if e.op in CONDITIONS else call("not", call("eq", e, 0))
 
 
+def listed(labels: Sequence[str]) -> str:
+    return ", ".join(map(repr, labels[:_LISTED])) + (", ..." if len(labels) > _LISTED else "")
+
+
 def entries(value: Value) -> list[Expr]:
     return [value] if isinstance(value, Expr) else [entry for item in value for entry in entries(item)]
 
@@ -70,6 +75,8 @@ class Translator(ABC):
 
     def __init__(self) -> None:
         self.picks: dict[str, Pick] = {}
+        self.labels: dict[str, tuple[str, ...]] = {}  # of the components of those vectors that have any
+        self.simplices: set[tuple[Expr, ...]] = set()  # vectors that are known to total 1
 
     @abstractmethod
     def lookup(self, node: Name) -> Value:
@@ -150,23 +157,32 @@ class Translator(ABC):
 
     def _indexed(self, node: Name) -> Value:
         value = self.lookup(node)
-        if keys := self.keys_of(node.name):
-            labels = _labels(node, keys)
-            return _each(node.place, lambda e: self._pick(e, labels), value)
-        for index in node.indices:
+        keys = self.keys_of(node.name)
+        count = len(node.indices) if keys and isinstance(value, Expr) else len(keys)  # groups come before components
+        labels = _labels(node, node.indices[:count], keys)
+        for index in node.indices[count:]:
             if isinstance(value, Expr):
                 raise node.place.error(f"{node.name} has no groups or components there, so drop the brackets.")
-            if not (isinstance(index, Number) and index.value.denominator == 1 and index.value < len(value)):
-                raise index.place.error(f"{node.name} has components numbered from 0 to {len(value) - 1}.")
-            value = value[int(index.value)]
-        return value
+            value = value[self._position(node.name, index, len(value))]
+        return _each(node.place, lambda e: self._pick(e, labels), value) if labels else value
+
+    def _position(self, name: str, index: Node, size: int) -> int:
+        labels = self.labels.get(name, ())
+        if isinstance(index, Label) and labels:
+            if index.text not in labels:
+                advice = near_miss(index.text, labels) or f" It has {listed(labels)}."
+                raise index.place.error(f"{name} has no label {index.text!r}.{advice}")
+            return labels.index(index.text)
+        if not (isinstance(index, Number) and index.value.denominator == 1 and index.value < size):
+            raise index.place.error(f"{name} has components numbered from 0 to {size - 1}.")
+        return int(index.value)
 
     def _pick(self, e: Expr, labels: Mapping[str, str | float]) -> Expr:
         """Put a symbol of its own in place of each grouped parameter, for its value in the labelled group."""
 
         def rule(part: Expr) -> Expr | None:
             keys = self.keys_of(part.name) if part.op == "sym" else ()
-            if not keys or not labels:
+            if not keys:
                 return None
             pick = Pick(part.name, tuple(labels[key] for key in keys))
             name = f"{part.name}[{', '.join(map(repr, pick.labels))}]"
@@ -183,16 +199,21 @@ def _logical(op: str, *operands: Expr) -> Expr:
     return truth(call(op, *operands))
 
 
-def _labels(node: Name, keys: tuple[str, ...]) -> dict[str, str | float]:
+def _labels(node: Name, indices: Sequence[Node], keys: tuple[str, ...]) -> dict[str, str | float]:
     """The group that the brackets pick, by key column. Empty if they only repeat the keys."""
-    if tuple(index.name if isinstance(index, Name) else None for index in node.indices) == keys:
+    if tuple(index.name if isinstance(index, Name) else None for index in indices) == keys:
         return {}
-    labels = [label for label in map(_label, node.indices) if label is not None]
-    if not len(labels) == len(node.indices) == len(keys):
+    labels = [label for label in map(_label, indices) if label is not None]
+    if not len(labels) == len(indices) == len(keys):
         example = ", ".join(f"'{letter}'" for letter in "ABCDEFGH"[: len(keys)])
+        shared = (
+            f" No other column can index it. For effects that two columns share, as in paired comparisons, declare "
+            f"{node.name} with size= and write X @ {node.name}, where X has a column of 1, -1 or 0 for each group."
+        )
         raise node.place.error(
             f"{node.name} has a value for each {' and '.join(keys)}. Write {node.name}[{', '.join(keys)}], "
             f"or pick one group by its quoted label, as in {node.name}[{example}]."
+            + (shared if any(isinstance(index, Name) and index.name not in keys for index in indices) else "")
         )
     return dict(zip(keys, labels, strict=True))
 

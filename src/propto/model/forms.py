@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from propto.families import FAMILIES, Family, Spelling
 from propto.language import limits, written
-from propto.language.syntax import Call, Items, Node, Number, near_miss
+from propto.language.syntax import Call, Items, Label, Node, Number, near_miss
 
 
 class Form(NamedTuple):
@@ -27,7 +27,17 @@ FORMS = {
     "Choice": Form(("values",), ("probs",)),
     "Point": Form(("value",)),
     "Censored": Form(("distribution",), ("right", "left", "until")),
+    "Categorical": Form(("p",), ("labels",)),
+    "Multinomial": Form(("p",)),
+    "Dirichlet": Form(("alpha",), ("labels",)),
+    "MvNormal": Form(("mean",), ("cov", "precision")),
+    "Wishart": Form(("df", "scale")),
+    "InverseWishart": Form(("df", "scale")),
 }
+VECTOR_ROWS = ("Multinomial", "MvNormal")
+JOINT_PRIORS = ("Dirichlet", "Wishart", "InverseWishart")
+MULTIVARIATE = VECTOR_ROWS + JOINT_PRIORS
+_NOT_EXPRESSIONS = ("distribution", "distributions", "size", "labels")
 _NAMES = {name.lower(): name for name in (*FAMILIES, *FORMS)}
 _KNOWN_ELSEWHERE_AS = {
     "gaussian": "Normal",
@@ -38,6 +48,9 @@ _KNOWN_ELSEWHERE_AS = {
     "chi2": "ChiSquared",
     "negbin": "NegativeBinomial",
     "wald": "InverseGaussian",
+    "multivariatenormal": "MvNormal",
+    "multi_normal": "MvNormal",
+    "mvn": "MvNormal",
 }
 
 
@@ -56,6 +69,10 @@ def spelt_out(node: Node, layer: int = 1) -> Call:
         raise node.place.error(f"distributions may be nested at most {limits.LAYERS} deep.")
     if name == "Censored" and layer > 1:
         raise node.place.error("Censored must be outermost, as in Censored(Truncated(D, lower=0), right=flag).")
+    if name in MULTIVARIATE and layer > 1:
+        raise node.place.error(f"{name} is not for one number, so it cannot stand inside another distribution.")
+    if "size" in node.keywords and name in MULTIVARIATE and name not in ("Dirichlet", "MvNormal"):
+        raise node.place.error(f"{name} takes no size=, since its arguments give that.")
     keywords = _family_keywords(node, FAMILIES[name]) if name in FAMILIES else _form_keywords(node, name, layer)
     if "size" in node.keywords:
         keywords["size"] = _size(node.keywords["size"], outermost=layer == 1)
@@ -69,7 +86,8 @@ def shown(call: Call) -> Call:
         keywords["distribution"] = shown(inner(call)[0])
     if "distributions" in keywords:
         keywords["distributions"] = Items(call.place, tuple(map(shown, inner(call))))
-    arguments = tuple(keywords.pop(keyword) for keyword in FORMS[call.name].required) if call.name in FORMS else ()
+    plain = call.name in FORMS and call.name not in (*MULTIVARIATE, "Categorical")
+    arguments = tuple(keywords.pop(keyword) for keyword in FORMS[call.name].required) if plain else ()
     return Call(call.place, call.name, arguments, keywords)
 
 
@@ -88,12 +106,21 @@ def nested(call: Call) -> Iterator[Call]:
 
 def operands(call: Call) -> dict[str, Node]:
     """The arguments of a spelt-out distribution that are expressions."""
-    return {k: node for k, node in call.keywords.items() if k not in ("distribution", "distributions", "size")}
+    return {k: node for k, node in call.keywords.items() if k not in _NOT_EXPRESSIONS}
 
 
 def size_of(call: Call) -> int | None:
     size = call.keywords.get("size")
     return int(size.value) if isinstance(size, Number) else None
+
+
+def labels_of(call: Call) -> tuple[str, ...]:
+    node = call.keywords.get("labels")
+    items = node.items if isinstance(node, Items) else ()
+    labels = tuple(dict.fromkeys(item.text for item in items if isinstance(item, Label) and item.text))
+    if node and not 0 < len(labels) == len(items):
+        raise node.place.error("labels must be a list of different quoted labels, such as ['red', 'green'].")
+    return labels
 
 
 def spelling_of(call: Call) -> Spelling:
@@ -160,6 +187,8 @@ def _form_keywords(call: Call, name: str, layer: int) -> dict[str, Node]:
         raise call.place.error(f"{name} is missing its {' and '.join(missing)}. Write {usage}.")
     if name in ("Truncated", "Censored") and len(given) == 1:
         raise call.place.error(f"{name} needs one of {', '.join(f'{keyword}=' for keyword in optional)}.")
+    if name == "MvNormal" and len(given) != 2:
+        raise call.place.error("MvNormal needs either cov= or precision=.")
     if "until" in given and len(given) > 2:
         raise call.place.error("Censored takes either until= or flags. For a row with no upper end, give until inf.")
     if "distribution" in given:

@@ -1,6 +1,7 @@
 """One pass over a model's statements, in an order in which each name is known before it is used."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from propto.algebra import build
 from propto.algebra.build import ONE, ZERO, call
@@ -8,20 +9,29 @@ from propto.algebra.node import Expr
 from propto.language.syntax import Statement
 from propto.language.writing import written_name
 from propto.model import forms
+from propto.model.categories import categorical
 from propto.model.checks import Check, Ledger, Order, names_in
 from propto.model.distribution import Distribution
 from propto.model.expressions import Value, entries, truth
 from propto.model.knowledge import Knowledge
 from propto.model.observation import Rows, data_only
-from propto.model.reading import Reader, Vague
+from propto.model.reading import Reader, Vague, title
 from propto.model.roles import Roles
 from propto.model.scope import Scope
-from propto.model.structure import Observation, Parameter, Quantity
+from propto.model.structure import Covariance, Observation, Parameter, Part, Quantity, Simplex
+from propto.model.vectors import VectorStatement
 
 
 class Interpretation:
-    def __init__(self, roles: Roles, signs: Mapping[str, str], vague: Mapping[str, Vague]) -> None:
-        """`signs` has the data that are never negative, with their rules' words, and `vague` the Jeffreys priors."""
+    def __init__(
+        self, roles: Roles, signs: Mapping[str, str], vague: Mapping[str, Vague], whole: frozenset[str]
+    ) -> None:
+        """`signs` has the data that are never negative, with their rules' words, and `vague` the Jeffreys priors.
+
+        `whole` names the priors of vectors and matrices that are to be kept as `joints`.
+        """
+        self.whole = whole
+        self.joints: dict[str, Simplex | Covariance] = {}
         self.roles, self.outline, self.signs, self._vague = roles, roles.outline, signs, vague
         self.scope, self.known = Scope(roles, signs), Knowledge()
         self.parameters: dict[str, Parameter] = {}
@@ -56,21 +66,32 @@ class Interpretation:
         if statement.keys and not set(keys) <= set(statement.keys):
             full = written_name(statement.name, tuple(dict.fromkeys(statement.keys + keys)))
             raise statement.place.error(f"this varies with {' and '.join(keys)}, so write {full}.")
-        keys = scope.keys[statement.name] = statement.keys or keys
-        for name, e in self._components(statement.name, value):
-            self.quantities[name] = Quantity(e, keys, {n: pick for n, pick in scope.picks.items() if n in e.free})
+        scope.keys[statement.name] = statement.keys or keys
+        self.name_quantities(statement, dict(self._components(statement.name, value)))
+
+    def name_quantities(self, statement: Statement, values: Mapping[str, Expr]) -> None:
+        keys, picks = self.scope.keys[statement.name], self.scope.picks
+        for name, e in values.items():
+            self.quantities[name] = Quantity(e, keys, {n: pick for n, pick in picks.items() if n in e.free})
 
     def _read(self, statement: Statement, reader: Reader, name: str, condition: Expr = ONE) -> Distribution:
         law = self.distributions[name] = reader.read(self.outline.calls[statement.name])
-        self.requirements[name] = reader.requirements
-        self._refuse_picks(statement, names_in(reader.requirements) | condition.free)
-        ledger = self.ledgers[name] = Ledger(self.known, condition)
-        for requirement in reader.requirements:  # before any formula meets an invalid number
-            if name not in self.known.parameters or name not in names_in([requirement]):
-                ledger.require(requirement)
+        self.require(statement, name, reader.requirements, condition)
         if not law.pieces or call("le", law.lower, law.upper) is ZERO:
             raise statement.place.error(f"the bounds leave {name} no possible value.")
         return law
+
+    def require(
+        self, statement: Statement, name: str, requirements: list[Check | Order], condition: Expr = ONE
+    ) -> Ledger:
+        """This must come before any formula meets an invalid number."""
+        self.requirements[name] = requirements
+        self._refuse_picks(statement, names_in(requirements) | condition.free)
+        ledger = self.ledgers[name] = Ledger(self.known, condition)
+        for requirement in requirements:
+            if name not in self.known.parameters or name not in names_in([requirement]):
+                ledger.require(requirement)
+        return ledger
 
     def _refuse_picks(self, statement: Statement, used: set[str]) -> None:
         if picked := sorted(self.scope.picks.keys() & used):
@@ -82,6 +103,9 @@ class Interpretation:
     def _parameter(self, statement: Statement) -> None:
         size = forms.size_of(self.outline.calls[statement.name])
         self.scope.keys[statement.name] = statement.keys
+        if self.outline.calls[statement.name].name in forms.MULTIVARIATE:
+            VectorStatement(self, statement).declare()
+            return
         if size is None:
             self._scalar_parameter(statement, statement.name, None)
             return
@@ -95,8 +119,6 @@ class Interpretation:
         return self._read(statement, reader, symbol.name)
 
     def _scalar_parameter(self, statement: Statement, name: str, component: tuple[int, int] | None) -> Expr:
-        if name in self.scope.data or name in self.parameters:
-            raise statement.place.error(f"{name} names both a component and something else. Rename one.")
         self.known.parameters.add(name)
         law = self._prior(statement, build.symbol(name), component)
         if self.known.bounds(law.lower)[0] >= 0:
@@ -106,40 +128,75 @@ class Interpretation:
         for requirement in self.requirements[name]:  # that a density is not negative depends on its own support
             if name in names_in([requirement]):
                 ledger.require(requirement)
+        parameter = Parameter(law.variable, statement.keys, law.pieces, tuple(ledger.constraints), tuple(ledger.ranges))
+        self.enter(statement, parameter, self.reach_of(statement, name))
+        return law.variable
+
+    def enter(self, statement: Statement, parameter: Parameter, reach: tuple[str, ...]) -> None:
+        name = parameter.name
+        if name in self.scope.data or name in self.parameters:
+            raise statement.place.error(f"{name} names both a component and something else. Rename one.")
+        self.parameters[name], self._reach[name], self.scope.keys[name] = parameter, reach, parameter.keys
+
+    def reach_of(self, statement: Statement, name: str) -> tuple[str, ...]:
         above = _keys_in(names_in(self.requirements[name]), self._reach)
         if above and not statement.keys:
             advice = f"so write {written_name(name, above)}"
             raise statement.place.error(f"the prior of {name} varies with {' and '.join(above)}, {advice}.")
-        self._reach[name] = tuple(dict.fromkeys(statement.keys + above))
-        constraints, ranges = tuple(ledger.constraints), tuple(ledger.ranges)
-        self.parameters[name] = Parameter(law.variable, statement.keys, law.pieces, constraints, ranges)
-        return law.variable
+        return tuple(dict.fromkeys(statement.keys + above))
 
     def _observation(self, statement: Statement) -> None:
         name, scope, node = statement.name, self.scope, self.outline.calls[statement.name]
         flag = data_only(statement.condition, "the condition", scope, self.known) if statement.condition else ONE
-        reader, condition = Reader(scope, scope.data[name], observed=True), truth(flag)
-        law = self._read(statement, reader, name, condition)
-        if node.name == "Censored" and "until" not in node.keywords:
-            reader.refuse_angle(node)
+        if node.name not in forms.VECTOR_ROWS:
+            rows = self._categories if node.name == "Categorical" else self._numbers
+        elif name in self.roles.awaited:  # it has no components until there are data
+            return
+        else:
+            rows = self._vectors
+        found = rows(statement, Observation(name, (name,), (), truth(flag), (), (), ()))
         ledger = self.ledgers[name]
         ledger.flag(flag, statement.place)
-        parts = Rows(node, law, scope, self.known, ledger).parts()
-        used = _free([condition, *ledger.rules, *(e for part in parts for e in (part.condition, part.log_density))])
-        used |= names_in(reader.requirements) | {name}
+        used = _free([flag, *ledger.rules, *(e for part in found.parts for e in (part.condition, part.log_density))])
+        used |= names_in(self.requirements[name]).union(found.columns)
         self._refuse_picks(statement, used)
         for other in sorted(used & self.signs.keys() - ledger.signs.keys()):
             ledger.rule(call("le", 0, scope.data[other]), self.signs[other], statement.place)
-        self.observations[name] = Observation(
-            name=name,
-            columns=(name, *sorted(used & scope.columns - {name})),
+        self.observations[name] = replace(
+            found,
+            columns=(*found.columns, *sorted(used & scope.columns.difference(found.columns))),
             keys=_keys_in(used, self._reach),
-            condition=condition,
-            parts=parts,
             rules=tuple(ledger.rules.values()),
             ranges=tuple(ledger.ranges),
-            totals=tuple(reader.totals),
         )
+
+    def _numbers(self, statement: Statement, blank: Observation) -> Observation:
+        name, node = blank.name, self.outline.calls[blank.name]
+        reader = Reader(self.scope, self.scope.data[name], observed=True)
+        law = self._read(statement, reader, name, blank.condition)
+        if node.name == "Censored" and "until" not in node.keywords:
+            reader.refuse_angle(node)
+        parts = Rows(node, law, self.scope, self.known, self.ledgers[name]).parts()
+        return replace(blank, parts=parts, totals=tuple(reader.totals))
+
+    def _categories(self, statement: Statement, blank: Observation) -> Observation:
+        name, node, x = blank.name, self.outline.calls[blank.name], self.scope.data[blank.name]
+        reader = Reader(self.scope, x, observed=True)
+        chances = reader.probabilities(node, "p")
+        ledger = self.require(statement, name, reader.requirements, blank.condition)
+        self.distributions[name] = reader.categorical(chances)
+        log_density, holds, words = categorical(node, x, chances, self.scope, self.roles)
+        ledger.rule(holds, f"for {title(node)}, {written_name(name)} must be {words}", node.place, x)
+        return replace(blank, parts=(Part(ONE, log_density, ()),))
+
+    def _vectors(self, statement: Statement, blank: Observation) -> Observation:
+        if statement.columns:
+            x = [data_only(each, "a list of columns", self.scope, self.known) for each in statement.columns.items]
+        else:
+            x = entries(self.scope.values[blank.name])
+        reading = VectorStatement(self, statement, blank.condition)
+        part = Part(ONE, reading.log_density(x), ())
+        return replace(blank, columns=tuple(sorted(_free(x))), parts=(part,), scatter=reading.scatter)
 
 
 def _free(expressions: Iterable[Expr]) -> set[str]:

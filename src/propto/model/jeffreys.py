@@ -27,6 +27,8 @@ class Jeffreys:
             raise self._refusal("no observed variable depends on it")
         if others := [user for user in self._users if user not in model.observations]:
             raise self._refusal(f"it feeds the prior of {others[0]}, and only a likelihood defines one")
+        if vectors := [user for user in self._users if user not in model.distributions]:
+            raise self._refusal(f"it is derived only from single numbers, and {vectors[0]} is a vector")
 
     def _refusal(self, reason: str) -> ProptoError:
         return self._place.error(f"{self._name} has no Jeffreys prior: {reason}. Write a prior with Flat or Density.")

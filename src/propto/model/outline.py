@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from propto.language import limits, written
-from propto.language.syntax import Call, Chain, Label, Name, Node, Number, Statement, children, near_miss, walk
+from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
 from propto.model import forms
 from propto.model.expressions import CONSTANTS, check_function
 from propto.model.structure import Wanted
@@ -73,15 +73,39 @@ class Outline:
         matrices = set(_plain_names([left for sign, (left, _) in pairs if sign == "@"]))
         vectors = _plain_names([right for sign, (_, right) in pairs if sign == "@"] + self._arguments(_VECTORS))
         vectors += [node.name for node in nodes if isinstance(node, Name) and node.indices]
+        vectors += self._whole_arguments()
+        variables = {name: call for name, call in self.calls.items() if not self.statements[name].columns}
+        texts = _plain_names(labelled) + [name for name, call in variables.items() if call.name == "Categorical"]
         ends = [node for node in self._arguments(("until",)) if isinstance(node, Name)]
         return Wanted(
-            variables=tuple(self.calls),
+            variables=tuple(variables),
             inputs=tuple(self.inputs),
             keys=tuple(self.keys),
-            texts=tuple(n for n in dict.fromkeys(_plain_names(labelled)) if n in self.inputs or n in self.calls),
+            texts=tuple(n for n in dict.fromkeys(texts) if n in self.inputs or n in self.calls),
             constants=tuple(name for name in dict.fromkeys(vectors) if name in self.inputs and name not in matrices),
             may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
+            vectors=tuple(name for name, call in variables.items() if call.name in forms.VECTOR_ROWS),
         )
+
+    def _whole_arguments(self) -> list[str]:
+        """The names in vector and matrix arguments, outside lists. Those in a formula for a row's mean are columns."""
+        used, waiting = {name for names in self.mentions.values() for name in names}, []
+        for name, outermost in self.calls.items():
+            for call in forms.nested(outermost):
+                if call.name in (*forms.MULTIVARIATE, "Categorical"):
+                    by_row = name not in used and not isinstance(call.keywords.get("mean"), Name)
+                    waiting += [node for k, node in forms.operands(call).items() if not (by_row and k == "mean")]
+        found: list[str] = []
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, Name) and node.name not in found:
+                found.append(node.name)
+                waiting += (
+                    [self.statements[node.name].value] if node.name in self.statements.keys() - self.calls else []
+                )
+            elif not isinstance(node, Items):
+                waiting += children(node)
+        return found
 
     def _arguments(self, keywords: Sequence[str]) -> list[Node]:
         calls = [call for outermost in self.calls.values() for call in forms.nested(outermost)]
@@ -96,7 +120,13 @@ class Outline:
         self.statements[name] = statement
         if statement.sign == "~":
             self.calls[name] = forms.spelt_out(statement.value)
-            if statement.keys and "size" in self.calls[name].keywords:
+            if statement.columns and self.calls[name].name not in forms.VECTOR_ROWS:
+                raise statement.place.error("a list of columns can only be Multinomial or MvNormal.")
+            if (
+                statement.keys
+                and "size" in self.calls[name].keywords
+                and self.calls[name].name not in forms.MULTIVARIATE
+            ):
                 raise statement.place.error("a parameter takes either groups in brackets or size=, not both.")
 
     def _expressions(self, name: str) -> Iterator[Node]:
@@ -106,8 +136,7 @@ class Outline:
             return
         for call in forms.nested(self.calls[name]):
             yield from forms.operands(call).values()
-        if statement.condition:
-            yield statement.condition
+        yield from filter(None, (statement.condition, statement.columns))
 
     def _names_in(self, nodes: Sequence[Node], owner: str) -> dict[str, Name]:
         calls = forms.nested(self.calls[owner]) if owner in self.calls else ()
@@ -158,7 +187,10 @@ class Outline:
             depth, size = extent([each for each in (statement.value, statement.condition) if each], extents)
             if name in self.calls:
                 copies = forms.size_of(self.calls[name]) or 1
-                components, size = components + copies, size * copies
+                components, size = (
+                    components + copies,
+                    size * (1 if self.calls[name].name in forms.MULTIVARIATE else copies),
+                )
             else:
                 extents[name] = depth, size
             terms += size

@@ -1,5 +1,6 @@
 """Expressions that are asked of a posterior."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -33,13 +34,8 @@ def read_query(text: str, structure: Structure, extra: Mapping[str, Expr] | None
 class _Asked(Translator):
     def __init__(self, structure: Structure, extra: Mapping[str, Expr]) -> None:
         super().__init__()
-        self._structure = structure
-        self.known: dict[str, Quantity] = {
-            **{name: Quantity(structure.symbols[name], ()) for name in structure.scalars},
-            **{each.name: Quantity(each.symbol, each.keys) for each in structure.parameters},
-            **structure.quantities,
-            **{name: Quantity(value, ()) for name, value in extra.items()},
-        }
+        self._structure, self.labels = structure, dict(structure.labels)
+        self.known = ChainMap({name: Quantity(value, ()) for name, value in extra.items()}, structure.named)
 
     def lookup(self, node: Name) -> Value:
         structure, name = self._structure, node.name
@@ -49,7 +45,7 @@ class _Asked(Translator):
             raise node.place.error(f"{name} has no posterior, as it {structure.unqueryable[name]}.")
         if name in CONSTANTS:
             return CONSTANTS[name]
-        names = [*structure.vectors, *(each for each in self.known if not each.endswith("]"))]
+        names = [each for each in (*structure.vectors, *self.known) if not each.endswith("]")]
         advice = near_miss(name, names) or f" It has {', '.join(names[:30])}."
         raise node.place.error(f"the model has no name {name}.{advice}")
 
@@ -60,4 +56,6 @@ class _Asked(Translator):
         return self.known[name].value
 
     def keys_of(self, name: str) -> tuple[str, ...]:
+        while name in self._structure.vectors:
+            name = self._structure.vectors[name][0]
         return self.known[name].keys if name in self.known else ()

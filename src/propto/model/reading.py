@@ -1,6 +1,6 @@
 """A distribution's syntax to a `Distribution`, with what it requires of its arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from propto.algebra import build
@@ -59,6 +59,10 @@ class Reader:
                 return Point(self._variable, self._argument(node, "value", REAL))
             case "Choice":
                 return self._choice(node)
+            case "Categorical":
+                if "labels" in node.keywords:
+                    raise node.place.error("labels= is only for an observed Categorical that stands by itself.")
+                return self.categorical(self.probabilities(node, "p"))
             case "Mixture":
                 return self._mixture(node)
             case "Truncated":
@@ -151,14 +155,26 @@ class Reader:
             raise node.place.error("an observed angle is periodic, so an arc of it needs both of its ends.")
 
     def _weights(self, node: Call, keyword: str, count: int) -> tuple[Expr, ...]:
-        place, weights = node.keywords[keyword].place, self._names.vector(node.keywords[keyword])
+        weights = self.probabilities(node, keyword)
         if len(weights) != count:
-            raise place.error(f"{node.name} has {count} components, but {len(weights)} {keyword}.")
-        needs = f"in {title(node)}, each of the {keyword} must be {PROBABILITY.words}"
-        self.requirements += [Check(weight, PROBABILITY, needs, place) for weight in weights]
-        needs = f"in {title(node)}, the total of the {keyword} must be 1"
-        self.requirements.append(Check(build.add(*weights), TOTAL, needs, place))
+            raise node.keywords[keyword].place.error(
+                f"{node.name} has {count} components, but {len(weights)} {keyword}."
+            )
         return weights
+
+    def probabilities(self, node: Call, keyword: str) -> tuple[Expr, ...]:
+        place, weights = node.keywords[keyword].place, self._names.vector(node.keywords[keyword])
+        what = "probabilities" if keyword == "p" else keyword
+        needs = f"in {title(node)}, each of the {what} must be {PROBABILITY.words}"
+        self.requirements += [Check(weight, PROBABILITY, needs, place) for weight in weights]
+        if weights not in self._names.simplices:
+            needs = f"in {title(node)}, the total of the {what} must be 1"
+            self.requirements.append(Check(build.add(*weights), TOTAL, needs, place))
+        return weights
+
+    def categorical(self, chances: Sequence[Expr]) -> Distribution:
+        """That of the categories' positions."""
+        return Mixture(chances, [Point(self._variable, build.const(code)) for code in range(len(chances))])
 
     def _choice(self, node: Call) -> Distribution:
         listed = node.keywords["values"]
@@ -181,4 +197,7 @@ _NORMALISED_HERE = ("Density", "Mass", "Flat", "Jeffreys")
 
 def _may_be_discrete(node: Call) -> bool:
     names = [each.name for each in forms.nested(node)]
-    return any(name in ("Mass", "Point", "Choice") or (name in FAMILIES and FAMILIES[name].integer) for name in names)
+    return any(
+        name in ("Mass", "Point", "Choice", "Categorical") or (name in FAMILIES and FAMILIES[name].integer)
+        for name in names
+    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from propto.algebra.build import ONE
 from propto.language.syntax import Statement
 from propto.model import forms
+from propto.model.conjugacy import NotConjugateError, check_conjugacy
 from propto.model.expressions import entries
 from propto.model.interpretation import Interpretation
 from propto.model.outline import Outline
@@ -15,22 +16,42 @@ from propto.model.structure import Observation, Rule, Shape, Structure
 
 
 def resolve(
-    statements: Sequence[Statement], shapes: Mapping[str, Shape], *, has_data: bool, columns: Sequence[str] = ()
+    statements: Sequence[Statement],
+    shapes: Mapping[str, Shape],
+    *,
+    has_data: bool,
+    columns: Sequence[str] = (),
+    joints: bool = False,
 ) -> Structure:
-    """What the model means when the data supply these names. `columns` are the table's, for messages."""
+    """What the model means when the data supply these names. `columns` are the table's, for messages.
+
+    With `joints`, conjugate priors of vectors and matrices are kept whole. Otherwise every prior is a scalar one.
+    """
     roles = Roles(Outline(statements), shapes, has_data, columns)
-    model = _interpreted(roles, {})
     calls = roles.outline.calls
+    model = _conjugate(roles, frozenset(n for n in roles.parameters if joints and calls[n].name in forms.JOINT_PRIORS))
     if vague := [name for name in roles.parameters if any(c.name == "Jeffreys" for c in forms.nested(calls[name]))]:
         model = _with_jeffreys(model, vague)
     return _structure(model)
 
 
-def _interpreted(roles: Roles, vague: Mapping[str, Vague]) -> Interpretation:
+def _conjugate(roles: Roles, whole: frozenset[str]) -> Interpretation:
+    """With as many of these priors kept whole as can be."""
+    while True:
+        try:
+            model = _interpreted(roles, {}, whole)
+            check_conjugacy(model)
+        except NotConjugateError as error:
+            whole -= set(error.args)
+        else:
+            return model
+
+
+def _interpreted(roles: Roles, vague: Mapping[str, Vague], whole: frozenset[str]) -> Interpretation:
     """A first pass finds the rules, and with them the signs that let the algebra simplify in a second."""
-    model = Interpretation(roles, {}, vague)
+    model = Interpretation(roles, {}, vague, whole)
     signs = _signs(model)
-    return Interpretation(roles, signs, vague) if signs else model
+    return Interpretation(roles, signs, vague, whole) if signs else model
 
 
 def _signs(model: Interpretation) -> dict[str, str]:
@@ -55,15 +76,17 @@ def _with_jeffreys(model: Interpretation, statements: Sequence[str]) -> Interpre
 
     owners = {name: statement for statement in statements for name in model.vectors.get(statement, (statement,))}
     priors = {name: Jeffreys(model, owner, name).support() for name, owner in owners.items()}
-    model = _interpreted(model.roles, priors)
+    model = _interpreted(model.roles, priors, model.whole)
     for name, owner in owners.items():
         priors[name] = priors[name]._replace(log_density=Jeffreys(model, owner, name).log_density())
-    return Interpretation(model.roles, model.signs, priors)
+    return Interpretation(model.roles, model.signs, priors, model.whole)
 
 
 def _structure(model: Interpretation) -> Structure:
     scalars, unqueryable = _scalars(model), _unqueryable(model)
-    rules = [rule for name in model.parameters for rule in model.ledgers[name].rules.values()]
+    rules = [
+        rule for n, ledger in model.ledgers.items() if n not in model.observations for rule in ledger.rules.values()
+    ]
     observations = []
     for name in model.roles.observed:
         observation, shared = _without_shared_rules(model.observations[name], scalars)
@@ -80,6 +103,8 @@ def _structure(model: Interpretation) -> Structure:
         distributions=model.distributions,
         symbols={**model.scope.data, **{name: each.symbol for name, each in model.parameters.items()}},
         unqueryable={name: reason for name, reason in unqueryable.items() if name not in scalars},
+        labels=model.scope.labels,
+        joints=tuple(model.joints.values()),
     )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from propto.errors import ProptoError
 from propto.language.syntax import Statement, near_miss
-from propto.language.writing import written_name
+from propto.language.writing import written, written_name
+from propto.model import forms
 from propto.model.outline import Outline
 from propto.model.structure import Shape
 
@@ -15,6 +16,7 @@ class Roles:
     def __init__(self, outline: Outline, shapes: Mapping[str, Shape], has_data: bool, columns: Sequence[str]) -> None:
         self.outline = outline
         self._supplied = list(dict.fromkeys([*columns, *shapes]))
+        shapes = {**shapes, **self._listed(shapes, has_data)}
         self.observed = [name for name in outline.calls if name in shapes]
         self.awaited = self._leaves(shapes)
         """The variables that would be observed if there were data."""
@@ -28,6 +30,20 @@ class Roles:
             self._check_observed(outline.statements[name], shapes[name])
         for name in self.parameters:
             self._check_parameter(outline.statements[name])
+
+    def _listed(self, shapes: Mapping[str, Shape], has_data: bool) -> dict[str, Shape]:
+        """A list of columns is observed, unless there are no data at all."""
+        statements = self.outline.statements.values()
+        return {
+            each.name: Shape("column")
+            for each in statements
+            if each.columns and (has_data or any(written(column) in shapes for column in each.columns.items))
+        }
+
+    def width(self, name: str) -> int | None:
+        """The number of components in each row of an observed vector."""
+        columns, shape = self.outline.statements[name].columns, self.shapes.get(name)
+        return len(columns.items) if columns else shape.sizes[0] if shape and shape.sizes else None
 
     def _leaves(self, shapes: Mapping[str, Shape]) -> list[str]:
         outline = self.outline
@@ -85,10 +101,21 @@ class Roles:
                 f"the data supply {name}, so it is observed, one value a row, and takes no brackets or size=. "
                 f"To estimate it, rename it in the model."
             )
-        if shape.kind in ("matrix", "constant"):
+        family = outline.calls[name].name
+        if family in forms.JOINT_PRIORS:
+            raise statement.place.error(f"{family} can only be a prior, but the data supply {name}.")
+        if family in forms.VECTOR_ROWS:
+            if not self.width(name):
+                raise statement.place.error(
+                    f"{name} must be one vector, or a matrix with a row for each observation. For the columns of a "
+                    f"table, write [a, b] ~ {family}(...)."
+                )
+        elif shape.kind in ("matrix", "constant"):
             raise statement.place.error(f"{name} must be one number or one column, but the data give a matrix.")
 
     def _check_parameter(self, statement: Statement) -> None:
+        if statement.columns:
+            raise statement.place.error("a list of columns must be observed, but the data do not supply them.")
         if statement.condition or self.outline.calls[statement.name].name == "Censored":
             raise self._not_supplied(
                 statement, f"must be observed to have {'an if' if statement.condition else 'censoring'}"

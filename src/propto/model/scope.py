@@ -6,7 +6,9 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.language.syntax import Name
 from propto.model.expressions import CONSTANTS, Translator, Value, entries
+from propto.model.matrices import Chain
 from propto.model.roles import Roles
+from propto.model.structure import Matrix
 
 
 class Scope(Translator):
@@ -15,6 +17,7 @@ class Scope(Translator):
         self._outline = roles.outline
         self._nonnegative = nonnegative
         self.keys: dict[str, tuple[str, ...]] = {}
+        self.chains: dict[tuple[Matrix, bool], Chain] = {}  # by the matrix, and whether it is a precision
         self.values: dict[str, Value] = {name: self._supplied(name, s.sizes) for name, s in roles.shapes.items()}
         self.data = {e.name: e for value in self.values.values() for e in entries(value)}
         by_row = [name for name, shape in roles.shapes.items() if shape.kind in ("column", "matrix")]

@@ -13,12 +13,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from propto.algebra.build import ONE
 from propto.algebra.node import Expr
 
 if TYPE_CHECKING:
     from propto.model.distribution import Distribution
+
+Matrix: TypeAlias = tuple[tuple[Expr, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Wanted:
     texts: tuple[str, ...]  # those variables and inputs that may hold text: compared with a label, or Categorical
     constants: tuple[str, ...]  # those inputs that are a whole vector or matrix, not a value for each row
     may_be_infinite: tuple[str, ...]  # the ends of censoring intervals: `inf` is allowed, a blank is refused
+    vectors: tuple[str, ...] = ()  # those variables that have a vector in each row, so that a plain list is one row
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,48 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Simplex:
+    """A Dirichlet prior that is kept whole. Each of its components is a `Parameter` whose own density is NaN."""
+
+    components: tuple[Expr, ...]
+    alpha: tuple[Expr, ...]
+    keys: tuple[str, ...]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(component.name for component in self.components)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Likewise a Wishart prior on a precision, or an inverse one on a covariance, with any mean that scales with it."""
+
+    name: str
+    matrix: Matrix
+    precision: bool
+    df: Expr
+    scale: Matrix
+    mean_name: str = ""
+    mean: tuple[Expr, ...] = ()
+    centre: tuple[Expr, ...] = ()
+    weight: Expr = ONE  # the mean's prior is worth this many rows
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(entry.name for row in (*self.matrix, self.mean) for entry in row))
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The part of a normal row's log likelihood that involves a `Covariance`."""
+
+    matrix: str
+    values: tuple[Expr, ...]  # less their means, unless those are the `Covariance`'s own
+    weight: Expr  # the row's covariance is the matrix's over this
+    about_mean: bool
+
+
+@dataclass(frozen=True)
 class Part:
     """The log likelihood of one row, for the rows on which `condition` holds. Censoring makes several parts."""
 
@@ -118,6 +165,7 @@ class Observation:
     rules: tuple[Rule, ...]  # on each row's data
     ranges: tuple[Range, ...]
     totals: tuple[Expr, ...] = ()  # `integral`s of users' densities, which must come to log(1) at any parameter values
+    scatter: Scatter | None = None  # is added to its parts
 
 
 class Pick(NamedTuple):
@@ -145,6 +193,17 @@ class Structure:
     rules: tuple[Rule, ...]  # on those inputs
     vectors: Mapping[str, tuple[str, ...]]  # a vector's components: "b" -> ("b[0]", "b[1]")
     lines: tuple[str, ...]  # the model as it was read, with every keyword spelt out
-    distributions: Mapping[str, Distribution] = field(default_factory=dict)  # of every `~` variable, supplied or not
+    distributions: Mapping[str, Distribution] = field(default_factory=dict)  # of each scalar one, supplied or not
     symbols: Mapping[str, Expr] = field(default_factory=dict)  # of every parameter, scalar and column
     unqueryable: Mapping[str, str] = field(default_factory=dict)  # why each other name has no posterior: "is a column"
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the components of a Dirichlet, if any
+    joints: tuple[Simplex | Covariance, ...] = ()
+
+    @cached_property
+    def named(self) -> dict[str, Quantity]:
+        """Everything with one value, or one for each group, that a query may name."""
+        return {
+            **{name: Quantity(self.symbols[name], ()) for name in self.scalars},
+            **{each.name: Quantity(each.symbol, each.keys) for each in self.parameters},
+            **self.quantities,
+        }
