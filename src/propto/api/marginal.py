@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
+from propto.inference.labels import Labels
 from propto.laws import regions
 from propto.laws.law import Law
 from propto.model import Query
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _quietly = np.errstate(all="ignore")
 
@@ -29,8 +33,9 @@ class Marginal:
     Over groups, results are arrays in the order of `labels`, and arguments broadcast against that last axis.
     """
 
-    def __init__(self, name: str, law: Law, joint: Joint, query: Query) -> None:
+    def __init__(self, name: str, law: Law, joint: Joint, query: Query, of_parameters: bool = False) -> None:
         self.name, self.law, self.joint, self.query = name, law, joint, query
+        self.of_parameters = of_parameters  # whether `law` is that of `query` itself, as a prediction's is not
 
     def _plain(self, values: Array) -> Any:
         return values.copy() if self.query.keys else float(values[0])
@@ -132,6 +137,64 @@ class Marginal:
         """The highest-density set as a list of intervals; over groups, a list of those."""
         found = regions.regions(self.law, checked_probability(prob))
         return found if self.query.keys else found[0]
+
+    @_quietly
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        """Random values: a float, or an array of shape `size`. Over groups, the groups are a further, last axis."""
+        from propto.api.draws import marginal_draws
+
+        return marginal_draws(self, size, random_state)
+
+    @_quietly
+    def to_scipy(self) -> Any:
+        """A frozen SciPy distribution: of SciPy's own family if it is one, and otherwise backed by this."""
+        from propto.api.frozen import frozen
+
+        return frozen(self)
+
+    def _groups(self, asked: str) -> Labels:
+        if not self.query.keys:
+            raise ProptoError(f"{asked} needs a parameter with groups, as p[arm] has, but {self.name} has none.")
+        return self.joint.labels(self.query.keys)
+
+    @property
+    def labels(self) -> list[Any]:
+        """The groups, sorted. With several key columns, each is a tuple."""
+        columns = [column.tolist() for column in self._groups("labels").columns]
+        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+    def summary(self, prob: float = 0.95) -> pl.DataFrame:
+        """A row for each group: the key columns, rows, mean, sd, lower and upper. Without groups, a single row."""
+        from propto.api.frames import marginal_frame
+
+        return marginal_frame(self, checked_probability(prob))
+
+    def compare(self, best: str = "max", within: str | list[str] | None = None) -> pl.DataFrame:
+        """Each group's probability of being best, and the expected loss of choosing it.
+
+        `best` is "max" or "min". With several key columns, `within` names those that hold still.
+        """
+        from propto.api.rankings import compare
+
+        return compare(self, self._groups("compare"), best, within)
+
+    def discoveries(self, above: float | None = None, below: float | None = None, fdr: float = 0.05) -> pl.DataFrame:
+        """The largest set of groups that can be claimed to lie above or below, with a false share of at most `fdr`."""
+        from propto.api.rankings import discoveries
+
+        return discoveries(self, self._groups("discoveries"), above, below, checked_probability(fdr, "fdr"))
+
+    def __repr__(self) -> str:
+        from propto.api.results import marginal_numbers
+        from propto.views.result import numbers_text
+
+        return numbers_text(marginal_numbers(self, 0.95), 0.95)
+
+    def _repr_html_(self) -> str:
+        from propto.api.results import marginal_numbers
+        from propto.views.result import numbers_html
+
+        return numbers_html(marginal_numbers(self, 0.95), 0.95)
 
     def estimate(self, loss: str = "quadratic") -> Any:
         """The Bayes estimate under "quadratic", "absolute" or "zero-one" loss, or an expression in `estimate`."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from propto.api.marginal import Marginal
+from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.inference.answers import chance_of, law_of
 from propto.inference.history import History
@@ -15,6 +17,8 @@ from propto.model import Query
 
 if TYPE_CHECKING:
     from pathlib import Path
+
+    import polars as pl
 
     from propto.api.model import Model
     from propto.api.prediction import PredictiveCheck
@@ -32,6 +36,13 @@ class Posterior:
         """The least exact step that was needed: "closed form", "quadrature" or "sampling"."""
         return self.joint.method
 
+    @cached_property
+    def error(self) -> float:
+        """A cautious estimate of the error of the posterior means, in posterior sd; 0 for a closed form."""
+        from propto.inference.accuracy import error_of
+
+        return error_of(self.joint)
+
     @property
     def log_evidence(self) -> float:
         """The log marginal density of the data, with every constant."""
@@ -40,6 +51,11 @@ class Posterior:
     def _query(self, expression: str) -> Query:
         if not isinstance(expression, str):
             raise ProptoError(f"Ask with text, as in post['theta'], not with {expression!r}.")
+        if parts := self.joint.plan.structure.vectors.get(expression):
+            raise ProptoError(
+                f"{expression} has {len(parts)} components. Ask for one, as in post[{parts[0]!r}], "
+                f"or see them all in post.summary() and post.draws(1000)[{expression!r}]."
+            )
         return self.joint.analysis.query(expression)
 
     def __getitem__(self, expression: str) -> Marginal:
@@ -47,7 +63,7 @@ class Posterior:
         if expression not in self._marginals:
             with np.errstate(all="ignore"):
                 law = law_of(self.joint, query, expression)
-            self._marginals[expression] = Marginal(expression, law, self.joint, query)
+            self._marginals[expression] = Marginal(expression, law, self.joint, query, of_parameters=True)
         return self._marginals[expression]
 
     def prob(self, event: str) -> Any:
@@ -56,6 +72,39 @@ class Posterior:
         with np.errstate(all="ignore"):
             chance = chance_of(self.joint, query, event)
         return chance if query.keys else float(chance[0])
+
+    def summary(self, prob: float = 0.95) -> pl.DataFrame:
+        """The name, mean, sd, median and equal-tailed interval of each parameter and named quantity.
+
+        One with over 20 groups is left to its own `summary`, unless there is nothing else. A refused number is null.
+        """
+        from propto.api.frames import summary_frame
+
+        return summary_frame(self, prob)
+
+    def draws(self, n: int = 4000, seed: Any = None) -> dict[str, Array]:
+        """Joint draws of each parameter and named quantity: shape (n,), (n, components) or (n, groups)."""
+        from propto.api.draws import joint_draws
+
+        return joint_draws(self, n, seed)
+
+    def to_arviz(self, n: int = 4000, seed: Any = None) -> Any:
+        """About `n` draws in four chains, as ArviZ's `summary` and plots take them."""
+        from propto.api.draws import to_arviz
+
+        return to_arviz(self, n, seed)
+
+    def __repr__(self) -> str:
+        from propto.api.results import result_of
+        from propto.views.result import as_text
+
+        return as_text(result_of(self))
+
+    def _repr_html_(self) -> str:
+        from propto.api.results import result_of
+        from propto.views.result import as_html
+
+        return as_html(result_of(self))
 
     def predictive(self, what: str, table: Any = None, /, *, rows: int = 1, **inputs: Any) -> Marginal:
         """The distribution of a new observation, of the total of `rows` of them, or of a statement over a table."""
@@ -82,6 +131,11 @@ class Posterior:
         from propto.api.state import save
 
         save(self, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from propto.api.state import from_bytes, to_bytes
+
+        return from_bytes, (to_bytes(self),)
 
     def plot(self, **options: Any) -> Any:
         """Draw the posterior with Matplotlib."""

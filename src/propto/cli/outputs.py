@@ -62,11 +62,13 @@ def emit(
     report: str | None,
 ) -> None:
     """Write the files that were asked for, then print the posterior."""
-    from propto.api.results import result_of, write_output
+    from propto.api.results import result_of
     from propto.views.result import as_data, as_text
 
     result = result_of(post, of=of, events=events, prob=prob, every_group=as_json)
     if output is not None:
+        from propto.api.frames import write_output
+
         write_output(post, output, of=of, events=events, prob=prob)
     if plot is not None:
         from propto.api.pictures import save_plot

@@ -1,0 +1,86 @@
+"""Joint draws by name, and the same for ArviZ."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propto.api.results import expressions_of, names_of
+from propto.arrays import Array
+from propto.errors import ProptoError
+from propto.extras import require
+from propto.inference.drawing import check_room, generator_from, in_batches, values_drawn, width_of
+from propto.inference.labels import Labels
+from propto.laws.named import Named
+
+if TYPE_CHECKING:
+    from propto.api.marginal import Marginal
+    from propto.api.posterior import Posterior
+
+_CHAINS = 4  # the draws are independent, but ArviZ's diagnostics need several chains
+_WIDE = 2000  # parameters, from which inverting one expression's law is quicker than drawing them all
+
+
+def _checked_count(n: Any, least: int) -> int:
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < least:
+        raise ProptoError(f"The number of draws must be a whole number, {least} or more, but it is {n!r:.80}.")
+    return int(n)
+
+
+def joint_draws(post: Posterior, n: int, seed: Any) -> dict[str, Array]:
+    joint, names, n = post.joint, names_of(post), _checked_count(n, 1)
+    queries = {text: joint.analysis.query(text) for text in expressions_of(post, names)}
+    check_room(n, sum(joint.labels(query.keys).size if query.keys else 1 for query in queries.values()))
+    generator, vectors = generator_from(joint.seed if seed is None else seed), joint.plan.structure.vectors
+    tables = dict(zip(queries, values_drawn(joint, list(queries.values()), n, generator), strict=True))
+
+    def values(name: str) -> Array:
+        if name in vectors:
+            return np.stack([values(each) for each in vectors[name]], axis=1)
+        return np.array(tables[name] if queries[name].keys else tables[name][:, 0], dtype=float)
+
+    return {name: values(name) for name in names}
+
+
+def marginal_draws(marginal: Marginal, size: Any, random_state: Any) -> Any:
+    sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
+    shape, law = tuple(_checked_count(n, 0) for n in sizes), marginal.law
+    check_room(math.prod(shape), law.size)
+    generator = generator_from(random_state)
+    jointly = marginal.of_parameters and (marginal.query.keys or width_of(marginal.joint) < _WIDE)
+    if (count := math.prod(shape)) and jointly and not (isinstance(law, Named) and law.size == 1):
+        values = np.concatenate([*in_batches(marginal.joint, marginal.query, count, generator)], dtype=float)
+        values = values.reshape(*shape, law.size)
+    else:
+        values = law.draw(shape, generator)
+    return values if marginal.query.keys else values[..., 0] if shape else float(values[0])
+
+
+def _coordinate(labels: Labels) -> Array:
+    if len(labels.keys) == 1:
+        return labels.columns[0]
+    return np.array([labels.written(group) for group in range(labels.size)])
+
+
+def to_arviz(post: Posterior, n: int, seed: Any) -> Any:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its notice of coming changes
+        arviz = require("arviz", "arviz", "to_arviz")
+    per_chain = -(-_checked_count(n, _CHAINS) // _CHAINS)
+    draws, joint = joint_draws(post, _CHAINS * per_chain, seed), post.joint
+    if clashing := draws.keys() & {"chain", "draw"}:
+        raise ProptoError(f"ArviZ keeps the name {min(clashing)} for itself. Use another in the model.")
+    coords, dims = {}, {}
+    for name in draws:
+        if name not in joint.plan.structure.vectors and (keys := joint.analysis.query(name).keys):
+            axis = "_".join(keys)
+            axis += "_group" * (axis in ("chain", "draw", *draws))
+            coords[axis], dims[name] = _coordinate(joint.labels(keys)), [axis]
+    chains = {name: values.reshape(_CHAINS, per_chain, *values.shape[1:]) for name, values in draws.items()}
+    groups = {"posterior": chains}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it guesses that few draws are transposed
+        if arviz.__version__.startswith("0."):  # the only release line for Python 3.11
+            return arviz.from_dict(**groups, coords=coords, dims=dims)
+        return arviz.from_dict(groups, coords=coords, dims=dims)
