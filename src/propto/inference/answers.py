@@ -29,7 +29,8 @@ from propto.model import Query
 _planned_question = lru_cache(maxsize=1024)(question_of)
 
 
-def question_for(joint: Joint, query: Query) -> Question:
+def pinned(joint: Joint, query: Query) -> tuple[Expr, set[tuple[tuple[str, ...], int]]]:
+    """The value with fixed parameters put in and picked groups under their pinned names, and those groups."""
     value, pins = query.value, set()
     if joint.plan.fixed:
         value = build.substitute(value, joint.plan.fixed)
@@ -40,6 +41,11 @@ def question_for(joint: Joint, query: Query) -> Question:
             value, {name: build.symbol(pinned_name(parameter.name, group), parameter.symbol.nonnegative)}
         )
         pins.add((parameter.keys, group))
+    return value, pins
+
+
+def question_for(joint: Joint, query: Query) -> Question:
+    value, pins = pinned(joint, query)
     ask = _planned_question if joint.steps is joint.plan.steps else question_of
     question = ask(value, query.keys, joint.steps, tuple(sorted(pins)))
     if any(variable.varies_by_group and variable.step.keys != query.keys for variable in question.variables):
