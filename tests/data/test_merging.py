@@ -54,8 +54,6 @@ def test_spreads_near_a_billion_survive():
 def test_batches_that_do_not_belong_together():
     asked = request("x", keys=("g",))
     old = reduced({"x": [1], "g": [7]}, asked, a=1)
-    with pytest.raises(ProptoError, match="a was 1 in the earlier data, but is 2 now"):
-        merge(old, reduced({"x": [1], "g": [7]}, asked, a=2), [asked])
     with pytest.raises(ProptoError, match="labels of g were numbers in the earlier data, but are text now"):
         merge(old, reduced({"x": [1], "g": ["7"]}, asked, a=1), [asked])
     with pytest.raises(ProptoError, match="discount = 2"):

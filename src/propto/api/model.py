@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from propto.api.posterior import Posterior
 from propto.data import Source, open_source, reduce
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
+from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.language import parse
 from propto.model import resolve, wanted
+from propto.model.outline import Outline
+from propto.model.structure import Shape
 
 
 class Model:
@@ -30,14 +33,34 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.text!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.text,)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.statements)
+
     def analysis(self, source: Source) -> Analysis:
         key = (source.has_data, *source.shapes.items())
         if key not in self._analyses:
             structure = resolve(
                 self.statements, source.shapes, has_data=source.has_data, columns=source.columns, joints=True
             )
-            self._analyses[key] = Analysis(structure)
+            self._analyses.setdefault(key, Analysis(structure))
         return self._analyses[key]
+
+    def supply_of(self, analysis: Analysis) -> tuple[bool, dict[str, Shape]]:
+        """Whether there were data, and their shapes, when this analysis was made."""
+        has_data, *shapes = next(key for key, each in [*self._analyses.items()] if each is analysis)
+        return has_data, dict(shapes)
+
+    def checked_analysis(self, source: Source) -> Analysis:
+        """The analysis, once the source's constants are known to suit it."""
+        analysis = self.analysis(source)
+        source.share(analysis.structure.scalars)
+        if analysis.structure.rules:
+            analysis.check_scalars(source.scalars)
+        return analysis
 
     def fit(
         self,
@@ -55,10 +78,9 @@ class Model:
         only if some parameters must be sampled. `encoding` is that of a text file.
         """
         source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
-        analysis = self.analysis(source)
-        if analysis.structure.rules:
-            analysis.check_scalars(source.scalars)
-        return Posterior(self, Joint(analysis, reduce(source, analysis.requests), seed))
+        analysis = self.checked_analysis(source)
+        history = History(weights=weights) if isinstance(weights, str) else None
+        return Posterior(self, Joint(analysis, reduce(source, analysis.requests), seed), history)
 
 
 _parsed = lru_cache(maxsize=64)(Model)

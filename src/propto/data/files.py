@@ -80,9 +80,11 @@ class _Files:
         def place(row: int) -> str:
             return self._place(frame.select(POSITION).slice(row, 1).collect(engine="streaming").item())
 
-        return Table(
+        table = Table(
             nw.from_native(values.collect() if small else values), self._found, self._header, self._title, place
         )
+        table.from_text = not all(parquet)
+        return table
 
     def _place(self, position: int) -> str:
         file, row = divmod(position, _FILE_STEP)

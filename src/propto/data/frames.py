@@ -52,6 +52,7 @@ class Table:
         self.columns = tuple(map(str, columns))
         self.in_memory = isinstance(frame, nw.DataFrame)
         self.ordered = self.in_memory or frame.implementation.is_polars()
+        self.from_text = False  # whether its labels' types were judged from their spelling
         self._texts: dict[str, list[str] | None] = {}
 
     def reading(self) -> AbstractContextManager[None]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.data import fingerprint, pooling
-from propto.data.columns import shown
 from propto.data.groups import combinations
 from propto.data.in_memory import infinities_cancel
 from propto.data.request import CoMoments, Reduced, Request, Statistics, Tallied, Tally
@@ -20,14 +19,6 @@ def merge(old: Reduced, new: Reduced, requests: Sequence[Request], discount: flo
     """What one reduction of both batches would give, with the weight of each row of `old` times `discount`."""
     if not isinstance(discount, int | float | np.number) or not 0 <= discount <= 1:
         raise ProptoError(f"discount = {discount!r}, but it must be a number from 0 to 1.")
-    for name in sorted({*old.scalars, *new.scalars}):
-        before, now = (
-            shown(float(each[name])) if name in each else "not a constant" for each in (old.scalars, new.scalars)
-        )
-        if old.scalars.get(name) != new.scalars.get(name):
-            raise ProptoError(
-                f"{name} was {before} in the earlier data, but is {now} now. If it varies, make it a column."
-            )
     unions = {keys: united(keys, [old.labels[keys], new.labels[keys]]) for keys in old.labels if keys}
     statistics = []
     for request, earlier, later in zip(requests, old.statistics, new.statistics, strict=True):
@@ -38,7 +29,7 @@ def merge(old: Reduced, new: Reduced, requests: Sequence[Request], discount: flo
         with np.errstate(all="ignore"):
             statistics.append(within_limit(request, _added(request, _discounted(earlier, discount), later)))
     prints = {name: (value + new.fingerprints[name]) % fingerprint.MODULUS for name, value in old.fingerprints.items()}
-    return Reduced(old.scalars, {keys: labels for keys, (labels, _) in unions.items()}, tuple(statistics), prints)
+    return Reduced(new.scalars, {keys: labels for keys, (labels, _) in unions.items()}, tuple(statistics), prints)
 
 
 def united(keys: tuple[str, ...], sets: Sequence[tuple[Array, ...]]) -> tuple[tuple[Array, ...], list[Array]]:
@@ -54,9 +45,17 @@ def united(keys: tuple[str, ...], sets: Sequence[tuple[Array, ...]]) -> tuple[tu
 
 
 def spread(request: Request, statistics: Statistics, places: Array, size: int) -> Statistics:
-    """The same statistics among more groups. `places` ascend."""
-    if len(places) == size:
+    """The same statistics, with each group at its place among `size` of them."""
+    in_order = (places[1:] > places[:-1]).all()
+    if in_order and len(places) == size:
         return statistics
+
+    def moved(tally: Tallied) -> Tallied:
+        if np.isnan(tally.weight).any():
+            return tally
+        group = places[tally.group]
+        order = slice(None) if in_order else np.argsort(group, kind="stable")
+        return Tallied(group[order], tuple(column[order] for column in tally.values), tally.weight[order])
 
     def wider(values: Array, elsewhere: float = 0) -> Array:
         result = np.full((size, *values.shape[1:]), elsewhere, dtype=values.dtype)
@@ -70,9 +69,7 @@ def spread(request: Request, statistics: Statistics, places: Array, size: int) -
         sums=tuple(map(wider, statistics.sums)),
         minima=tuple(wider(least, np.inf) for least in statistics.minima),
         moments=tuple(CoMoments(wider(m.weight), wider(m.mean), wider(m.centred)) for m in statistics.moments),
-        tallies=tuple(
-            replace(tally, group=places[tally.group]) if asked.grouped else tally for asked, tally in tallies
-        ),
+        tallies=tuple(moved(tally) if asked.grouped else tally for asked, tally in tallies),
     )
 
 

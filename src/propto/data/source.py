@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Source:
 
     def __init__(self, wanted: Wanted) -> None:
         self.wanted = wanted
+        self.names = dict.fromkeys(wanted.variables + wanted.inputs + wanted.keys)
         self.shapes: dict[str, Shape] = {}  # the wanted names that were supplied
         self.scalars: dict[str, np.float64] = {}
         self.columns: tuple[str, ...] = ()  # everything that the table or mapping holds
@@ -50,6 +52,23 @@ class Source:
         else:
             self.shapes[name] = _TABLE_COLUMN
 
+    def share(self, names: Iterable[str]) -> None:
+        """Let other statements use those of these names that are a single observed number."""
+        for name in names:
+            if name not in self.scalars and name in self.wanted.variables and self.shapes[name].kind == "scalar":
+                self.scalars[name] = self._checked(name, self.held[name].numbers()[0])
+
+    def repeat(self, name: str) -> None:
+        """Treat a scalar as a column that has its value on every row."""
+        if self.shapes[name].kind == "scalar":
+            self.scalars.pop(name, None)
+            self.shapes[name] = replace(self.shapes[name], kind="column")
+
+    def inherit(self, name: str, shape: Shape, entries: Mapping[str, float]) -> None:
+        """Take a constant from earlier data."""
+        self.shapes[name] = shape
+        self.scalars.update({entry: np.float64(number) for entry, number in entries.items()})
+
     def _hold(self, name: str, shape: tuple[int, ...], columns: list[Column], keyword: bool) -> None:
         wanted = self.wanted
         if name in wanted.vectors and len(shape) == 1:
@@ -65,12 +84,13 @@ class Source:
         else:
             column = self.held[name] = columns[0]
             self.shapes[name] = _SCALAR if not shape else _COLUMN if keyword else _TABLE_COLUMN
-            if column.levels is not None and name in wanted.texts:
-                if name in wanted.variables:
-                    self.shapes[name] = Shape(self.shapes[name].kind, (), keyword, tuple(column.levels.tolist()))
+            if name in wanted.texts:
+                self.repeat(name)  # labels are compared only on rows
+                if column.levels is not None and name in wanted.variables:
+                    self.shapes[name] = Shape("column", (), keyword, tuple(column.levels.tolist()))
             elif not shape and name in wanted.inputs:
                 is_label = column.levels is not None or column.values.dtype.kind == "M"
-                if not (is_label and name in wanted.keys + wanted.texts):
+                if not (is_label and name in wanted.keys):
                     self.scalars[name] = self._checked(name, column.numbers()[0])
 
     def _hold_constant(self, name: str, shape: tuple[int, ...], columns: list[Column]) -> None:
@@ -90,12 +110,21 @@ class Source:
 
 
 def open_source(
-    data: Any, values: Mapping[str, Any], wanted: Wanted, *, weights: Any = None, encoding: str = "utf-8"
+    data: Any,
+    values: Mapping[str, Any],
+    wanted: Wanted,
+    *,
+    weights: Any = None,
+    encoding: str = "utf-8",
+    usual_weights: str | None = None,
 ) -> Source:
-    """Find the wanted names. `values` win over `data`, which is None, a path, a mapping or a frame."""
+    """Find the wanted names. `values` win over `data`, which is None, a path, a mapping or a frame.
+
+    Without `weights`, the column named by `usual_weights` gives them, if there is one.
+    """
     source = Source(wanted)
-    names = dict.fromkeys(wanted.variables + wanted.inputs + wanted.keys)
-    weight_name = weights if isinstance(weights, str) else None
+    names = source.names
+    weight_name = usual_weights if weights is None else weights if isinstance(weights, str) else None
     for name in values:
         if name not in names and name != weight_name:
             raise ProptoError(f"The model does not use {name}.{_near_miss(name, names)}")
@@ -112,6 +141,12 @@ def open_source(
         elif source.table is not None and name in source.table.found:
             with source.table.reading():
                 source.supply_from(source.table, name)
+    if (
+        weights is None
+        and weight_name
+        and (weight_name in values or (source.table and weight_name in source.table.found))
+    ):
+        weights = weight_name
     if weights is not None:
         source.weights = _weights(source, weights, values)
     source.has_data = data is not None or any(

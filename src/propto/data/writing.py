@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from propto.data.atomic import replacing
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
@@ -21,21 +22,11 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     suffix = target.suffix.lower()
     if suffix != ".parquet" and suffix not in _SEPARATORS:
         raise ProptoError(f"Cannot tell how to write {target}. End its name with .csv, .tsv or .parquet.")
-    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        try:
-            with draft.open("xb") as file:
-                if suffix == ".parquet":
-                    frame.write_parquet(file)
-                else:
-                    _without_formulas(frame).write_csv(file, separator=_SEPARATORS[suffix], quote_style="non_numeric")
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise ProptoError(f"Cannot write {target}: {error.strerror or error}.") from None
+    with replacing(target) as file:
+        if suffix == ".parquet":
+            frame.write_parquet(file)
+        else:
+            _without_formulas(frame).write_csv(file, separator=_SEPARATORS[suffix], quote_style="non_numeric")
 
 
 def _without_formulas(frame: pl.DataFrame) -> pl.DataFrame:

@@ -7,3 +7,4 @@ from dataclasses import dataclass
 class History:
     batches: tuple[str, ...] = ()  # the names of the batches that it has taken in
     discounted: bool = False  # whether any rows count for less than when they arrived
+    weights: str | None = None  # the column that last gave weights, which later batches use if they have it

@@ -1,0 +1,1 @@
+"""What a posterior keeps of its data: its file, and how it takes in another batch."""

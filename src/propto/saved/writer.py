@@ -1,0 +1,77 @@
+"""A state as the bytes of a file. `docs/saved-format.md` describes them."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from propto.algebra.node import Expr
+from propto.data.request import Moments, Request, Statistics, Tally
+from propto.errors import ProptoError
+from propto.saved.container import Packer
+from propto.saved.expressions import encoded
+from propto.saved.state import State
+
+MERGE_RULES = {"sum": "add", "minimum": "least", "moments": "pool", "tally": "join"}
+
+
+def chunks_of(state: State) -> list[Any]:
+    if state.seed is not None and not isinstance(state.seed, Integral):
+        raise ProptoError(f"seed = {state.seed!r} cannot be saved. Use a whole number.")
+    pack, reduced, history = Packer(), state.reduced, state.history
+    document = {
+        "model": state.text,
+        "has_data": state.has_data,
+        "seed": None if state.seed is None else int(state.seed),
+        "history": {"batches": history.batches, "discounted": history.discounted, "weights": history.weights},
+        "shapes": {
+            name: {"kind": shape.kind, "sizes": shape.sizes, "keyword": shape.keyword, "labels": shape.labels}
+            for name, shape in state.shapes.items()
+        },
+        "scalars": {name: repr(float(value)) for name, value in reduced.scalars.items()},
+        "groupings": [
+            {"keys": keys, "labels": [pack(column, column.dtype) for column in columns]}
+            for keys, columns in reduced.labels.items()
+        ],
+        "variables": [
+            {
+                "name": request.name,
+                "keys": request.keys,
+                "fingerprint": f"{reduced.fingerprints[request.name]:016x}",
+                "rows": pack(statistics.rows, np.int64),
+                "weight": repr(float(statistics.weight)),
+                "censored": int(statistics.censored),
+                "left_out": int(statistics.left_out),
+                "statistics": [*_statistics(request, statistics, pack)],
+            }
+            for request, statistics in zip(state.requests, reduced.statistics, strict=True)
+        ],
+    }
+    return pack.chunks(document)
+
+
+def _statistics(request: Request, statistics: Statistics, pack: Packer) -> Iterator[dict[str, Any]]:
+    for e, total in zip(request.sums, statistics.sums, strict=True):
+        yield {**_meaning("sum", e), "values": pack(total)}
+    for e, least in zip(request.minima, statistics.minima, strict=True):
+        yield {**_meaning("minimum", e), "values": pack(least)}
+    for asked, moments in zip(request.moments, statistics.moments, strict=True):
+        arrays = {"weights": pack(moments.weight), "means": pack(moments.mean), "centred": pack(moments.centred)}
+        yield _weighted_meaning("moments", asked) | arrays
+    for tally, rows in zip(request.tallies, statistics.tallies, strict=True):
+        yield _weighted_meaning("tally", tally) | {
+            "groups": pack(rows.group, np.int64) if tally.grouped else None,
+            "weights": pack(rows.weight),
+            "values": [*map(pack, rows.values)],
+        }
+
+
+def _meaning(kind: str, *values: Expr) -> dict[str, Any]:
+    text = f"{kind} of {', '.join(map(str, values))}"
+    return {"kind": kind, "merge": MERGE_RULES[kind], "text": text, "of": [*map(encoded, values)]}
+
+
+def _weighted_meaning(kind: str, asked: Moments | Tally) -> dict[str, Any]:
+    meaning = _meaning(kind, *asked.values)
+    return meaning | {"text": f"{meaning['text']}, weighted by {asked.weight}", "weight": encoded(asked.weight)}
