@@ -1,0 +1,126 @@
+"""What each of the explorer's views shows, for a study with its sliders at some position."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from propto.api.pictures import charts_of
+from propto.api.results import result_of
+from propto.arrays import Array
+from propto.explorer import ladders, recipes
+from propto.explorer.knobs import Knob, literal, strengths
+from propto.explorer.recipes import Recipe
+from propto.explorer.study import LONGEST_PATH, Position, Problem, Study
+from propto.inference.factors import centres
+from propto.laws.law import Law
+from propto.views.figures import learning
+from propto.views.figures.chart import Chart
+from propto.views.result import as_html
+from propto.views.tables import html_table, number
+
+MILESTONES = (5, 20, 100)
+_MOST_TRIALS = 100
+_POINTS_ON_A_TRAJECTORY = 70
+
+
+@dataclass(frozen=True)
+class Scene:
+    chart: Chart | None
+    html: str
+    recipe: Recipe
+    frames: int = 0  # of its animation
+
+
+def _recipe(study: Study, problem: Problem, of: str, sizes: Sequence[int] = ()) -> Recipe:
+    """Data from a file are named. Any others, and a file's first rows, are written out."""
+    if study.setup.file and problem.rows == study.rows and not sizes:
+        columns = {name: values for name, values in problem.columns.items() if name in study.given}
+        return recipes.fitting(problem.text, problem.inputs, columns, study.setup.file, of)
+    return recipes.fitting(problem.text, problem.inputs, problem.columns, None, of, sizes)
+
+
+def _table(sizes: Array, law: Law) -> str:
+    lower, upper = law.ppf(np.array([[0.025], [0.975]]))
+    numbers = zip(sizes, law.mean(), np.sqrt(law.var()), lower, upper, strict=True)
+    rows = [[f"{n:,}", *(number(value, (row[3] - row[2]) / 4) for value in row)] for n, *row in numbers]
+    return html_table(["rows", "mean", "sd", "2.5%", "97.5%"], rows, labels=0)
+
+
+def updating(study: Study, position: Position) -> Scene:
+    problem, of = study.problem(position).first(MILESTONES[-1]), position.of
+    last = max(problem.rows, 1)
+    marked = [*(n for n in MILESTONES[:-1] if n < last), last]
+    prefixes = problem.prefixes(np.unique([*marked, min(position.frame or last, last)]))
+    law, sizes = prefixes.law(of), prefixes.sizes
+    members = {int(n): law.take(np.array([place])) for place, n in enumerate(sizes)}
+    reached = position.frame if position.frame in members else None
+    now = (reached, members[reached]) if reached else None
+    milestones = {n: members[n] for n in marked if n in members}
+    chart = learning.updating(of, problem.prior(of), milestones, position.truth.get(of), now)
+    shown = np.flatnonzero(sizes <= (reached or last))
+    recipe = _recipe(study, problem.first(reached or last), of, sizes[shown].tolist())
+    return Scene(chart, _table(sizes[shown], law.take(shown)), recipe, last)
+
+
+def one_step(study: Study, position: Position) -> Scene:
+    if study.is_coin:
+        trials, successes = int(position.counts["trials"]), int(position.counts["successes"])
+        tosses = {study.observed[0]: (np.arange(trials) < successes).astype(float)}
+        problem = replace(study.before_simulating(position.knobs), columns=tosses)
+    else:
+        problem = study.problem(position).first(int(position.counts["rows"]))
+    post = problem.fit()
+    chart = charts_of(post, position.of, "forest" if post[position.of].query.keys else "density")[0][0]
+    return Scene(chart, as_html(result_of(post)), _recipe(study, problem, position.of))
+
+
+def trajectories(study: Study, position: Position) -> Scene:
+    problem, of = study.problem(position).first(LONGEST_PATH), position.of
+    sizes = np.unique(np.geomspace(1, LONGEST_PATH, _POINTS_ON_A_TRAJECTORY).round().clip(max=problem.rows).astype(int))
+    others = strengths(study.knobs, position.knobs, of)
+    estimates = []
+    for change in [*others, {}]:
+        varied = replace(study.before_simulating(position.knobs | change), columns=problem.columns)
+        prefixes = varied.prefixes(sizes)
+        law = prefixes.law(of)
+        values, word = centres(law)
+        setting = ", ".join(f"{label.rpartition(': ')[2]} = {literal(value)}" for label, value in change.items())
+        estimates.append((setting or f"posterior {word}, prior as on the sliders", prefixes.sizes, values))
+    sample, prior = prefixes.sample_estimates(of, law), problem.prior(of)
+    chart = learning.trajectories(
+        of,
+        estimates,
+        None if sample is None else (prefixes.sizes, sample),
+        position.truth.get(of),
+        float(centres(prior)[0][0]) if prior else None,
+    )
+    shown = np.unique(np.searchsorted(prefixes.sizes, [10, 100, LONGEST_PATH]).clip(max=len(prefixes.sizes) - 1))
+    marked = prefixes.sizes[shown]
+    return Scene(chart, _table(marked, law.take(shown)), _recipe(study, problem, of, marked.tolist()))
+
+
+@dataclass(frozen=True)
+class View:
+    scene: Callable[[Study, Position], Scene]
+    about: str
+    counts: Callable[[Study], list[Knob]] = lambda _: []  # its own sliders
+    uses_data: bool = True
+
+
+def _data_sliders(study: Study) -> list[Knob]:
+    if study.is_coin:
+        return [Knob(label, 0, tuple(range(_MOST_TRIALS + 1))) for label in ("successes", "trials")]
+    if study.has_groups or not (study.is_simulated or study.rows > 1):
+        return []
+    rows = study.rows or LONGEST_PATH
+    return [Knob("rows", 0, ladders.geometric(rows, 1, rows, whole=True))]
+
+
+VIEWS = {
+    "Updating": View(updating, "The prior turns into the posterior as the rows of one sample arrive."),
+    "One step": View(one_step, "The posterior is the prior times the likelihood, scaled to total 1.", _data_sliders),
+    "Trajectories": View(trajectories, "Weak or strong, the prior is forgotten as the sample grows."),
+}

@@ -1,0 +1,1 @@
+"""What each picture shows, as numbers. Matplotlib and the explorer draw the same `Chart`."""

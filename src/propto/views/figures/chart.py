@@ -1,0 +1,120 @@
+"""A picture as plain numbers: two axes and some marks. Its texts are never markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propto.arrays import Array
+from propto.views.tables import printable
+
+# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+GREY, INK = "#8A8A8A", "#222222"
+COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, INK)
+
+
+class Style(NamedTuple):
+    colour: str
+    width: float = 2.0  # of a line, or across a dot, in points
+    dash: Literal["solid", "dashed", "dotted", "dashdot"] = "solid"
+    opacity: float = 1.0
+
+
+POSTERIOR, PRIOR, LIKELIHOOD = Style(BLUE), Style(GREY, 1.5, "dashed"), Style(ORANGE, 1.5, "dashdot")
+REFERENCE = Style(INK, 1.0, "dashed")
+
+
+def series(place: int) -> Style:
+    """Neighbours differ in their dashes too, so that they survive printing in grey."""
+    styles = (POSTERIOR, LIKELIHOOD, PRIOR, Style(GREEN, dash="dotted"))
+    return Style(COLOURS[place % len(COLOURS)], 1.8, styles[place % len(styles)].dash)
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A line, which NaN breaks; a filled outline; dots; or `label` written beside one point."""
+
+    kind: Literal["line", "area", "dots", "text"]
+    x: Array
+    y: Array
+    style: Style
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    lower: float
+    upper: float
+    log: bool = False
+    whole: bool = False  # only whole numbers get ticks
+    names: tuple[str, ...] = ()  # in place of the numbers 0, 1, ...
+
+    @classmethod
+    def around(cls, label: str, *values: ArrayLike, log: bool = False, whole: bool = False) -> Axis:
+        """Holds every finite value, with a margin."""
+        held = np.concatenate([np.ravel(each) for each in values]).astype(float)
+        held = np.log(held[held > 0]) if log else held
+        held = held[np.isfinite(held)]
+        lower, upper = (held.min(), held.max()) if len(held) else (0.0, 1.0)
+        margin = 0.04 * (upper - lower) or 0.1 * abs(upper) or 1.0
+        ends = np.array([lower - margin, upper + margin])
+        return cls(label, *map(float, np.exp(ends) if log else ends), log=log, whole=whole)
+
+    @property
+    def ends(self) -> Array:
+        return np.array([self.lower, self.upper])
+
+    def points(self, count: int) -> Array:
+        return (np.geomspace if self.log else np.linspace)(self.lower, self.upper, count)
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    marks: list[Mark] = field(default_factory=list)
+    title: str = ""
+
+    @property
+    def layers(self) -> list[Mark]:
+        """From back to front. Thin marks go over thick ones, so that a curve which coincides with another shows."""
+        order = ("area", "line", "dots", "text")
+        return sorted(self.marks, key=lambda mark: (order.index(mark.kind), -mark.style.width))
+
+    @property
+    def legend(self) -> list[Mark]:
+        return [mark for mark in self.marks if mark.label and mark.kind != "text"]
+
+
+def spans(x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, style: Style, label: str = "") -> Mark:
+    """Separate straight lines."""
+    ends = np.column_stack(np.broadcast_arrays(x0, x1, np.nan, y0, y1, np.nan))
+    return Mark("line", ends[:, :3].ravel(), ends[:, 3:].ravel(), style, label)
+
+
+def band(x: Array, lower: ArrayLike, upper: ArrayLike, style: Style, label: str = "") -> Mark:
+    below, above, _ = np.broadcast_arrays(lower, upper, x)
+    return Mark("area", np.r_[x, x[::-1]], np.r_[above, below[::-1]], style._replace(opacity=0.2), label)
+
+
+def bars(edges: Array, heights: Array, style: Style, label: str = "") -> Mark:
+    return band(np.repeat(edges, 2)[1:-1], 0.0, np.repeat(heights, 2), style, label)
+
+
+def shortened(text: str, most: int = 60) -> str:
+    text = printable(text)
+    return text if len(text) <= most else text[: most // 2] + "…" + text[1 - most // 2 :]
+
+
+def names_of(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(shortened(text, 30) for text in texts)
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:.10g}%"

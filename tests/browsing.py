@@ -1,0 +1,58 @@
+"""Starting the explorer and Chromium, and using the page as a person does."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+_QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+PATIENCE = 60_000  # milliseconds; only a failure waits so long
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@contextmanager
+def explorer(*arguments):
+    """The address of a running `propto explore`."""
+    command = [sys.executable, "-c", "from propto.cli import main; main()", "explore", "--no-browser", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline())[0]
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=flags)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def open_page(browser, address, height=900):
+    page = browser.new_page(viewport={"width": 1200, "height": height})
+    page.set_default_timeout(PATIENCE)
+    page.goto(address)
+    page.locator(".numbers table").first.wait_for()
+    return page
+
+
+def slider(page, title):
+    """The handle of the slider whose title starts so."""
+    titled = page.locator(".bk-slider-title", has_text=re.compile(f"^{re.escape(title)}: "))
+    return page.locator(".slider", has=titled).get_by_role("slider")
+
+
+def turn_to(page, view):
+    page.get_by_role("button", name=view, exact=True).click()
