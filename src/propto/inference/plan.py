@@ -43,7 +43,7 @@ def plan_for(structure: Structure) -> Plan:
             observations=without_integrals(structure.observations),
         )
     )
-    whole, fixed, prior_totals = _pool_of(kernel)
+    whole, fixed, prior_totals = pool_of(kernel)
     eliminate_joints(whole, kernel, fixed)
     steps: list[Step] = []
     remainders = []
@@ -66,7 +66,7 @@ def plan_for(structure: Structure) -> Plan:
     return Plan(kernel, fixed, (*steps, *whole.steps), tuple(remainders), constant, prior_totals, conditions)
 
 
-def _pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
+def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
     fixed: dict[str, Expr] = {}
     parameters, prior_totals = {}, {}
     terms, constraints = list(kernel.terms), list(kernel.constraints)

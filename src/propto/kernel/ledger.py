@@ -106,7 +106,7 @@ class Ledger:
         self.tallies: dict[Tally, Rows] = {}
         self._prefix = prefix
         self._needed: set[Expr | Tally] = set()
-        comparisons = [e for rule in observation.rules for e in _conjuncts(rule.holds) if e.op in ("le", "lt")]
+        comparisons = [e for rule in observation.rules for e in conjuncts(rule.holds) if e.op in ("le", "lt")]
         self._nonnegative = {e.args[1] - e.args[0] for e in comparisons}
 
     def is_nonnegative(self, e: Expr) -> bool:
@@ -198,5 +198,5 @@ class Ledger:
             )
 
 
-def _conjuncts(condition: Expr) -> list[Expr]:
-    return [each for arg in condition.args for each in _conjuncts(arg)] if condition.op == "and" else [condition]
+def conjuncts(condition: Expr) -> list[Expr]:
+    return [each for arg in condition.args for each in conjuncts(arg)] if condition.op == "and" else [condition]

@@ -1,0 +1,1 @@
+"""The working behind a posterior, in symbols. Only `shrinkage` is free of SymPy."""

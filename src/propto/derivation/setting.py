@@ -1,0 +1,147 @@
+"""A model with no data: its kernel in named statistics, and what is known of every symbol's sign."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import sympy
+
+from propto.algebra import build
+from propto.algebra.build import ZERO
+from propto.algebra.collect import partition
+from propto.algebra.node import Expr
+from propto.derivation.statistics import Names, Sample, Statistic
+from propto.derivation.symbolic import Converter, Sym
+from propto.errors import ProptoError
+from propto.kernel.kernel import Term, kernel_of
+from propto.kernel.ledger import conjuncts
+from propto.language.syntax import Statement
+from propto.model import resolve
+from propto.model.outline import Outline
+from propto.model.roles import Roles
+from propto.model.structure import Shape, Structure
+
+MOST_PARAMETERS = 12
+MOST_NODES = 1500
+
+
+def shapes_without_data(statements: Sequence[Statement], given: Mapping[str, Shape]) -> dict[str, Shape]:
+    """Inputs are scalars, but for flags and groups. The variables on which nothing depends are observed."""
+    outline = Outline(statements)
+    wanted = outline.wanted()
+    arguments = {name for variable in outline.calls for name in outline.feeding(variable)}
+    needed = {name for variable in outline.calls for name in outline.needs(variable)}
+    by_row = (needed - arguments) | {*wanted.keys, *wanted.texts}
+    shapes = {name: Shape("column" if name in by_row else "scalar") for name in (*wanted.inputs, *wanted.keys)}
+    if unsized := [name for name in wanted.constants if name not in given]:
+        raise ProptoError(f"{unsized[0]} is a vector, so its length must be known: write it out, as in [a1, a2, a3].")
+    shapes |= given
+    return shapes | dict.fromkeys(Roles(outline, shapes, False, ()).awaited, Shape("column"))
+
+
+@lru_cache(maxsize=4096)
+def _nodes(e: Expr) -> int:
+    return 1 + sum(map(_nodes, e.args))
+
+
+def check_size(*parts: Expr) -> None:
+    if sum(map(_nodes, parts)) > MOST_NODES:
+        raise ProptoError(f"This model is too large to derive: its formulas have over {MOST_NODES:,} symbols. Fit it.")
+
+
+class Setting:
+    def __init__(self, structure: Structure, rows: int | None) -> None:
+        self.structure, self.rows = structure, rows
+        self.parameters = {parameter.name: parameter for parameter in structure.parameters}
+        self._check()
+        rules = [*structure.rules, *(rule for each in structure.observations for rule in each.rules)]
+        self._rules = [each for rule in rules for each in conjuncts(rule.holds)]
+        self.convert = Converter({name: self._symbol(e) for name, e in structure.symbols.items() if e.op == "sym"})
+        self.names = Names({*structure.symbols, *structure.quantities})
+        self.row = sympy.Symbol(self.names.fresh("i", "j", "l"), integer=True, positive=True)
+        kernel = kernel_of(structure)
+        several = len(kernel.ledgers) > 1
+        self.samples = [
+            Sample(ledger, self._size_name(ledger.observation.name, several), rows, self.names, self.convert)
+            for ledger in kernel.ledgers
+        ]
+        for sample in self.samples:
+            sample.note_squares(kernel.terms)
+            self.convert.sizes[sample.table.table] = self.row, self.convert(sample.size)
+        constraints = tuple(Term(self._named(each.value), each.keys) for each in kernel.constraints)
+        self.kernel = replace(kernel, terms=tuple(self._terms(kernel.terms)), constraints=constraints)
+        self._learn_signs()
+
+    @classmethod
+    def of(cls, statements: Sequence[Statement], given: Mapping[str, Shape], rows: int | None = None) -> Setting:
+        return cls(resolve(statements, shapes_without_data(statements, given), has_data=True), rows)
+
+    def _check(self) -> None:
+        structure = self.structure
+        if not structure.observations:
+            raise ProptoError(
+                "There is nothing to derive without both a prior and an observed variable that depends on it, as in "
+                "'theta ~ Beta(a, b); x ~ Bernoulli(theta)'. To find a prior for a likelihood, use conjugate_prior."
+            )
+        if not structure.parameters:
+            raise ProptoError("This model has no parameter to estimate: every variable with '~' is observed.")
+        if len(structure.parameters) > MOST_PARAMETERS:
+            raise ProptoError(f"This model is too large to derive: it has over {MOST_PARAMETERS} parameters. Fit it.")
+        priors = [piece.log_density for parameter in structure.parameters for piece in parameter.pieces]
+        check_size(*priors, *(part.log_density for each in structure.observations for part in each.parts))
+
+    def _size_name(self, variable: str, several: bool) -> str:
+        return self.names.fresh(f"n_{variable}") if several else self.names.fresh("n", "m", "N", "k", "r")
+
+    def _symbol(self, e: Expr) -> Sym:
+        if parameter := self.parameters.get(e.name):
+            kinds = {piece.kind for piece in parameter.pieces}
+            whole, positive = kinds == {"integer"}, e.nonnegative and kinds == {"continuous"}
+        else:
+            whole = any(set(rule.args) == {e, build.call("floor", e)} for rule in self._rules if rule.op == "eq")
+            positive = any(rule.args in ((ZERO, e), (ZERO, 1 / e)) for rule in self._rules if rule.op == "lt")
+        signed = e.nonnegative or any(rule.args == (ZERO, e) for rule in self._rules if rule.op == "le")
+        known = {"real": True, "integer": whole, "positive": positive, "nonnegative": signed}
+        return sympy.Symbol(e.name, **{fact: True for fact, holds in known.items() if holds})
+
+    def _named(self, e: Expr) -> Expr:
+        return build.rewrite(e, lambda part: next(filter(None, (each.meaning(part) for each in self.samples)), None))
+
+    def _terms(self, terms: Sequence[Term]) -> Iterator[Term]:
+        """Factors such as 1 / x!, which no parameter touches, are gathered into one product for each variable."""
+        constants: dict[Sample, Expr] = defaultdict(lambda: ZERO)
+        for term in terms:
+            scalar, summed = partition(term.value, lambda factor: factor.op != "sum")
+            owner = next((sample for sample in self.samples if sample.tallied(summed)), None)
+            if owner and term.value.free.isdisjoint(self.parameters):
+                constants[owner] += scalar * (owner.tallied(summed) or ZERO)
+            else:
+                yield Term(self._named(term.value), term.keys)
+        for sample, summand in constants.items():
+            yield Term(sample.log_product(summand))
+
+    def _learn_signs(self) -> None:
+        convert = self.convert
+        orders = [rule for rule in self._rules if rule.op in ("le", "lt")]
+        convert.strict += [
+            gap for r in orders if r.op == "lt" and (gap := convert(r.args[1] - r.args[0])).is_Add and gap.is_finite
+        ]
+        gaps = [rule.args[1] - rule.args[0] for rule in orders] + [fact for s in self.samples for fact in s.facts()]
+        self.convert = convert.assuming(gap for gap in map(convert, gaps) if not gap.is_nonnegative)
+        gaps = [each.value for each in self.kernel.constraints]
+        for parameter in self.parameters.values():
+            lowers, uppers = zip(*[(piece.lower, piece.upper) for piece in parameter.pieces], strict=True)
+            gaps += [parameter.symbol - build.call("min", *lowers), build.call("max", *uppers) - parameter.symbol]
+            gaps += parameter.constraints
+        for observation in self.structure.observations:
+            gaps += [constraint for part in observation.parts for constraint in part.constraints]
+            gaps += [gap for r in observation.ranges for gap in (r.argument - r.lower, r.upper - r.argument)]
+        self.inside = self.convert.assuming(gap for gap in map(self.convert, gaps) if not gap.is_nonnegative)
+        """Converts what need only be right where the joint density is not 0."""
+
+    @property
+    def statistics(self) -> dict[Sym, Statistic]:
+        return {each.symbol: each for sample in self.samples for each in sample.statistics.values()}

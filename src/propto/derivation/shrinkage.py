@@ -1,0 +1,143 @@
+"""A posterior mean as w * (sample estimate) + (1 - w) * (prior mean), in our own algebra so that a fit needs no SymPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.build import ONE, ZERO
+from propto.algebra.collect import expanded
+from propto.algebra.node import Expr
+from propto.algebra.program import Program
+from propto.arrays import Array
+from propto.engines.conditional import Conditional
+from propto.engines.step import Step
+from propto.inference.joint import Joint
+from propto.inference.plan import Plan
+from propto.kernel.forms import Form, recognise
+from propto.kernel.ledger import Ledger, group_index
+from propto.model.structure import Parameter, Structure
+
+
+class Blend(NamedTuple):
+    """The mean is (prior_top + top) / (prior_bottom + bottom), before any shift and scale."""
+
+    form: Form
+    prior_top: Expr
+    prior_bottom: Expr
+    top: Expr
+    bottom: Expr
+    weight: Expr
+
+    @property
+    def sample_estimate(self) -> Expr:
+        return self.form.shift + self.form.scale * self.top / self.bottom
+
+    @property
+    def prior_mean(self) -> Expr:
+        return self.form.shift + self.form.scale * self.prior_top / self.prior_bottom
+
+    def worth(self, summands: Mapping[str, Expr], variable: str) -> Expr | None:
+        """The prior's worth over the data's, by whichever side counts the rows whatever the outcomes were.
+
+        `summands` gives, for each statistic, what one row adds to it.
+        """
+        for prior, data in ((self.prior_bottom, self.bottom), (self.prior_top, self.top)):
+            if data is not ZERO and variable not in expanded(build.substitute(data, summands)).free:
+                return prior / data
+        return None
+
+
+def _mean_as_ratio(form: Form) -> tuple[Expr, Expr] | None:
+    first, second, *_ = form.arguments.values()
+    if form.family == "Normal":
+        return first * form.positive[0], form.positive[0]
+    ratios = {
+        ("Beta", 1): (first, first + second),
+        ("BetaPrime", 1): (first, second - 1),
+        ("Gamma", 1): (first, second),
+        ("Gamma", -1): (second, first - 1),
+    }
+    return ratios.get((form.family, int(form.power))) if form.power.denominator == 1 else None
+
+
+def blends(structure: Structure, steps: Iterable[Step]) -> Iterator[tuple[Parameter, Blend]]:
+    """For each parameter that feeds no other, and whose prior and posterior are of one family with such a mean."""
+    steps = list(steps)
+    parents = frozenset().union(*[step.parents for step in steps])
+    parameters = {parameter.name: parameter for parameter in structure.parameters}
+    for step in steps:
+        if isinstance(step, Conditional) and step.only and step.only.formula and step.name not in parents:
+            blend = _blend(parameters[step.name], step.only.formula, frozenset(parameters))
+            if blend and step.parents.isdisjoint(blend.weight.free | blend.sample_estimate.free | blend.prior_mean.free):
+                yield parameters[step.name], blend
+
+
+def _blend(parameter: Parameter, form: Form, unknowns: frozenset[str]) -> Blend | None:
+    piece = parameter.pieces[0]
+    prior = recognise(piece.log_density, parameter.symbol, piece.lower, piece.upper, unknowns)
+    if prior is None or prior.truncated or _kind(prior) != _kind(form):
+        return None
+    before, after = _mean_as_ratio(prior), _mean_as_ratio(form)
+    if before is None or after is None:
+        return None
+    top, bottom = (expanded(new - old) for new, old in zip(after, before, strict=True))
+    return None if bottom is ZERO else Blend(form, *before, top, bottom, bottom / after[1])
+
+
+def _kind(form: Form) -> tuple[object, ...]:
+    return form.family, form.power, form.shift, form.scale
+
+
+def ledgers_of(ledgers: Iterable[Ledger], name: str) -> list[Ledger]:
+    """Those of the observed variables whose density involves this parameter."""
+    return [each for each in ledgers if any(name in part.log_density.free for part in each.observation.parts)]
+
+
+def _worth(blend: Blend, ledger: Ledger) -> Expr | None:
+    statistics = {symbol: summand for (summand, _), symbol in ledger.sums.items()}
+    for (asked, _), symbols in ledger.centred.items():
+        statistics |= {symbols.weight: asked.weight, **dict(zip(symbols.means, asked.values, strict=True))}
+    marks = {symbol: build.symbol(symbol.name) for symbol in statistics}
+    plain = blend._replace(top=build.rewrite(blend.top, marks.get), bottom=build.rewrite(blend.bottom, marks.get))
+    worth = plain.worth({symbol.name: summand for symbol, summand in statistics.items()}, ledger.observation.name)
+    return worth and build.substitute(worth, {symbol.name: symbol for symbol in statistics})
+
+
+@lru_cache(maxsize=64)
+def _programs(plan: Plan) -> list[tuple[Parameter, Program, int | None]]:
+    """Each gives w, the prior mean and the prior's worth over the data's; the number says whose rows those are."""
+    found, ledgers = [], plan.kernel.ledgers
+    for parameter, blend in blends(plan.structure, plan.steps):
+        users = ledgers_of(ledgers, parameter.name)
+        worth = _worth(blend, users[0]) if len(users) == 1 else None
+        place = ledgers.index(users[0]) if worth else None
+        found.append((parameter, Program([blend.weight, blend.prior_mean, worth or ONE]), place))
+    return found
+
+
+@np.errstate(all="ignore")
+def remarks(joint: Joint) -> list[str]:
+    """A line for each parameter whose posterior mean is such a blend."""
+    lines = []
+    for parameter, program, place in _programs(joint.plan):
+        groups = {group_index(parameter.keys).name: slice(None)} if parameter.keys else {}
+        weight, prior_mean, worth = map(np.atleast_1d, program(joint.environment | groups))
+        if not (weight.size and ((weight >= 0) & (weight <= 1)).all() and weight.any() and np.isfinite(prior_mean).all()):
+            continue
+        line = f"The mean of {parameter.name} is w × (sample estimate) + (1 - w) × (prior mean {_span(prior_mean)}), "
+        line += f"with w = {_span(weight)}"
+        if place is not None and not parameter.keys:
+            rows = _span(worth * joint.reduced.statistics[place].weight)
+            line += "" if rows in ("inf", "nan") else f": the prior is worth {rows} row{'' if rows == '1' else 's'}"
+        lines.append(line + ".")
+    return lines
+
+
+def _span(values: Array) -> str:
+    least, most = f"{values.min():.4g}", f"{values.max():.4g}"
+    return least if least == most else f"{least} to {most}"
