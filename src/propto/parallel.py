@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from propto import progress
+
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
@@ -17,8 +19,13 @@ _state = threading.local()
 
 def each_block(work: Callable[[Block], Result], blocks: Sequence[Block], fewest: int = 16) -> list[Result]:
     """`work` on each block, in order. Threads are used from `fewest` blocks up, and never inside one another."""
+
+    def reported(block: Block) -> Result:
+        progress.report()
+        return work(block)
+
     if len(blocks) < fewest or _MOST_THREADS == 1 or getattr(_state, "busy", False):
-        return [work(block) for block in blocks]
+        return list(map(reported, blocks))
     waiting = iter(enumerate(blocks))
     results: dict[int, Result] = {}
     failures: list[BaseException] = []
@@ -31,7 +38,7 @@ def each_block(work: Callable[[Block], Result], blocks: Sequence[Block], fewest:
                 for place, block in waiting:
                     if failures:
                         return
-                    results[place] = work(block)
+                    results[place] = reported(block)
         except BaseException as failure:  # Ctrl-C too: it must stop the other threads
             failures.append(failure)
         finally:

@@ -21,10 +21,13 @@ from propto.inference.cloud import evaluated
 from propto.inference.derived import Derived
 from propto.inference.direct import direct_law
 from propto.inference.joint import Joint
+from propto.inference.picked import with_picks
 from propto.inference.question import Question, pinned_name, question_of
 from propto.inference.repeated import Repeated
+from propto.inference.stacked import Stacked
 from propto.laws.law import Law
 from propto.model import Query
+from propto.model.structure import Pick
 
 _planned_question = lru_cache(maxsize=1024)(question_of)
 
@@ -47,7 +50,8 @@ def pinned(joint: Joint, query: Query) -> tuple[Expr, set[tuple[tuple[str, ...],
 def question_for(joint: Joint, query: Query) -> Question:
     value, pins = pinned(joint, query)
     ask = _planned_question if joint.steps is joint.plan.steps else question_of
-    question = ask(value, query.keys, joint.steps, tuple(sorted(pins)))
+    steps = tuple(with_picks(step, value, pins) for step in joint.steps) if joint.method == "sampling" else joint.steps
+    question = ask(value, query.keys, steps, tuple(sorted(pins)))
     if any(variable.varies_by_group and variable.step.keys != query.keys for variable in question.variables):
         raise ProptoError(
             "An expression can run over only one set of groups. Pick single groups of the others, as in p['A']."
@@ -60,6 +64,32 @@ def law_of(joint: Joint, query: Query, text: str, only: Array | None = None) -> 
     if joint.method == "sampling" and empirical.needs_draws(joint, query):
         law = empirical.drawn_law(joint, query, text)
         return law if only is None else law.take(only)
+    picked = {joint.labels(query.keys).find(pick.labels): pick for pick in _own_picks(joint, query)}
+    if not picked:
+        return _law_apart_from_picks(joint, query, text, only)
+    groups = np.arange(joint.labels(query.keys).size) if only is None else only
+    others = ~np.isin(groups, list(picked))
+    parts = [_law_apart_from_picks(joint, _in_group(joint, query, pick), text, None) for pick in picked.values()]
+    parts += [_law_apart_from_picks(joint, query, text, groups[others])] if others.any() else []
+    part = np.where(others, len(picked), (groups[:, None] == list(picked)).argmax(axis=1))
+    return Stacked(parts, part, np.where(others, np.cumsum(others) - 1, 0))
+
+
+def _own_picks(joint: Joint, query: Query) -> list[Pick]:
+    """The single groups that the query names among those that it runs over, as in p - p['control']."""
+    grouped = {each.name for each in joint.plan.structure.parameters if each.keys == query.keys}
+    return [pick for pick in query.picks.values() if pick.parameter in grouped]
+
+
+def _in_group(joint: Joint, query: Query, pick: Pick) -> Query:
+    """The query in one picked group, where a parameter and its pick are the same variable."""
+    own = [each for each in joint.plan.structure.parameters if each.keys == query.keys and each.name in query.value.free]
+    symbols = {each.name: build.symbol(f"{each.name}#here", each.symbol.nonnegative) for each in own}
+    picks = {symbol.name: Pick(name, pick.labels) for name, symbol in symbols.items()}
+    return Query(build.substitute(query.value, symbols), (), {**query.picks, **picks})
+
+
+def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | None) -> Law:
     question = question_for(joint, query)
     if (
         question.value.op == "sym"

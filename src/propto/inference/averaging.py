@@ -18,6 +18,7 @@ from propto.arrays import Array, offsets_of
 from propto.engines.conditional import Conditional
 from propto.engines.cubature import Cubature
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
+from propto.engines.sampling.sample import Sample
 from propto.engines.target import in_coordinates
 from propto.inference.cloud import MOST_POINTS, evaluated, expanded, for_groups, law_at, origin, product, sampled
 from propto.inference.compression import ORDERS, compressed
@@ -144,10 +145,17 @@ class Averaging:
     def _has_formulas(self) -> bool:
         return all(v.step.method == "closed form" for v in self.question.variables if v.varies_by_group)
 
+    @property
+    def sample_size(self) -> int:
+        """How many points of a sample to average exact laws over. Variables that are drawn at each need plenty."""
+        drawn = len(self.question.variables) > 2
+        work = 2**13 if any(v.step.method == "quadrature" for v in self.question.variables) else 2**16
+        return max(work // len(self.groups), 4096) if drawn else min(max(work // len(self.groups), 256), 2**13)
+
     def _random_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
-        weighted = [variable for variable in shared if variable.step.method == "sampling"][:1]
-        if weighted:
-            cloud = expanded(self.joint, weighted[0], origin(), resolution)
+        weighted = [variable for variable in shared if isinstance(variable.step, Sample)][:1]
+        if weighted and isinstance(sample := weighted[0].step, Sample):
+            cloud = sample.fewer(self.sample_size, resolution) if self.last else sample.nodes(resolution)
         elif (count := 2 ** (_FIRST_SAMPLE + resolution.level)) <= MOST_POINTS // 4:
             cloud = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
         else:

@@ -10,6 +10,7 @@ from typing import Literal, Self
 import numpy as np
 from scipy.special import ndtr
 
+from propto import progress
 from propto.algebra.node import Expr
 from propto.arrays import Array, ragged
 from propto.engines.conditional import Conditional
@@ -57,6 +58,7 @@ class Derived(Law):
             self._fibres[key] = fibres
         return fibres
 
+    @progress.task()
     def _refined(self, attempt: Attempt, owner: Array) -> Array:
         """An answer to each query, from finer and finer clouds until it settles."""
         averaging = self._averaging
@@ -105,7 +107,7 @@ class Derived(Law):
     def _chance(self, method: str, x: Array) -> Array:
         def attempt_for(x: Array) -> Attempt:
             return lambda fibres, places, owner, _: (
-                np.minimum(_averaged(fibres, owner, x[places], method)[0], 1),
+                np.minimum(averaged(fibres, owner, x[places], method)[0], 1),
                 np.ones(1),
             )
 
@@ -123,7 +125,7 @@ class Derived(Law):
     def logpdf(self, x: Array) -> Array:
         def attempt_for(x: Array) -> Attempt:
             def attempt(fibres: Fibres, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
-                density = _averaged(fibres, owner, x[places], "logpdf")[0]
+                density = averaged(fibres, owner, x[places], "logpdf")[0]
                 members, which = np.unique(owner, return_inverse=True)
                 scale = _start(fibres, members, np.full(len(members), 0.5), 1)[1][which]
                 return density, 30 * np.maximum(density, 1 / scale)
@@ -200,7 +202,7 @@ class Derived(Law):
 def _kind(averaging: Averaging) -> Literal["continuous", "discrete", "mixed"]:
     question = averaging.question
     inside = [v.step for v in question.variables if not question.value.free.isdisjoint(v.names)]
-    if all(isinstance(step, Conditional) and step.is_discrete for step in inside) or _is_stepped(question.value):
+    if all(isinstance(step, Conditional) and step.is_discrete for step in inside) or is_stepped(question.value):
         return "discrete"
     smooth = [step for step in inside if not (isinstance(step, Conditional) and (step.atoms or step.is_discrete))]
     flat = any(
@@ -214,11 +216,11 @@ def _names(averaging: Averaging) -> set[str]:
     return {name for variable in averaging.question.variables for name in variable.names}
 
 
-def _is_stepped(e: Expr) -> bool:
-    return e.op in ("floor", "lt", "le", "eq", "const") or (bool(e.args) and all(map(_is_stepped, e.args)))
+def is_stepped(e: Expr) -> bool:
+    return e.op in ("floor", "lt", "le", "eq", "const") or (bool(e.args) and all(map(is_stepped, e.args)))
 
 
-def _averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Array]:
+def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Array]:
     """For each query, the weighted mean over its owner's points of each method at x. A log density is unlogged."""
     query, place = ragged(np.diff(fibres.starts)[owner])
     point = fibres.starts[owner][query] + place
@@ -264,7 +266,7 @@ def _start(fibres: Fibres, owner: Array, q: Array, step: int) -> tuple[Array, Ar
 
 def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array) -> Array:
     def tail(x: Array, active: Array) -> tuple[Array, Array]:
-        mass, density = _averaged(fibres, owner[active], x, "cdf" if step == 1 else "sf", "logpdf")
+        mass, density = averaged(fibres, owner[active], x, "cdf" if step == 1 else "sf", "logpdf")
         return step * np.log(mass / q[active]), density / mass
 
     return invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=1e-9)

@@ -65,6 +65,17 @@ class Labels:
         return int(matching.argmax())
 
 
+def places_among(
+    keys: tuple[str, ...], columns: Sequence[Array], finer: tuple[str, ...], own: Sequence[Array]
+) -> Array:
+    """For each group of the `finer` keys, whose labels are `own`, the place of the group of `keys` that holds it."""
+    size = len(columns[0])
+    kind = distinct_rows([np.concatenate([c, own[finer.index(key)]]) for key, c in zip(keys, columns, strict=True)])[1]
+    place = np.zeros(len(kind), dtype=np.intp)
+    place[kind[:size]] = np.arange(size)
+    return np.asarray(place[kind[size:]])
+
+
 def _text(label: str | float) -> str:
     return label if isinstance(label, str) else f"{label:.17g}"
 

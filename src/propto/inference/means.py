@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from propto import progress
 from propto.algebra.collect import line
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
@@ -31,6 +32,7 @@ def _chunks(averaging: Averaging) -> list[Array]:
     inner = sum(variable.varies_by_group for variable in variables) - (_linear_part(averaging) is not None)
     shared = 1 if len(variables) == sum(v.varies_by_group for v in variables) else 30 if averaging.first_level else 3000
     points = shared * (30_000 if averaging.is_random else 150 ** max(inner, 0))
+    points = averaging.sample_size if averaging.is_sampled else points
     return np.array_split(np.arange(size), min(size, 1 + size * points // 600_000))
 
 
@@ -60,6 +62,7 @@ def check_defined(averaging: Averaging, text: str) -> None:
             )
 
 
+@progress.task()
 def moments_of(averaging: Averaging, text: str) -> Moments:
     exact = averaging.question.dimensions == 1
     tolerance = np.inf if averaging.is_sampled else 1e-4 if averaging.is_random else 1e-9 if exact else 5e-7

@@ -54,7 +54,7 @@ class Pool:
     def held_by(self, parameter: Parameter) -> frozenset[str]:
         """The parameters that must outlast this one, because its bounds or its mixture involve them."""
         parts = [e for piece in parameter.pieces for e in (piece.lower, piece.upper)]
-        parts += map(_log_prior, parameter.pieces) if len(parameter.pieces) > 1 else ()
+        parts += map(log_prior, parameter.pieces) if len(parameter.pieces) > 1 else ()
         return frozenset().union(*[e.free for e in parts]) & self.names - {parameter.name}
 
     def ready(self) -> list[Parameter]:
@@ -90,7 +90,7 @@ class Pool:
             solved = bounds(constraint, name)
             for side, bound in solved or ():
                 found[side].append(bound)
-            indicators += [where(call("le", 0, constraint), 0, MINUS_INF)] if solved is None else []
+            indicators += [outside_of(constraint)] if solved is None else []
         return found["lower"], found["upper"], build.add(*indicators)
 
     def conditional(self, parameter: Parameter) -> Conditional:
@@ -99,7 +99,7 @@ class Pool:
         log_kernel = self.log_kernel(frozenset((name,))) + indicator
         spans, atoms = [], []
         for piece in parameter.pieces:
-            own = log_kernel + _log_prior(piece) if several else log_kernel
+            own = log_kernel + log_prior(piece) if several else log_kernel
             if piece.kind == "atom":
                 allowed = [call("le", 0, each.value) for each in self.constraints if name in each.value.free]
                 mass = where(call("and", build.ONE, *allowed), own, MINUS_INF)
@@ -144,16 +144,26 @@ class Pool:
 
     def density(self) -> Density:
         """The joint density of all the parameters, which must be continuous."""
+        terms, maps = self.mapped()
+        return Density(build.add(*[term.value for term in terms]), maps)
+
+    def mapped(self) -> tuple[list[Term], list[Mapped]]:
+        """The terms of the log density, and a coordinate for each parameter, whose bounds involve only earlier ones."""
         pool, maps = self.copy(), []
-        terms = [term.value for term in self.terms if not term.value.free.isdisjoint(self.names)]
+        terms = [term for term in self.terms if not term.value.free.isdisjoint(self.names)]
         while pool.parameters:
             parameter = pool.ready()[0]
             (lowers, uppers, indicator), (lowest, highest) = pool._limits(parameter.name), _ends(parameter)
             u = build.symbol(f"{parameter.name}#u")
             maps.append(Mapped(parameter.name, u, call("max", lowest, *lowers), call("min", highest, *uppers)))
-            terms += [indicator, _flattened(parameter) if len(parameter.pieces) > 1 else ZERO]
+            terms.append(Term(indicator + (_flattened(parameter) if parameter.pieces[1:] else ZERO), parameter.keys))
             pool._release(parameter.name)
-        return Density(build.add(*terms), maps[::-1])
+        return terms, maps[::-1]
+
+
+def outside_of(constraint: Expr) -> Expr:
+    """The log indicator of a constraint: -inf where it fails."""
+    return where(call("le", 0, constraint), 0, MINUS_INF)
 
 
 def _taken(terms: list[Term], names: frozenset[str]) -> list[Term]:
@@ -163,7 +173,7 @@ def _taken(terms: list[Term], names: frozenset[str]) -> list[Term]:
     return taken
 
 
-def _log_prior(piece: Piece) -> Expr:
+def log_prior(piece: Piece) -> Expr:
     return piece.log_weight + piece.log_density - piece.log_total
 
 
@@ -175,9 +185,9 @@ def _flattened(parameter: Parameter) -> Expr:
     """A mixture's log density."""
     x, ends = parameter.symbol, _ends(parameter)
     parts = [
-        _log_prior(p)
+        log_prior(p)
         if (p.lower, p.upper) == ends
-        else where(call("and", call("le", p.lower, x), call("le", x, p.upper)), _log_prior(p), MINUS_INF)
+        else where(call("and", call("le", p.lower, x), call("le", x, p.upper)), log_prior(p), MINUS_INF)
         for p in parameter.pieces
     ]
     return reduce(lambda a, b: call("logaddexp", a, b), parts)

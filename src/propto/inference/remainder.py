@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment
 from propto.algebra.solve import is_smooth
 from propto.engines.cubature import cubature
 from propto.engines.step import Step
 from propto.engines.target import Density, Target
-from propto.errors import ProptoError
 from propto.inference.plan import MOST_BY_QUADRATURE, innermost, is_continuous
 from propto.inference.pool import Pool
 
+if TYPE_CHECKING:
+    from propto.inference.joint import Joint
+
 _GRID_WORK = {2: 3e8, 3: 3e9}  # in rows times points; in two dimensions nested quadrature is a good second choice
-_ROUGH_GRID_WORK = 3e7
+_ROUGH_GRID_WORK = {2: 3e7, 3: 3e8}
+_MOST_NESTED_COST = 40  # in rows: three nested integrals take some 3e7 points
 
 
 class Remainder:
@@ -34,15 +37,25 @@ class Remainder:
             pool.eliminate(innermost(pool, pool.ready()))
         return pool.steps[::-1], build.add(*[term.value for term in pool.terms])
 
-    def solve(self, environment: Environment) -> tuple[list[Step], Expr]:
+    def solve(self, joint: Joint) -> tuple[list[Step], Expr]:
         """The steps, parents first, and what they leave of the log evidence."""
         parameters = self._pool.parameters.values()
-        if len(parameters) > MOST_BY_QUADRATURE or any(parameter.keys for parameter in parameters):
-            raise ProptoError(f"{', '.join(self._pool.parameters)} are too many for quadrature.")
-        if all(map(is_continuous, parameters)):
-            target = Target(self._density, environment)
+        few = len(parameters) <= MOST_BY_QUADRATURE
+        if any(parameter.keys for parameter in parameters):
+            return self._sampled(joint, None)
+        if not all(map(is_continuous, parameters)):
+            return self._nested if few else self._sampled(joint, None)
+        target = Target(self._density, joint.environment)
+        if few:
             smooth = is_smooth(self._density.value, frozenset(self._density.coordinates))
-            work = _GRID_WORK[len(parameters)] if smooth or len(parameters) > 2 else _ROUGH_GRID_WORK
+            work = _GRID_WORK[len(parameters)] if smooth else _ROUGH_GRID_WORK[len(parameters)]
             if grid := cubature(target, max(work, 2e4 * target.cost)):
                 return [grid], build.ZERO
-        return self._nested
+            if len(parameters) == 2 or target.cost <= _MOST_NESTED_COST:
+                return self._nested
+        return self._sampled(joint, target)
+
+    def _sampled(self, joint: Joint, target: Target | None) -> tuple[list[Step], Expr]:
+        from propto.inference.sampling import sampled
+
+        return [sampled(self._pool, target, joint)], build.ZERO

@@ -145,8 +145,11 @@ class _Splitter:
         for feature, coefficient in parts.items():
             varying = build.add(*[term for term in coefficient.terms if not self._no_columns(term)])
             fixed.append(feature * (coefficient - varying))
-            if varying is not ZERO:
-                scalar, value = partition(varying, self._no_columns)
+            apart = any(
+                e.op == "opaque" for e in varying.walk()
+            )  # which no statistic may hold, or it could not be saved
+            for term in varying.terms if apart else [varying] if varying is not ZERO else []:
+                scalar, value = partition(term, self._no_columns)
                 slopes.append(scalar * feature)
                 values.append(value)
         grouped = self._is_grouped(outside * base)
@@ -159,6 +162,8 @@ class _Splitter:
         return terms
 
     def _remainder(self, coefficient: Expr, mixed: Expr, condition: Expr, grouped: bool) -> Expr:
+        if not self.ledger.is_nonnegative(coefficient) and self.ledger.is_nonnegative(-coefficient):
+            return -self._remainder(-coefficient, mixed, condition, grouped)
         weight, rest = (coefficient, mixed) if self.ledger.is_nonnegative(coefficient) else (ONE, coefficient * mixed)
         lifted = Lifted("#value", self._only_data)
         return self.ledger.tally(condition, lifted(rest), lifted.parts, grouped, weight=weight)

@@ -1,0 +1,171 @@
+"""Randomised quasi-Monte Carlo importance sampling, refined until every mean is known well enough."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from propto import progress
+from propto.algebra import build
+from propto.algebra.program import Environment
+from propto.algebra.solve import is_smooth
+from propto.arrays import Array
+from propto.engines.gaussian import listed
+from propto.engines.nodes import RUNGS, Nodes, joined
+from propto.engines.peaks import Peak
+from propto.engines.rays import rays, runs_away
+from propto.engines.sampling.diagnostics import effective_size, has_wild_tail, pareto_k
+from propto.engines.sampling.proposal import Sobol, fitted
+from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled, weighted_points
+from propto.engines.target import Target
+
+_COPIES = 16
+_WORK = 2e9  # in rows times points
+_MOST_NUMBERS = 2**24  # that are kept
+_FEWEST_POINTS = 2**14
+_WORST_ERROR = 0.03  # beyond it chains do as well, and are more robust
+_SPARE = 4  # effective points for each draw
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """The continuous parameters, at one combination of values of the discrete ones."""
+
+    target: Target
+    peaks: list[Peak]
+    names: tuple[str, ...]  # of all the parameters; the target's environment holds the discrete ones
+    log_constant: float = 0.0
+
+    def values(self, points: Array) -> dict[str, Array]:
+        return self._named(self.target.values(points), len(points))
+
+    def _named(self, values: dict[str, Array], count: int) -> dict[str, Array]:
+        return {n: values[n] if n in values else np.full(count, self.target.environment[n]) for n in self.names}
+
+    @cached_property
+    def scouts(self) -> Nodes:
+        """With weights on the scale of the density itself."""
+        found = rays(self.target, self.peaks[0], -self.log_constant)
+        return replace(found, values=self._named(found.values, len(found.owner)))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is smooth and concave, so that Newton's method finds its one peak if it has any."""
+        density = self.target.density
+        return density.is_concave and is_smooth(density.value, frozenset(density.coordinates))
+
+    @property
+    def is_improper(self) -> bool:
+        """Also if it is concave and no lower far beyond its seeming peak, as when a plane separates two classes."""
+        if not self.peaks:
+            return self.is_plain
+        peak = self.peaks[0]
+        beyond = self.target(np.outer([1e3, 1e6], peak.centre))
+        plateau = np.linalg.norm(peak.whitened(1e3 * peak.centre)) > 100 and (beyond >= peak.height).all()
+        return runs_away(self.scouts) or bool(plateau and self.target.density.is_concave)
+
+
+def scouts_of(strata: list[Stratum], log_mass: float) -> Nodes:
+    stride = RUNGS * 4 * (len(strata[0].names) + 1)
+    found = joined([replace(each.scouts, scout=each.scouts.scout + n * stride) for n, each in enumerate(strata)])
+    return replace(found, log_weight=found.log_weight - log_mass)
+
+
+class Importance(Sample):
+    def __init__(self, strata: list[Stratum], seed: int | None) -> None:
+        self._strata, self.names, self.maps = strata, strata[0].names, ()
+        generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
+        self._most = max(_FEWEST_POINTS, min(_WORK / cost, _MOST_NUMBERS / max(len(self.names), 16)))
+        pilot = _power_of_two(max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2, self._most / 64)))
+        fits = [fitted(each.target, each.peaks, pilot, generator) for each in strata]
+        self._proposals = [proposal for proposal, _ in fits]
+        masses = np.array([mass + each.log_constant for (_, mass), each in zip(fits, strata, strict=True)])
+        self._scouts = scouts_of(strata, float(np.logaddexp.reduce(masses)))
+        shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
+        self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
+        self._refine([Sobol(proposal.dimensions, _COPIES, generator) for proposal in self._proposals])
+
+    @property
+    def points(self) -> Nodes:
+        return self._points
+
+    @property
+    def scouts(self) -> Nodes:
+        return self._scouts
+
+    def describe(self, environment: Environment) -> str:
+        modes = max(len(each.peaks) for each in self._strata)
+        about = f" about {modes} modes" if modes > 1 else ""
+        summed = f" in each of {len(self._strata)} discrete cases" if len(self._strata) > 1 else ""
+        return f"{listed(self.names)}: importance sampling{about}{summed}, {weights_in_words(self._weight)}"
+
+    def _batch(self, uniforms: list[Array], multiple: int = 1) -> tuple[dict[str, Array], Array]:
+        """Weights total the mass, if each stratum has `multiple` times its first count of points in every copy."""
+        values, logs = [], []
+        for stratum, proposal, first, own in zip(
+            self._strata, self._proposals, self._first_counts, uniforms, strict=True
+        ):
+            points, log_weight = proposal.weighed(stratum.target, own)
+            values.append(stratum.values(points))
+            logs.append(log_weight + stratum.log_constant - np.log(first * _COPIES * multiple))
+        return _concatenated(values), np.concatenate(logs)
+
+    def _refine(self, sequences: list[Sobol]) -> None:
+        values, logs, done = [], [], 0
+        while True:
+            batch = self._batch([s.more(n * max(done, 1)) for s, n in zip(sequences, self._first_counts, strict=True)])
+            values, logs = [_concatenated([*values, batch[0]])], [np.concatenate([*logs, batch[1]])]
+            done, count, top = max(2 * done, 1), len(logs[0]), logs[0].max()
+            self._weight = np.exp(logs[0] - top)
+            self.error = max(self._error_of(name, column) for name, column in values[0].items())
+            progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
+            hopeless = count >= 4 * _FEWEST_POINTS and self.error * np.sqrt(count / self._most) > _WORST_ERROR
+            if (self.error < TOLERANCE and count >= _FEWEST_POINTS) or 2 * count > self._most or hopeless:
+                break
+        if has_wild_tail(self._weight, float(pareto_k(self._weight))) or not self.error <= _WORST_ERROR:
+            raise DoubtError(f"its weights are too uneven: {weights_in_words(self._weight)}")
+        self.log_mass = build.const(float(top + np.log(self._weight.sum() / done)))
+        self._points = weighted_points(values[0], logs[0])[logs[0] > top - 700]
+
+    def _error_of(self, name: str, column: Array) -> float:
+        """Three standard errors of the mean, in sd; where there is no sd, those of the median in half the IQR."""
+        weight = self._weight / self._weight.sum()
+        column = np.where(weight > 0, column, 0.0)
+        if self._has_no_variance(name):
+            column = np.sign(column - np.quantile(column, 0.5, weights=weight, method="inverted_cdf")) * 1.9
+            scale = 1.0
+        else:
+            column = column - (weight * column).sum()
+            scale = float(np.sqrt((weight * column**2).sum())) or 1.0
+        by_copy = (weight * column).reshape(-1, _COPIES).sum(axis=0) * _COPIES
+        return float(np.nan_to_num(3 * by_copy.std(ddof=1) / np.sqrt(_COPIES) / scale, nan=np.inf, posinf=np.inf))
+
+    def _has_no_variance(self, name: str) -> bool:
+        squares = self.scouts.log_weight + 2 * np.log(np.abs(self.scouts.values[name]))
+        return runs_away(replace(self.scouts, log_weight=squares)[np.isfinite(squares)])
+
+    def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        values, log_weight = self._points.values, self._points.log_weight
+        shortfall = _SPARE * size / effective_size(self._weight)
+        shortfall = min(shortfall, self._most / len(self._weight) / 2)
+        if shortfall > 1:
+            multiple = int(shortfall * len(self._weight) / (_COPIES * sum(self._first_counts))) + 1
+            shapes = zip(self._first_counts, self._proposals, strict=True)
+            uniforms = [generator.random((first * _COPIES * multiple, each.dimensions)) for first, each in shapes]
+            values, log_weight = self._batch(uniforms, multiple)
+        chosen = resampled(log_weight, size, generator)
+        return {name: column[chosen] for name, column in values.items()}
+
+
+def weights_in_words(weight: Array) -> str:
+    return f"{len(weight):,} points ({effective_size(weight):,.0f} effective, Pareto k {float(pareto_k(weight)):.2f})"
+
+
+def _concatenated(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _power_of_two(least: float) -> int:
+    return 1 << (int(least) - 1).bit_length()

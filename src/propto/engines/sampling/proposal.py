@@ -1,0 +1,156 @@
+"""A mixture of t laws that is fitted to a density, and the randomised Sobol points that are put through it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from propto import progress
+from propto.arrays import Array
+from propto.engines.peaks import Peak
+from propto.engines.sampling.diagnostics import effective_size
+from propto.engines.sampling.sample import DoubtError
+from propto.engines.target import Target
+
+_BITS = 30
+_GUARD_SHARE, _GUARD_DF = 1 / 16, 3.0  # of the wide part that keeps weights bounded where the others fall short
+_MOST_ROUNDS = 14
+_GOOD_ENOUGH = 0.85  # effective points per point
+
+
+class Sobol:
+    """One scrambled sequence under several random digital shifts, each of which is an unbiased sample by itself."""
+
+    def __init__(self, dimensions: int, copies: int, generator: np.random.Generator) -> None:
+        from scipy.stats import qmc
+
+        self._engine = qmc.Sobol(dimensions, bits=_BITS, rng=generator)
+        self._shifts = generator.integers(0, 2**_BITS, (copies, dimensions), dtype=np.int32)
+
+    def more(self, count: int) -> Array:
+        """The next points of every copy, shape (count * copies, dimensions), with the copies taking turns."""
+        digits = (self._engine.random(count) * 2**_BITS).astype(np.int32)
+        return np.asarray(((digits[:, None] ^ self._shifts).reshape(-1, digits.shape[1]) + 0.5) / 2**_BITS)
+
+
+@dataclass(frozen=True)
+class Part:
+    share: float
+    centre: Array
+    root: Array
+    df: float
+
+    def distances(self, points: Array) -> Array:
+        """Squared, in widths."""
+        z = (points - self.centre) @ np.linalg.inv(self.root).T
+        return np.asarray(np.einsum("ij,ij->i", z, z))
+
+    def log_density(self, distances: Array) -> Array:
+        size, df = len(self.centre), self.df
+        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
+        constant += math.log(self.share) - np.linalg.slogdet(self.root)[1]
+        return np.asarray(constant - (df + size) / 2 * np.log1p(distances / df))
+
+
+class Proposal:
+    def __init__(self, parts: list[Part]) -> None:
+        self.parts = parts
+        self.dimensions = len(parts[0].centre) + 2  # of the uniform numbers that a point takes
+        guards = [Part(part.share * _GUARD_SHARE, part.centre, part.root * 1.2, _GUARD_DF) for part in parts]
+        self._guarded = [*(replace(part, share=part.share * (1 - _GUARD_SHARE)) for part in parts), *guards]
+
+    def points(self, uniforms: Array) -> Array:
+        from scipy.special import chdtri, ndtri
+
+        chosen = np.searchsorted(np.cumsum([part.share for part in self._guarded])[:-1], uniforms[:, 0])
+        points = ndtri(uniforms[:, 2:])
+        for n, part in enumerate(self._guarded):
+            own = np.flatnonzero(chosen == n)
+            radius = np.sqrt(part.df / chdtri(part.df, uniforms[own, 1]))
+            points[own] = part.centre + (points[own] * radius[:, None]) @ part.root.T
+        return np.asarray(points)
+
+    def log_density(self, points: Array) -> Array:
+        logs = np.array([part.log_density(part.distances(points)) for part in self._guarded])
+        top = logs.max(axis=0)
+        return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))
+
+    def weighed(self, target: Target, uniforms: Array) -> tuple[Array, Array]:
+        """Points and their log weights."""
+        points = self.points(uniforms)
+        log_weight = target(points) - self.log_density(points)
+        if not np.isfinite(log_weight.max()):
+            raise DoubtError("the density is infinite or undefined at the points that were tried")
+        return points, log_weight
+
+
+def fitted(target: Target, peaks: list[Peak], count: int, generator: np.random.Generator) -> tuple[Proposal, float]:
+    """The best proposal from some rounds of `count` points each, and the rough log mass of the density."""
+    shares = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks]) + 0.02
+    parts = [Part(share, peak.centre, peak.root, 8.0) for share, peak in zip(shares / shares.sum(), peaks, strict=True)]
+    proposal, sobol = Proposal(parts), Sobol(target.dimensions + 2, 1, generator)
+    most_parts = len(peaks) + min(7, count // (8 * target.dimensions**2))
+    best, best_size, log_mass, idle = proposal, 0.0, 0.0, 0
+    for turn in range(_MOST_ROUNDS):
+        progress.report(f"fitting a proposal, round {turn + 1}")
+        points, log_weight = proposal.weighed(target, sobol.more(count))
+        weight = np.exp(log_weight - log_weight.max())
+        size = effective_size(weight)
+        idle = 0 if size > 1.05 * best_size else idle + 1
+        if size > best_size or (turn == 1 and size > best_size / 2):  # the first may look good only by being narrow
+            best, best_size, log_mass = proposal, size, float(log_weight.max() + np.log(weight.mean()))
+        if turn and (size > _GOOD_ENOUGH * count or idle > (1 if best_size > count / 2 else 3)):
+            break
+        parts = _split(proposal.parts, most_parts) if turn else proposal.parts
+        proposal = Proposal(_refitted(parts, points, _tempered(weight, count / 10)))
+    return best, log_mass
+
+
+def _tempered(weight: Array, least_size: float) -> Array:
+    """Flattened until enough of them count, which moves the proposal only part of the way."""
+    for _ in range(12):
+        if effective_size(weight) >= least_size:
+            break
+        weight = weight**0.7
+    return np.asarray(weight / weight.sum())
+
+
+def _split(parts: list[Part], most: int) -> list[Part]:
+    """The heaviest parts as two each, a little apart, for the next fit to pull into shape."""
+    parts = sorted(parts, key=lambda part: -part.share)
+    count = min(most - len(parts), len(parts))
+    halves = [
+        replace(part, share=part.share / 2, centre=part.centre + side * part.root.sum(axis=1) / len(part.root) ** 0.5)
+        for part in parts[:count]
+        for side in (-0.5, 0.5)
+    ]
+    return halves + parts[count:]
+
+
+def _refitted(parts: list[Part], points: Array, weight: Array) -> list[Part]:
+    """Expectation-maximisation. Each part's old shape counts as a few points, which keeps it from collapsing."""
+    size, effective = points.shape[1], effective_size(weight)
+    for _ in range(4 if len(parts) == 1 else 16):
+        distances = [part.distances(points) for part in parts]
+        logs = np.array([part.log_density(each) for part, each in zip(parts, distances, strict=True)])
+        claims = np.exp(logs - logs.max(axis=0))
+        claims *= weight / claims.sum(axis=0)
+        shares = claims.sum(axis=1) + 0.005
+        parts = [
+            _moved(replace(part, share=share), points, distance, claim, size / effective)
+            for part, share, distance, claim in zip(parts, shares / shares.sum(), distances, claims, strict=True)
+        ]
+    return parts
+
+
+def _moved(part: Part, points: Array, distances: Array, claim: Array, inertia: float) -> Part:
+    size = points.shape[1]
+    z = (points - part.centre) @ np.linalg.inv(part.root).T
+    pull = claim * (part.df + size) / (part.df + distances)
+    shift = pull @ z / (pull.sum() + inertia)
+    z -= shift
+    shape = ((z.T * pull) @ z + inertia * np.eye(size)) / (pull.sum() + inertia)
+    df = max((4.0, 8.0, 16.0, 50.0), key=lambda df: float(claim @ replace(part, df=df).log_density(distances)))
+    return Part(part.share, part.centre + part.root @ shift, part.root @ np.linalg.cholesky(shape), df)

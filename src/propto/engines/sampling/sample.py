@@ -1,0 +1,109 @@
+"""What every sampled step offers: weighted points, a few that stand for them all, and draws."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.nodes import Nodes, Resolution, joined
+from propto.engines.step import Numerical
+
+TOLERANCE = 0.003  # of three standard errors of a mean, in sd
+_POINTS_PER_MOMENT = 6
+
+
+class DoubtError(Exception):
+    """A sample failed a check. The message says which, as a clause."""
+
+
+class Sample(Numerical):
+    method = "sampling"
+    grouped: Mapping[str, tuple[str, ...]] = {}  # the keys of parameters whose values have a column for each group
+
+    @property
+    @abstractmethod
+    def points(self) -> Nodes:
+        """The whole sample."""
+
+    @property
+    @abstractmethod
+    def scouts(self) -> Nodes | None:
+        """None if there is no peak to send them from."""
+
+    def nodes(self, resolution: Resolution) -> Nodes:
+        """A sample has one resolution."""
+        return self._scouted(self.points, resolution)
+
+    def fewer(self, count: int, resolution: Resolution) -> Nodes:
+        """About `count` points with the same low moments as the whole, for averaging smooth but costly functions."""
+        if count >= len(self.points.owner):
+            return self.nodes(resolution)
+        kept = vars(self).setdefault("_fewer", {})
+        if count not in kept:
+            kept[count] = _calibrated(self.points, count)
+        return self._scouted(kept[count], resolution)
+
+    def _scouted(self, points: Nodes, resolution: Resolution) -> Nodes:
+        return joined([points, self.scouts]) if resolution.scouts and self.scouts else points
+
+    def cumulants(self, slopes: Mapping[str, float]) -> Array | None:
+        """The mean, variance, skewness and excess kurtosis of a linear form, if those pin its law down."""
+        return None
+
+
+def generator_for(seed: int | None, stream: int) -> np.random.Generator:
+    """Each use has a stream of its own, so that no answer depends on which were asked for before it."""
+    return np.random.default_rng([seed or 0, stream])
+
+
+def weighted_points(values: dict[str, Array], log_weight: Array) -> Nodes:
+    log_weight = log_weight - log_weight.max()
+    return Nodes.plain(np.zeros(len(log_weight), dtype=np.intp), values, log_weight - np.log(np.exp(log_weight).sum()))
+
+
+def resampled(log_weight: Array, size: int, generator: np.random.Generator) -> Array:
+    """The places of `size` points in random order. None is taken twice unless its weight is over 1 / size."""
+    order = generator.permutation(len(log_weight))
+    totals = np.cumsum(np.exp(log_weight[order] - log_weight.max()))
+    ranks = (np.arange(size) + generator.random()) / max(size, 1) * totals[-1]
+    return np.asarray(order[np.searchsorted(totals, ranks)])
+
+
+def _calibrated(points: Nodes, count: int) -> Nodes:
+    """A resample, with its weights tilted until its moments are those of all the points."""
+    weight, generator = np.exp(points.log_weight), np.random.default_rng(0)
+    chosen = resampled(points.log_weight, count, generator)
+    columns = []
+    for column in points.values.values():
+        some = column[chosen]
+        if np.ptp(some) > 0:
+            middle = np.median(some)
+            columns.append(np.arcsinh((column - middle) / (np.median(np.abs(some - middle)) or some.std()) / 3))
+    places = range(len(columns))
+    products = [*((n,) * power for power in (1, 2) for n in places), *combinations(places, 2)]
+    products += [(n,) * power for power in (3, 4) for n in places]
+    features = np.empty((count, min(len(products), count // _POINTS_PER_MOMENT)))
+    for feature, factors in zip(features.T, products, strict=False):
+        whole = np.prod([columns[n] for n in factors], axis=0)
+        feature[:] = whole[chosen] - (whole * weight).sum()
+    return replace(points[chosen], log_weight=_tilted(features))
+
+
+def _tilted(features: Array) -> Array:
+    """The most even log weights under which each column has mean 0, by Newton's method."""
+    logs = np.full(len(features), -np.log(len(features)))
+    for _ in range(30):
+        weight = np.exp(logs)
+        mean = weight @ features
+        centred = features - mean
+        step = centred @ np.linalg.lstsq((centred.T * weight) @ centred, mean, rcond=1e-10)[0]
+        logs -= step / max(1.0, np.abs(step).max())
+        logs -= np.log(np.exp(logs).sum())
+        if np.abs(step).max() < 1e-6:
+            break
+    return logs

@@ -1,0 +1,171 @@
+"""The law of an expression of sampled parameters, from its values at their points."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from propto import laws
+from propto.algebra import build
+from propto.algebra.collect import affine
+from propto.algebra.enclosure import enclose
+from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.program import evaluate
+from propto.arrays import Array
+from propto.engines.nodes import Resolution
+from propto.engines.sampling.diagnostics import WORST_PARETO_K, pareto_k
+from propto.engines.sampling.sample import Sample, generator_for, resampled
+from propto.errors import ProptoError
+from propto.inference.averaging import Averaging
+from propto.inference.cloud import evaluated
+from propto.inference.derived import is_stepped
+from propto.inference.joint import Joint
+from propto.inference.labels import places_among
+from propto.inference.means import check_defined, moments_of
+from propto.inference.transformed import denominators
+from propto.laws import scored
+from propto.laws.law import Law
+from propto.model import Query
+
+_TIED = 16  # equal values that make an atom; a chain that stays put repeats fewer
+_FEW_VALUES = 8
+_TAIL_POINTS = 4000
+
+
+def sampled_law(averaging: Averaging, text: str) -> Law:
+    """For a question that has no variable to treat exactly."""
+    joint, value, variables = averaging.joint, averaging.question.value, averaging.question.variables
+    if len(variables) == 1 and isinstance(step := variables[0].step, Sample) and (law := _linear(joint, step, value)):
+        return law
+    check_defined(averaging, text)
+    cloud = averaging.cloud(variables, [], Resolution(), np.arange(1))[0]
+    values = evaluated(joint, cloud, value)[0][:, None]
+
+    @cache
+    def moments() -> tuple[Array, Array]:
+        mean, variance, _ = moments_of(averaging, text)
+        if np.isfinite(variance).all():
+            _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
+        return mean, variance
+
+    return _law(value, values, cloud.log_weight[:, None], _ends(joint, value, {}), moments)
+
+
+def _linear(joint: Joint, step: Sample, value: Expr) -> Law | None:
+    """A linear form, or a comparison of two, from its cumulants."""
+    compared = value.op in ("lt", "le")
+    found = affine(value.args[1] - value.args[0] if compared else value, frozenset(step.names))
+    if found is None:
+        return None
+    numbers = step.cumulants({name: float(evaluate(slope, joint.environment)) for name, slope in found[0].items()})
+    if numbers is None:
+        return None
+    law = scored.from_cumulants(numbers[0] + float(evaluate(found[1], joint.environment)), *numbers[1:])
+    zero = np.zeros(1)
+    return laws.Atoms(np.array([[0.0], [1.0]]), np.log([law.cdf(zero), law.sf(zero)])) if compared else law
+
+
+def needs_draws(joint: Joint, query: Query) -> bool:
+    """Whether it involves parameters that were sampled group by group."""
+    names = query.value.free | {pick.parameter for pick in query.picks.values()}
+    return any(isinstance(step, Sample) and step.grouped and not names.isdisjoint(step.names) for step in joint.steps)
+
+
+def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
+    """A query at joint draws: shape (draws, groups), with one column if it does not run over groups."""
+    keys = {each.name: each.keys for each in joint.plan.structure.parameters}
+    value, known = build.substitute(query.value, joint.plan.fixed), dict(joint.environment)
+    for name, pick in query.picks.items():
+        known[name] = draws[pick.parameter][:, [joint.labels(keys[pick.parameter]).find(pick.labels)]]
+    for name in value.free & draws.keys():
+        if keys[name]:
+            own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
+            known[name] = draws[name][:, places_among(own.keys, own.columns, wanted.keys, wanted.columns)]
+        else:
+            known[name] = draws[name][:, None]
+    shape = len(next(iter(draws.values()))), joint.labels(query.keys).size if query.keys else 1
+    return np.broadcast_to(evaluate(value, known), shape)
+
+
+def chain_draws(joint: Joint) -> dict[str, Array]:
+    """Joint draws that use every draw of the chains, and are the same each time."""
+    kept = joint.environment["#kept"]
+    if "draws" not in kept:
+        size = max(len(step.points.owner) for step in joint.steps if isinstance(step, Sample) and step.grouped)
+        kept["draws"] = joint.draws(size, generator_for(joint.seed, 6))
+    return dict(kept["draws"])
+
+
+def drawn_law(joint: Joint, query: Query, text: str) -> Law:
+    draws = chain_draws(joint)
+    values = values_at(joint, query, draws)
+    if (share := np.isnan(values).mean(axis=0).max()) > 0:
+        raise ProptoError(
+            f"{text} is undefined with posterior probability about {share:.1g}, so it has no distribution."
+        )
+
+    @cache
+    def moments() -> tuple[Array, Array]:
+        for base in denominators(query.value):
+            signs = values_at(joint, Query(base, query.keys, query.picks), draws)
+            if ((signs < 0).any(axis=0) & (signs > 0).any(axis=0)).any():
+                raise _heavy(text)
+        _check_tails(values, text)
+        return values.mean(axis=0), values.var(axis=0, ddof=1)
+
+    picked = {name: pick.parameter for name, pick in query.picks.items()}
+    ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked)
+    return _law(query.value, values, np.full((len(values), 1), -np.log(len(values))), ends, moments)
+
+
+def _check_tails(values: Array, text: str) -> None:
+    distances = np.abs(values - np.median(values, axis=0))
+    lopsided = (distances**2).max(axis=0) > 0.05 * (distances**2).sum(axis=0)  # one draw weighs on the variance
+    if lopsided.any() and (pareto_k(distances[:, lopsided]) > WORST_PARETO_K).any():
+        raise _heavy(text)
+
+
+def _heavy(text: str) -> ProptoError:
+    return ProptoError(
+        f"The tails of {text} are too heavy for a sample to give its mean and sd, which may not exist. "
+        "Use its median and quantiles."
+    )
+
+
+def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, float]:
+    """Bounds on the value, from those of the parameters' priors."""
+    boxes: dict[str, tuple[Expr, Expr]] = {}
+    for parameter in joint.plan.structure.parameters:
+        lower = build.call("min", *[enclose(piece.lower, boxes)[0] for piece in parameter.pieces])
+        boxes[parameter.name] = (
+            lower,
+            build.call("max", *[enclose(piece.upper, boxes)[1] for piece in parameter.pieces]),
+        )
+    boxes |= {name: boxes[parameter] for name, parameter in picked.items()}
+    ends = [float(evaluate(end, joint.environment)) for end in enclose(value, boxes)]
+    return float(np.fmax(ends[0], -np.inf)), float(np.fmin(ends[1], np.inf))
+
+
+def _law(value: Expr, values: Array, log_weight: Array, ends: tuple[float, float], moments: scored.Moments) -> Law:
+    """Values that many points share are atoms, and the rest are smoothed."""
+    if value.op in CONDITIONS:
+        chances = [np.exp(log_weight[:, 0]) @ (values == outcome) for outcome in (0, 1)]
+        return laws.Atoms(np.array([[0.0], [1.0]]), np.log(chances))
+    weight, tied = np.broadcast_to(np.exp(log_weight), values.shape), _tied(values)
+    if is_stepped(value) or (~tied).sum(axis=0).max() <= _FEW_VALUES:
+        return laws.Atoms(values, log_weight)
+    if not tied.any():
+        return scored.from_points(values, weight, ends, moments)
+    shares = np.array([(weight * each).sum(axis=0) for each in (~tied, tied)])
+    atoms = laws.Atoms(values, np.where(tied | (shares[1] == 0), log_weight, -np.inf))
+    return scored.Blend([scored.from_points(values, weight * ~tied, ends, moments), atoms], np.log(shares), moments)
+
+
+def _tied(values: Array) -> Array:
+    ordered = np.sort(values, axis=0)
+    runs = ordered[_TIED - 1 :] == ordered[: 1 - _TIED]
+    tied = np.zeros(values.shape, dtype=bool)
+    for column in np.flatnonzero(runs.any(axis=0)):
+        tied[:, column] = np.isin(values[:, column], np.unique(ordered[_TIED - 1 :][runs[:, column], column]))
+    return tied

@@ -1,0 +1,110 @@
+"""Choosing a sampler for a pool: importance sampling if it passes its checks, and otherwise nutpie."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from propto import progress
+from propto.arrays import Array
+from propto.engines.cover import Status
+from propto.engines.gaussian import listed
+from propto.engines.peaks import find_peaks
+from propto.engines.sampling.chains import Chains, Effort, run
+from propto.engines.sampling.importance import Importance, Stratum, scouts_of
+from propto.engines.sampling.nearly_normal import NearlyNormal, may_be_nearly_normal
+from propto.engines.sampling.sample import DoubtError, Sample, generator_for
+from propto.engines.target import Target
+from propto.errors import ProptoError
+from propto.inference.flattened import Flattened
+from propto.inference.plan import is_continuous
+from propto.inference.pool import Pool
+from propto.inference.refusals import refusal
+from propto.inference.strata import cases
+
+if TYPE_CHECKING:
+    from propto.inference.joint import Joint
+
+_CHAINS = 4
+_PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6)
+_RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
+_ADVICE = (
+    "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
+    "priors (above all on scales), centre and scale the inputs, or remove parameters that the data cannot tell apart."
+)
+
+
+def sampled(pool: Pool, target: Target | None, joint: Joint) -> Sample:
+    """`target` is the pool's density, if all its parameters are continuous and shared."""
+    if joint.seed is not None and not (isinstance(joint.seed, int | np.integer) and joint.seed >= 0):
+        raise ProptoError(f"seed must be a whole number, 0 or more, but it is {joint.seed!r}.")
+    strata = [] if any(each.keys for each in pool.parameters.values()) else _strata(pool, target, joint)
+    if target and strata and may_be_nearly_normal(strata[0]):
+        with suppress(DoubtError):
+            return NearlyNormal(strata[0], joint.seed)
+    if any(each.is_improper for each in strata):
+        raise refusal(joint, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER)
+    doubts = []
+    try:
+        if strata:
+            return _by_importance(strata, joint.seed)
+    except DoubtError as doubt:
+        doubts.append(f"Importance sampling failed, as {doubt}.")
+    try:
+        return _by_chains(pool, strata, joint)
+    except DoubtError as doubt:
+        doubts.append(f"nutpie failed, as {doubt}.")
+    who = listed(tuple(pool.parameters))
+    raise ProptoError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
+
+
+def _strata(pool: Pool, target: Target | None, joint: Joint) -> list[Stratum]:
+    progress.report("looking for modes")
+    found = [(target, 0.0)] if target else cases(pool, joint.environment)
+    strata = [Stratum(each, find_peaks(each), tuple(pool.parameters), log_constant) for each, log_constant in found]
+    return [each for each in strata if each.peaks or _is_possible(each.target)]
+
+
+def _is_possible(target: Target) -> bool:
+    return bool((target(target.scattered(1024, np.random.default_rng(0))) > -np.inf).any())
+
+
+def _by_importance(strata: list[Stratum], seed: int | None) -> Sample:
+    if not all(each.peaks for each in strata):
+        raise DoubtError("the density has no clear peak")
+    return Importance(strata, seed)
+
+
+def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
+    if discrete := [name for name, each in pool.parameters.items() if not is_continuous(each)]:
+        raise ProptoError(
+            f"The posterior of {listed(tuple(pool.parameters))} needs a sampler that follows gradients, which cannot "
+            f"move the discrete values of {listed(discrete)}. Use a continuous prior, or fit each value in turn."
+        )
+    peaks = strata[0].peaks if strata else []
+    if len(peaks) > 1 and peaks[1].log_mass > peaks[0].log_mass - _RIVAL:
+        raise DoubtError("chains cannot weigh separate modes against each other")
+    generator, density = generator_for(joint.seed, 5), Flattened(pool, joint, {})
+    starts = _starts(density, strata, generator)
+    if density.normals:
+        pilot = run(density, starts, _PILOT, int(generator.integers(2**62))).points
+        points = np.concatenate(pilot[:, ::8].swapaxes(0, 1))
+        for _ in range(2):  # the pull on a parent depends on how its children are written
+            earlier, density = density, Flattened(pool, joint, density.pulls(points))
+            points = density.points_like(earlier, points)
+        starts = points[-_CHAINS:]
+    return Chains(density, starts, scouts_of(strata, peaks[0].log_mass) if peaks else None, joint.seed)
+
+
+def _starts(density: Flattened, strata: list[Stratum], generator: np.random.Generator) -> Array:
+    """Scattered points at which the density is not 0: about the peak, if there is one and it shares the coordinates."""
+    tried = generator.uniform(-1.5, 1.5, (25 * _CHAINS, density.dimensions))
+    if strata and strata[0].peaks and not density.normals:
+        peak, places = strata[0].peaks[0], [density.places[each.name] for each in strata[0].target.density.maps]
+        tried[:, np.array(places)] = peak.centre + tried @ peak.root.T
+    usable = [point for point in tried if np.isfinite(density.log_density(point))]
+    if len(usable) < _CHAINS:
+        raise DoubtError("no values were found at which the data are possible")
+    return np.array(usable[:_CHAINS])
