@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -95,6 +95,7 @@ def to_bytes(post: Posterior) -> bytes:
     return b"".join(chunks_of(_state_of(post)))
 
 
+@np.errstate(all="ignore")
 def from_bytes(content: bytes, title: str = "the copy") -> Posterior:
     with _naming(title):
         model, analysis, state = _opened(content)
@@ -102,9 +103,11 @@ def from_bytes(content: bytes, title: str = "the copy") -> Posterior:
 
 
 @contextmanager
-def updating(path: str | os.PathLike[str], data: Any, /, **options: Any) -> Iterator[Posterior]:
+def updating(
+    path: str | os.PathLike[str], data: Any, on_wait: Callable[[], None], /, **options: Any
+) -> Iterator[Posterior]:
     """A file's posterior, updated. It replaces the file if the block succeeds, and other updates wait till then."""
-    with storage.locked(path):
+    with storage.locked(path, on_wait):
         content = storage.read(path)
         with _naming(str(path)):
             model, _, state = _opened(content)

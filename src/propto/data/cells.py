@@ -14,6 +14,7 @@ _COMMA = r"^[+-]?\d*,\d+(e[+-]?\d+)?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _GROUPED_DIGITS = r"^[+-]?\d{1,3}([.,'\s]\d{2,3})+([.,]\d+)?$"
 _BLANK_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+_SPREADSHEET_ERROR = r"^#(DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)$"
 _TWO_READINGS = (
     "which could have a decimal mark or a thousands separator. "
     "Save the numbers without thousands separators, with decimal points and commas between cells, or as a workbook."
@@ -142,6 +143,8 @@ def _typed(texts: pl.Series, is_key: bool) -> Callable[[Any], pl.Expr] | None:
 
 
 def _check_spelling(cells: Cells, distinct: pl.DataFrame, column: str, name: str) -> None:
+    for label, position in distinct.filter(pl.col(column).str.contains(_SPREADSHEET_ERROR)).head(1).rows():
+        raise refusal(cells.place(position), f"{name} = {shown(label)}, which is a spreadsheet's error, not a label.")
     folded = pl.col(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     repeats = distinct.filter(~folded.is_first_distinct())
     if len(repeats):

@@ -88,6 +88,9 @@ class Column:
 
     def equals(self, label: str) -> Array:
         """1 where the value is this label, 0 where it is another, and NaN where it is missing."""
+        absent = self.absent()
+        if not len(self.values) or (absent is not None and absent.all()):  # nothing shows that it is not text
+            return np.full(len(self.values), np.nan)
         if self.levels is None:
             same = self.values == label_value(self.name, label, dates=self.values.dtype.kind == "M")
         else:
@@ -97,7 +100,6 @@ class Column:
                 row = self.first_row(alike)
                 raise spelt_twice(self.place(row), self.name, self.levels[self.values[row]], label)
             same = self.values == (exact.argmax() if exact.any() else -1)
-        absent = self.absent()
         return np.asarray(same) if absent is None else np.where(absent, np.nan, same)
 
     def cell(self, row: int) -> str:

@@ -85,6 +85,7 @@ def summarised(
     if not known.constant(plan.condition):
         return in_memory.answer(of_values([]))
     known.check(plan)
+    known.check_total(plan)
     given = np.array([summary.n, *(value or 0 for value in (summary.centre, summary.sd, summary.min, summary.max))])
     return Answer((), known.statistics(plan), fingerprint.of_array(given * np.sqrt([2, 3, 5, 7, 11])))
 
@@ -204,6 +205,18 @@ class _Known:
             faults = [field for field, end in ends.items() if end is not None and not self._at(rule.holds, end)]
             if faults or not all(self._bounds(rule.holds)):
                 raise ProptoError(f"{self.name} = {self.summary}, but {rule.needs}.")
+
+    def check_total(self, plan: Plan) -> None:
+        """Whole numbers have a whole total, which a rounded mean misses."""
+        conditions = [e for rule in plan.rules for e in (rule.holds.args if rule.holds.op == "and" else [rule.holds])]
+        sides = [sorted(e.args, key=lambda side: side.op) for e in conditions if e.op == "eq"]
+        is_count = any(a.op == "floor" and a.args == (b,) and b.op == "sym" and b.name == self.name for a, b in sides)
+        total = self.n * self.centre
+        if is_count and not math.isclose(total, np.rint(total), rel_tol=1e-12):
+            raise ProptoError(
+                f"{self.name} = {self.summary} has a total of {total:.12g}, but whole numbers have a whole total. "
+                f"If the mean was rounded, give sum= instead."
+            )
 
     def _bounds(self, e: Expr) -> Iterator[bool]:
         if self.name not in e.free:

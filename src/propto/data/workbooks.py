@@ -1,5 +1,6 @@
 """Excel workbooks as sheets."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import polars as pl
 from propto.data.sheets import HEAD_ROWS, Sheet, find_header
 from propto.errors import ProptoError
 from propto.extras import require
+
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 
 def workbook_sheet(path: Path, title: str, names: Sequence[str]) -> Sheet:
@@ -39,9 +42,22 @@ def _load(book: Any, name: str, dtype: str) -> Any:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
+def _texts(sheet: Any) -> pl.DataFrame:
+    """With each error cell as a spreadsheet shows it, where the reader would leave it empty."""
+    cells, errors = sheet.to_arrow_with_errors()
+    columns = pl.DataFrame(cells).get_columns()
+    found: dict[int, dict[int, str]] = {}
+    for error in errors.errors if errors else ():
+        row, column = error.offset_position
+        found.setdefault(column, {})[row] = _ERRORS.get("".join(re.findall(r"Error\((\w+)\)", error.detail)), "#VALUE!")
+    for column, words in found.items():
+        columns[column] = columns[column].scatter(list(words), list(words.values()))
+    return pl.DataFrame(columns)
+
+
 def _cells(book: Any, name: str) -> pl.DataFrame:
     """Every cell as text. The reader rounds numbers when it spells them, so those are spelt again in full."""
-    texts, numbers = (_load(book, name, dtype).to_polars() for dtype in ("string", "float"))
+    texts, numbers = _texts(_load(book, name, "string")), _load(book, name, "float").to_polars()
     columns = {}
     for place, (text, exact) in enumerate(zip(texts, numbers, strict=True)):
         rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)

@@ -20,7 +20,7 @@ class Batch:
 
     def __init__(self, source: Source, earlier: State, outline: Outline) -> None:
         self._source, self._earlier, self._outline = source, earlier, outline
-        self._supplied = set(source.shapes)
+        self._supplied = {*source.shapes, *outline.listed_in(source.shapes)}
         self._varying: list[str] = []  # constants until now
         pairs = zip(earlier.requests, earlier.reduced.statistics, strict=True)
         self._settled = self._used_by(request.name for request, statistics in pairs if statistics.rows.any())
@@ -46,7 +46,7 @@ class Batch:
             leaves = Roles(self._outline, self._earlier.shapes, False, ()).awaited
             expected = " or ".join([request.name for request in self._earlier.requests] or leaves)
             raise ProptoError(f"The new data do not supply {expected or 'a variable of the model'}.{self._offer()}")
-        for name in sorted(variables - self._earlier.shapes.keys()) if self._settled else ():
+        for name in sorted(variables.intersection(source.names) - self._earlier.shapes.keys()) if self._settled else ():
             raise ProptoError(
                 f"{name} is a parameter that the earlier data were used to estimate, but the new data supply it. "
                 f"Drop that column or value."
@@ -77,7 +77,7 @@ class Batch:
     def _is_only_for_rows(self, name: str) -> bool:
         outline, data = self._outline, self._source.shapes.keys() | self._earlier.shapes.keys()
         users = [variable for variable in outline.calls if name in outline.needs(variable)]
-        return bool(users) and data.issuperset(users)
+        return bool(users) and data.union(outline.listed_in(data)).issuperset(users)
 
     def _continue_column(self, name: str, before: Shape) -> None:
         source = self._source

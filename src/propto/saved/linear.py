@@ -14,6 +14,7 @@ Form = dict[Expr, Fraction]
 """Feature -> coefficient. It is an identity, so it holds on every row and not only at values that were tried."""
 
 _MOST_PRODUCTS = 256
+_MOST_BITS = 4096  # of a coefficient, which nested squares would double at each level
 _ROUNDING = Fraction(1, 10**14)  # coefficients such as log(2) are known only as floats
 
 
@@ -64,7 +65,10 @@ def _product(factors: Iterable[Form]) -> Form | None:
     def times(left: Form | None, right: Form) -> Form | None:
         if left is None or len(left) * len(right) > _MOST_PRODUCTS:
             return None
-        return _total((f * g, a * b) for f, a in left.items() for g, b in right.items())
+        product = _total((f * g, a * b) for f, a in left.items() for g, b in right.items())
+        return (
+            None if any((c.numerator * c.denominator).bit_length() > _MOST_BITS for c in product.values()) else product
+        )
 
     unit: Form | None = {ONE: Fraction(1)}
     return reduce(times, factors, unit)

@@ -169,11 +169,11 @@ class _Known:
         if asked in self._tallies:
             return self._tallies[asked]
         rows = None
-        if asked.weight is ZERO or not any(value.free for value in asked.values):
-            if (weight := self.sum(asked.weight)) is not None:
-                groups = np.flatnonzero(weight)
-                values = [np.full(len(groups), 0.0 if e.free else evaluate(e, {})) for e in asked.values]
-                rows = Evaluated(groups, values, weight[groups])
+        unvarying = asked.weight is ZERO or not any(value.free for value in asked.values)
+        if unvarying and (weight := self.sum(asked.weight)) is not None:
+            groups = np.flatnonzero(weight)
+            values = [np.full(len(groups), 0.0 if e.free else evaluate(e, {})) for e in asked.values]
+            rows = Evaluated(groups, values, weight[groups])
         rows = rows or next(self._evaluated(asked.weight, *asked.values, grouped=asked.grouped), None)
         if rows is None or any(np.isnan(values).any() for values in rows.values):
             return None

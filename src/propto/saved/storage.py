@@ -1,7 +1,7 @@
 """Saved files on the disk."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from propto.data.atomic import real_path, replacing
@@ -36,13 +36,17 @@ def read(path: str | os.PathLike[str]) -> bytes:
 
 
 @contextmanager
-def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+def locked(path: str | os.PathLike[str], on_wait: Callable[[], None]) -> Iterator[None]:
     """Waits for other holders. The system holds the lock, so it ends with its process, however that ends."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     lock = FileLock(f"{_existing(path)}.lock", fallback_to_soft=False)
     try:
-        lock.acquire()
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            lock.acquire()
     except (OSError, NotImplementedError) as error:
         raise ProptoError(f"Cannot lock {path} for the update: {error}.") from None
     try:

@@ -1,5 +1,6 @@
 """`propto update`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -48,5 +49,6 @@ def command(
         raise click.UsageError("Give DATA, --set or --discount.")
     table, keywords = inputs.supplied(data, values)
     options = {"discount": discount, "batch": batch, "weights": weights, "encoding": encoding, "seed": seed}
-    with updating(state, table, **options, **keywords) as post:
+    announce = partial(click.echo, f"Waiting for another update of {state}.", err=True)
+    with updating(state, table, announce, **options, **keywords) as post:
         emit(post, **outputs)
