@@ -63,7 +63,7 @@ def summary_frame(post: Posterior, prob: float, of: Sequence[str] = ()) -> pl.Da
 
 
 def write_output(post: Posterior, path: str, *, of: Sequence[str], events: Sequence[str], prob: float) -> None:
-    """A row for each group, of what in `of` runs over groups, or else of the model's own; without groups, the summary."""
+    """A row for each group of what is grouped in `of`, or else in the model. Without groups, the summary."""
     grouped = {text: labels for text in expressions_of(post, of) if (labels := _labels(post, text))} or {
         text: labels for text in expressions_of(post, names_of(post)) if (labels := _labels(post, text))
     }

@@ -113,7 +113,7 @@ class Posterior:
         return predictive(self, what, table, rows, inputs)
 
     def check(self, statistic: Any, data: Any = None, /, **options: Any) -> PredictiveCheck:
-        """How a statistic of the data, such as "max(x)", compares with its values in data that the posterior predicts."""
+        """How a statistic of the data, such as "max(x)", compares with its values in predicted data."""
         from propto.api.prediction import check
 
         return check(self, statistic, data, **options)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array
-from propto.decision.arms import HOPELESS, Arms
+from propto.decision.contenders import HOPELESS, Arms
 from propto.engines import legendre
 from propto.engines.nodes import OverBudgetError
 
-_RUNGS = np.array([3, 6, 10, 20, 50])
-_FAR_RUNGS = 10.0 ** np.array([2.5, 3.5, 5, 7, 10, 14, 20, 30, 45, 70, 100])
+_RUNGS = np.array([3, 6, 10, 18])
+_FAR_RUNGS = 10.0 ** np.array([1.7, 2.5, 3.5, 5, 7, 10, 14, 20, 30, 45, 70, 100])
 _LADDERS = [np.concatenate([-rungs[::-1], [0], rungs]) for rungs in (_RUNGS, np.append(_RUNGS, _FAR_RUNGS))]
 _QUARTERS = np.linspace(0, 1, 5)[:, None]
 _TOWARDS_ZERO = np.array([0, 2.0**-40, 2.0**-6, 2.0**-2, 1])[:, None]

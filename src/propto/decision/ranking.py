@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array, offsets_of
-from propto.decision.arms import Arms
+from propto.decision.contenders import Arms
 from propto.decision.contest import decide
 from propto.engines.conditional import Conditional
 from propto.engines.nodes import Nodes, OverBudgetError, SkippedLevelError
