@@ -172,3 +172,25 @@ def test_an_unknown_concentration():
 def test_refusals(text, data, words):
     with pytest.raises(pp.ProptoError, match=words):
         pp.fit(text, **data)
+
+
+def test_a_column_beside_a_list_stays_a_column():
+    z, x = np.array([0.5, -1, 2]), [1, 0, 1]  # as many rows as categories
+    post = pp.fit("b ~ Point(1); x ~ Categorical([1, exp(b * z), 1] / (2 + exp(b * z)))", x=x, z=z)
+    assert post.log_evidence == pytest.approx(z[0] + z[2] - np.log(2 + np.exp(z)).sum())
+
+
+@pytest.mark.parametrize(
+    ("statement", "first", "second", "alpha"),
+    [
+        ("x ~ Categorical(p)", {"x": ["c", "a"]}, {"x": ["b", "c"]}, [2, 2, 3]),
+        ("x ~ Categorical(p, labels=['b', 'a'])", {"x": []}, {"x": ["a"]}, [1, 2]),
+        ("x ~ Multinomial(p)", {"x": [1, 2]}, {"x": [[3, 4], [0, 1]]}, [5, 8]),
+        ("[a, b] ~ Multinomial(p)", {"a": [1], "b": [2]}, {"a": [3, 0], "b": [4, 1]}, [5, 8]),
+        ("[a, b] ~ Multinomial(p)", {"a": 1, "b": 2}, {"a": 1, "b": 2}, [3, 5]),
+        ("[a, b] ~ Multinomial(p)", {"a": 1, "b": 2}, {"a": 3, "b": 2}, [5, 5]),
+    ],
+)
+def test_saving_and_updating(statement, first, second, alpha, tmp_path):
+    pp.fit(f"p ~ Dirichlet(1); {statement}", **first).save(tmp_path / "p.propto")
+    assert described(pp.load(tmp_path / "p.propto").update(**second)) == [f"p ~ Dirichlet(alpha={alpha})"]

@@ -104,6 +104,10 @@ class _Move:
                 return self._where(e)
             case "lpoch":
                 return self._lpoch(*e.args)
+            case "blend":
+                z, a, b = e.args
+                shifted = self.step(call("expit", z)) * self.start(_hold(a) - _hold(b))
+                return _hold(call("blend", self.end(z), self.step(a), self.step(b)) + shifted)
             case "logaddexp":
                 a, b = map(self.step, e.args)
                 ratio = call("blend", self.start(e.args[0] - e.args[1]), call("expm1", a), call("expm1", b))

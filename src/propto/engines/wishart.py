@@ -16,6 +16,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program
 from propto.arrays import Array
 from propto.engines.conditional import Conditional, Span, standard_normal
+from propto.engines.gaussian import listed
 from propto.engines.step import Block, Step
 from propto.errors import ProptoError
 from propto.kernel.kernel import Scattered
@@ -190,4 +191,4 @@ class Wishart(Block):
 
 
 def _written(vector: Array) -> str:
-    return f"[{', '.join(f'{value:.12g}' for value in vector)}]"
+    return f"[{listed([f'{value:.12g}' for value in vector])}]"

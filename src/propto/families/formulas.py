@@ -6,6 +6,8 @@ from propto.algebra.build import MINUS_INF, add, call, const, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Operand
 
+_MODERATE = 1000
+
 
 def real_line(*_: Expr) -> tuple[float, float]:
     return -math.inf, math.inf
@@ -41,10 +43,15 @@ def log_choose(n: Expr, k: Expr) -> Expr:
 
 
 def log_beta(a: Expr, b: Expr) -> Expr:
-    """The log of the beta function. It keeps its digits for a huge `b`, and for a huge `a` that is a number."""
-    if a.op == "const" and (b.op != "const" or a.value > b.value) and a.value > 1000:
-        a, b = b, a
-    return lgamma(a) - lpoch(b, a)
+    """The log of the beta function. Each of its two forms keeps its digits however large one argument is."""
+    large_b, large_a = lgamma(a) - lpoch(b, a), lgamma(b) - lpoch(a, b)
+    if a.op == b.op == "const":
+        return large_a if a.value > b.value else large_b
+    if a is b or (a.op == "const" and a.value <= _MODERATE):
+        return large_b
+    if b.op == "const" and b.value <= _MODERATE:
+        return large_a
+    return call("blend", ln(a) - ln(b), large_a, large_b)  # a smooth choice: each form's weight offsets its error
 
 
 def complement(log_probability: Operand) -> Expr:

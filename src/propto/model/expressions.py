@@ -159,7 +159,7 @@ class Translator(ABC):
         value = self.lookup(node)
         keys = self.keys_of(node.name)
         count = len(node.indices) if keys and isinstance(value, Expr) else len(keys)  # groups come before components
-        labels = _labels(node, node.indices[:count], keys)
+        labels = picked_group(node, node.indices[:count], keys)
         for index in node.indices[count:]:
             if isinstance(value, Expr):
                 raise node.place.error(f"{node.name} has no groups or components there, so drop the brackets.")
@@ -199,7 +199,7 @@ def _logical(op: str, *operands: Expr) -> Expr:
     return truth(call(op, *operands))
 
 
-def _labels(node: Name, indices: Sequence[Node], keys: tuple[str, ...]) -> dict[str, str | float]:
+def picked_group(node: Name, indices: Sequence[Node], keys: tuple[str, ...]) -> dict[str, str | float]:
     """The group that the brackets pick, by key column. Empty if they only repeat the keys."""
     if tuple(index.name if isinstance(index, Name) else None for index in indices) == keys:
         return {}

@@ -69,6 +69,8 @@ def spelt_out(node: Node, layer: int = 1) -> Call:
         raise node.place.error(f"distributions may be nested at most {limits.LAYERS} deep.")
     if name == "Censored" and layer > 1:
         raise node.place.error("Censored must be outermost, as in Censored(Truncated(D, lower=0), right=flag).")
+    if "labels" in node.keywords and layer > 1:
+        raise node.place.error("labels= belongs to a distribution that stands by itself. Inside another, use codes.")
     if name in MULTIVARIATE and layer > 1:
         raise node.place.error(f"{name} is not for one number, so it cannot stand inside another distribution.")
     if "size" in node.keywords and name in MULTIVARIATE and name not in ("Dirichlet", "MvNormal"):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
+from propto.algebra.program import Environment, evaluate
+from propto.arrays import Array
 from propto.model.structure import Matrix
-
-if TYPE_CHECKING:
-    from propto.arrays import Array
 
 _ASYMMETRY = 1e-8  # as a correlation; a matrix that was inverted numerically is not quite symmetric
 _LEAST_PIVOT = 1e-13  # of its diagonal entry; less is the rounding of a singular matrix
@@ -81,13 +82,13 @@ def symbolic_chain(matrix: Matrix, precision: bool) -> Chain:
 
 def numeric_chain(matrix: Matrix, precision: bool) -> Chain:
     """For a matrix that is known once the data are. Its variances are NaN unless it is positive definite."""
-    from propto.algebra.program import evaluate
-
     factors = build.opaque(_Factors(len(matrix), precision), *(entry for row in matrix for entry in row))
     numbers = None if factors.free else evaluate(factors, {})
+    # One symbol marks an entry as depending on the data. With all of them, the work would grow as the size^4.
+    mark = next((part for part in factors.walk() if part.op == "sym"), ZERO)
 
     def entry(i: int, j: int) -> Expr:
-        return build.opaque(_Entry(i, j), factors) if numbers is None else build.const(numbers[i, j])
+        return build.opaque(_Entry(factors, i, j), mark) if numbers is None else build.const(numbers[i, j])
 
     rows = square(len(matrix), lambda i, j: entry(i, j) if j < i else ONE if j == i else ZERO)
     return Chain(rows, tuple(build.call("abs", entry(i, i)) for i in range(len(matrix))))
@@ -99,8 +100,6 @@ def symmetry(matrix: Matrix) -> Expr:
 
 
 def _asymmetry(_: Any, *entries: float) -> float:
-    import numpy as np
-
     matrix = np.reshape(entries, (round(len(entries) ** 0.5), -1))
     scale = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
     return np.max(np.abs(matrix - matrix.T) / np.outer(scale, scale))  # type: ignore[no-any-return]
@@ -114,8 +113,6 @@ class _Factors:
     precision: bool
 
     def __call__(self, _: Any, *entries: float) -> Array:
-        import numpy as np
-
         order = slice(None, None, -1 if self.precision else 1)
         matrix = np.reshape(entries, (self.size, self.size))[order, order]
         try:
@@ -130,8 +127,12 @@ class _Factors:
 
 @dataclass(frozen=True)
 class _Entry:
+    factors: Expr
     row: int
     column: int
 
-    def __call__(self, _: Any, matrix: Array) -> Any:
-        return matrix[self.row, self.column]
+    def __call__(self, environment: Environment, _: Any) -> Any:
+        kept = environment.get("#kept", {})
+        if self.factors not in kept:
+            kept[self.factors] = evaluate(self.factors, environment)
+        return kept[self.factors][self.row, self.column]

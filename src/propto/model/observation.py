@@ -14,6 +14,10 @@ from propto.model.reading import title
 from propto.model.structure import Part, Piece
 
 _PIECES_LISTED = 12
+_ABOUT_ZERO = (
+    " (for a value that was rounded to 0, record the limit and use Censored(..., left=flag); "
+    "for true zeros, use a Mixture with Point(0); for a shape of exactly 1, write Exponential)"
+)
 _END_WORDS = {("le", True): "at least", ("lt", True): "above", ("le", False): "at most", ("lt", False): "below"}
 
 
@@ -63,6 +67,7 @@ class Rows:
         x, pieces = self._x, self._law.pieces
         supports = [[c for c in likelihood.support(x, p) if not self._known.involves_parameters(c)] for p in pieces]
         needs = self._must_be(_support_words(x, pieces))
+        needs += _ABOUT_ZERO if supports == [[call("lt", 0, x)]] else ""
         self._rule(call("or", *[call("and", *each) for each in supports]), needs, rows)
         if rows is ONE and all(_keeps_sign(x, each) for each in supports):
             self._ledger.signs.setdefault(x.name, needs)

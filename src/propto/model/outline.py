@@ -1,6 +1,6 @@
 """What the text alone says: which names there are, what each depends on, and which the data may supply."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -8,10 +8,11 @@ from itertools import pairwise
 from propto.language import limits, written
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
 from propto.model import forms
-from propto.model.expressions import CONSTANTS, check_function
+from propto.model.expressions import CONSTANTS, check_function, picked_group
 from propto.model.structure import Wanted
 
 _DATA_ONLY = ("right", "left", "until")
+_TAKE_VECTORS = (*forms.MULTIVARIATE, "Categorical")
 _VECTORS = ("weights", "values", "probs")
 
 
@@ -88,24 +89,44 @@ class Outline:
         )
 
     def _whole_arguments(self) -> list[str]:
-        """The names in vector and matrix arguments, outside lists. Those in a formula for a row's mean are columns."""
-        used, waiting = {name for names in self.mentions.values() for name in names}, []
+        """The names in vector and matrix arguments that must themselves be a vector or a matrix, if not one number.
+
+        In a likelihood, those in a formula for the mean are columns, as are those beside a list or a vector parameter.
+        """
+        used, found = {name for names in self.mentions.values() for name in names}, []
         for name, outermost in self.calls.items():
             for call in forms.nested(outermost):
-                if call.name in (*forms.MULTIVARIATE, "Categorical"):
-                    by_row = name not in used and not isinstance(call.keywords.get("mean"), Name)
-                    waiting += [node for k, node in forms.operands(call).items() if not (by_row and k == "mean")]
-        found: list[str] = []
+                for keyword, node in forms.operands(call).items() if call.name in _TAKE_VECTORS else ():
+                    parts = self._outside_lists(node)
+                    by_row = any(map(self._is_vector, parts)) or (keyword == "mean" and not isinstance(node, Name))
+                    found += (
+                        _plain_names(parts) if name in used or call.name in forms.JOINT_PRIORS or not by_row else []
+                    )
+        return found
+
+    def _outside_lists(self, root: Node) -> list[Node]:
+        """The parts of an expression, with its quantities written out, down to any lists."""
+        found, waiting, quantities = [], [root], self.statements.keys() - self.calls
         while waiting:
-            node = waiting.pop()
-            if isinstance(node, Name) and node.name not in found:
-                found.append(node.name)
-                waiting += (
-                    [self.statements[node.name].value] if node.name in self.statements.keys() - self.calls else []
-                )
+            found.append(node := waiting.pop())
+            if isinstance(node, Name) and node.name in quantities:
+                quantities.remove(node.name)
+                waiting.append(self.statements[node.name].value)
             elif not isinstance(node, Items):
                 waiting += children(node)
         return found
+
+    def _is_vector(self, node: Node) -> bool:
+        call = self.calls.get(node.name) if isinstance(node, Name) and not node.indices else None
+        return isinstance(node, Items) or bool(call and (call.name in forms.MULTIVARIATE or "size" in call.keywords))
+
+    def listed_in(self, supplied: Collection[str]) -> list[str]:
+        """The statements of the form `[a, b] ~ ...` that have a column among these."""
+        lists = {name: each.columns for name, each in self.statements.items() if each.columns}
+        columns = {
+            name: self._through_quantities(self._names_in(list(walk(each)), name)) for name, each in lists.items()
+        }
+        return [name for name, own in columns.items() if not own or any(column in supplied for column in own)]
 
     def _arguments(self, keywords: Sequence[str]) -> list[Node]:
         calls = [call for outermost in self.calls.values() for call in forms.nested(outermost)]
@@ -160,7 +181,11 @@ class Outline:
     def _check(self, node: Node) -> None:
         if isinstance(node, Call):
             check_function(node)
-        if not isinstance(node, Name) or node.name in self.statements:
+        if not isinstance(node, Name):
+            return
+        if node.name in self.statements:
+            if node.indices and (keys := self.statements[node.name].keys):
+                picked_group(node, node.indices[: len(keys)], keys)
             return
         if not all(isinstance(index, Number) for index in node.indices):
             advice = near_miss(node.name, self.statements) or f" If it is a column, write plain {node.name}."

@@ -60,8 +60,6 @@ class Reader:
             case "Choice":
                 return self._choice(node)
             case "Categorical":
-                if "labels" in node.keywords:
-                    raise node.place.error("labels= is only for an observed Categorical that stands by itself.")
                 return self.categorical(self.probabilities(node, "p"))
             case "Mixture":
                 return self._mixture(node)

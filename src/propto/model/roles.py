@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from propto.errors import ProptoError
 from propto.language.syntax import Statement, near_miss
-from propto.language.writing import written, written_name
+from propto.language.writing import written_name
 from propto.model import forms
 from propto.model.outline import Outline
 from propto.model.structure import Shape
@@ -16,7 +16,8 @@ class Roles:
     def __init__(self, outline: Outline, shapes: Mapping[str, Shape], has_data: bool, columns: Sequence[str]) -> None:
         self.outline = outline
         self._supplied = list(dict.fromkeys([*columns, *shapes]))
-        shapes = {**shapes, **self._listed(shapes, has_data)}
+        lists = outline.listed_in(outline.inputs if has_data else shapes)
+        shapes = {**shapes, **dict.fromkeys(lists, Shape("column"))}
         self.observed = [name for name in outline.calls if name in shapes]
         self.awaited = self._leaves(shapes)
         """The variables that would be observed if there were data."""
@@ -30,15 +31,6 @@ class Roles:
             self._check_observed(outline.statements[name], shapes[name])
         for name in self.parameters:
             self._check_parameter(outline.statements[name])
-
-    def _listed(self, shapes: Mapping[str, Shape], has_data: bool) -> dict[str, Shape]:
-        """A list of columns is observed, unless there are no data at all."""
-        statements = self.outline.statements.values()
-        return {
-            each.name: Shape("column")
-            for each in statements
-            if each.columns and (has_data or any(written(column) in shapes for column in each.columns.items))
-        }
 
     def width(self, name: str) -> int | None:
         """The number of components in each row of an observed vector."""
