@@ -11,7 +11,7 @@ from propto.cli.outputs import emit, output_options
 
 @click.command()
 @click.argument("state")
-@inputs.data_argument()
+@click.argument("data", required=False)
 @click.option(
     "--discount", type=click.FloatRange(0, 1), default=1, metavar="D", help="Multiply the earlier rows' weights by D."
 )
