@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
+    from propto.api.consistency import consistency
     from propto.api.derivations import conjugate_prior, derive
     from propto.api.design import power, sample_size
-    from propto.api.judging import consistency, risk
+    from propto.api.judging import risk
     from propto.api.marginal import Marginal
     from propto.api.model import Model, fit
     from propto.api.posterior import Posterior
@@ -24,7 +25,7 @@ _HOMES = {
     "Summary": "data.summary",
     "bayes_factor": "api.priors",
     "conjugate_prior": "api.derivations",
-    "consistency": "api.judging",
+    "consistency": "api.consistency",
     "derive": "api.derivations",
     "elicit": "api.priors",
     "fit": "api.model",

@@ -1,92 +1,117 @@
-"""Sets of independent laws that compete to be the largest, and the range in which that is decided."""
+"""A model with `p[arm]`, written out with a parameter `p['A']` and an observed variable of its own for each arm."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from propto.arrays import Array
-from propto.inference.scenarios import Blend
-from propto.laws.law import Law
-from propto.laws.named import Named
+from propto.errors import ProptoError
+from propto.language import Statement, parse_expression, written
+from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Unary
+from propto.model.outline import Outline
 
-HOPELESS = 1e-13  # a chance
-_FEW = 12
-_FRONT = 256  # arms that are enough to show how large the largest must be
-_FLOORS = np.array([4, 3, 2, 1, 0, -1, -2, -3, -4, -6, -8, -16, -64, -1e3])
+_MOST_ARMS = 12
 
 
-@dataclass(frozen=True)
+def in_arm(name: str, label: str) -> str:
+    return f"{name}[{label!r}]"
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _rewritten(node: Node, rule: Callable[[Node], Node | None]) -> Node:
+    def inner(child: Node) -> Node:
+        return _rewritten(child, rule)
+
+    match rule(node) or node:
+        case Call() as call:
+            keywords = {keyword: inner(value) for keyword, value in call.keywords.items()}
+            return replace(call, arguments=tuple(map(inner, call.arguments)), keywords=keywords)
+        case Items() as items:
+            return replace(items, items=tuple(map(inner, items.items)))
+        case Unary() as unary:
+            return replace(unary, operand=inner(unary.operand))
+        case Chain() as chain:
+            return replace(chain, operands=tuple(map(inner, chain.operands)))
+        case other:
+            return other
+
+
 class Arms:
-    """`members`, shape (contests, arms), are places in `law`. The first arm of each contest is its favourite."""
+    """With no key in the model there are no arms, and everything stays as it is."""
 
-    law: Law | Blend
-    members: Array
-    sign: int  # -1 if the least wins, so that all that follows is about the negatives
-    kind: str
-    atoms: Array | None  # every value that may have mass, in the laws' own sign; None for all the integers
+    def __init__(self, statements: Sequence[Statement], values: Mapping[str, Any], known: Sequence[str] = ()) -> None:
+        self._statements, self._outline = statements, Outline(statements)
+        if len(self._outline.keys) > 1:
+            raise ProptoError(f"A design has one set of arms, but this model has {' and '.join(self._outline.keys)}.")
+        self.key = next(iter(self._outline.keys), None)
+        self.labels: list[str] = []
+        self._own: set[str] = set()
+        if self.key:
+            named = next((each for each in values.values() if isinstance(each, Mapping)), known)
+            given = values.get(self.key, list(named))
+            self.labels = [str(label) for label in given] if is_list(given) else []
+            if not 0 < len(self.labels) <= _MOST_ARMS or len(set(self.labels)) < len(self.labels):
+                raise ProptoError(f"Name from 1 to {_MOST_ARMS} different arms, as in {self.key}=['A', 'B'].")
 
-    def _at(self, method: str, x: Array, contest: Array) -> Array:
-        """x has a last axis like `contest`, and the result has one more, for the arms."""
-        count = self.members.shape[1]
-        if len(self.members) == 1:
-            return np.asarray(getattr(self.law.take(self.members[0]), method)(x[..., None]))
-        values = getattr(self.law.take(self.members[contest].ravel()), method)(np.repeat(x, count, axis=-1))
-        return np.asarray(values).reshape(*x.shape, count)
+    def statements(self, by_arm: Collection[str]) -> list[Statement]:
+        """Given the inputs that differ between arms."""
+        outline, self._own = self._outline, {*by_arm}
+        for name in outline.order:
+            used = outline.mentions.get(name, {})
+            if name in outline.statements and (outline.statements[name].keys or {self.key, *self._own} & used.keys()):
+                self._own.add(name)
+        return [
+            each
+            for statement in self._statements
+            for each in ([self._for(statement, a) for a in self.labels] if statement.name in self._own else [statement])
+        ]
 
-    def logpdf(self, x: Array, contest: Array) -> Array:
-        return self._at("logpdf", self.sign * x, contest)
+    def _for(self, statement: Statement, label: str) -> Statement:
+        def rule(node: Node) -> Node | None:
+            if isinstance(node, Chain) and node.operators in (("==",), ("!=",)):
+                sides = {each.text if isinstance(each, Label) else written(each) == self.key for each in node.operands}
+                if True in sides and False not in sides:
+                    holds = int((label in sides) == (node.operators[0] == "=="))
+                    return Number(node.place, Fraction(holds), str(holds))
+            if isinstance(node, Name) and node.name in self._own:
+                return Name(node.place, in_arm(node.name, label), backticks=True)
+            return None
 
-    def tails(self, x: Array, contest: Array) -> Array:
-        """The chances of less than x, of x itself, and of more, along a new first axis."""
-        x = self.sign * x
-        below, above = self._at("cdf", x, contest), self._at("sf", x, contest)
-        mass = np.zeros(below.shape) if self.kind == "continuous" else self._at("pmf", x, contest)
-        return np.array([np.maximum(below - mass, 0.0), mass, above][:: self.sign])
+        value, condition = _rewritten(statement.value, rule), statement.condition
+        name = in_arm(statement.name, label)
+        return replace(statement, name=name, keys=(), value=value, condition=condition and _rewritten(condition, rule))
 
-    def whereabouts(self) -> tuple[Array, Array]:
-        """A rough centre and scale of each arm."""
-        law = self.law.take(self.members.ravel())
-        if isinstance(law, Named) and np.isfinite(scale := np.sqrt(law.var())).all():
-            centre = law.mean()
-        else:
-            lower, centre, upper = np.clip(law.ppf(np.array([[0.16], [0.5], [0.84]])), -1e100, 1e100)
-            scale = np.abs(upper - lower) / 2
-        centre = np.nan_to_num(self.sign * centre).reshape(self.members.shape)
-        scale = np.nan_to_num(scale).reshape(self.members.shape)
-        return centre, np.where(scale > 0, np.maximum(scale, 1e-15 * np.abs(centre)), 1.0)
+    def expression(self, text: str) -> Node:
+        """With each `p['A']` as a plain name."""
 
-    def ends(self) -> tuple[Array, Array]:
-        """The range of each contest."""
-        if isinstance(self.law, Blend):
-            return np.full(len(self.members), -np.inf), np.full(len(self.members), np.inf)
-        support = self.law.take(self.members.ravel()).support()[:: self.sign]
-        lower, upper = (self.sign * end.reshape(self.members.shape) for end in support)
-        return lower.min(axis=1), upper.max(axis=1)
+        def rule(node: Node) -> Node | None:
+            if not isinstance(node, Name) or node.name not in self._own:
+                return None
+            labels = [each.text for each in node.indices if isinstance(each, Label | Number)]
+            if len(labels) != 1 or labels[0] not in self.labels:
+                raise node.place.error(f"pick one arm: {', '.join(in_arm(node.name, a) for a in self.labels)}.")
+            return Name(node.place, in_arm(node.name, labels[0]), backticks=True)
 
-    def only(self, places: Array) -> Arms:
-        return replace(self, members=np.take_along_axis(self.members, places, axis=1))
+        return _rewritten(parse_expression(text), rule)
 
-    def contenders(self, centre: Array, scale: Array, negligible: Array) -> Array:
-        """The places of the favourite and of those that could win. All contests keep the same number."""
-        contests, count = self.members.shape
-        everyone = np.arange(contests)
-        if count <= _FEW:
-            return np.broadcast_to(np.arange(count), self.members.shape)
-        front = np.argsort(-centre, axis=1)[:, :_FRONT]
-        rungs = centre[everyone, front[:, 0]] + _FLOORS[:, None] * np.median(
-            np.take_along_axis(scale, front[:, :_FEW], axis=1), axis=1
-        )
-        beaten = (1 - self.only(front)._beyond(rungs, everyone)).prod(axis=-1) < negligible
-        floor = np.where(beaten, rungs, -np.inf).max(axis=0)
-        hope = self._beyond(floor, everyone)
-        hope[:, 0] = np.inf
-        kept = (hope > negligible[:, None] / np.sqrt(count)).sum(axis=1).max()
-        return np.argsort(-hope, axis=1)[:, : max(kept, 2)]
+    def each(self, name: str, value: Any) -> dict[str, Any]:
+        """A value for all arms, or a list or a mapping with one for each, under the arms' own names."""
+        if isinstance(value, Mapping) and sorted(map(str, value)) == sorted(self.labels):
+            return {in_arm(name, str(label)): each for label, each in value.items()}
+        if isinstance(value, Mapping) or (is_list(value) and len(value) != len(self.labels)):
+            raise ProptoError(f"{name} needs one value, or one for each of the arms {', '.join(self.labels)}.")
+        return {in_arm(name, a): value[i] if is_list(value) else value for i, a in enumerate(self.labels)}
 
-    def _beyond(self, x: Array, contest: Array) -> Array:
-        """The chance of more than x."""
-        if self.sign == 1:
-            return self._at("sf", x, contest)
-        return self._at("cdf", -x if self.kind == "continuous" else np.nextafter(-x, -np.inf), contest)
+    def spread(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, value in values.items():
+            if name != self.key:
+                found |= self.each(name, value) if name in self._own else {name.replace('"', "'"): value}
+        return found

@@ -23,9 +23,12 @@ def from_family(family: Family, arguments: Sequence[Array], draw: Draw) -> Array
 
 
 def by_inversion(distribution: Distribution, draw: Draw) -> Array:
-    """The least float at which the cdf reaches a uniform draw, by bisection over all floats in their order."""
+    return quantiles(distribution, draw, -draw.rng.standard_exponential(draw.shape))
+
+
+def quantiles(distribution: Distribution, draw: Draw, target: Array) -> Array:
+    """The least float at which the log cdf reaches the target, by bisection over all floats in their order."""
     log_cdf = distribution.log_cdf(build.symbol(_POINT))
-    target = -draw.rng.standard_exponential(draw.shape)
     low, high = _rank(draw.values(distribution.lower)) - 1, _rank(draw.values(distribution.upper))
     while np.any(low + 1 < high):
         middle = np.where(low + 1 < high, (low >> 1) + (high >> 1) + (low & high & 1), high)

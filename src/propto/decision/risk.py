@@ -1,0 +1,167 @@
+"""The risks of several estimators: exact where that is possible, and otherwise from the same simulated samples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.decision.estimators import Bayes, Estimator
+from propto.decision.exact_risk import TRUSTED, ExactRisk, check_defined, losses
+from propto.decision.experiment import Experiment, at_once
+from propto.decision.losses import Loss, expected_loss
+from propto.decision.simulation import draw_parameters
+from propto.errors import ProptoError
+
+_PRECISION = 0.005
+_FIRST_DRAWS, _MOST_DRAWS, _MOST_CELLS, _MOST_QUADRATURES = 4000, 2_000_000, 60_000_000, 60_000
+_CURVE_DRAWS, _MOST_ROWS = 1000, 100_000
+
+
+class Finding(NamedTuple):
+    value: float  # NaN if it cannot be told from infinity
+    error: float  # a bound if exact, a standard error if simulated
+    method: Literal["exact", "simulation"]
+
+
+@contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ProptoError as error:
+        raise ProptoError(f"The estimator {name}: {error}") from error.__cause__
+
+
+def averaged(values: Array) -> Finding:
+    """The mean of simulated losses, unless the largest fall off so slowly that it may be infinite."""
+    if np.isinf(values).any():
+        return Finding(float(values[np.isinf(values)].sum()), 0.0, "simulation")
+    if may_diverge(values):
+        return Finding(np.nan, np.nan, "simulation")
+    return Finding(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))), "simulation")
+
+
+def may_diverge(values: Array) -> bool:
+    """By Hill's estimate of the power at which the tail falls, which must be safely above 1."""
+    count = int(np.sqrt(len(values)))
+    largest = np.sort(np.abs(values))[-count - 1 :]
+    if largest[0] == 0 or len(np.unique(largest)) < 4:  # a few rare values are no tail
+        return False
+    return bool(np.log(largest[1:] / largest[0]).mean() * (1 + 2.5 / np.sqrt(count)) > 0.85)
+
+
+@dataclass(eq=False)
+class Comparison:
+    experiment: Experiment
+    estimators: Mapping[str, Estimator]
+    loss: Loss
+    rows: int
+    seed: int
+    _simulated: dict[str, Array] = field(default_factory=dict)  # the losses behind the Bayes risks
+
+    def _exact(self, name: str) -> ExactRisk:
+        return ExactRisk(self.experiment, self.estimators[name], self.loss, self.rows)
+
+    @np.errstate(all="ignore")
+    def bayes(self) -> dict[str, Finding]:
+        self.experiment.prior  # noqa: B018  (refuses an improper prior before any estimator is blamed for it)
+        found = {}
+        for name in self.estimators:
+            with blamed_on(name):
+                if exact := self._exact(name).bayes():
+                    found[name] = Finding(*exact, "exact")
+        if len(found) < len(self.estimators):
+            self._simulated = self._to_precision([name for name in self.estimators if name not in found], {})
+        return {name: found.get(name) or averaged(self._simulated[name]) for name in self.estimators}
+
+    def best(self, findings: Mapping[str, Finding]) -> str | None:
+        """The one whose risk is below every other's by more than the error of the difference."""
+        first = min(findings, key=lambda name: np.nan_to_num(findings[name].value, nan=np.inf))
+        ahead = [self._is_ahead(first, other, findings) for other in findings if other != first]
+        return first if all(ahead) and np.isfinite(findings[first].value) else None
+
+    def _is_ahead(self, first: str, other: str, findings: Mapping[str, Finding]) -> bool:
+        pair = findings[first], findings[other]
+        margin = sum(each.error * (1 if each.method == "exact" else 3) for each in pair)
+        if all(each.method == "simulation" and np.isfinite(each.value) for each in pair):
+            gaps = self._simulated[other] - self._simulated[first]
+            margin = 3 * gaps.std() / np.sqrt(len(gaps)) + TRUSTED * abs(pair[0].value)
+        return bool(pair[1].value - pair[0].value > margin)
+
+    @np.errstate(all="ignore")
+    def at(self, parameters: Mapping[str, float]) -> dict[str, Finding]:
+        exact = self._exactly_at({name: np.array([value]) for name, value in parameters.items()}, 1e-12, TRUSTED)
+        found = {name: Finding(float(value[0]), float(error[0]), "exact") for name, (value, error) in exact.items()}
+        rest = [name for name in self.estimators if name not in found]
+        simulated = self._to_precision(rest, parameters) if rest else {}
+        return {name: found.get(name) or averaged(simulated[name]) for name in self.estimators}
+
+    @np.errstate(all="ignore")
+    def curves(self, parameter: str, grid: Array) -> dict[str, Array]:
+        """Accurate enough to draw. Any other parameters are averaged over their prior."""
+        exact = self._exactly_at({parameter: grid}, 1e-5, 1e-3) if len(self.experiment.unknowns) == 1 else {}
+        found = {name: value for name, (value, _) in exact.items()}
+        rest = [name for name in self.estimators if name not in found]
+        for name in rest:
+            found[name] = np.empty(len(grid))
+        for place, value in enumerate(grid if rest else ()):  # the same random numbers at each make the curve smooth
+            for name, values in self.drawn(
+                rest, {parameter: value}, _CURVE_DRAWS, np.random.default_rng(self.seed)
+            ).items():
+                found[name][place] = values.mean()
+        return {name: found[name] for name in self.estimators}
+
+    def _exactly_at(
+        self, parameters: Mapping[str, Array], tolerance: float, trusted: float
+    ) -> dict[str, tuple[Array, Array]]:
+        found = {}
+        for name in self.estimators:
+            with blamed_on(name):
+                given = self._exact(name).given(parameters, tolerance)
+            if given and (given[1] <= trusted * np.abs(given[0])).all():
+                found[name] = given
+        return found
+
+    def _to_precision(self, names: list[str], fixed: Mapping[str, float]) -> dict[str, Array]:
+        if self.rows > _MOST_ROWS:
+            raise ProptoError(f"The risk of {names[0]} must be simulated, which allows at most {_MOST_ROWS:,} rows.")
+        rng, size = np.random.default_rng(self.seed), _FIRST_DRAWS
+        fitted = [each.experiment for name in names if isinstance(each := self.estimators[name], Bayes)]
+        slow = any(step.method != "closed form" for each in fitted for step in each.after.plan.steps)
+        most = min(_MOST_QUADRATURES if slow else _MOST_DRAWS, max(_MOST_CELLS // self.rows, _FIRST_DRAWS))
+        found = self.drawn(names, fixed, size, rng)
+        while True:
+            needed = np.nan_to_num([(each.std() / each.mean() / _PRECISION) ** 2 for each in found.values()]).max()
+            if size >= min(needed, most):
+                return found
+            more = int(min(1.1 * needed, most, 30 * size)) - size
+            found = {name: np.append(found[name], each) for name, each in self.drawn(names, fixed, more, rng).items()}
+            size += more
+
+    def drawn(
+        self, names: list[str], fixed: Mapping[str, float], size: int, rng: np.random.Generator
+    ) -> dict[str, Array]:
+        """The losses on `size` samples."""
+        step = min(at_once(self.rows), 100_000)
+        parts = [self._batch(names, fixed, min(step, size - start), rng) for start in range(0, size, step)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
+
+    def _batch(
+        self, names: list[str], fixed: Mapping[str, float], size: int, rng: np.random.Generator
+    ) -> dict[str, Array]:
+        experiment, found = self.experiment, {}
+        parameters = draw_parameters(experiment.structure, experiment.constants, size, rng, fixed)
+        samples = experiment.simulated(parameters, self.rows, rng)
+        for name in names:
+            with blamed_on(name):
+                found[name] = self.estimators[name](samples)
+                check_defined(losses(self.loss, found[name], {**experiment.constants, **parameters}))
+        if fixed or self.loss.text != "quadratic" or experiment not in samples.fits:
+            return {name: losses(self.loss, found[name], {**experiment.constants, **parameters}) for name in names}
+        # The posteriors are at hand, and the expected loss has the same mean as the actual one but far less noise.
+        joint, law = experiment.posterior(samples), experiment.law(samples, self.loss.target.value)
+        return {name: expected_loss(joint, self.loss, found[name], law) for name in names}
