@@ -18,6 +18,8 @@ def summit(batch: Batch, concave: Array) -> tuple[Array, Array, Array]:
     u, last = np.zeros((2, len(active)))
     low, high = np.full(len(active), -np.inf), np.full(len(active), np.inf)
     for _ in range(120):
+        if not len(active):
+            break
         value, slope, bend = batch.slopes(u, active)
         step = slope / np.abs(bend)
         found = (slope * step < 0.01) & np.isfinite(value) & np.isfinite(bend)
@@ -25,8 +27,6 @@ def summit(batch: Batch, concave: Array) -> tuple[Array, Array, Array]:
             done = active[found]
             peak[done], width[done], height[done] = u[found], (-bend[found]) ** -0.5, value[found]
             active, u, last, low, high, slope, step = (x[~found] for x in (active, u, last, low, high, slope, step))
-        if not len(active):
-            break
         rising = np.where(np.isnan(slope), last < 0, slope > 0)  # an overflow means that the last step went too far
         low, high = np.where(rising, u, low), np.where(rising, high, u)
         crawling = ~(np.abs(step) < 0.7 * np.abs(last))  # as on the steep side of an exponential

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -78,6 +79,7 @@ class Coordinate:
     lower: Array
     upper: Array
     anchor: Array
+    narrow: bool = False  # whether the mass lies so close to the anchors that anchor + offset would lose digits
 
     @property
     def is_linear(self) -> bool:
@@ -98,43 +100,46 @@ class Coordinate:
         above, below = self._gaps(u, owner)
         return np.where(above < below, self.lower[owner] + above, self.upper[owner] - below)
 
-    def origin(self, owner: Array) -> Array:
-        """The variable's value at the anchor."""
-        return self._at(self.anchor[owner], owner)
+    @cached_property
+    def origin(self) -> Array:
+        """The variable's value at each anchor."""
+        return self._at(self.anchor, np.arange(len(self.anchor)))
+
+    @cached_property
+    def _room(self) -> tuple[Array, Array]:
+        return self._gaps(self.anchor, np.arange(len(self.anchor)))
 
     def shift(self, offset: Array, owner: Array) -> Array:
         """The variable's distance from `origin`, with relative accuracy."""
         if self.is_linear:
             return offset
-        anchor = self.anchor[owner]
-        above, below = self._gaps(anchor, owner)
+        above, below = self._room
         if self.kind == "between":
-            near = np.expm1(offset) * above * expit(-anchor - offset)
+            near = np.expm1(offset) * above[owner] * expit(-self.anchor[owner] - offset)
         else:
-            near = above * np.expm1(offset) if self.kind == "above" else -below * np.expm1(-offset)
-        if np.abs(offset).max(initial=0) < 30:
-            return np.asarray(near)
-        return np.where(np.abs(offset) < 30, near, self._at(anchor + offset, owner) - self.origin(owner))
+            near = above[owner] * np.expm1(offset) if self.kind == "above" else -below[owner] * np.expm1(-offset)
+        if (far := np.abs(offset) > 30).any():
+            whose = np.broadcast_to(owner, far.shape)[far]
+            near[far] = self._at(self.anchor[whose] + offset[far], whose) - self.origin[whose]
+        return np.asarray(near)
 
     def value(self, offset: Array, owner: Array) -> Array:
         plain = self._at(self.anchor[owner] + offset, owner)
-        if self.is_linear:
+        if self.is_linear or not self.narrow:
             return plain
-        return np.where(np.abs(offset) < 0.01, self.origin(owner) + self.shift(offset, owner), plain)
+        return np.where(np.abs(offset) < 0.01, self.origin[owner] + self.shift(offset, owner), plain)
 
     def offset(self, x: Array, owner: Array) -> Array:
         """The inverse of `value`; infinite at and beyond the bounds."""
-        anchor = self.anchor[owner]
         if self.is_linear:
-            return np.asarray(x - anchor)
-        far, near = -anchor, np.zeros(np.shape(x))
-        above, below = self._gaps(anchor, owner)
-        shift = x - self.origin(owner)
-        if self.kind != "below":
-            far, near = far + np.log(np.maximum(x - self.lower[owner], 0)), near + np.log1p(shift / above)
-        if self.kind != "above":
-            far, near = far - np.log(np.maximum(self.upper[owner] - x, 0)), near - np.log1p(-shift / below)
-        return np.where(np.abs(far) < 0.01, near, far)
+            return np.asarray(x - self.anchor[owner])
+        sides = [(1, self.lower, self._room[0]), (-1, self.upper, self._room[1])]
+        sides = {"above": sides[:1], "below": sides[1:]}.get(self.kind, sides)
+        plain = sum(s * np.log(np.maximum(s * (x - end[owner]), 0)) for s, end, _ in sides) - self.anchor[owner]
+        if not self.narrow:
+            return np.asarray(plain)
+        near = sum(s * np.log1p(s * (x - self.origin[owner]) / room[owner]) for s, _, room in sides)
+        return np.where(np.abs(plain) < 0.01, near, plain)
 
     def log_slope(self, offset: Array, owner: Array) -> Array:
         """The log of the variable's derivative in the coordinate."""

@@ -1,7 +1,8 @@
 """Finding every place where a log density has mass, by branch and bound.
 
 A cell is set aside only when a bound shows that it holds no mass worth having, and is accepted only when a bound on
-the curvature shows that no peak can hide between the nodes that will be put in it.
+the curvature shows that no peak can hide between the nodes that will be put in it. Where there are no bounds, as
+around an inner integral, or they prove useless, the curvature is estimated from values.
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ _MOST_PIECES = 8
 _MOST_CUTS_AT_ONCE = 64
 _COARSE_ROUNDS = 10
 _MOST_ROUNDS = 60
+_PATIENCE = 4  # rounds of splitting a cell whose bound is infinite, as overflow makes it
+_CROWD = 500  # unsettled cells of one member
 _SHORT_LATTICE, _SHORT_ROUGH_LATTICE = 1024, 20_000
 MOST_CELLS = 40_000  # for one member, and twice that for each hundred more
 
@@ -103,7 +106,9 @@ def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
         if turn == _MOST_ROUNDS or len(live) > MOST_CELLS * (1 + batch.size / 50):
             status[cells.owner[rough]] = Status.UNRESOLVED
             break
-        search.coarse = turn < _COARSE_ROUNDS and rough.sum() < 200 * batch.size
+        counts = np.bincount(cells.owner[rough], minlength=batch.size)
+        search.crowded |= (counts > _CROWD) & (not search.coarse)
+        search.turn, search.coarse = turn + 1, turn < _COARSE_ROUNDS and counts.max() < _CROWD / 4
         cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
     status[(level == -np.inf) & ~ladder.improper & ~ladder.undefined] = Status.IMPOSSIBLE
     best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])
@@ -139,7 +144,9 @@ class _Search:
         self._batch, self._cuts = batch, cuts
         self._lattice = batch.curve.kind == "lattice"
         self._shares_ends = batch.curve.is_smooth and not self._lattice
-        self.coarse = True
+        self.turn = 0
+        self.coarse = True  # whether runs of rows are bounded together
+        self.crowded = np.zeros(batch.size, dtype=bool)  # members whose bounds have proved too loose to prune anything
 
     def inset(self, left: Array, right: Array) -> Array | float:
         """How far inside its ends a cell is examined: a jump at an end is not its concern."""
@@ -151,18 +158,13 @@ class _Search:
         if not self._shares_ends:
             at_left, at_right = self._batch.values(np.stack([a, b], axis=1), owner).T
         at_left, at_right = (np.where(values < np.inf, values, -np.inf) for values in (at_left, at_right))
-        highest = np.maximum(at_left, at_right)
-        if self._batch.curve.is_blind:
-            middle = self._batch.values(np.floor((a + b) / 2) if self._lattice else (a + b) / 2, owner)
-            bulge = np.abs(middle - (at_left + at_right) / 2)
-            upper = np.fmax(highest, middle) + np.where(np.isfinite(bulge), 2 * bulge, 0.0)
-            excess = np.where(np.isfinite(bulge), bulge / _SLACK, np.inf)
-        else:
-            ceiling, bend = self._batch.bounds(a, b, owner, self.coarse)
-            rise = np.where(bend >= 0, 0.0, np.fmin(-bend * (b - a) ** 2 / 8, np.inf))
-            rise[np.minimum(at_left, at_right) == -np.inf] = np.inf
-            upper = np.fmax(np.fmin(np.fmin(ceiling, highest + rise), np.inf), highest)
-            excess = np.fmin(rise / _SLACK, (upper - highest) / _BLIND_SLACK)
+        upper, excess = np.full((2, len(owner)), np.inf)
+        blind = np.ones(len(owner), dtype=bool)
+        if not self._batch.curve.is_blind:
+            upper, excess = self._bounded(owner, a, b, at_left, at_right)
+            blind = self.crowded[owner] | ((upper == np.inf) & (self.turn >= _PATIENCE))
+        if blind.any():
+            upper[blind], excess[blind] = self._guessed(*[each[blind] for each in (owner, a, b, at_left, at_right)])
         fall = np.abs(at_left - at_right)  # a cell that is steep, or spans orders of magnitude, is not yet a panel
         uneven = np.maximum(fall / 50, (np.arcsinh(b) - np.arcsinh(a)) / 1.4) ** 2
         excess = np.where((fall > 4) & (fall < np.inf), np.maximum(excess, uneven), excess)
@@ -170,6 +172,25 @@ class _Search:
             excess[_cuts_inside(owner, left, right, self._cuts)[1] > 0] = np.inf
         narrowest = np.maximum(float(self._lattice), 1e-14 * np.maximum(np.abs(left), np.abs(right)) + 1e-40)
         return _Cells(owner, left, right, at_left, at_right, upper, np.where(right - left > narrowest, excess, 0.0))
+
+    def _bounded(self, owner: Array, a: Array, b: Array, at_a: Array, at_b: Array) -> tuple[Array, Array]:
+        highest = np.maximum(at_a, at_b)
+        ceiling, bend = self._batch.bounds(a, b, owner, self.coarse)
+        rise = np.where(bend >= 0, 0.0, np.fmin(-bend * (b - a) ** 2 / 8, np.inf))
+        rise[np.minimum(at_a, at_b) == -np.inf] = np.inf
+        upper = np.fmax(np.fmin(np.fmin(ceiling, highest + rise), np.inf), highest)
+        return upper, np.fmin(rise / _SLACK, (upper - highest) / _BLIND_SLACK)
+
+    def _guessed(self, owner: Array, a: Array, b: Array, at_a: Array, at_b: Array) -> tuple[Array, Array]:
+        """Without usable bounds, the value at the middle shows how much the log density bends."""
+        middle = self._batch.values(np.floor((a + b) / 2) if self._lattice else (a + b) / 2, owner)
+        bulge = np.abs(middle - (at_a + at_b) / 2)
+        highest, rise = np.maximum(at_a, at_b), np.where(np.isfinite(bulge), 2 * bulge, 0.0)
+        if len(walls := np.flatnonzero((rise > 2 * _SLACK) & (middle <= highest) & (middle >= np.minimum(at_a, at_b)))):
+            near_top = np.where(at_a > at_b, a + 1e-3 * (b - a), b - 1e-3 * (b - a))[walls]
+            rise[walls[self._batch.values(near_top, owner[walls]) < highest[walls]]] = _SLACK  # it climbs to the very end
+        upper = np.fmax(highest, middle) + rise
+        return upper, np.where(np.isfinite(bulge), bulge / _SLACK, np.inf)
 
     def split(self, cells: _Cells, chosen: Array) -> _Cells:
         owner, left, right = cells.owner[chosen], cells.left[chosen], cells.right[chosen]

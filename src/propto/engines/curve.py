@@ -43,16 +43,16 @@ class Curve:
         """Whether it holds a numerical integral, of which nothing is known but its values."""
         return any(e.op == "opaque" and self.name in e.free for e in self.value.walk())
 
-    @cached_property
+    @property
     def is_blind(self) -> bool:
         """Whether bounds over intervals are not to be had, or would be too loose to be of use."""
-        sums = [e for e in self.value.walk() if e.op == "sum" and self.name in e.free]
-        return self.is_opaque or any(inner in sums for e in sums for inner in e.args[0].walk())
+        return self.bend is None
 
     @cached_property
     def bend(self) -> Expr | None:
         """The second derivative, valid across kinks."""
-        if self.is_blind:
+        sums = [e for e in self.value.walk() if e.op == "sum" and self.name in e.free]
+        if any(inner in sums for e in sums for inner in e.args[0].walk()):
             return None
         try:
             return derivative(derivative(self.value, self.name, True), self.name, True)
@@ -79,8 +79,8 @@ class Curve:
 
     def _bounds(self, coarse: bool) -> Program:
         box = {self.name: (_LEFT, _RIGHT)}
-        least_bend = build.MINUS_INF if self.bend is None else enclose(self.bend, box, coarse=coarse)[0]
-        return Program([enclose(self.value, box, coarse=coarse)[1], least_bend])
+        assert self.bend is not None
+        return Program([enclose(self.value, box, coarse=coarse)[1], enclose(self.bend, box, coarse=coarse)[0]])
 
     @cached_property
     def coarse_bounds(self) -> Program:

@@ -41,31 +41,44 @@ def moments(
     `settled` says that the first level is known to be exact, unless the tails call for more reach.
     """
     result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
-    active, reach, first_level = np.arange(size), 1, level
-    previous_change = np.zeros(size)
-    while len(active) and level < _MOST_LEVELS:
+    members, reach = np.arange(size), 1
+    while len(members) and reach <= _MOST_REACH:
+        members = _refine(result, valued, members, Resolution(level, reach, True), tolerance, settled and reach == 1)
+        reach *= 3
+    return result
+
+
+def _refine(
+    result: Moments,
+    valued: Callable[[Resolution, Array], Valued],
+    active: Array,
+    resolution: Resolution,
+    tolerance: float,
+    settled: bool,
+) -> Array:
+    """Raise the level until each member's result settles. Gives those whose tails need more reach first."""
+    shallow, previous_change, is_first = [active[:0]], np.zeros(len(result.mean)), True
+    for level in range(resolution.level, _MOST_LEVELS):
         try:
-            at_nodes = valued(Resolution(level, reach, scouts=True), active)
+            mean, variance, scale, missed = _weighed(valued(resolution._replace(level=level), active), len(active))
         except OverBudgetError:
             break
         except SkippedLevelError:
-            level, first_level = level + 1, first_level + (level == first_level)
-            continue
-        mean, variance, scale, missed = _weighed(at_nodes, len(active))
-        shallow = missed > tolerance / 10
-        if shallow.any() and reach < _MOST_REACH:
-            reach *= 3
             continue
         change = np.fmax(_apart(mean, result.mean[active]), _apart(np.sqrt(variance), np.sqrt(result.variance[active])))
         change = np.where(change > 4e-16 * np.abs(mean), change / scale, 0.0)
-        if level == first_level:
-            change[:] = 0.0 if settled and reach == 1 else np.inf
+        if is_first:
+            change[:], is_first = 0.0 if settled else np.inf, False
         # Slow convergence is erratic, so that one small change may be luck.
-        error = np.maximum(change, previous_change[active] / 4) if level > max(first_level, 0) + 2 else change
+        error = np.maximum(change, previous_change[active] / 4) if level > max(resolution.level, 0) + 2 else change
         result.mean[active], result.variance[active], result.error[active] = mean, variance, np.maximum(error, missed)
         previous_change[active] = change
-        active, level = active[error > tolerance], level + 1
-    return result
+        deeper = (missed > tolerance / 10) & (missed < np.inf) & (resolution.reach < _MOST_REACH)
+        shallow.append(active[deeper])
+        active = active[(error > tolerance) & ~deeper & (missed < np.inf)]
+        if not len(active):
+            break
+    return np.sort(np.concatenate(shallow))
 
 
 def _apart(new: Array, old: Array) -> Array:
@@ -73,7 +86,7 @@ def _apart(new: Array, old: Array) -> Array:
 
 
 def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
-    """The mean, the variance, a scale, and the part of that scale which lies beyond the nodes."""
+    """The mean, the variance, a scale, and the part of that scale which lies beyond the nodes (inf if unknown)."""
     nodes, core = valued.nodes, valued.nodes.scout < 0
     overflowed = np.isinf(valued.value) & np.isfinite(valued.log_size)
     summed = core & ~overflowed & (nodes.log_weight > -np.inf)
@@ -98,8 +111,12 @@ def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
         variance = np.where(squares, np.inf, variance)
         missed = np.where(np.isfinite(mean), np.exp(first) / spread, 0.0)
         missed = np.nan_to_num(np.fmax(missed, np.exp(second) / variance), nan=0.0, posinf=1.0)
-    variance = np.where(np.isfinite(mean), variance, np.inf)
-    return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread), missed * np.isfinite(mean)
+    endless = np.bincount(owner, np.broadcast_to(own == np.inf, owner.shape), size) > 0
+    unknown = np.bincount(owner, np.isnan(value + own) & (own != np.inf), size) > 0
+    unknown &= ~(endless & (np.bincount(owner, np.isnan(value), size) == 0)) & ~np.isinf(mean)
+    variance = np.where(np.isfinite(mean) & ~endless, variance, np.inf)
+    missed = np.where(unknown, np.inf, missed * np.isfinite(mean))
+    return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread), missed
 
 
 def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:

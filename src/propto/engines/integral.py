@@ -51,10 +51,10 @@ class Integral:
         found, self.concave = self._cover(depth)
         fine = found.status == Status.FINE
         anchor = np.where(fine, found.peak, 0.0)
-        self.coordinate = Coordinate(batch.curve.kind, problem.lower, problem.upper, anchor)
         noise = batch.noise(anchor, everyone) + (0.0 if self.lattice else ROUNDING * np.abs(anchor) / found.width)
         noise = np.where(np.isfinite(noise), noise, 0.0)
         self.anchored = not opaque and bool((noise[fine] > _TOLERABLE_NOISE).any())
+        self.coordinate = Coordinate(batch.curve.kind, problem.lower, problem.upper, anchor, self.anchored)
         noise = np.sqrt(noise * ROUNDING) if self.anchored else noise
         tolerance = np.maximum(_OPAQUE_TOLERANCE if opaque else _TOLERANCE, noise / 10)
         ends = found.left - anchor[found.owner], found.right - anchor[found.owner]

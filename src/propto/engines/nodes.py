@@ -9,6 +9,7 @@ import numpy as np
 
 from propto.arrays import Array
 
+MOST_NODES = 6_000_000
 RUNGS = 32  # of one ray of scouts, at most
 
 

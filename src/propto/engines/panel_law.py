@@ -84,12 +84,12 @@ class PanelLaw(Law):
         return self.coordinate.value(offset, self._members)
 
     def _moments(self) -> Moments:
-        panels, everyone = self.panels, np.arange(self.panels.size)
+        panels = self.panels
         shift, weights = self.coordinate.shift(panels.nodes, panels.owner[:, None]), panels.weights
         mean = np.bincount(panels.owner, np.einsum("ij,ij->i", weights, shift), panels.size)
         shift = shift - mean[panels.owner, None]
         variance = np.bincount(panels.owner, np.einsum("ij,ij,ij->i", weights, shift, shift), panels.size)
-        return Moments(self.coordinate.origin(everyone) + mean, variance, np.zeros(panels.size))
+        return Moments(self.coordinate.origin + mean, variance, np.zeros(panels.size))
 
     def mean(self) -> Array:
         return np.asarray(self._moments().mean[self._members])

@@ -11,7 +11,7 @@ from propto.arrays import Array
 from propto.engines.cover import Status
 from propto.engines.expectation import Moments, Valued, moments
 from propto.engines.integral import DEPTH, WORST_ERROR, Integral, Problem
-from propto.engines.nodes import Nodes, Resolution
+from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.panel_law import PanelLaw
 from propto.engines.rules import COORDINATE, OFFSET, Rules
 from propto.errors import ProptoError
@@ -19,6 +19,7 @@ from propto.laws.roots import invert
 
 _FAR_TAIL = 1e-4  # a smaller tail is integrated afresh, for relative accuracy
 _MOST_FAR_TAILS = 256
+_LAST_MOMENT_LEVEL = 6
 
 
 class Quadrature(PanelLaw):
@@ -26,7 +27,8 @@ class Quadrature(PanelLaw):
         self.integral = Integral(problem)
         super().__init__(self.integral.panels, self.integral.coordinate)
         self._sharp = True
-        self._rules = {1: Rules(self.integral)}  # by reach; shared, like `_kept`, with the laws taken from this one
+        self._rules = Rules(self.integral)
+        self._deeper: dict[tuple[int, bytes], Rules] = {}  # shared, like `_kept`, with the laws taken from this one
         self._kept: list[Moments] = []
 
     def take(self, members: Array) -> Self:
@@ -129,22 +131,27 @@ class Quadrature(PanelLaw):
 
     def _scouted_moments(self) -> Moments:
         def shifts(resolution: Resolution, members: Array) -> Valued:
-            nodes = self.nodes(resolution._replace(level=max(resolution.level, 3)), members)
-            owner, anchors = members[nodes.owner], self._rules[resolution.reach].integral.coordinate.anchor
-            shift = self.coordinate.shift(nodes.values[OFFSET] + (anchors - self.coordinate.anchor)[owner], owner)
-            return Valued(
-                nodes, shift, np.where(np.isinf(shift), np.abs(nodes.values[COORDINATE]), np.log(np.abs(shift)))
-            )
+            if resolution.level > _LAST_MOMENT_LEVEL:  # what is left is rounding, which more nodes cannot remove
+                raise OverBudgetError
+            nodes = self.nodes(resolution, members)
+            owner, u = members[nodes.owner], nodes.values[COORDINATE]
+            offset = nodes.values[OFFSET] if resolution.reach == 1 else u - self.coordinate.anchor[owner]
+            shift = self.coordinate.shift(offset, owner)
+            return Valued(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
 
         mean, variance, error = moments(shifts, self.panels.size, 1e-9, level=3, settled=True)
-        if (error > WORST_ERROR)[self.integral.status == Status.FINE].any():
+        vague = (error > WORST_ERROR) & (self.integral.status == Status.FINE)
+        if vague.any() and self._sharp:
             raise ProptoError(
-                "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use quantiles."
+                "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use its quantiles."
             )
-        return Moments(self.coordinate.origin(np.arange(self.panels.size)) + mean, variance, error)
+        return Moments(self.coordinate.origin + mean, np.where(vague, np.nan, variance), error)
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
         """See `Rules.nodes`."""
-        if resolution.reach not in self._rules:
-            self._rules[resolution.reach] = Rules(Integral(self.integral.problem, DEPTH * resolution.reach))
-        return self._rules[resolution.reach].nodes(resolution, members, cuts)
+        if resolution.reach == 1:
+            return self._rules.nodes(resolution, members, cuts)
+        key = (resolution.reach, members.tobytes())
+        if key not in self._deeper:
+            self._deeper[key] = Rules(Integral(self.integral.problem.take(members), DEPTH * resolution.reach))
+        return self._deeper[key].nodes(resolution, np.arange(len(members)), cuts)

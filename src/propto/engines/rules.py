@@ -10,7 +10,7 @@ from propto.arrays import Array, ragged
 from propto.engines.cover import Status, keyed, split_at
 from propto.engines.integral import DEPTH, Integral
 from propto.engines.legendre import ORDER
-from propto.engines.nodes import RUNGS, Nodes, Resolution, joined
+from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.panels import nodes_in, singled_out, weights_in
 from propto.engines.tails import climb
 
@@ -33,6 +33,8 @@ class Rules:
         middle, half = panels.middle[panel], panels.half[panel]
         order = ORDER if lattice else _ORDERS[min(level, 2 + level % 2)]
         pieces = 2 ** max(0, level // 2 - 1)
+        if len(panel) * pieces * order > MOST_NODES:
+            raise OverBudgetError
         if order == ORDER and pieces == 1 and cuts is None and (panels.density[panel] > 0).all():
             offsets, logs = nodes_in(middle, half, lattice), np.log(panels.density[panel])
         else:

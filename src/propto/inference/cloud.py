@@ -63,7 +63,8 @@ def solved(joint: Joint, variable: Variable, cloud: Nodes) -> tuple[Solution, Ar
 def law_at(joint: Joint, variable: Variable, cloud: Nodes) -> Law:
     """The variable's law at each point."""
     solution, members = solved(joint, variable, cloud)
-    return solution.law if len(members) == solution.size == 1 or variable.step.parents else solution.law.take(members)
+    in_order = bool(variable.step.parents) and solution.conditional.has_formulas
+    return solution.law if in_order or len(members) == solution.size == 1 else solution.law.take(members)
 
 
 def expanded(
