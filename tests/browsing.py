@@ -40,8 +40,7 @@ def chromium():
             browser.close()
 
 
-def open_page(browser, address, height=900):
-    page = browser.new_page(viewport={"width": 1200, "height": height})
+def open_page(page, address):
     page.set_default_timeout(PATIENCE)
     page.goto(address)
     page.locator(".numbers table").first.wait_for()

@@ -73,7 +73,7 @@ def emit(
     if plot is not None:
         from propto.api.pictures import save_plot
 
-        save_plot(post, plot, of)
+        save_plot(post, plot, of, prob)
     if report is not None:
-        post.report(report)
+        post.report(report, of=of, events=events, prob=prob)
     click.echo(strict_json(as_data(result)) if as_json else as_text(result))

@@ -45,8 +45,12 @@ class Prefixes:
         self._analysis, self._values = _by_prefix(analysis), values
         self._wanted = replace(wanted, keys=(*wanted.keys, _KEY))
         lengths = {len(value) for name, value in values.items() if is_column(name, value, wanted)}
-        if len(lengths) != 1 or any(np.ndim(values[each.name]) == 0 for each in analysis.structure.observations):
-            raise ProptoError("This follows one sample row by row, so it needs columns of data of one length.")
+        if (
+            len(lengths) != 1
+            or 0 in lengths
+            or any(np.ndim(values[each.name]) == 0 for each in analysis.structure.observations)
+        ):
+            raise ProptoError("This follows one sample row by row, so it needs rows of data, in columns of one length.")
         for fewest in _FEWEST_ROWS:
             self.sizes = sizes[sizes >= min(fewest, sizes[-1])]
             try:

@@ -1,4 +1,4 @@
-"""A chart in the browser. Its four glyphs stay, and only their numbers travel when a slider moves."""
+"""A chart in the browser. Its three glyphs stay, and only their numbers travel when a slider moves."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from bokeh.layouts import column
-from bokeh.models import ColumnDataSource, Div, FixedTicker, Range1d
+from bokeh.models import ColumnDataSource, Div, FixedTicker, NumeralTickFormatter, Range1d
 from bokeh.plotting import figure
 
 from propto.views.figures.chart import Axis, Chart, Mark, shortened
@@ -36,6 +36,7 @@ class Canvas:
         self._legend = html_box("legend", height=44, stylesheets=[stylesheet])
         self.layout = column(self._legend, sizing_mode="stretch_width")
         self._looks: object = None
+        self._sources = {kind: ColumnDataSource(_columns([], True), name=kind) for kind in ("area", "line", "dots")}
 
     def show(self, chart: Chart | None) -> None:
         self.layout.visible = chart is not None
@@ -69,7 +70,6 @@ class Canvas:
             output_backend="canvas",
             outline_line_color=None,
         )
-        self._sources = {kind: ColumnDataSource(_columns([], True), name=kind) for kind in ("area", "line", "dots")}
         paint = {"color": "colour", "alpha": "opacity"}
         plot.patches("x", "y", source=self._sources["area"], line_width=0, **paint)
         plot.multi_line("x", "y", source=self._sources["line"], line_width="width", line_dash="dash", **paint)
@@ -82,7 +82,9 @@ class Canvas:
             if axis.names:
                 drawn.ticker = FixedTicker(ticks=list(range(len(axis.names))))
                 drawn.major_label_overrides = dict(enumerate(map(inert, axis.names)))
-            elif axis.whole and not axis.log:
+            elif axis.whole and axis.log:
+                drawn.formatter = NumeralTickFormatter(format="0,0")
+            elif axis.whole:
                 drawn.ticker.min_interval = 1
         self.layout.children = [self._legend, plot]
 

@@ -11,6 +11,7 @@ from propto.views.figures.window import Bulk
 
 _DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8)
 _STOPS = 60
+_SKEWED = 15  # times the median
 
 
 def _with(start: float, values: list[float]) -> tuple[float, ...]:
@@ -46,12 +47,12 @@ def within(domain: Domain, start: float) -> tuple[float, ...]:
 
 def over(bulk: Bulk) -> tuple[float, ...]:
     """Stops across a law's bulk and a little beyond it, but only where it has mass."""
-    law, reach = bulk.law, bulk.reach(bulk.wants_log)
+    law, reach = bulk.law, bulk.reach(False)
     if law.kind == "discrete" and len(bulk.atoms):
         return tuple(bulk.atoms[:: 1 + len(bulk.atoms) // (2 * _STOPS)].tolist())
     median, whole = float(bulk.quantiles[3]), law.kind == "discrete"
-    if bulk.wants_log:
-        stops = geometric(median, max(reach[0], median * 1e-4), min(reach[1], median * 1e4), whole)
+    if bulk.support[0] >= 0 and bulk.quantiles[5] > _SKEWED * median > 0:
+        stops = geometric(median, max(bulk.quantiles[0], median * 1e-3), min(bulk.quantiles[5], median * 1e3), whole)
     else:
         lower, upper = np.clip([reach.min() - np.ptp(reach) / 4, reach.max() + np.ptp(reach) / 4], *bulk.support)
         stops = even(median, lower, upper, whole)

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from propto.explorer.knobs import Knob, literal
 from propto.explorer.loading import SUFFIXES, stored_upload
 from propto.explorer.scenes import VIEWS, Scene
 from propto.explorer.study import Study
+from propto.views.report import preformatted, stylesheet
 from propto.views.tables import escaped
 
 _OWN = "Your own model"
@@ -32,7 +32,7 @@ _STRETCH: dict[str, Any] = {"sizing_mode": "stretch_width"}
 
 
 def _block(text: str, name: str = "") -> str:
-    return f'<pre class="{name}">' + "\n".join(map(escaped, text.split("\n"))) + "</pre>"
+    return preformatted(text.split("\n"), name)
 
 
 def _keep_in_order(low: Any, high: Any) -> None:
@@ -46,7 +46,7 @@ class Page:
 
     def __init__(self, document: Document, setup: Setup, folder: Path) -> None:
         self._document, self._folder = document, folder
-        self._style = models.InlineStyleSheet(css=files(__package__).joinpath("style.css").read_text("utf-8"))
+        self._style = models.InlineStyleSheet(css=stylesheet())
         self._setup, self._view = setup, next(iter(VIEWS))
         self._waiting: dict[Callable[[], None], Any] = {}
         self._is_setting_widgets = False
@@ -177,7 +177,7 @@ class Page:
         source = "simulated" if study.is_simulated else f"{self._setup.file or 'as given'}, {study.rows:,} rows"
         self._origin.text = f"<h2>Data</h2><p class='quiet'>{escaped(source)}</p>"
         names = list(VIEWS)
-        self._turn_to(names.index("One step" if study.has_groups else self._view))
+        self._turn_to(names.index(self._view if study.is_one_sample else "One step"))
 
     def _slider(self, knob: Knob, values: dict[str, Any], prefix: str = "") -> Any:
         stops = {literal(stop): stop for stop in sorted({*knob.stops, values[knob.label]})}
@@ -206,7 +206,7 @@ class Page:
         study, view = self._study, self._view
         is_random = study.is_simulated and VIEWS[view].uses_data and not (study.is_coin and view == "One step")
         self._truths.visible = is_random
-        return [*[self._regenerate] * is_random, *[self._animate] * (view == "Updating" and not study.has_groups)]
+        return [*[self._regenerate] * is_random, *[self._animate] * (view == "Updating" and study.is_one_sample)]
 
     def _move(self, **changes: Any) -> None:
         vars(self._position).update(changes)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from propto.api.pictures import charts_of
+from propto.api.model import as_model
+from propto.api.pictures import charts_of, derivation_steps
 from propto.api.results import result_of
 from propto.arrays import Array
 from propto.explorer import ladders, recipes
@@ -20,6 +21,7 @@ from propto.views.figures import learning
 from propto.views.figures.chart import Chart
 from propto.views.result import as_html
 from propto.views.tables import html_table, number
+from propto.views.typeset import typeset
 
 MILESTONES = (5, 20, 100)
 _MOST_TRIALS = 100
@@ -102,6 +104,15 @@ def trajectories(study: Study, position: Position) -> Scene:
     return Scene(chart, _table(marked, law.take(shown)), _recipe(study, problem, of, marked.tolist()))
 
 
+def derivation(study: Study, position: Position) -> Scene:
+    problem = study.problem(position)
+    columns = [name for name in problem.columns if name in as_model(problem.text).wanted.inputs]
+    line = f"print(pp.derive(model{f', columns={columns!r}' * bool(columns)}))"
+    words = [word for name in columns for word in ("--column", name)]
+    html = typeset(derivation_steps(problem.fit()))
+    return Scene(None, html, recipes.recipe(problem.text, [line], "derive", {}, words))
+
+
 @dataclass(frozen=True)
 class View:
     scene: Callable[[Study, Position], Scene]
@@ -123,4 +134,5 @@ VIEWS = {
     "Updating": View(updating, "The prior turns into the posterior as the rows of one sample arrive."),
     "One step": View(one_step, "The posterior is the prior times the likelihood, scaled to total 1.", _data_sliders),
     "Trajectories": View(trajectories, "Weak or strong, the prior is forgotten as the sample grows."),
+    "Derivation": View(derivation, "The working, in symbols.", uses_data=False),
 }

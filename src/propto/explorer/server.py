@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import socket
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +19,6 @@ from bokeh.settings import settings
 from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.ioloop import IOLoop
-from tornado.netutil import bind_sockets
 from tornado.web import ErrorHandler, OutputTransform
 
 from propto.errors import ProptoError
@@ -72,10 +73,13 @@ def serve(setup: Setup, port: int, ready: Callable[[str], None]) -> None:
 
 async def _serving(setup: Setup, port: int, folder: Path, ready: Callable[[str], None]) -> None:
     try:
-        sockets = bind_sockets(port, _LOOPBACK)
+        listening = socket.create_server((_LOOPBACK, port))
     except OSError as error:
-        raise ProptoError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
-    port = sockets[0].getsockname()[1]
+        raise ProptoError(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
+        ) from None
+    listening.setblocking(False)
+    port = listening.getsockname()[1]
     settings.resources.set_value("server")
 
     def open_page(document: Any) -> None:
@@ -83,7 +87,7 @@ async def _serving(setup: Setup, port: int, folder: Path, ready: Callable[[str],
 
     application = _OwnPageOnly(Application(FunctionHandler(open_page)), port)
     http = HTTPServer(application)
-    http.add_sockets(sockets)
+    http.add_socket(listening)
     BaseServer(IOLoop.current(), application, http).start()
     ready(f"http://{_LOOPBACK}:{port}/")
     await asyncio.Event().wait()

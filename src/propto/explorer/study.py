@@ -32,6 +32,7 @@ from propto.views.figures.window import Bulk
 
 LONGEST_PATH = 1000
 _MOST_SLIDERS = 24
+_ABSURD = 1e-30  # a median that says that the prior is only meant to be vague
 
 
 @dataclass
@@ -115,6 +116,9 @@ class Study:
         if not self.names or not self.observed:
             raise ProptoError("Write a parameter and an observed variable, as in p ~ Beta(1, 1); x ~ Bernoulli(p).")
         self.has_groups = any(parameter.keys for parameter in structure.parameters)
+        self.is_one_sample = not (self.has_groups or structure.vectors) and (self.is_simulated or self.rows > 0)
+        if self.is_simulated and structure.joints:
+            raise ProptoError("Data cannot be simulated from this model. Paste or upload some.")
         self.truths = [self._truth(each) for each in structure.parameters] if self.is_simulated else []
         law = structure.distributions.get(self.observed[0])
         is_bernoulli = isinstance(law, Standard) and law.family.name == "Bernoulli"
@@ -136,7 +140,7 @@ class Study:
         """A slider over the prior's bulk, which starts away from its centre so that there is something to learn."""
         name = parameter.name
         prior = law_before_data(self._analysis, self._scalars, parameter.symbol)
-        if prior is None:
+        if prior is None or 0 < prior.ppf(np.array([0.5]))[0] < _ABSURD:
             piece = parameter.pieces[0]
             lower, upper = (float(e.value) if e.op == "const" else d for e, d in ((piece.lower, -5), (piece.upper, 5)))
             lower = lower if math.isfinite(lower) else min(upper - 10, -5)

@@ -21,7 +21,7 @@ from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
 from propto.laws.law import Law
 from propto.model import Query
-from propto.model.structure import Parameter
+from propto.model.structure import Parameter, Simplex
 
 _MOST_ANCESTORS = 3  # with more, a prior would cost more than the posterior that it stands beside
 _FIRST_STEP, _HALVINGS = 32.0, 36
@@ -43,14 +43,19 @@ def _prior_uses(parameter: Parameter) -> frozenset[str]:
 @lru_cache(maxsize=64)
 def _before_data(analysis: Analysis, names: frozenset[str]) -> Analysis | None:
     """The model of these parameters and their ancestors alone, with one group standing for all."""
+    joints = tuple(replace(j, keys=()) if isinstance(j, Simplex) else j for j in analysis.structure.joints)
+    joints = tuple(each for each in joints if names.intersection(each.names))
+    together = frozenset().union(*[each.names for each in joints])
+    if any(not isinstance(j, Simplex) or any(a.free & analysis.names for a in j.alpha) for j in joints):
+        return None
     kept: list[Parameter] = []
     for parameter in reversed(analysis.structure.parameters):
-        if parameter.name in names:
+        if parameter.name in names | together:
             names |= _prior_uses(parameter)
             kept.insert(0, replace(parameter, keys=()))
-    if len(kept) > _MOST_ANCESTORS:
+    if len(kept) - len(together) > _MOST_ANCESTORS:
         return None
-    return Analysis(replace(analysis.structure, parameters=tuple(kept), observations=(), rules=()))
+    return Analysis(replace(analysis.structure, parameters=tuple(kept), observations=(), rules=(), joints=joints))
 
 
 def law_before_data(analysis: Analysis, scalars: Mapping[str, float], value: Expr) -> Law | None:
@@ -75,7 +80,8 @@ def prior_law(joint: Joint, query: Query) -> Law | None:
 def log_prior_shape(joint: Joint, parameter: Parameter) -> Callable[[Array], Array] | None:
     """The log density up to a constant, which even an improper prior has, unless it depends on other parameters."""
     piece, *others = parameter.pieces
-    if others or piece.kind == "atom" or _prior_uses(parameter) & joint.analysis.names:
+    is_joint = any(parameter.name in each.names for each in joint.plan.structure.joints)
+    if others or is_joint or piece.kind == "atom" or _prior_uses(parameter) & joint.analysis.names:
         return None
     lower, upper = (evaluate(end, joint.environment) for end in (piece.lower, piece.upper))
 
@@ -93,8 +99,9 @@ class Likelihood:
         self._joint, self._parameter = joint, parameter
         kernel, name = joint.plan.kernel, parameter.name
         terms, constraints = ([t for t in each if name in t.value.free] for each in (kernel.terms, kernel.constraints))
-        self.is_separable = all(term.keys == parameter.keys for term in (*terms, *constraints))
-        """False if the terms run over other groups than the parameter does. Then it cannot be evaluated."""
+        is_tied = any(name in each.names for each in kernel.structure.joints)
+        self.is_separable = not is_tied and all(term.keys == parameter.keys for term in (*terms, *constraints))
+        """False if it cannot move alone, or its terms run over other groups. Then it cannot be evaluated."""
         self._value = self._settled(build.add(*[term.value for term in terms]))
         self._constraints = [self._settled(constraint.value) for constraint in constraints]
         used = self._value.free.union(*[constraint.free for constraint in self._constraints])

@@ -100,7 +100,7 @@ def spans(x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, style: Sty
 
 def band(x: Array, lower: ArrayLike, upper: ArrayLike, style: Style, label: str = "") -> Mark:
     below, above, _ = np.broadcast_arrays(lower, upper, x)
-    return Mark("area", np.r_[x, x[::-1]], np.r_[above, below[::-1]], style._replace(opacity=0.2), label)
+    return Mark("area", np.r_[x, x[::-1]], np.r_[above, below[::-1]], style, label)
 
 
 def bars(edges: Array, heights: Array, style: Style, label: str = "") -> Mark:

@@ -12,7 +12,19 @@ from propto.inference.factors import Likelihood, log_prior_shape, parameter_of, 
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.model import Query
-from propto.views.figures.chart import LIKELIHOOD, POSTERIOR, PRIOR, Axis, Chart, Mark, Style, band, percent, spans
+from propto.views.figures.chart import (
+    LIKELIHOOD,
+    POSTERIOR,
+    PRIOR,
+    Axis,
+    Chart,
+    Mark,
+    Style,
+    band,
+    bars,
+    percent,
+    spans,
+)
 from propto.views.figures.window import Bulk, grid, window
 from propto.views.tables import chance, number
 
@@ -74,6 +86,13 @@ class Densities:
         self.marks.append(Mark("dots", x, y, _dot(style, 4), label) if as_stems else Mark("line", x, y, style, label))
         self._heights[False].append(self._height(x, y, like))
 
+    def add_sample(self, values: Array, style: Style, label: str) -> None:
+        """A histogram on the same scale as the laws."""
+        edges = _bin_edges(self.axis, values)
+        heights = np.histogram(values, edges)[0] / len(values) / np.diff(np.log10(edges) if self.axis.log else edges)
+        self.marks.append(bars(edges, heights, style._replace(opacity=0.35), label))
+        self._heights[False].append(float(heights.max()))
+
     def _per_unit(self, x: Array, logs: Array) -> Array:
         """On a log axis the density is per decade, so that areas are still probabilities."""
         y = np.exp(logs + np.log(x * np.log(10)) if self.axis.log else logs)
@@ -102,7 +121,7 @@ class Densities:
             wide = style._replace(width=float(np.clip(220 / max(len(x), 1), 3, 10)), opacity=0.25)
             self.marks.append(spans(x[inside], 0, x[inside], y[inside], wide, label))
         else:
-            self.marks.append(band(x[inside], 0.0, np.nan_to_num(y[inside]), style, label))
+            self.marks.append(band(x[inside], 0.0, np.nan_to_num(y[inside]), style._replace(opacity=0.2), label))
 
     def _height(self, x: Array, y: Array, bulk: Bulk) -> float:
         """The highest point, unless that is a pole at an end of the support, whose foot is then enough."""
@@ -122,6 +141,16 @@ class Densities:
             marks += _spikes(*spikes, top / _HEADROOM)
         label = "probability" if self._discrete else "density per decade" if self.axis.log else "density"
         return Chart(self.axis, Axis(label, 0.0, top), marks, title)
+
+
+def _bin_edges(axis: Axis, values: Array) -> Array:
+    """Over the values that are on the axis. Whole numbers get bins of a whole width, centred on them."""
+    first, last = np.clip([values.min(), values.max()], axis.lower, axis.upper)
+    bins = int(np.clip(2 * len(values) ** 0.4, 6, _MOST_STEMS))
+    if axis.whole and not axis.log:
+        step = 1 if axis.upper - axis.lower <= _MOST_STEMS else max(np.ceil((last - first) / bins), 1)
+        return np.asarray(np.ceil(first) - 0.5 + step * np.arange((last - first) // step + 2))
+    return (replace(axis, lower=first, upper=last) if first < last else axis).points(bins + 1)
 
 
 def _dot(style: Style, width: float = 6) -> Style:

@@ -96,7 +96,7 @@ def shrinkage(name: str, law: Law, raw: Array, labels: Labels) -> Chart:
     centre, word = centres(law)
     drawn = np.isfinite(raw)
     log = bool((raw[drawn] > 0).all() and (centre > 0).all() and centre.max() > 100 * centre.min())
-    missing = f"; {(~drawn).sum():,} groups have none" if not drawn.all() else ""
+    missing = f"; {(~drawn).sum():,} without one" if not drawn.all() else ""
     x = Axis.around(f"raw estimate (the group's rows alone{missing})", raw, centre, log=log)
     y = Axis.around(f"{name}: posterior {word}", centre, *([raw] if len(raw) <= MOST_NAMED else []), log=log)
     marks = [Mark("line", x.ends, x.ends, REFERENCE, "no shrinkage")]

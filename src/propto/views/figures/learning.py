@@ -79,9 +79,9 @@ def trajectories(
     # The first few estimates can be wild, and would flatten the rest.
     y = Axis.around(f"estimate of {name}", levels, *[mark.y[mark.x >= min(3, mark.x[-1])] for mark in marks])
     if sample:
-        marks.append(Mark("line", *sample, Style(GREY, 1.2), "sample estimate (maximum likelihood)"))
+        marks.append(Mark("line", *sample, Style(GREY, 1.2), "sample estimate"))
         y = Axis.around(y.label, y.ends, sample[1][sample[0] >= min(5, sample[0][-1])])
-    x = Axis.around("rows", *[mark.x for mark in marks], log=True)
+    x = Axis.around("rows", *[mark.x for mark in marks], log=True, whole=True)
     if truth is not None:
         marks.append(spans(x.lower, truth, x.upper, truth, REFERENCE, f"true {name} = {number(truth, 0)}"))
     if centre is not None:

@@ -13,7 +13,7 @@ from propto.views.figures.chart import Axis, Chart, Mark, shortened
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_VECTOR_DOTS = 1000
-_LETTERS_TO_AN_INCH = 14
+_LETTERS_TO_AN_INCH = 17
 
 
 def draw(chart: Chart, ax: Axes) -> Axes:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -56,19 +59,28 @@ def _laid_out(sheet: Sheet, figure: Figure) -> Figure:
     return figure
 
 
-def save(sheet: Sheet, path: str | Path) -> None:
-    if Path(path).suffix.lower() not in _FORMATS:
-        raise ProptoError(f"Cannot draw to {path}: the name must end in .png, .svg or .pdf.")
+@contextmanager
+def writing(path: str | Path) -> Iterator[Path]:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+        raise ProptoError(f"Give the name of a file to write, not {path!r:.80}.")
     try:
-        _laid_out(sheet, Figure(layout="constrained")).savefig(path, dpi=150)
+        yield Path(path)
     except OSError as error:
         raise ProptoError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def save(sheet: Sheet, path: str | Path) -> None:
+    with writing(path) as file:
+        if file.suffix.lower() not in _FORMATS:
+            raise ProptoError(f"Cannot draw to {path}: the name must end in .png, .svg or .pdf.")
+        _laid_out(sheet, Figure(layout="constrained")).savefig(file, dpi=150)
 
 
 def svg(sheet: Sheet, salt: str) -> str:
     """An `svg` element whose texts the browser sets. `salt` keeps its ids apart from others' on the same page."""
     text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": salt}):
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": salt}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # from Matplotlib's font, not from the browser's
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         _laid_out(sheet, Figure(layout="constrained")).savefig(text, format="svg", dpi=150, metadata=metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]

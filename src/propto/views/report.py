@@ -1,0 +1,66 @@
+"""The report: one HTML page with no script and no reference to anything outside it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from html import escape
+from importlib.metadata import version
+from importlib.resources import files
+
+from propto.views.result import Result, closing_lines, facts, result_grids, tables_html
+from propto.views.steps import Step
+from propto.views.tables import escaped, printable
+from propto.views.typeset import typeset
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_PAGE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 900px; margin: 32px auto; padding: 0 20px; }
+h1 { font-size: 26px; }
+section { margin-top: 28px; overflow-x: auto; }
+section > h2 { font-size: 13px; border-bottom: 1px solid #ddd; margin-bottom: 8px; }
+figure { margin: 12px 0; break-inside: avoid; }
+figure svg { max-width: 100%; height: auto; }
+footer { margin-top: 32px; font-size: 13px; }
+"""
+
+
+def stylesheet() -> str:
+    """Shared with the explorer."""
+    return files("propto.views").joinpath("style.css").read_text("utf-8")
+
+
+def preformatted(lines: Sequence[str], name: str = "") -> str:
+    return f'<pre class="{name}">' + "\n".join(map(escaped, lines)) + "</pre>"
+
+
+def report_page(title: str, result: Result, figures: Sequence[str], notes: Sequence[str], steps: Sequence[Step]) -> str:
+    """`figures` are `svg` elements, and `notes` say why any is missing."""
+    sections = {heading: preformatted(lines) for heading, lines in facts(result).items()}
+    method, *remarks = closing_lines(result)
+    sections |= {
+        "Summary": tables_html(result_grids(result)) + _paragraphs(remarks),
+        "Figures": "".join(f"<figure>{each}</figure>" for each in figures) + _paragraphs(notes),
+        "Derivation": typeset(steps),
+        "Method": _paragraphs([method]),
+    }
+    body = "\n".join(f"<section><h2>{heading}</h2>{inside}</section>" for heading, inside in sections.items() if inside)
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{escape(printable(title))}</title>
+<style>{stylesheet()}{_PAGE}</style>
+</head>
+<body>
+<h1>{escaped(title)}</h1>
+{body}
+<footer class="quiet">Made with propto {version("propto")}.</footer>
+</body>
+</html>
+"""
+
+
+def _paragraphs(lines: Sequence[str]) -> str:
+    return "".join(f"<p>{escaped(line)}</p>" for line in lines)
