@@ -127,4 +127,4 @@ def test_the_other_views(page):
     turn_to(page, "Derivation")
     expect(page.locator(".numbers mfrac").first).to_be_visible()
     turn_to(page, "Risk")
-    expect(page.locator(".numbers")).to_contain_text(f"{9 / (6 * 7 * 16):.4g}")
+    expect(page.locator(".numbers")).to_contain_text(f"{9 / (6 * 7 * 16):.6g}")

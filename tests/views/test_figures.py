@@ -60,7 +60,7 @@ def test_a_discrete_parameter_has_stems():
 def test_a_spike_is_labelled_with_its_probability():
     chart = only(pp.fit("m ~ Mixture([0.5, 0.5], [Point(0), Normal(0, 1)]); x ~ Normal(m, 1)", x=1.5))
     spike, slab = stats.norm.pdf(1.5), stats.norm(0, 2**0.5).pdf(1.5)
-    assert mark(chart, "posterior P(0)").label.endswith(f"{spike / (spike + slab):.4g}")
+    assert mark(chart, "posterior: P(0)").label.endswith(f"{spike / (spike + slab):.4g}")
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,13 @@ from propto.errors import ProptoError
 from propto.views.figures.chart import Chart
 from propto.views.figures.density import law_chart
 from propto.views.figures.groups import MOST_NAMED
+from propto.views.figures.judging import consistency_charts, paths_chart, risk_chart
 from propto.views.figures.overview import Shown, overview
 from propto.views.figures.prediction import predictive_chart
 
 if TYPE_CHECKING:
+    from propto.api.consistency import Consistency
+    from propto.api.judging import Risk
     from propto.api.posterior import Posterior
     from propto.views.steps import Step
 
@@ -103,6 +106,8 @@ def plot_marginal(
         return _drawn_on_axes(predictive_chart(name, law, _observed(data)), ax)
     if not (marginal.of_parameters or keys):
         return _drawn_on_axes(law_chart(name, law, prob, "predictive"), ax)
+    if kind == "shrinkage" and not marginal.of_parameters:
+        raise ProptoError("A prediction has no raw estimates, and so no shrinkage plot.")
     kind = kind or ("forest" if keys else "density")
     return _drawn_on_axes(overview(marginal.joint, [_shown(marginal)], kind, prob, prior)[0][0], ax)
 
@@ -113,6 +118,28 @@ def _observed(data: Any) -> Array:
     if not np.isfinite(values).any():
         raise ProptoError("data must be one column of numbers, with at least one row.")
     return values[np.isfinite(values)]
+
+
+@_quietly
+def chart_of_risk(result: Risk) -> Chart:
+    return risk_chart(result.curve, result.bayes_risk, result.loss, result.rows)
+
+
+def plot_risk(result: Risk, ax: Any = None) -> Any:
+    """The axes, with each estimator's risk against the true value."""
+    return _drawn_on_axes(chart_of_risk(result), ax)
+
+
+@_quietly
+def plot_consistency(result: Consistency, ax: Any = None) -> Any:
+    """The figure: some samples' errors, the probability of a miss, and the risk. One axes gets that probability."""
+    charts = consistency_charts(result.of, result.columns, result.eps)
+    if ax is not None and np.size(ax) == 1:
+        return _drawn([charts[:1]], ax)
+    paths = result.trajectories
+    return _drawn(
+        [[paths_chart(result.of, paths.rows, paths.estimates - paths.truths[:, None], result.eps), *charts]], ax
+    )
 
 
 def save_plot(post: Posterior, path: str | Path, of: Sequence[str] = (), prob: float = 0.95) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -33,6 +34,19 @@ _STRETCH: dict[str, Any] = {"sizing_mode": "stretch_width"}
 
 def _block(text: str, name: str = "") -> str:
     return preformatted(text.split("\n"), name)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Even a fault of ours must reach the page, or it would show old numbers beside new sliders."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except ProptoError:
+        raise
+    except Exception as fault:
+        traceback.print_exc()
+        raise ProptoError(f"This is a fault in propto, and the terminal has the details: {fault!r}") from fault
 
 
 def _keep_in_order(low: Any, high: Any) -> None:
@@ -159,7 +173,7 @@ class Page:
     def _load(self, keep_sliders: bool = True) -> None:
         self._new_uploader()
         try:
-            with np.errstate(all="ignore"):
+            with _refusing():
                 study = Study(self._setup, self._folder)
         except ProptoError as refusal:
             self._refuse(refusal)
@@ -198,7 +212,7 @@ class Page:
         counts = {k.label: self._slider(k, self._position.counts) for k in VIEWS[self._view].counts(self._study)}
         if "trials" in counts:
             _keep_in_order(counts["successes"], counts["trials"])
-        self._controls.children = [*counts.values(), *self._buttons()]
+        self._controls.children = [*counts.values(), *self._buttons(), *self._estimators()]
         self._stop()
         self._redraw()
 
@@ -207,6 +221,13 @@ class Page:
         is_random = study.is_simulated and VIEWS[view].uses_data and not (study.is_coin and view == "One step")
         self._truths.visible = is_random
         return [*[self._regenerate] * is_random, *[self._animate] * (view == "Updating" and study.is_one_sample)]
+
+    def _estimators(self) -> Sequence[Any]:
+        if self._view != "Risk":
+            return []
+        title = "Estimators, such as median or mean(x), with ; between"
+        field = models.TextInput(title=title, value=self._position.estimators, **_STRETCH)
+        return [self._when(field, "value", lambda text: self._move(estimators=text))]
 
     def _move(self, **changes: Any) -> None:
         vars(self._position).update(changes)
@@ -235,7 +256,7 @@ class Page:
     def _redraw(self) -> Scene | None:
         """A refusal leaves the last good picture, unless that belongs to another model or view."""
         try:
-            with np.errstate(all="ignore"):
+            with _refusing():
                 scene = VIEWS[self._view].scene(self._study, self._position)
         except ProptoError as refusal:
             if self._on_screen == (self._study, self._view):

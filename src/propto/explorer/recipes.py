@@ -13,7 +13,7 @@ import numpy as np
 
 from propto.language import parse, written
 
-_OPTIONS = frozenset({"weights", "seed", "encoding", "rows", "loss", "of"})  # a model's name must not pass for one
+_OPTIONS = frozenset({"weights", "seed", "encoding"})  # a model's name must not pass for one
 
 
 class Recipe(NamedTuple):
@@ -24,6 +24,8 @@ class Recipe(NamedTuple):
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
     if isinstance(value, list):
         return [_plain(each) for each in value]
     if isinstance(value, float):

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from propto.api.judging import risk
 from propto.api.model import as_model
-from propto.api.pictures import charts_of, derivation_steps
+from propto.api.pictures import chart_of_risk, charts_of, derivation_steps
 from propto.api.results import result_of
 from propto.arrays import Array
+from propto.errors import ProptoError
 from propto.explorer import ladders, recipes
 from propto.explorer.knobs import Knob, literal, strengths
 from propto.explorer.recipes import Recipe
@@ -47,7 +49,11 @@ def _recipe(study: Study, problem: Problem, of: str, sizes: Sequence[int] = ()) 
 def _table(sizes: Array, law: Law) -> str:
     lower, upper = law.ppf(np.array([[0.025], [0.975]]))
     numbers = zip(sizes, law.mean(), np.sqrt(law.var()), lower, upper, strict=True)
-    rows = [[f"{n:,}", *(number(value, (row[3] - row[2]) / 4) for value in row)] for n, *row in numbers]
+    rows = []
+    for n, mean, sd, low, high in numbers:
+        scale = (high - low) / 4 or sd
+        ends = [number(end, None if law.kind == "discrete" else scale) for end in (low, high)]
+        rows.append([f"{n:,}", number(mean, scale), number(sd, scale), *ends])
     return html_table(["rows", "mean", "sd", "2.5%", "97.5%"], rows, labels=0)
 
 
@@ -113,6 +119,22 @@ def derivation(study: Study, position: Position) -> Scene:
     return Scene(None, html, recipes.recipe(problem.text, [line], "derive", {}, words))
 
 
+def risks(study: Study, position: Position) -> Scene:
+    if not study.is_one_sample:
+        raise ProptoError("Estimators are compared on one sample of rows, so this needs a model without groups.")
+    problem, rows = study.before_simulating(position.knobs), int(position.counts["sample size"])
+    given = {name: values[:rows] for name, values in problem.columns.items() if name not in study.observed}
+    rows, inputs = min([rows, *map(len, given.values())]), problem.inputs | given
+    options = {"rows": rows} | ({"of": position.of} if len(study.names) > 1 else {})
+    names = [name.strip() for name in position.estimators.split(";") if name.strip()]
+    result = risk(problem.text, names, inputs=inputs, **options)
+    call = f"r = pp.risk(model, {names!r}{recipes.arguments(options | ({'inputs': inputs} if inputs else {}))})"
+    words = [word for name in names for word in ("--estimator", name)]
+    words += [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    recipe = recipes.recipe(problem.text, [call, "print(r)", "r.plot()"], "risk", inputs, words)
+    return Scene(chart_of_risk(result), result._repr_html_(), recipe)
+
+
 @dataclass(frozen=True)
 class View:
     scene: Callable[[Study, Position], Scene]
@@ -135,4 +157,10 @@ VIEWS = {
     "One step": View(one_step, "The posterior is the prior times the likelihood, scaled to total 1.", _data_sliders),
     "Trajectories": View(trajectories, "Weak or strong, the prior is forgotten as the sample grows."),
     "Derivation": View(derivation, "The working, in symbols.", uses_data=False),
+    "Risk": View(
+        risks,
+        "The mean squared error of each estimator at each true value. Averaged over the prior, it is the Bayes risk.",
+        lambda _: [Knob("sample size", 0, ladders.geometric(1, 1, LONGEST_PATH, whole=True))],
+        uses_data=False,
+    ),
 }

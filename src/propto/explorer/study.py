@@ -44,12 +44,14 @@ class Position:
     counts: dict[str, int]  # of rows and the like, by the labels of their sliders
     of: str
     seed: int = 1
+    estimators: str = "bayes; map; mle"
     frame: int | None = None  # how many rows an animation has reached
 
     def keep(self, study: Study, earlier: Position, before: Study) -> None:
         """After an edit, the sliders that it did not touch stay where they were."""
         self.knobs |= {knob.label: earlier.knobs[knob.label] for knob in study.knobs if knob.is_among(before.knobs)}
         self.truth |= {k.label: earlier.truth[k.label] for k in study.truths if earlier.truth.get(k.label) in k.stops}
+        self.estimators = earlier.estimators
         self.of, self.seed = earlier.of if earlier.of in study.names else self.of, earlier.seed
 
 
@@ -87,6 +89,11 @@ class Problem:
         return Prefixes(self.analysed()[0], as_model(self.text).wanted, self.inputs | self.columns, sizes)
 
 
+def _statement_of(name: str, statements: Sequence[str]) -> str:
+    """That of `b[0]` is `b`."""
+    return max((each for each in statements if name.startswith(each)), key=len)
+
+
 class Study:
     """Refuses a setup that cannot be fitted. `folder` is for the copy of pasted text."""
 
@@ -112,14 +119,16 @@ class Study:
         self.rows = max(map(len, self._columns.values()), default=0)
         self._analysis, self._scalars = self._checked()
         structure = self._analysis.structure
-        self.names = [parameter.name for parameter in structure.parameters]
+        order = list(outline.statements)
+        parameters = sorted(structure.parameters, key=lambda each: order.index(_statement_of(each.name, order)))
+        self.names = [parameter.name for parameter in parameters]
         if not self.names or not self.observed:
             raise ProptoError("Write a parameter and an observed variable, as in p ~ Beta(1, 1); x ~ Bernoulli(p).")
         self.has_groups = any(parameter.keys for parameter in structure.parameters)
         self.is_one_sample = not (self.has_groups or structure.vectors) and (self.is_simulated or self.rows > 0)
         if self.is_simulated and structure.joints:
             raise ProptoError("Data cannot be simulated from this model. Paste or upload some.")
-        self.truths = [self._truth(each) for each in structure.parameters] if self.is_simulated else []
+        self.truths = [self._truth(each) for each in parameters] if self.is_simulated else []
         law = structure.distributions.get(self.observed[0])
         is_bernoulli = isinstance(law, Standard) and law.family.name == "Bernoulli"
         self.is_coin = self.is_simulated and len(self.observed) == 1 and is_bernoulli and not self._columns

@@ -146,7 +146,9 @@ class Densities:
 def _bin_edges(axis: Axis, values: Array) -> Array:
     """Over the values that are on the axis. Whole numbers get bins of a whole width, centred on them."""
     first, last = np.clip([values.min(), values.max()], axis.lower, axis.upper)
-    bins = int(np.clip(2 * len(values) ** 0.4, 6, _MOST_STEMS))
+    ends = (np.log if axis.log else np.asarray)(np.clip([first, *np.quantile(values, [0.25, 0.75]), last], *axis.ends))
+    wish = np.ptp(ends) * len(values) ** (1 / 3) / (2 * (ends[2] - ends[1]) or 1.0)  # Freedman and Diaconis's rule
+    bins = int(np.clip(wish, 6, _MOST_STEMS))
     if axis.whole and not axis.log:
         step = 1 if axis.upper - axis.lower <= _MOST_STEMS else max(np.ceil((last - first) / bins), 1)
         return np.asarray(np.ceil(first) - 0.5 + step * np.arange((last - first) // step + 2))
@@ -160,7 +162,7 @@ def _dot(style: Style, width: float = 6) -> Style:
 def _spikes(x: Array, mass: Array, style: Style, label: str, full: float) -> list[Mark]:
     """Point masses have no density, so their stems use the picture's height as a probability of 1."""
     words = f"P({number(x[0])}) = {chance(mass[0])}" if len(x) == 1 else f"point masses total {chance(mass.sum())}"
-    return [spans(x, 0, x, mass * full, style), Mark("dots", x, mass * full, _dot(style), f"{label} {words}")]
+    return [spans(x, 0, x, mass * full, style), Mark("dots", x, mass * full, _dot(style), f"{label}: {words}")]
 
 
 def law_chart(name: str, law: Law, prob: float, label: str = "posterior") -> Chart:
@@ -170,8 +172,11 @@ def law_chart(name: str, law: Law, prob: float, label: str = "posterior") -> Cha
     return densities.chart()
 
 
-def update_chart(name: str, law: Law, joint: Joint, query: Query, prob: float) -> Chart:
-    """The posterior of one number, beside its prior, and its likelihood if no other parameter shares that."""
+def update_chart(name: str, law: Law, joint: Joint, query: Query, prob: float, widen: bool = True) -> Chart:
+    """The posterior of one number, beside its prior, and its likelihood if no other parameter shares that.
+
+    With `widen`, the axis takes in those two as well, if it can.
+    """
     if not joint.plan.structure.observations:
         return law_chart(name, law, prob, "prior")
     posterior, before = Bulk(law), prior_law(joint, query)
@@ -179,7 +184,8 @@ def update_chart(name: str, law: Law, joint: Joint, query: Query, prob: float) -
     within = prior.support if prior else posterior.support
     likelihood = _likelihood(joint, query)
     beside: list[Array | Bulk] = [_favoured(likelihood, posterior, within)] if likelihood else []
-    densities = Densities(window(name, [posterior], [*beside, prior] if prior else beside))
+    beside += [prior] if prior else []
+    densities = Densities(window(name, [posterior], beside if widen else ()))
     if prior:
         densities.add(prior, PRIOR, "prior", main=False)
     elif (parameter := parameter_of(joint, query)) and (shape := log_prior_shape(joint, parameter)):

@@ -48,9 +48,9 @@ def overview(joint: Joint, shown: Sequence[Shown], kind: str | None, prob: float
     return [*(charts[start : start + columns] for start in range(0, len(charts), columns)), *rows]
 
 
-def density(joint: Joint, shown: Shown, prob: float, prior: bool) -> Chart:
+def density(joint: Joint, shown: Shown, prob: float, prior: bool, widen: bool = True) -> Chart:
     name, law, query = shown
-    return update_chart(name, law, joint, query, prob) if prior else law_chart(name, law, prob)
+    return update_chart(name, law, joint, query, prob, widen) if prior else law_chart(name, law, prob)
 
 
 def _can_pair(single: Sequence[Shown]) -> bool:
@@ -60,7 +60,7 @@ def _can_pair(single: Sequence[Shown]) -> bool:
 def _pairs(joint: Joint, single: Sequence[Shown], prob: float, prior: bool) -> list[list[Chart]]:
     if not _can_pair(single):
         raise ProptoError(f"A pairs plot needs 2 to {_MOST_PAIRED} quantities that involve no groups. Choose with of=.")
-    marginals = [_briefly(density(joint, each, prob, prior), each.name) for each in single]
+    marginals = [_briefly(density(joint, each, prob, prior, widen=False), each.name) for each in single]
     return pairs(marginals, shared_draws(joint, [each.query for each in single]))
 
 
