@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propto.api.results import expressions_of, names_of
+from propto.api.results import components, expressions_of, names_of
 from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.extras import require
 from propto.inference.drawing import check_room, generator_from, in_batches, values_drawn, width_of
+from propto.inference.joint import Joint
 from propto.inference.labels import Labels
 from propto.laws.named import Named
 
@@ -30,6 +31,10 @@ def _checked_count(n: Any, least: int) -> int:
     return int(n)
 
 
+def _keys(joint: Joint, name: str) -> tuple[str, ...]:
+    return max((joint.analysis.query(each).keys for each in components(joint, name)), key=len)
+
+
 def joint_draws(post: Posterior, n: int, seed: Any) -> dict[str, Array]:
     joint, names, n = post.joint, names_of(post), _checked_count(n, 1)
     queries = {text: joint.analysis.query(text) for text in expressions_of(post, names)}
@@ -39,7 +44,8 @@ def joint_draws(post: Posterior, n: int, seed: Any) -> dict[str, Array]:
 
     def values(name: str) -> Array:
         if name in vectors:
-            return np.stack([values(each) for each in vectors[name]], axis=1)
+            parts = np.broadcast_arrays(*[values(each).T for each in vectors[name]])
+            return np.stack([part.T for part in parts], axis=2 if _keys(joint, name) else 1)
         return np.array(tables[name] if queries[name].keys else tables[name][:, 0], dtype=float)
 
     return {name: values(name) for name in names}
@@ -72,15 +78,20 @@ def to_arviz(post: Posterior, n: int, seed: Any) -> Any:
     draws, joint = joint_draws(post, _CHAINS * per_chain, seed), post.joint
     if clashing := draws.keys() & {"chain", "draw"}:
         raise ProptoError(f"ArviZ keeps the name {min(clashing)} for itself. Use another in the model.")
-    coords, dims = {}, {}
+    coords: dict[str, Any] = {}
+    dims: dict[str, list[str]] = {name: [] for name in draws}
     for name in draws:
-        if name not in joint.plan.structure.vectors and (keys := joint.analysis.query(name).keys):
+        if keys := _keys(joint, name):
             axis = "_".join(keys)
             axis += "_group" * (axis in ("chain", "draw", *draws))
             coords[axis], dims[name] = _coordinate(joint.labels(keys)), [axis]
+        parts = joint.plan.structure.vectors.get(name, ())
+        if parts and all(part.endswith("']") for part in parts):
+            coords[f"{name}_category"] = [part[len(name) + 2 : -2].replace("''", "'") for part in parts]
+            dims[name].append(f"{name}_category")
     chains = {name: values.reshape(_CHAINS, per_chain, *values.shape[1:]) for name, values in draws.items()}
     groups = {"posterior": chains}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # it guesses that few draws are transposed
-        if arviz.__version__.startswith("0."):  # the only release line for Python 3.11
+        if arviz.__version__.startswith("0."):  # Python 3.11 can have no later one
             return arviz.from_dict(**groups, coords=coords, dims=dims)
         return arviz.from_dict(groups, coords=coords, dims=dims)

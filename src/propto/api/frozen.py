@@ -64,10 +64,8 @@ def frozen(marginal: Marginal) -> Any:
     law = marginal.law
     if named := _named(law):
         family, shapes, loc, scale = named
-        *shapes, loc, scale = (
-            each if marginal.query.keys else float(np.ravel(each)[0]) for each in (*shapes, loc, scale)
-        )
-        return family(*shapes, loc=loc, scale=scale)
+        given = [each if marginal.query.keys else float(np.ravel(each)[0]) for each in (*shapes, loc, scale)]
+        return family(*given[:-2], loc=given[-2], scale=given[-1])
     if marginal.query.keys:
         raise ProptoError(
             f"{marginal.name} is not one of SciPy's families, so only one group can be converted at a time. "

@@ -70,7 +70,7 @@ class Marginal:
 
     @_quietly
     def mode(self) -> Any:
-        return self._plain(regions.mode(self.law))
+        return self._plain(regions.mode(self.law.for_searches()))
 
     @_quietly
     def support(self) -> tuple[Any, Any]:
@@ -129,13 +129,13 @@ class Marginal:
     @_quietly
     def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
         """The shortest interval."""
-        lower, upper = regions.hdi(self.law, checked_probability(prob))
+        lower, upper = regions.hdi(self.law.for_searches(), checked_probability(prob))
         return self._plain(lower), self._plain(upper)
 
     @_quietly
     def regions(self, prob: float = 0.95) -> Any:
         """The highest-density set as a list of intervals; over groups, a list of those."""
-        found = regions.regions(self.law, checked_probability(prob))
+        found = regions.regions(self.law.for_searches(), checked_probability(prob))
         return found if self.query.keys else found[0]
 
     @_quietly

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from propto.errors import ProptoError
 from propto.inference.answers import law_of
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
+from propto.model import Query
 from propto.views.result import Groups, Numbers, Result, Rows
 
 if TYPE_CHECKING:
@@ -80,25 +82,29 @@ def _numbers(name: str, marginal: Callable[[], Marginal], groups: Groups | None,
     return Numbers(name, {key: blank if v is None else v.tolist() for key, v in columns.items()}, groups, refusals)
 
 
+@np.errstate(all="ignore")
+def _first_groups(joint: Joint, query: Query, text: str, groups: Groups) -> Marginal:
+    """The listed groups alone, so that the others cost nothing."""
+    return Marginal(text, law_of(joint, query, text, np.arange(len(groups.rows))), joint, query)
+
+
 def marginal_numbers(marginal: Marginal, prob: float) -> Numbers:
-    groups = _listed(marginal.joint, marginal.query.keys, every_group=False)
+    name, joint, query = marginal.name, marginal.joint, marginal.query
+    groups = _listed(joint, query.keys, every_group=False)
     if groups and len(groups.rows) < groups.total:
-        law = marginal.law.take(np.arange(len(groups.rows)))
-        marginal = Marginal(marginal.name, law, marginal.joint, marginal.query)
-    return _numbers(marginal.name, lambda: marginal, groups, prob)
+        if marginal.of_parameters:
+            marginal = _first_groups(joint, query, name, groups)
+        else:
+            marginal = Marginal(name, marginal.law.take(np.arange(len(groups.rows))), joint, query)
+    return _numbers(name, lambda: marginal, groups, prob)
 
 
 def _expression_numbers(post: Posterior, text: str, prob: float, every_group: bool) -> Numbers:
     joint, query = post.joint, post.joint.analysis.query(text)
     groups = _listed(joint, query.keys, every_group)
-
-    def marginal() -> Marginal:
-        if groups is None or len(groups.rows) == groups.total:
-            return post[text]
-        with np.errstate(all="ignore"):
-            return Marginal(text, law_of(joint, query, text, np.arange(len(groups.rows))), joint, query)
-
-    return _numbers(text, marginal, groups, prob)
+    if groups is None or len(groups.rows) == groups.total:
+        return _numbers(text, lambda: post[text], groups, prob)
+    return _numbers(text, cache(lambda: _first_groups(joint, query, text, groups)), groups, prob)
 
 
 def _event_numbers(post: Posterior, event: str, every_group: bool) -> Numbers:

@@ -26,7 +26,7 @@ class _Commands(click.Group):
         return command
 
     def main(self, *arguments: Any, **options: Any) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # so that θ does not end a run in an ASCII locale
+        if isinstance(sys.stdout, io.TextIOWrapper):  # so that θ does not end a run in a Latin-1 locale
             sys.stdout.reconfigure(errors="backslashreplace")
         return super().main(*arguments, **options)
 

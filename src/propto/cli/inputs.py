@@ -6,6 +6,7 @@ import csv
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,11 @@ from propto.errors import ProptoError
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+_PADDED = re.compile(r"0\d+")
 _ENTRY = re.compile(r"""\s*("[^"]*"|'[^']*'|[^\[\],\s][^\[\],]*)""")
 _SUMMARY = re.compile(r"(?:pp\.)?Summary\s*\((.*)\)", re.IGNORECASE | re.DOTALL)
 _SETTING = re.compile(r"\s*(?:`([^`]+)`|([^=]*[^=\s]))\s*=(.*)", re.DOTALL)
@@ -50,7 +54,16 @@ def read_value(text: str) -> Any:
         cells = next(csv.reader([text], skipinitialspace=True, strict=True)) or [""]
     except (ValueError, RecursionError, csv.Error):
         raise ProptoError(f"Cannot read {text:.80}. Write a number, 1,1,0,1 or [[1, 0], [0, 1]].") from None
-    return _cell(cells[0]) if len(cells) == 1 else [_cell(cell) for cell in cells]
+    return _cell(cells[0]) if len(cells) == 1 else _column([cell.strip() for cell in cells])
+
+
+def _column(cells: list[str]) -> list[Any]:
+    """Labels stay as they are written if one has a leading zero, or if the column starts with text."""
+    values = [_cell(cell) for cell in cells]
+    first = next((value for value in values if value is not None), None)
+    if isinstance(first, str) or any(map(_PADDED.fullmatch, cells)):
+        return [value if isinstance(value, str | None) else cell for value, cell in zip(values, cells, strict=True)]
+    return values
 
 
 def _cell(text: str) -> Any:
@@ -103,12 +116,12 @@ def fitted(model: str, data: str | None, values: dict[str, Any], **options: Any)
     return fit(model, table, **options, **keywords)
 
 
-def model_argument(name: str = "model", required: bool = True) -> Any:
+def model_argument(name: str = "model", required: bool = True) -> Decorator:
     """Text or a file. The command receives the text."""
     return click.argument(name, required=required, callback=lambda _, __, text: text and read_model(text))
 
 
-def data_argument(required: bool = False) -> Any:
+def data_argument(required: bool = False) -> Decorator:
     """A file, a glob or `-`, all of which the library opens."""
     return click.argument("data", required=required)
 

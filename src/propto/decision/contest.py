@@ -93,7 +93,8 @@ class _Panels(NamedTuple):
     def rise(self) -> Array:
         """Each arm's mass, from whichever tail keeps its digits."""
         below, above = self.below, self.above
-        return np.maximum(np.where(below[1] < above[0], below[1] - below[0], above[0] - above[1]), 0.0)
+        rise = np.where(below[1] < above[0], below[1] - below[0], above[0] - above[1])
+        return np.where(rise < 0, 0.0, rise)
 
     def quartered(self) -> Array:
         """Edges: evenly in the log where the ends differ greatly in size, and crowded towards an end that is 0."""
@@ -134,8 +135,8 @@ class _Contest:
         raise OverBudgetError
 
     def _tails(self, x: Array, contest: Array) -> Array:
-        self.work += 4 * x.size * self.chances.shape[1]
-        if x.size * self.chances.shape[1] > _MOST_VALUES:
+        self.work += 4 * x.size * self._arms.members.shape[1]
+        if x.size * self._arms.members.shape[1] > _MOST_VALUES:
             raise OverBudgetError
         return self._arms.tails(x, contest)
 
@@ -167,7 +168,7 @@ class _Contest:
         if count * self.chances.size > _MOST_VALUES:
             raise OverBudgetError
         values = np.floor(lower) + np.arange(count)[:, None] if atoms is None else self._arms.sign * atoms[:, None]
-        return np.clip(values, lower, upper)
+        return np.asarray(np.clip(values, lower, upper))
 
     def _add_atoms(self, edges: Array, tails: Array) -> None:
         place, contest = np.nonzero((np.diff(edges, axis=0, prepend=-np.inf) > 0) & tails[1].any(axis=-1))
@@ -226,7 +227,7 @@ class _Contest:
         np.add.at(self.chances, contest, chances[settled])
         self.shortfall += np.bincount(contest, shortfall[settled], len(self.shortfall))
         self.error += np.bincount(contest, error[settled], len(self.error))
-        return ~settled
+        return np.asarray(~settled)
 
     def _indivisible(self, panels: _Panels) -> tuple[Array, Array]:
         """The chances in panels that floats cannot divide, and their error: none beside a singular end."""

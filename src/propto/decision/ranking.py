@@ -87,7 +87,7 @@ class _Ranker:
                 self.work /= some[-1] + 1
                 raise OverBudgetError
         self.work /= count
-        return Ranking(*(sum(each) for each in zip(*parts, strict=True)))
+        return Ranking._make(np.sum(each, axis=0) for each in zip(*parts, strict=True))
 
     def _apart(self, new: Ranking, old: Ranking) -> float:
         shortfalls = np.abs(new.shortfall - old.shortfall) / (self._scale + new.shortfall)

@@ -14,7 +14,7 @@ from propto.model import Query
 
 _GROUPS_TRIED = 12
 _ROUNDING = 2 * float(np.finfo(float).eps)
-_ARITHMETIC = 1e-13  # what sums over many nodes lose, which comparing two rules cannot show
+_UNSEEN = 1e-10  # below which the agreement of two rules says little about either
 
 
 @np.errstate(all="ignore")
@@ -29,7 +29,7 @@ def error_of(joint: Joint) -> float:
         for each in joint.plan.structure.parameters
         if each.name not in joint.plan.fixed
     ]
-    return max(solving, default=0.0) + max(averaging, default=0.0) + _ARITHMETIC
+    return max(solving, default=0.0) + max(averaging, default=0.0) + _UNSEEN
 
 
 def _spread(labels: Labels) -> Array:

@@ -20,6 +20,8 @@ from propto.inference.averaging import Averaging
 from propto.inference.cloud import evaluated
 from propto.inference.derived import Derived
 from propto.inference.direct import direct_law
+from propto.inference.independence import with_parts_merged
+from propto.inference.piecewise import Piecewise, idle_branches
 from propto.inference.joint import Joint
 from propto.inference.picked import with_picks
 from propto.inference.question import Question, pinned_name, question_of
@@ -29,6 +31,7 @@ from propto.laws.law import Law
 from propto.model import Query
 from propto.model.structure import Pick
 
+_MOST_MERGED = 3  # variables in a part of a larger question that is replaced by its own law
 _planned_question = lru_cache(maxsize=1024)(question_of)
 
 
@@ -101,17 +104,25 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
             return law.take(root.members(np.array([group]) if only is None else only))
         return law if root.shared is None else Repeated(law, root.shared)
     if direct := direct_law(joint, question):
-        return direct
+        return direct if only is None else direct.take(only)
     groups, kinds = distinct_groups(joint, question) if only is None else (only, None)
-    averaging = Averaging(joint, question, groups)
+    averaging = whole = Averaging(joint, question, groups)
+    if question.dimensions > _MOST_MERGED and not question.keys and not whole.is_sampled:
+        merged = with_parts_merged(question, _MOST_MERGED, lambda part, name: _tabulated(whole.asking(part), text, name))
+        averaging = whole.asking(merged)
     if averaging.is_sampled and not averaging.last:
         return empirical.sampled_law(averaging, text)
     if question.value.op in CONDITIONS and averaging.last:
         chance = Derived(averaging, text).probability()
         law = laws.Atoms(np.array([[0.0], [1.0]]), np.log([1 - chance, chance]))
     else:
-        law = _listed(averaging, question.value) or Derived(averaging, text)
+        derived = Piecewise if idle_branches(averaging) else Derived
+        law = _listed(averaging, averaging.question.value) or derived(averaging, text, whole)
     return law if kinds is None else Repeated(law, kinds)
+
+
+def _tabulated(averaging: Averaging, text: str, name: str) -> Conditional | None:
+    return Derived(averaging, text).tabulated(name) if averaging.last and not idle_branches(averaging) else None
 
 
 def chance_of(joint: Joint, query: Query, text: str) -> Array:

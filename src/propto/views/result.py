@@ -135,11 +135,11 @@ def grids(entries: Sequence[Numbers], prob: float) -> list[Grid]:
 
 
 def tables_text(tables: Sequence[Grid]) -> str:
-    return "\n\n".join(f"{printable(title)}\n" * bool(title) + text_table(*cells) for title, *cells in tables)
+    return "\n\n".join(f"{printable(t.title)}\n" * bool(t.title) + text_table(*t[1:]) for t in tables)
 
 
 def tables_html(tables: Sequence[Grid]) -> str:
-    return "".join(f"<p>{escaped(title)}</p>" * bool(title) + html_table(*cells) for title, *cells in tables)
+    return "".join(f"<p>{escaped(t.title)}</p>" * bool(t.title) + html_table(*t[1:]) for t in tables)
 
 
 def numbers_text(numbers: Numbers, prob: float) -> str:

@@ -39,6 +39,6 @@ def command(
       propto fit returns.model "sales/*.parquet" --output stores.csv --json
     """
     post = inputs.fitted(model, data, values, weights=weights, encoding=encoding, seed=seed)
-    emit(post, **outputs)
     if save is not None:
         post.save(save)
+    emit(post, **outputs)
