@@ -6,31 +6,36 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from propto.algebra.node import Expr
 from propto.algebra.printing import number_text
+from propto.api.evaluation import Evaluation, targets_of
 from propto.api.model import Model, as_model
-from propto.api.posterior import Posterior
-from propto.data import Source, open_source, reduce
+from propto.data import Source, open_source
+from propto.derivation.conjugate import Finder
 from propto.derivation.families import Named
 from propto.derivation.formulas import Formula
-from propto.derivation.numbers import value_of, values_at
 from propto.derivation.setting import Setting
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Shrinkage, Working
 from propto.errors import ProptoError
-from propto.inference.joint import Joint
 from propto.language.syntax import near_miss
 from propto.language.writing import written_name
-from propto.model import forms, read_query
+from propto.model import forms
 from propto.model.outline import Outline
 from propto.model.structure import Shape
+from propto.views.conjugacy import conjugate_steps
 from propto.views.derivation import Telling
 from propto.views.steps import Step, as_html, as_latex, as_text
+
+
+class Given(NamedTuple):
+    """What `derive` was given: data that `evaluate` falls back on, and the names that became numbers in the model."""
+
+    data: Any
+    values: dict[str, Any]
+    constants: set[str]
 
 
 class Shown:
@@ -57,20 +62,11 @@ class Derivation(Shown):
     """
 
     def __init__(self, model: Model, shapes: Mapping[str, Shape], rows: int | None, of: str | None) -> None:
-        self.model, self._shapes, self._rows, self._of = model, dict(shapes), rows, of
-        self._defaults: tuple[Any, dict[str, Any]] = None, {}
+        self.model, self._of, self.given = model, of, Given(None, {}, set())
         self.working = Working(Setting.of(model.statements, shapes, rows))
         structure = self.working.setting.structure
         self.lines, self.closed_form = structure.lines, self.working.closed_form
-        self._targets = {each.name: each.symbol for each in structure.parameters} if of is None else {of: self._read(of)}
-
-    def _read(self, text: str) -> Expr:
-        if not isinstance(text, str):
-            raise ProptoError(f"of= takes text, such as 'theta' or '1 / theta', not {text!r}.")
-        query = read_query(text, self.working.setting.structure)
-        if query.picks:
-            raise ProptoError(f"A derivation holds for any one group, so leave the label out of {text}.")
-        return query.value
+        self.targets = targets_of(structure, of)
 
     def _each(self, values: dict[str, Any]) -> Any:
         return next(iter(values.values())) if len(values) == 1 else values
@@ -80,28 +76,37 @@ class Derivation(Shown):
         """Each has a `title`, its formula as `text` and as `latex`, and perhaps a `note` to go before it."""
         calls = Outline(self.model.statements).calls
         jeffreys = [name for name, call in calls.items() if any(c.name == "Jeffreys" for c in forms.nested(call))]
-        return Telling(self.working, jeffreys).all(self._targets)
+        telling = Telling(self.working, jeffreys)
+        steps = telling.all(self.targets)
+        observed = {each.name for each in self.working.setting.structure.observations}
+        if self.closed_form and (self.given.data is not None or observed <= self.given.values.keys()):
+            needed = {*self.working.setting.structure.scalars} - observed
+            if not self.model.wanted.keys and not needed and all(map(self.working.mean, self.targets.values())):
+                evaluation = self._evaluation(None, {}, None)
+                steps += telling.numbers(self.targets, evaluation.statistics(self.working), evaluation.moments("mean"))
+        return steps
 
     @property
     def posterior(self) -> Any:
         """Has a `family` and SymPy `arguments` by keyword; given the parameters before it. None if it has no name."""
         laws: dict[str, Named | None] = {stage.step.name: stage.solved.law for stage in self.working.stages}
-        names = [self._of] if self._of in laws else self.working.setting.parameters
-        return self._each({str(name): laws.get(str(name)) for name in names})
+        laws |= {shares.name: shares.law for shares in self.working.simplices}
+        laws |= dict.fromkeys(self.working.left)
+        return laws[self._of] if self._of in laws else self._each(laws)
 
     @property
     def estimator(self) -> Any:
         """The posterior mean, which is the Bayes estimator under quadratic loss."""
-        return self._each({name: _whole(self.working.mean(e)) for name, e in self._targets.items()})
+        return self._each({name: _whole(self.working.mean(e)) for name, e in self.targets.items()})
 
     @property
     def variance(self) -> Any:
-        return self._each({name: _whole(self.working.variance(e)) for name, e in self._targets.items()})
+        return self._each({name: _whole(self.working.variance(e)) for name, e in self.targets.items()})
 
     @property
     def conditions(self) -> tuple[Sym, ...]:
         """The inequalities under which the posterior and its mean exist."""
-        means = filter(None, map(self.working.mean, self._targets.values()))
+        means = filter(None, map(self.working.mean, self.targets.values()))
         return tuple(dict.fromkeys([*self.working.conditions, *(each for mean in means for each in mean.conditions)]))
 
     @property
@@ -113,7 +118,7 @@ class Derivation(Shown):
     def shrinkage(self) -> Any:
         """Has `weight`, `sample_estimate`, `prior_mean` and `prior_rows`. None if the estimator is no such blend."""
         found: dict[str, Shrinkage | None] = {
-            name: self.working.shrinkage(e.name) if e.op == "sym" else None for name, e in self._targets.items()
+            name: self.working.shrinkage(e.name) if e.op == "sym" else None for name, e in self.targets.items()
         }
         return self._each(found)
 
@@ -127,82 +132,56 @@ class Derivation(Shown):
         """By name, as in `d.estimator.subs(d.symbols["n"], 10)`."""
         return {symbol.name: symbol for symbol in self.working.convert.symbols.values()}
 
+    def _evaluation(self, data: Any, values: dict[str, Any], weights: Any) -> Evaluation:
+        if fixed := sorted(self.given.constants & values.keys()):
+            raise ProptoError(f"{fixed[0]} was given its value in derive. Leave it out there to keep it a symbol.")
+        data = self.given.data if data is None else data
+        source = open_source(data, self.given.values | values, self.model.wanted, weights=weights)
+        return Evaluation(self.model, self.working, source, self._of)
+
     def evaluate(self, data: Any = None, /, *, weights: Any = None, **values: Any) -> Any:
         """The estimator at these values, which are given as they are to `fit`."""
-        return self._each(_Evaluation(self, data, values, weights).moments("mean"))
+        return self._each(self._evaluation(data, values, weights).moments("mean"))
 
     def evaluate_variance(self, data: Any = None, /, *, weights: Any = None, **values: Any) -> Any:
-        return self._each(_Evaluation(self, data, values, weights).moments("var"))
+        return self._each(self._evaluation(data, values, weights).moments("var"))
 
     def log_evidence(self, data: Any = None, /, *, weights: Any = None, **values: Any) -> float:
         """The log of `evidence` at these values."""
-        return _Evaluation(self, data, values, weights).log_evidence()
+        return self._evaluation(data, values, weights).log_evidence()
 
 
 def _whole(formula: Formula | None) -> Sym | None:
     return formula and formula.whole
 
 
-class _Evaluation:
-    """The data pass a fit's checks first. If they come in other shapes than were assumed, it is derived again."""
+class ConjugatePrior(Shown):
+    """A family of priors that the likelihood maps into itself.
 
-    def __init__(self, derived: Derivation, data: Any, values: dict[str, Any], weights: Any) -> None:
-        model, rows = derived.model, derived._rows
-        self._source = source = open_source(data, values, model.wanted, weights=weights)
-        analysis = model.analysis(source)
-        analysis.check_scalars(source.scalars)
-        self._posterior = Posterior(model, Joint(analysis, reduce(source, analysis.requests)))
-        assumed = derived.working.setting.structure
-        if [each.name for each in analysis.structure.observations] != [each.name for each in assumed.observations]:
-            names = ", ".join(each.name for each in assumed.observations)
-            raise ProptoError(f"This derivation observes {names}. Give values for just those and for the inputs.")
-        counts = {each.weight for each in self._posterior.joint.reduced.statistics}
-        if rows is not None and (counts != {rows} or (rows == 1 and weights is not None) or model.wanted.keys):
-            if model.wanted.keys or counts == {rows}:
-                rows = None
-            else:
-                raise ProptoError(f"This derivation is for rows={rows}, but the data have {max(counts - {rows}):g}.")
-        rows = 0 if counts == {0} else rows
-        if rows != derived._rows or analysis.structure.scalars != assumed.scalars:
-            derived = Derivation(model, source.shapes, rows, derived._of)
-        self._derived = derived
+    `family` is its name, or None if it has none. `prior` is its text, `model` that with the likelihood, and `update`
+    each hyperparameter's value after the data, in SymPy. `derivation` is the whole working for `model`.
+    """
 
-    def _values(self, formula: Formula | None, what: str, log: bool = False) -> list[float | None]:
-        if formula is None:
-            raise ProptoError(f"There is no closed form for {what}. Use fit for the number.")
-        setting = self._derived.working.setting
-        parts = (formula.general, *formula.conditions, *(part for case in formula.cases for part in case))
-        needed = set().union(*[part.free_symbols for part in parts])
-        return [value_of(formula, each, setting, log) for each in values_at(setting, self._source, needed)]
-
-    def moments(self, moment: str) -> dict[str, Any]:
-        working, found = self._derived.working, {}
-        for name, target in self._derived._targets.items():
-            formula = working.mean(target) if moment == "mean" else working.variance(target)
-            values = np.array(self._values(formula, f"the posterior {moment} of {name}"), dtype=float)
-            if not np.isfinite(values).all():  # a fit says in which way the integral diverges
-                fitted = np.atleast_1d(getattr(self._posterior[name], moment)())
-                if np.isfinite(fitted[~np.isfinite(values)]).any():
-                    raise ProptoError("These values do not meet the formula's conditions. Use fit for the number.")
-                values = np.where(np.isfinite(values), values, fitted)
-            found[name] = values if self._derived.model.wanted.keys else float(values[0])
-        return found
-
-    def log_evidence(self) -> float:
-        working = self._derived.working
-        values = self._values(working.evidence, "the evidence, or the prior is improper", log=True)
-        if None in values:
-            raise ProptoError("There is no evidence at these values, because the prior is improper.")
-        return math.fsum(filter(None, values))
+    def __init__(self, likelihood: Model, shapes: Mapping[str, Shape], of: Sequence[str]) -> None:
+        found = Finder(likelihood.text, shapes).find(of)
+        self.family, self.prior = found.family, "\n".join(found.priors)
+        self.model = f"{self.prior}\n{likelihood.text}"
+        self.derivation = Derivation(Model(self.model), shapes, None, None)
+        self.lines, self.estimator = self.derivation.lines, self.derivation.estimator
+        self.update = found.updates_in(self.derivation.working)
+        self.steps = conjugate_steps(self.derivation.working, self.family, self.update, self.derivation.targets)
 
 
-def _with_values(model: Model, source: Source) -> Model:
-    """The model with a statement for each constant that was given."""
-    lines = []
+def _with_constants(model: Model, source: Source) -> tuple[Model, set[str]]:
+    """The model with a statement for each number or vector of numbers that was given, and their names."""
+    constants = {}
     for name, shape in source.shapes.items():
-        if name in source.scalars and math.isfinite(source.scalars[name]):
-            lines.append(f"{written_name(name)} = {number_text(source.scalars[name])}")
-    return Model("\n".join([model.text, *lines])) if lines else model
+        if name in model.wanted.inputs and math.isfinite(source.scalars.get(name, math.inf)):
+            constants[name] = number_text(source.scalars[name])
+        elif shape.kind == "constant" and len(shape.sizes) == 1:
+            constants[name] = f"[{', '.join(number_text(source.scalars[f'{name}[{k}]']) for k in range(*shape.sizes))}]"
+    lines = [f"{written_name(name)} = {value}" for name, value in constants.items()]
+    return Model("\n".join([model.text, *lines])) if lines else model, set(constants)
 
 
 def derive(
@@ -225,23 +204,59 @@ def derive(
     """
     model = as_model(model)
     source = open_source(data, values, model.wanted)
-    model = _with_values(model, source)
-    shapes = {name: shape for name, shape in source.shapes.items() if name not in source.scalars}
-    return Derivation(model, column_shapes(model, columns) | shapes, checked_rows(rows), of)
+    by_row = _column_shapes(model, columns)
+    model, constants = _with_constants(model, source)
+    shapes = {name: shape for name, shape in (by_row | source.shapes).items() if name not in constants}
+    observed = [shapes[name].kind for name in model.wanted.variables if name in source.shapes]
+    rows = (
+        1
+        if rows is None and set(observed) == {"scalar"} and "column" not in {s.kind for s in shapes.values()}
+        else rows
+    )
+    derived = Derivation(model, shapes, _checked_rows(rows), of)
+    derived.given = Given(data, {name: value for name, value in values.items() if name not in constants}, constants)
+    return derived
 
 
-def checked_rows(rows: Any) -> int | None:
+def conjugate_prior(
+    likelihood: str | Model, /, *, of: str | Sequence[str] = (), columns: str | Sequence[str] = (), **values: Any
+) -> ConjugatePrior:
+    """The conjugate family of a likelihood, with its update rule and its Bayes estimator.
+
+    `of` names the unknown. Without it that is theta if there is one, and otherwise every input that need not be a
+    whole number. The other inputs are known: each is a symbol, one of `columns`, or the number that a keyword gives.
+
+    >>> conjugate_prior("x ~ Exponential(theta)").prior
+    'theta ~ Gamma(shape=alpha, rate=beta)'
+    """
+    model = as_model(likelihood)
+    by_row = _column_shapes(model, columns)
+    source = open_source(None, values, model.wanted)
+    model, constants = _with_constants(model, source)
+    if others := [name for name in values if name not in constants]:
+        raise ProptoError(
+            f"{others[0]} must be an input with one value. A conjugate prior does not depend on the data."
+        )
+    return ConjugatePrior(model, by_row, _names("of", of))
+
+
+def _names(option: str, names: Any) -> list[str]:
+    listed = [names] if isinstance(names, str) else [] if names is None else names
+    if not isinstance(listed, list | tuple | set) or not all(isinstance(name, str) for name in listed):
+        raise ProptoError(f"{option}= takes a name or a list of names, not {names!r}.")
+    return list(listed)
+
+
+def _checked_rows(rows: Any) -> int | None:
     if rows is not None and (isinstance(rows, bool) or not isinstance(rows, Integral) or not 0 <= int(rows) < 2**53):
         raise ProptoError(f"rows = {rows!r}, but it must be a whole number, 0 or more.")
     return None if rows is None else int(rows)
 
 
-def column_shapes(model: Model, columns: Any) -> dict[str, Shape]:
-    names = [columns] if isinstance(columns, str) else columns
-    if not isinstance(names, list | tuple | set) or not all(isinstance(name, str) for name in names):
-        raise ProptoError(f"columns takes names, as in columns=['exposure'], not {columns!r}.")
+def _column_shapes(model: Model, columns: Any) -> dict[str, Shape]:
+    names = _names("columns", columns)
     known = (*model.wanted.inputs, *model.wanted.variables, *model.wanted.keys)
     for name in names:
         if name not in known:
             raise ProptoError(f"The model has no input {name} to vary by row.{near_miss(name, known)}")
-    return dict.fromkeys(names, Shape("column"))
+    return {name: Shape("column") for name in names if name not in model.wanted.vectors}

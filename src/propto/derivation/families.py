@@ -54,7 +54,7 @@ def _by_integrals(law: Named | None, integral: Callable[[Sym], Sym]) -> Solved:
     return Solved(law, sympy.log(integral(S.Zero), evaluate=False), lambda k: integral(k) / integral(S.Zero))
 
 
-def _rising(a: Sym, k: Sym) -> Sym:
+def rising(a: Sym, k: Sym) -> Sym:
     """Γ(a + k) / Γ(a)."""
     if k.is_Integer and abs(k) <= 4:
         return sympy.Mul(*[a + j for j in range(k)]) / sympy.Mul(*[a + j for j in range(k, 0)])
@@ -93,7 +93,7 @@ def _normal(t: Sym, mean: Sym, sd: Sym, within: tuple[Sym, Sym] | None) -> Solve
     if within is None:
         return replace(by_two_moments(law, log_mass, mean, variance), margins=lambda _: [variance])
     sd = sympy.sqrt(variance)
-    a, b = (tidy(end - mean) / sd if end.is_finite is not False else end for end in within)
+    a, b = (tidy((end - mean) / variance) * sd if end.is_finite is not False else end for end in within)
     share = Phi(-a) if b is oo else Phi(b) - Phi(a)
     ends = [(z, sign * sympy.exp(-(z**2) / 2) / sympy.sqrt(2 * sympy.pi)) for z, sign in ((a, 1), (b, -1))]
     pull, squeeze = (sum(z**k * height for z, height in ends if z not in (oo, -oo)) / share for k in (0, 1))
@@ -109,9 +109,11 @@ def _gamma(t: Sym, shape: Sym, rate: Sym, p: Sym, within: tuple[Sym, Sym] | None
         log_mass = _lgamma(shape) - shape * _log(rate) - sympy.log(abs(p))
         variance = {1: shape / rate**2, -1: rate**2 / (shape - 1) ** 2 / (shape - 2)}.get(p)
         return Solved(
-            law, log_mass, lambda k: _rising(shape, k / p) / rate ** (k / p), lambda k: [shape + k / p, rate], variance
+            law, log_mass, lambda k: rising(shape, k / p) / rate ** (k / p), lambda k: [shape + k / p, rate], variance
         )
-    low, high = ({S.Zero: S.Zero, oo: oo}.get(y, rate * y) for y in (_raised(end, p) for end in within[:: int(p / abs(p))]))
+    low, high = (
+        {S.Zero: S.Zero, oo: oo}.get(y, rate * y) for y in (_raised(end, p) for end in within[:: int(p / abs(p))])
+    )
 
     def incomplete(k: Sym) -> Sym:
         a = shape + k / p
@@ -141,7 +143,7 @@ def _beta(y: Sym, a: Sym, b: Sym, within: tuple[Sym, Sym] | None) -> Solved:
     return Solved(
         law,
         sympy.log(special(sympy.beta, a, b)),
-        lambda k: _rising(a, k) / _rising(total, k),
+        lambda k: rising(a, k) / rising(total, k),
         lambda k: [a + k, b],
         a * b / total**2 / (total + 1),
     )
@@ -151,7 +153,7 @@ def _beta_prime(y: Sym, a: Sym, b: Sym) -> Solved:
     return Solved(
         Named(y, "BetaPrime", {"alpha": a, "beta": b}),
         sympy.log(special(sympy.beta, a, b)),
-        lambda k: _rising(a, k) * _rising(b, -k),
+        lambda k: rising(a, k) * rising(b, -k),
         lambda k: [a + k, b - k],
         a * (a + b - 1) / (b - 1) ** 2 / (b - 2),
     )

@@ -37,6 +37,11 @@ class Formula:
     cases: tuple[Case, ...] = ()  # these come before the general formula
 
     @property
+    def symbols(self) -> set[Sym]:
+        parts = (self.general, *self.conditions, *(part for case in self.cases for part in case))
+        return {symbol for part in parts for symbol in part.free_symbols}
+
+    @property
     def whole(self) -> Sym:
         """One expression that is right with probability 1."""
         cases = [(case.value, case.condition) for case in self.cases if not case.is_tie]
@@ -54,10 +59,17 @@ def _sides(margin: Sym) -> tuple[Sym, Sym]:
     return left, left - sympy.Add(*terms)
 
 
+def _factors(margin: Sym) -> list[Sym]:
+    """A product of things that cannot be negative is positive where each of them is."""
+    bases = [factor.base if factor.is_Pow else factor for factor in sympy.Mul.make_args(margin)]
+    return bases if all(base.is_nonnegative for base in bases) else [margin]
+
+
 def inequalities(margins: Iterable[Sym], convert: Converter) -> tuple[Sym, ...]:
     """That each margin is positive, leaving out those that are known to be or that follow from another."""
-    left = list(dict.fromkeys(margin for margin in margins if not convert.is_positive(margin)))
-    binding = [a for a in left if not any(a != b and (a - b).is_positive for b in left)]
+    parts = [part for margin in margins for part in _factors(margin)]
+    left = list(dict.fromkeys(margin for margin in parts if not convert.is_positive(margin)))
+    binding = [a for a in left if not any(a != b and (a - b).is_nonnegative for b in left)]
     return tuple(sympy.Gt(*_sides(margin)) for margin in binding)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import mpmath
@@ -78,7 +77,7 @@ def values_at(setting: Setting, source: Source, needed: set[Sym]) -> Iterator[di
         for statistic in sample.statistics.values()
         if statistic.symbol in needed
     }
-    reduced = reduce(source, [replace(ledger.request) for ledger in ledgers])
+    reduced = reduce(source, [ledger.request for ledger in ledgers])
     environment: dict[str, Any] = dict(reduced.scalars)
     for ledger, statistics in zip(ledgers, reduced.statistics, strict=True):
         ledger.fill(environment, statistics)

@@ -17,6 +17,8 @@ _LOGS = (sympy.log, sympy.loggamma, sympy.Sum, sympy.Piecewise)
 
 def _linear_in_logs(e: Sym) -> dict[Sym, Sym]:
     """Each logarithm's coefficient; what is left is the coefficient of 1."""
+    if isinstance(e, sympy.Piecewise) and len(e.args) == 2 and e.args[1].expr == 0 and e.args[0].expr.func is sympy.log:
+        return {e.args[0].expr: sympy.Piecewise((1, e.args[0].cond), (0, True))}
     if isinstance(e, _LOGS) and e.has(*_LOGS[:2], -sympy.oo):
         return {e: sympy.S.One}
     if e.is_Add:
@@ -116,7 +118,7 @@ def _length(e: Sym) -> int:
     sums = [p.base for p in e.atoms(sympy.Pow) if p.exp.is_negative and p.base.is_Add]
     sums += [factor for product in e.atoms(sympy.Mul) for factor in product.args if factor.is_Add]
     nested = sum(term.as_numer_denom()[1] != 1 for each in sums for term in each.args)
-    return int(sympy.count_ops(e) + 2 * nested)
+    return int(sympy.count_ops(e) + 3 * nested)
 
 
 def tidy(e: Sym) -> Sym:

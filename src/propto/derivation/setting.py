@@ -22,7 +22,7 @@ from propto.language.syntax import Statement
 from propto.model import resolve
 from propto.model.outline import Outline
 from propto.model.roles import Roles
-from propto.model.structure import Shape, Structure
+from propto.model.structure import Covariance, Shape, Structure
 
 MOST_PARAMETERS = 12
 MOST_NODES = 1500
@@ -36,10 +36,17 @@ def shapes_without_data(statements: Sequence[Statement], given: Mapping[str, Sha
     needed = {name for variable in outline.calls for name in outline.needs(variable)}
     by_row = (needed - arguments) | {*wanted.keys, *wanted.texts}
     shapes = {name: Shape("column" if name in by_row else "scalar") for name in (*wanted.inputs, *wanted.keys)}
-    if unsized := [name for name in wanted.constants if name not in given]:
-        raise ProptoError(f"{unsized[0]} is a vector, so its length must be known: write it out, as in [a1, a2, a3].")
     shapes |= given
-    return shapes | dict.fromkeys(Roles(outline, shapes, False, ()).awaited, Shape("column"))
+    for name in Roles(outline, shapes, False, ()).awaited:
+        shapes[name] = _row_shape(statements, shapes, name) if name in wanted.vectors else Shape("column")
+    return shapes
+
+
+def _row_shape(statements: Sequence[Statement], shapes: Mapping[str, Shape], name: str) -> Shape:
+    """A vector in each row is as long as the vector of parameters that its distribution uses."""
+    vectors = resolve(statements, shapes, has_data=False, joints=True).vectors
+    sizes = [len(vectors[each]) for each in Outline(statements).needs(name) if each in vectors]
+    return Shape("matrix", (min(sizes),)) if sizes else Shape("column")
 
 
 @lru_cache(maxsize=4096)
@@ -65,11 +72,10 @@ class Setting:
         kernel = kernel_of(structure)
         several = len(kernel.ledgers) > 1
         self.samples = [
-            Sample(ledger, self._size_name(ledger.observation.name, several), rows, self.names, self.convert)
-            for ledger in kernel.ledgers
+            Sample(kernel, place, self._size_name(ledger.observation.name, several), rows, self.names, self.convert)
+            for place, ledger in enumerate(kernel.ledgers)
         ]
         for sample in self.samples:
-            sample.note_squares(kernel.terms)
             self.convert.sizes[sample.table.table] = self.row, self.convert(sample.size)
         constraints = tuple(Term(self._named(each.value), each.keys) for each in kernel.constraints)
         self.kernel = replace(kernel, terms=tuple(self._terms(kernel.terms)), constraints=constraints)
@@ -77,7 +83,7 @@ class Setting:
 
     @classmethod
     def of(cls, statements: Sequence[Statement], given: Mapping[str, Shape], rows: int | None = None) -> Setting:
-        return cls(resolve(statements, shapes_without_data(statements, given), has_data=True), rows)
+        return cls(resolve(statements, shapes_without_data(statements, given), has_data=True, joints=True), rows)
 
     def _check(self) -> None:
         structure = self.structure
@@ -88,6 +94,8 @@ class Setting:
             )
         if not structure.parameters:
             raise ProptoError("This model has no parameter to estimate: every variable with '~' is observed.")
+        if any(isinstance(joint, Covariance) for joint in structure.joints):
+            raise ProptoError("Formulas for a matrix are not derived. A fit finds this posterior in closed form.")
         if len(structure.parameters) > MOST_PARAMETERS:
             raise ProptoError(f"This model is too large to derive: it has over {MOST_PARAMETERS} parameters. Fit it.")
         priors = [piece.log_density for parameter in structure.parameters for piece in parameter.pieces]
@@ -114,14 +122,16 @@ class Setting:
         """Factors such as 1 / x!, which no parameter touches, are gathered into one product for each variable."""
         constants: dict[Sample, Expr] = defaultdict(lambda: ZERO)
         for term in terms:
-            scalar, summed = partition(term.value, lambda factor: factor.op != "sum")
-            owner = next((sample for sample in self.samples if sample.tallied(summed)), None)
-            if owner and term.value.free.isdisjoint(self.parameters):
-                constants[owner] += scalar * (owner.tallied(summed) or ZERO)
-            else:
-                yield Term(self._named(term.value), term.keys)
+            owner = next((each for each in self.samples if any(map(each.owns, term.value.walk()))), None)
+            scalar, summed = partition(
+                term.value, lambda factor: factor.free <= {*self.structure.scalars} and factor.op != "sum"
+            )
+            if owner and term.value.free.isdisjoint(self.parameters) and (summand := owner.logs_in(summed)):
+                constants[owner] += scalar * summand
+            else:  # every statistic is that of one group
+                yield Term(self._named(term.value), owner.observation.keys if owner else term.keys)
         for sample, summand in constants.items():
-            yield Term(sample.log_product(summand))
+            yield Term(sample.log_product(summand), sample.observation.keys)
 
     def _learn_signs(self) -> None:
         convert = self.convert

@@ -1,4 +1,4 @@
-"""A posterior mean as w * (sample estimate) + (1 - w) * (prior mean), in our own algebra so that a fit needs no SymPy."""
+"""A posterior mean as w * (sample estimate) + (1 - w) * (prior mean). It needs no SymPy."""
 
 from __future__ import annotations
 
@@ -73,7 +73,9 @@ def blends(structure: Structure, steps: Iterable[Step]) -> Iterator[tuple[Parame
     for step in steps:
         if isinstance(step, Conditional) and step.only and step.only.formula and step.name not in parents:
             blend = _blend(parameters[step.name], step.only.formula, frozenset(parameters))
-            if blend and step.parents.isdisjoint(blend.weight.free | blend.sample_estimate.free | blend.prior_mean.free):
+            if blend and step.parents.isdisjoint(
+                blend.weight.free | blend.sample_estimate.free | blend.prior_mean.free
+            ):
                 yield parameters[step.name], blend
 
 
@@ -127,7 +129,9 @@ def remarks(joint: Joint) -> list[str]:
     for parameter, program, place in _programs(joint.plan):
         groups = {group_index(parameter.keys).name: slice(None)} if parameter.keys else {}
         weight, prior_mean, worth = map(np.atleast_1d, program(joint.environment | groups))
-        if not (weight.size and ((weight >= 0) & (weight <= 1)).all() and weight.any() and np.isfinite(prior_mean).all()):
+        if not (
+            weight.size and ((weight >= 0) & (weight <= 1)).all() and weight.any() and np.isfinite(prior_mean).all()
+        ):
             continue
         line = f"The mean of {parameter.name} is w × (sample estimate) + (1 - w) × (prior mean {_span(prior_mean)}), "
         line += f"with w = {_span(weight)}"

@@ -14,9 +14,10 @@ from propto.algebra.collect import separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Rows
 from propto.data.request import Moments
+from propto.derivation.separation import separated
 from propto.derivation.symbolic import Converter, Sym
-from propto.kernel.kernel import Term
-from propto.kernel.ledger import Ledger, MomentSymbols
+from propto.kernel.kernel import Kernel, Term
+from propto.kernel.ledger import MomentSymbols, conjuncts
 
 Kind = Literal["size", "sum", "mean", "min", "max", "squares", "product", "value"]
 
@@ -60,16 +61,21 @@ class Names:
 class Sample:
     """Rewrites one ledger's symbols in terms of `statistics`, whose SymPy symbols it gives to the converter."""
 
-    def __init__(self, ledger: Ledger, size_name: str, rows: int | None, names: Names, convert: Converter) -> None:
+    def __init__(
+        self, kernel: Kernel, place: int, size_name: str, rows: int | None, names: Names, convert: Converter
+    ) -> None:
+        ledger = kernel.ledgers[place]
         self.ledger, self.observation, self.rows = ledger, ledger.observation, rows
         self.statistics: dict[Expr, Statistic] = {}
-        self._names, self._convert = names, convert
+        self._names, self._convert, self._prefix = names, convert, f"#{place}."
         self._columns = frozenset(self.observation.columns)
         self._known: dict[tuple[object, ...], Expr] = {}
         self._averaged = {v for asked, _ in ledger.centred if asked.weight is ONE for v in asked.values}
         self._raw: set[str] = set()
+        self._parameters = frozenset(each.name for each in kernel.structure.parameters)
         self.size = self._statistic("size", ONE, size_name) if rows is None else build.const(rows)
         self.table = Rows(f"#rows of {self.observation.name}", self.observation.columns)
+        self._note_squares(kernel.terms)
 
     def _statistic(self, kind: Kind, f: Expr, name: str = "", weight: Expr = ONE, partner: Expr = ONE) -> Expr:
         key = (kind, f, weight, partner)
@@ -131,7 +137,7 @@ class Sample:
         slopes = sorted((e.value.columns.index(column.name), slope) for column, slope in residual.items())
         return build.add(*[a * b * self._squares(asked, name, *sorted((j, k))) for j, a in slopes for k, b in slopes])
 
-    def note_squares(self, terms: tuple[Term, ...]) -> None:
+    def _note_squares(self, terms: tuple[Term, ...]) -> None:
         """A regression through the origin reads best with raw sums of products, for which the means count as 0."""
         for (asked, _), symbols in self.ledger.centred.items():
             means = dict.fromkeys(symbols.means, ZERO)
@@ -141,9 +147,14 @@ class Sample:
                 self._raw.add(symbols.name)
                 self._averaged -= set(asked.values)
 
+    def owns(self, e: Expr) -> bool:
+        """Whether it is one of the ledger's symbols or sums."""
+        name = e.value.table if e.op == "sum" else e.name if e.op in ("sym", "at") else ""
+        return name.startswith(self._prefix)
+
     def meaning(self, e: Expr) -> Expr | None:
         """One of the ledger's symbols or sums, in terms of the statistics."""
-        if e.op not in ("sym", "at", "sum"):
+        if not self.owns(e):
             return None
         for entries, read in ((self.ledger.sums, self.total), (self.ledger.minima, self.least)):
             for (f, _), symbol in entries.items():
@@ -155,7 +166,12 @@ class Sample:
         summand = self.tallied(e)
         if summand is None:
             return None
-        return self.total(summand) if self.rows in (0, 1) else build.total(self.table, summand)
+        if self.rows in (0, 1):
+            return self.total(summand)
+        parts = separated(summand, self._parameters, self._columns)
+        if parts is None:
+            return build.total(self.table, summand)
+        return build.add(*[feature * self.total(coefficient) for feature, coefficient in parts.items()])
 
     def _moment(self, e: Expr, asked: Moments, symbols: MomentSymbols) -> Expr | None:
         spreads = (symbols.spread_name(True), symbols.spread_name(False))
@@ -177,6 +193,13 @@ class Sample:
                 return tally.weight * summand
         return None
 
+    def logs_in(self, e: Expr) -> Expr | None:
+        """What each row adds to a tally or a sum of logarithms."""
+        for (f, _), symbol in self.ledger.sums.items():
+            if symbol is e and any(factor.op == "ln" and factor.free & self._columns for factor in f.factors):
+                return f
+        return self.tallied(e)
+
     def log_product(self, summand: Expr) -> Expr:
         """The total of a log factor that has no parameters, such as -log x!."""
         if self.rows in (0, 1) or summand.free.isdisjoint(self._columns):
@@ -186,6 +209,11 @@ class Sample:
     def facts(self) -> Iterator[Expr]:
         """Totals that cannot be negative, though their parts do not show it."""
         yield from (self.total(f) for (f, _), symbol in self.ledger.sums.items() if symbol.nonnegative)
+        orders = [e.args for rule in self.observation.rules for e in conjuncts(rule.holds) if e.op in ("le", "lt")]
+        for gap in [b - a for a, b in orders] + [ln(b) - ln(a) for a, b in orders if a.nonnegative and a is not ZERO]:
+            features = separate(gap, self._columns).keys() - {ONE}
+            if features and all(("sum", f, ONE, ONE) in self._known for f in features):
+                yield self.total(gap)
         for kind, f, *_ in list(self._known):
             if kind == "min" and ("max", f, ONE, ONE) in self._known:
                 yield self._known["max", f, ONE, ONE] - self._known[kind, f, ONE, ONE]

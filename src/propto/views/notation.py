@@ -34,7 +34,7 @@ _ESCAPES = {
 }
 _SUBSCRIPTS = str.maketrans("0123456789()aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ")
 _SUPERSCRIPTS = str.maketrans("0123456789n", "⁰¹²³⁴⁵⁶⁷⁸⁹ⁿ")
-_INDEXED = re.compile(r"([^\W\d_]+)(?:_?(\d+)|_([^\W_]+)|\[(\d+)\])")
+_INDEXED = re.compile(r"([^\W\d_]+)(?:_?(\d+)|_([^\W_]+)|\['?([^'\]]+)'?\])")
 
 
 class Math(NamedTuple):
@@ -122,5 +122,9 @@ def letter(name: str) -> Math:
     if match and (len(match[1]) == 1 or match[1] in _GREEK):
         index = match[2] or match[3] or match[4]
         written = letter(match[1]).sub(Math(index, index) if index.isascii() and index.isdecimal() else letter(index))
-        return written._replace(text=written.text.replace(f"[{index}]", f"_{index}"))
+        return (
+            written
+            if index.isdecimal()
+            else written._replace(text=letter(match[1]).text + printable(name[len(match[1]) :]))
+        )
     return upright(name)

@@ -30,12 +30,26 @@ def step(title: str, math: Math, note: str = "") -> Step:
     return Step(title, math.text, math.latex, note)
 
 
+def without_repeated_notes(steps: Sequence[Step]) -> list[Step]:
+    """What a symbol means is said once. A note that leads into its formula ends with no full stop, and stays."""
+    said: set[str] = set()
+    kept = []
+    for each in dict.fromkeys(steps):
+        is_said = each.note in said and each.note.endswith(".") and each.title != "Prior"
+        kept.append(each._replace(note="") if is_said else each)
+        said.add(each.note)
+    return kept
+
+
 def as_text(lines: Sequence[str], steps: Sequence[Step]) -> str:
     blocks = ["\n".join(["Model", *(f"    {printable(line)}" for line in lines)])]
     for title, group in groupby(steps, key=lambda each: each.title):
         block = [title]
         for each in group:
-            block += [*textwrap.wrap(each.note, _WIDTH, initial_indent="  ", subsequent_indent="  "), f"    {each.text}"]
+            block += [
+                *textwrap.wrap(each.note, _WIDTH, initial_indent="  ", subsequent_indent="  "),
+                f"    {each.text}",
+            ]
         blocks.append("\n".join(block))
     return "\n".join(blocks)
 
