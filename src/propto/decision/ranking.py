@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from propto import progress
 from propto.arrays import Array, offsets_of
 from propto.decision.contenders import Arms
 from propto.decision.contest import decide
@@ -58,6 +59,7 @@ class _Ranker:
     def _given(self, law: Law | Blend, weight: Array, tolerance: Array) -> Ranking:
         """The weighted total over some scenarios."""
         count = len(weight)
+        progress.report("comparing groups")
         chances, shortfall, error = np.full(len(self.sets), weight.sum()), np.zeros(len(self.sizes)), 0.0
         for size in np.unique(self.sizes[self.sizes > 1]):
             sets = np.flatnonzero(self.sizes == size)
@@ -123,7 +125,8 @@ class _Ranker:
         generator, best = generator_from(self.joint.seed), None
         inherited = sum(each.step.error for each in self.scenarios.shared if isinstance(each.step, Numerical)) / 2
         for log_count in range(2, 13, 2):
-            if best and (best.error <= _RANDOM_TOLERANCE or 2**log_count * _REPLICATES * self.work > _BUDGET):
+            too_costly = 2**log_count * _REPLICATES * self.work > _BUDGET
+            if best and (best.error <= _RANDOM_TOLERANCE + 2 * inherited or too_costly):
                 break
             runs = [self._over(self.scenarios.scattered(log_count, generator), 1, 1e-4) for _ in range(_REPLICATES)]
             chances, shortfall, error = (np.array(each) for each in zip(*runs, strict=True))
@@ -136,6 +139,7 @@ class _Ranker:
         count = int(np.clip(_BUDGET // width_of(self.joint), 1000, _MOST_DRAWS))
         wins, shortfall, sets = np.zeros(len(self.sets)), np.zeros(len(self.sizes)), self.sets[self.order]
         for batch in in_batches(self.joint, self.query, count, generator_from(self.joint.seed)):
+            progress.report("comparing groups in draws")
             values = self.sign * batch[:, self.order]
             top = np.maximum.reduceat(values, self.starts[:-1], axis=1)
             won = (values == top[:, sets]).astype(float)
@@ -159,6 +163,7 @@ class _Ranker:
         return min(found, key=lambda each: each.error)
 
 
+@progress.task()
 @np.errstate(all="ignore")
 def ranking(joint: Joint, query: Query, law: Law, sign: int, sets: Array) -> Ranking:
     """Each group's chance of having the largest `sign` * value in its set, and its expected shortfall from that."""
