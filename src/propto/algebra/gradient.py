@@ -28,7 +28,8 @@ Values = dict[str, Any]
 
 
 class _Stage(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def value(self, values: Values) -> Any: ...
 

@@ -49,7 +49,8 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
             _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
         return mean, variance
 
-    return _law(value, values, cloud.log_weight[:, None], _ends(joint, value, {}), moments)
+    picked = {name: name.rpartition("@")[0] for name in cloud.values.keys() - joint.analysis.names}
+    return _law(value, values, cloud.log_weight[:, None], _ends(joint, value, picked), moments)
 
 
 def _linear(joint: Joint, step: Sample, value: Expr) -> Law | None:
@@ -67,9 +68,8 @@ def _linear(joint: Joint, step: Sample, value: Expr) -> Law | None:
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:
-    """Whether it involves parameters that were sampled group by group."""
-    names = query.value.free | {pick.parameter for pick in query.picks.values()}
-    return any(isinstance(step, Sample) and step.grouped and not names.isdisjoint(step.names) for step in joint.steps)
+    """Whether it runs over groups whose parameters were sampled together."""
+    return any(isinstance(step, Sample) and not query.value.free.isdisjoint(step.grouped) for step in joint.steps)
 
 
 def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
@@ -91,10 +91,10 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
 def chain_draws(joint: Joint) -> dict[str, Array]:
     """Joint draws that use every draw of the chains, and are the same each time."""
     kept = joint.environment["#kept"]
-    if "draws" not in kept:
+    if joint.steps not in kept:
         size = max(len(step.points.owner) for step in joint.steps if isinstance(step, Sample) and step.grouped)
-        kept["draws"] = joint.draws(size, generator_for(joint.seed, 6))
-    return dict(kept["draws"])
+        kept[joint.steps] = joint.draws(size, generator_for(joint.seed, 6))
+    return dict(kept[joint.steps])
 
 
 def drawn_law(joint: Joint, query: Query, text: str) -> Law:
@@ -142,7 +142,7 @@ def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, flo
             lower,
             build.call("max", *[enclose(piece.upper, boxes)[1] for piece in parameter.pieces]),
         )
-    boxes |= {name: boxes[parameter] for name, parameter in picked.items()}
+    boxes |= {name: boxes[parameter] for name, parameter in picked.items() if name in value.free}
     ends = [float(evaluate(end, joint.environment)) for end in enclose(value, boxes)]
     return float(np.fmax(ends[0], -np.inf)), float(np.fmin(ends[1], np.inf))
 

@@ -53,7 +53,7 @@ class Flattened:
 
     def __init__(self, pool: Pool, joint: Joint, pulls: Mapping[str, Pull]) -> None:
         self._pool, self._joint = pool, joint
-        self.grouped = {name: each.keys for name, each in pool.parameters.items() if each.keys}
+        self.grouped: Mapping[str, Keys] = {name: each.keys for name, each in pool.parameters.items() if each.keys}
         self.places: dict[str, slice | int] = {}
         self.dimensions = 0
         for name, parameter in pool.parameters.items():
@@ -140,11 +140,16 @@ class Flattened:
             if name in indices:
                 known[name] = self._tape.constant(self._places(indices[name], True, term.keys, data), True)
             elif name.endswith("#u") and (parameter := name.removesuffix("#u")) in self._coordinates:
-                keys, known[name] = self.grouped.get(parameter), self._coordinates[parameter]
-                places = self._places(keys, False, term.keys, data) if keys else None
-                if keys and not np.array_equal(places, np.arange(self._joint.labels(keys).size)):
-                    known[name] = self._tape.picked(known[name], np.asarray(places))
+                known[name] = self._spread(parameter, term.keys, data)
         return build.substitute(value, known)
+
+    def _spread(self, name: str, finer: Keys, data: bool) -> Expr:
+        """A parameter's coordinate in each of these groups."""
+        if keys := self.grouped.get(name):
+            places = self._places(keys, False, finer, data)
+            if not np.array_equal(places, np.arange(self._joint.labels(keys).size)):
+                return self._tape.picked(self._coordinates[name], places)
+        return self._coordinates[name]
 
     def _places(self, keys: Keys, data: bool, finer: Keys, finer_data: bool) -> Array:
         return places_among(keys, self._labels(keys, data), finer, self._labels(finer, finer_data))

@@ -8,7 +8,7 @@ from functools import reduce
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, where
-from propto.algebra.collect import partition
+from propto.algebra.collect import partition, separate
 from propto.algebra.node import Expr, Rows
 from propto.algebra.solve import bounds
 from propto.engines.conditional import Conditional, Span
@@ -97,6 +97,7 @@ class Pool:
         name, variable, several = parameter.name, parameter.symbol, len(parameter.pieces) > 1
         lowers, uppers, indicator = self._limits(name)
         log_kernel = self.log_kernel(frozenset((name,))) + indicator
+        log_kernel, rest = self._own_part(log_kernel, name)
         spans, atoms = [], []
         for piece in parameter.pieces:
             own = log_kernel + log_prior(piece) if several else log_kernel
@@ -107,7 +108,15 @@ class Pool:
             else:
                 lower, upper = call("max", piece.lower, *lowers), call("min", piece.upper, *uppers)
                 spans.append(Span(own, variable, lower, upper, piece.kind == "integer", self.names))
-        return Conditional(variable, spans, atoms, self.names, parameter.keys)
+        step = Conditional(variable, spans, atoms, self.names, parameter.keys)
+        step.rest = rest
+        return step
+
+    def _own_part(self, log_kernel: Expr, name: str) -> tuple[Expr, Expr]:
+        """Split off what ties a kernel to other parameters only in appearance, as a sum of where(c, a, b) does."""
+        parts = separate(log_kernel, frozenset((name,)))
+        rest, own = parts.pop(build.ONE, ZERO), build.add(*map(build.mul, parts, parts.values()))
+        return (own, rest) if rest.free & self.names - own.free else (log_kernel, ZERO)
 
     def eliminate(self, step: Conditional | Block) -> None:
         """Integrate the step's parameters out. The mass of a step with no parents is left to the fit."""
@@ -115,6 +124,8 @@ class Pool:
         taken = _taken(self.terms, names)
         if isinstance(step, Block):  # its mass leaves out whatever is free of its names
             self.terms += [Term(step.rest(build.add(*[term.value for term in taken])), step.keys)]
+        else:
+            self.terms += [Term(step.rest, step.keys)]
         if step.parents or isinstance(step, Block):
             self.terms += [Term(term, step.keys) for term in step.log_mass.terms]
         for name in step.names:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from propto.inference.joint import Joint
 
 _CHAINS = 4
-_PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6)
+_PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6, low_rank_modified_mass_matrix=False)
 _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
 _ADVICE = (
     "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
@@ -40,6 +40,8 @@ def sampled(pool: Pool, target: Target | None, joint: Joint) -> Sample:
     """`target` is the pool's density, if all its parameters are continuous and shared."""
     if joint.seed is not None and not (isinstance(joint.seed, int | np.integer) and joint.seed >= 0):
         raise ProptoError(f"seed must be a whole number, 0 or more, but it is {joint.seed!r}.")
+    if empty := [name for name, each in pool.parameters.items() if each.keys and not joint.labels(each.keys).size]:
+        raise ProptoError(f"There are no rows, so there are no groups in which to sample {listed(empty)}.")
     strata = [] if any(each.keys for each in pool.parameters.values()) else _strata(pool, target, joint)
     if target and strata and may_be_nearly_normal(strata[0]):
         with suppress(DoubtError):
@@ -89,13 +91,24 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
     generator, density = generator_for(joint.seed, 5), Flattened(pool, joint, {})
     starts = _starts(density, strata, generator)
     if density.normals:
-        pilot = run(density, starts, _PILOT, int(generator.integers(2**62))).points
+        pilot = run(density, np.array([_uphill(density, start) for start in starts]), _PILOT, int(generator.integers(2**62))).points
         points = np.concatenate(pilot[:, ::8].swapaxes(0, 1))
         for _ in range(2):  # the pull on a parent depends on how its children are written
             earlier, density = density, Flattened(pool, joint, density.pulls(points))
             points = density.points_like(earlier, points)
         starts = points[-_CHAINS:]
     return Chains(density, starts, scouts_of(strata, peaks[0].log_mass) if peaks else None, joint.seed)
+
+
+def _uphill(density: Flattened, start: Array) -> Array:
+    """Left to themselves, chains let group effects soak up a large mean, and take very long to hand it back."""
+    from scipy.optimize import minimize
+
+    def depth(point: Array) -> tuple[float, Array]:
+        value, gradient = density(point)
+        return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1e300, np.zeros(len(point)))
+
+    return np.asarray(minimize(depth, start, jac=True, method="L-BFGS-B", options={"maxiter": 500, "ftol": 1e-12}).x)
 
 
 def _starts(density: Flattened, strata: list[Stratum], generator: np.random.Generator) -> Array:

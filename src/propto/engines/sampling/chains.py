@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ from propto.errors import ProptoError
 from propto.extras import require
 
 _WORST_R_HAT, _WANTED_EFFECTIVE, _FEWEST_EFFECTIVE = 1.01, 1000, 400
-_HOPELESS_R_HAT, _HOPELESS_DIVERGENCES = 1.5, 0.1
+_HOPELESS_R_HAT, _HOPELESS_DIVERGENCES = 1.5, 0.05
 _WORST_EVIDENCE_ERROR = 0.15  # three standard errors of its log
 _MOST_STEPS = 400  # for each draw, on average
 _COLUMNS_AT_ONCE = 256
@@ -47,10 +48,13 @@ class Differentiable(Protocol):
 
 @dataclass(frozen=True)
 class Effort:
+    """Settings, by nutpie's names for them."""
+
     tune: int
     draws: int
     target_accept: float
     maxdepth: int = 10
+    low_rank_modified_mass_matrix: bool = True  # crossed effects are strongly correlated along a few directions
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ _FIRST_EFFORT, _ATTEMPTS = Effort(tune=400, draws=1000, target_accept=0.9), 3
 
 
 def _required(module: str) -> Any:
-    return require(module, "sampler", "Sampling this model")
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's notice of coming changes
+        return require(module, "sampler", "Sampling this model")
 
 
 def run(density: Differentiable, starts: Array, effort: Effort, seed: int) -> Run:
@@ -98,7 +103,6 @@ def run(density: Differentiable, starts: Array, effort: Effort, seed: int) -> Ru
         chains=len(starts),
         cores=1,  # the density holds the interpreter's lock, and chains in turn take their starts in a fixed order
         seed=seed,
-        low_rank_modified_mass_matrix=True,
         progress_bar=False,
         blocking=False,
         return_raw_trace=True,
@@ -119,7 +123,7 @@ def _finished(sampler: Any, counts: Counter[str], total: int) -> Any:
                 return sampler.wait(timeout=0.1)
             except TimeoutError:
                 progress.report(f"nutpie, draw {counts['draws']:,} of {total:,}")
-            if counts["steps"] > _MOST_STEPS * (counts["draws"] + 300):
+            if counts["steps"] > _MOST_STEPS * (counts["draws"] + 150):
                 raise DoubtError(f"its paths do not turn back, even after {_MOST_STEPS} steps")
     except (KeyboardInterrupt, DoubtError):
         sampler.cancel()
@@ -140,7 +144,7 @@ class Chains(Sample):
             if not (faults := self._faults(_FEWEST_EFFECTIVE if attempt else _WANTED_EFFECTIVE)):
                 return
             diverged = self._run.divergences / len(self._points.owner)
-            if self._r_hat > _HOPELESS_R_HAT or diverged > _HOPELESS_DIVERGENCES:
+            if self._r_hat > _HOPELESS_R_HAT or diverged > _HOPELESS_DIVERGENCES / 10**attempt:
                 break
             if diverged:
                 effort = replace(effort, target_accept=1 - (1 - effort.target_accept) / 4)

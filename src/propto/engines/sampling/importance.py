@@ -60,11 +60,18 @@ class Stratum:
     def is_improper(self) -> bool:
         """Also if it is concave and no lower far beyond its seeming peak, as when a plane separates two classes."""
         if not self.peaks:
-            return self.is_plain
+            return self.is_plain or runs_away(rays(self.target, self._anchor(), 0.0))
         peak = self.peaks[0]
         beyond = self.target(np.outer([1e3, 1e6], peak.centre))
         plateau = np.linalg.norm(peak.whitened(1e3 * peak.centre)) > 100 and (beyond >= peak.height).all()
         return runs_away(self.scouts) or bool(plateau and self.target.density.is_concave)
+
+    def _anchor(self) -> Peak:
+        """A high point to send scouts from, jittered off any line along which the density is infinite."""
+        generator, size = np.random.default_rng(0), self.target.dimensions
+        points = self.target.scattered(64, generator) + generator.normal(0, 0.1, (64, size))
+        heights = self.target(points)
+        return Peak(points[heights.argmax()], np.eye(size), heights.max())
 
 
 def scouts_of(strata: list[Stratum], log_mass: float) -> Nodes:
@@ -113,7 +120,9 @@ class Importance(Sample):
         return _concatenated(values), np.concatenate(logs)
 
     def _refine(self, sequences: list[Sobol]) -> None:
-        values, logs, done = [], [], 0
+        values: list[dict[str, Array]] = []
+        logs: list[Array] = []
+        done = 0
         while True:
             batch = self._batch([s.more(n * max(done, 1)) for s, n in zip(sequences, self._first_counts, strict=True)])
             values, logs = [_concatenated([*values, batch[0]])], [np.concatenate([*logs, batch[1]])]

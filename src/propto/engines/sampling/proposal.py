@@ -15,7 +15,7 @@ from propto.engines.sampling.sample import DoubtError
 from propto.engines.target import Target
 
 _BITS = 30
-_GUARD_SHARE, _GUARD_DF = 1 / 16, 3.0  # of the wide part that keeps weights bounded where the others fall short
+_GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short
 _MOST_ROUNDS = 14
 _GOOD_ENOUGH = 0.85  # effective points per point
 
@@ -58,7 +58,7 @@ class Proposal:
     def __init__(self, parts: list[Part]) -> None:
         self.parts = parts
         self.dimensions = len(parts[0].centre) + 2  # of the uniform numbers that a point takes
-        guards = [Part(part.share * _GUARD_SHARE, part.centre, part.root * 1.2, _GUARD_DF) for part in parts]
+        guards = [Part(part.share * _GUARD_SHARE, part.centre, part.root * 1.5, _GUARD_DF) for part in parts]
         self._guarded = [*(replace(part, share=part.share * (1 - _GUARD_SHARE)) for part in parts), *guards]
 
     def points(self, uniforms: Array) -> Array:
