@@ -46,7 +46,9 @@ def examine(seed):
         return Outcome("refused", f"{case.text}: {refusal}")
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        drawn = case.log_likelihood({name: draws[name] if case.query == "{}" else draws[name][:, 0] for name in case.truth})
+        drawn = case.log_likelihood(
+            {name: draws[name] if case.query == "{}" else draws[name][:, 0] for name in case.truth}
+        )
         true = case.log_likelihood(case.truth)
         ties = np.random.default_rng(seed).uniform() * (1 + (drawn == true).sum())
         verdict, detail = compared(case, found, log_evidence) if case.priors else ("no reference", "")
@@ -63,7 +65,11 @@ def compared(case, found, log_evidence):
         unit[:2] *= 1 if np.isfinite(fine[name][0]) else np.nan
         doubt = np.nanmax([doubt, *np.abs(fine[name] - coarse[name]) / unit])
         misses = (np.array([mean, sd, *LEVELS]) - fine[name]) / unit
-        errors |= {f"{what} of {name}": miss for what, miss, u in zip(["mean", "sd", *LEVELS], misses, unit, strict=True) if u == u}
+        errors |= {
+            f"{what} of {name}": miss
+            for what, miss, u in zip(["mean", "sd", *LEVELS], misses, unit, strict=True)
+            if u == u
+        }
     wrong = {what: f"{error:.1e}" for what, error in errors.items() if not abs(error) < tolerance + 30 * doubt}
     if not doubt < 1e-4:
         return "no reference", ""
@@ -87,7 +93,11 @@ def main(count, first=0):
         if outcomes[-1].detail or time.process_time() - start > 10:
             print(seed, outcomes[-1].verdict, outcomes[-1].detail, f"({time.process_time() - start:.0f} s)", flush=True)
     print(dict(Counter(outcome.verdict for outcome in outcomes)))
-    print("uniformity of ranks, p = {:.3f} for a parameter and {:.3f} for the log likelihood".format(*uniformity(outcomes)))
+    print(
+        "uniformity of ranks, p = {:.3f} for a parameter and {:.3f} for the log likelihood".format(
+            *uniformity(outcomes)
+        )
+    )
 
 
 if __name__ == "__main__":

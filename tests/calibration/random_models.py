@@ -169,7 +169,9 @@ def random_case(seed):
     def law(values):
         return family(*[function(values) for function in functions])
 
-    case = observed(rng, form.format(*texts), law, truth, {name: each.ppf(0.5) for name, each in priors.items()}, len(z), discrete)
+    case = observed(
+        rng, form.format(*texts), law, truth, {name: each.ppf(0.5) for name, each in priors.items()}, len(z), discrete
+    )
     case.text, case.priors = "; ".join([*lines, case.text]), priors
     case.data |= {"z": z} if "* z" in case.text else {}
     if form.startswith(ROUGH):
@@ -216,10 +218,30 @@ def hierarchy(rng):
     effect, likelihood, draw, law = pick(
         rng,
         [
-            ("Beta(mean=expit(a), concentration=10 * b)", "Binomial(n, t[g])", stats.beta(10 * s * mean, 10 * s * (1 - mean)), lambda t: stats.binom(n, t)),
-            ("Gamma(b, b / exp(a))", "Poisson(n * t[g])", stats.gamma(s, scale=np.exp(m) / s), lambda t: stats.poisson(n * t)),
-            ("Normal(a, b / 4)", "Binomial(n, logit=t[g])", stats.norm(m, s / 4), lambda t: stats.binom(n, special.expit(t))),
-            ("LogNormal(a, b / 6)", "Poisson(n * t[g])", stats.lognorm(s / 6, scale=np.exp(m)), lambda t: stats.poisson(n * t)),
+            (
+                "Beta(mean=expit(a), concentration=10 * b)",
+                "Binomial(n, t[g])",
+                stats.beta(10 * s * mean, 10 * s * (1 - mean)),
+                lambda t: stats.binom(n, t),
+            ),
+            (
+                "Gamma(b, b / exp(a))",
+                "Poisson(n * t[g])",
+                stats.gamma(s, scale=np.exp(m) / s),
+                lambda t: stats.poisson(n * t),
+            ),
+            (
+                "Normal(a, b / 4)",
+                "Binomial(n, logit=t[g])",
+                stats.norm(m, s / 4),
+                lambda t: stats.binom(n, special.expit(t)),
+            ),
+            (
+                "LogNormal(a, b / 6)",
+                "Poisson(n * t[g])",
+                stats.lognorm(s / 6, scale=np.exp(m)),
+                lambda t: stats.poisson(n * t),
+            ),
             ("Normal(a, b)", "Normal(t[g], 1 + n / 10)", stats.norm(m, s), lambda t: stats.norm(t, 1 + n / 10)),
         ],
     )

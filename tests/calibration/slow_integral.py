@@ -63,6 +63,8 @@ def reference(case, cuts):
             mean = share @ x
             squares = share * (x - mean) ** 2
             light = squares[np.abs(axes[axis]) > 7].sum() < 1e-9 * squares.sum()
-            result[name] = np.array([mean if light else np.nan, np.sqrt(squares.sum()), *[share[x <= cut].sum() for cut in cuts[name]]])
+            result[name] = np.array(
+                [mean if light else np.nan, np.sqrt(squares.sum()), *[share[x <= cut].sum() for cut in cuts[name]]]
+            )
         results.append(result)
     return results

@@ -14,6 +14,7 @@ Separated = dict[Expr, Expr]
 """Feature -> coefficient. What involves none of the symbols is the coefficient of the feature 1."""
 
 _MOST_PRODUCTS = 256
+_MOST_FORKS = 3
 
 
 def separate(e: Expr, names: frozenset[str], whole: Callable[[Expr], bool] = lambda _: False) -> Separated:
@@ -38,6 +39,8 @@ def separate(e: Expr, names: frozenset[str], whole: Callable[[Expr], bool] = lam
             return {f: build.where(e.args[0], yes.get(f, ZERO), no.get(f, ZERO)) for f in {**yes, **no}}
         if e.op == "sum":
             return _gathered(_summed(e, feature, coefficient) for feature, coefficient in visit(e.args[0]).items())
+        if condition := _fork(e, names):
+            return visit(build.where(condition, *[_branch(e, condition, side) for side in (1, 2)]))
         if e.op == "exp":
             return _as_powers(e.args[0], names, whole) or {e: ONE}
         if e.op == "pow" and e.args[0].op == "mul" and e.args[0].nonnegative:
@@ -45,6 +48,30 @@ def separate(e: Expr, names: frozenset[str], whole: Callable[[Expr], bool] = lam
         return {e: ONE}
 
     return {feature: coefficient for feature, coefficient in visit(e).items() if coefficient is not ZERO}
+
+
+def _fork(e: Expr, names: frozenset[str]) -> Expr | None:
+    """A condition on other symbols that chooses between uses of the names, so that f(where(c, a, b)) can be split.
+
+    Each branch is then evaluated on both sides of the condition, so it must be free of what the condition guards.
+    """
+    parts = list(e.walk())
+    forks = [each for each in parts if each.op == "where" and each.args[0].free.isdisjoint(names) and each.free & names]
+    conditions = {each.args[0] for each in forks}
+    if not 0 < len(conditions) <= _MOST_FORKS or any(each.op in ("sum", "opaque", "integral") for each in parts):
+        return None
+    guarded = frozenset().union(*[condition.free for condition in conditions])
+    branches = [part for each in forks for arg in each.args[1:] for part in arg.walk()]
+    if e.op == "where" or any(part.op in ("pow", "ln", "log", "lgamma") and part.free & guarded for part in branches):
+        return None
+    return min(conditions, key=lambda condition: condition.key)
+
+
+def _branch(e: Expr, condition: Expr, side: int) -> Expr:
+    def chosen(each: Expr) -> Expr | None:
+        return _branch(each.args[side], condition, side) if each.op == "where" and each.args[0] is condition else None
+
+    return build.rewrite(e, chosen)
 
 
 def _gathered(pairs: Iterable[tuple[Expr, Expr]]) -> Separated:

@@ -36,6 +36,7 @@ class Program:
         self._steps: list[tuple[Callable[..., Any], tuple[int, ...], int]] = []
         self._slots: dict[Expr, int] = {}
         self._sums = _sums_by_pass(outputs)
+        self.size = len(outputs)
         self._outputs = [self._slot(output) for output in outputs]
         self._reuse_slots()
         del self._slots, self._sums

@@ -47,6 +47,8 @@ def quick_log_mass(batch: Batch) -> Array:
     noise = ROUNDING * (np.abs(height) + np.abs(peak) / width)
     active = np.flatnonzero(noise < 1e-9)
     for step, count in _TRAPEZOIDS:
+        if not len(active):
+            break
         t = step * np.arange(-count, count + 1)
         slope, alternate = step * np.cosh(t / _STRETCH), (-1.0) ** np.arange(len(t))
         points = peak[active, None] + width[active, None] * (_STRETCH * np.sinh(t / _STRETCH))
@@ -56,8 +58,6 @@ def quick_log_mass(batch: Batch) -> Array:
         good = (np.abs(wobble) < 2e-5 * mass) & (ends < 1e-10 * mass)  # halving the step squares the error
         log_mass[active[good]] = (np.log(mass * width[active]) + height[active])[good]
         active = active[~good]
-        if not len(active):
-            break
     return log_mass
 
 

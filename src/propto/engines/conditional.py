@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from propto.engines.coordinates import Coordinate, Mapped
 from propto.engines.cover import Status
 from propto.engines.integrand import Integrand
 from propto.engines.nodes import RUNGS, Nodes, Resolution, joined
+from propto.engines.panel_law import PanelLaw
 from propto.engines.quadrature import Quadrature
-from propto.engines.rules import COORDINATE, VALUE
+from propto.engines.rules import COORDINATE, RAYS, VALUE
 from propto.engines.step import Step
 from propto.kernel.forms import Form, recognise
 
@@ -68,6 +69,8 @@ class Span:
 class Conditional(Step):
     """`atoms` holds each atom's value and log mass."""
 
+    own_law: Callable[[Environment, int], laws.Law] | None = None  # a quicker way to its law than through its kernel
+
     def __init__(
         self,
         variable: Expr,
@@ -78,6 +81,8 @@ class Conditional(Step):
     ) -> None:
         self.variable, self.spans, self.atoms, self.keys = variable, tuple(spans), tuple(atoms), keys
         self.name = variable.name
+        self.solution: Solution | None = None  # if it is the same in every fit, or was made for one
+        self.rest = build.ZERO  # terms that came with its kernel but involve only other parameters
         self.names = (self.name,)
         self.parts = [e for span in spans for e in (span.log_kernel, span.lower, span.upper)]
         self.parts += [e for atom in atoms for e in atom]
@@ -191,6 +196,8 @@ class Solution:
 
     @cached_property
     def law(self) -> laws.Law:
+        if self.conditional.own_law:
+            return self.conditional.own_law(self.environment, self.size)
         if self.conditional.only:
             return self._span_law(self.conditional.only)
         count, shares = len(self.conditional.spans), self.log_shares
@@ -237,6 +244,12 @@ class Solution:
         at_anchor = build.substitute(log_kernel, {only.variable.name: anchor, only.integrand.mapped.u.name: anchor})
         return at_anchor + float(quadrature.integral.log_rise[0])
 
+    def in_coordinate(self) -> PanelLaw:
+        """The law of the coordinate, which resolves mass that lies closer to a bound than floats can."""
+        assert self.conditional.only is not None
+        quadrature, endless = self._quadrature(self.conditional.only), np.full(self.size, np.inf)
+        return PanelLaw(quadrature.panels, Coordinate("line", -endless, endless, quadrature.coordinate.anchor))
+
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
         """Nodes for these members, numbered as in `members`, with none straddling the `cuts`."""
         conditional = self.conditional
@@ -247,7 +260,7 @@ class Solution:
         shares, owner = self.log_shares[:, members], np.arange(len(members))
         parts += [Nodes.plain(owner, {VALUE: values[members]}, np.zeros(len(owner))) for values in self._atom_values]
         for n, (part, share) in enumerate(zip(parts, shares, strict=True)):
-            scout = np.where(part.scout < 0, -1, part.scout + 2 * RUNGS * n)
+            scout = np.where(part.scout < 0, -1, part.scout + RAYS * RUNGS * n)
             parts[n] = Nodes(
                 part.owner, {conditional.name: part.values[VALUE]}, part.log_weight + share[part.owner], scout
             )
@@ -269,6 +282,9 @@ class Solution:
         )
 
 
+@cache
 def standard_normal(name: str) -> Conditional:
     variable = build.symbol(name)
-    return Conditional(variable, [Span(-(variable**2) / 2, variable, MINUS_INF, build.INF, False, frozenset())])
+    step = Conditional(variable, [Span(-(variable**2) / 2, variable, MINUS_INF, build.INF, False, frozenset())])
+    step.solution = Solution(step, {}, 1)
+    return step

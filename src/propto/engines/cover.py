@@ -188,7 +188,9 @@ class _Search:
         highest, rise = np.maximum(at_a, at_b), np.where(np.isfinite(bulge), 2 * bulge, 0.0)
         if len(walls := np.flatnonzero((rise > 2 * _SLACK) & (middle <= highest) & (middle >= np.minimum(at_a, at_b)))):
             near_top = np.where(at_a > at_b, a + 1e-3 * (b - a), b - 1e-3 * (b - a))[walls]
-            rise[walls[self._batch.values(near_top, owner[walls]) < highest[walls]]] = _SLACK  # it climbs to the very end
+            rise[walls[self._batch.values(near_top, owner[walls]) < highest[walls]]] = (
+                _SLACK  # it climbs to the very end
+            )
         upper = np.fmax(highest, middle) + rise
         return upper, np.where(np.isfinite(bulge), bulge / _SLACK, np.inf)
 

@@ -11,9 +11,9 @@ from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.coordinates import Coordinate, kind_between
-from propto.engines.grid import STRETCH, Grid, LogDensity, dilated, grown, resolved, stretched
+from propto.engines.grid import STRETCH, Care, Grid, LogDensity, dilated, grown, resolved, stretched
 from propto.engines.legendre import gauss
-from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.panel_law import PanelLaw
 from propto.engines.panels import Panels
 from propto.engines.peaks import Peak, find_peaks
@@ -22,7 +22,11 @@ from propto.engines.step import Numerical
 from propto.engines.surrogate import TOLERANCE, surrogate
 from propto.engines.target import Target
 
-_DEPTH = 24.0
+_FULL = Care(depth=24.0, roughness=5e-7, first_step=0.45)
+_SPARING = Care(
+    depth=17.0, roughness=1e-4, first_step=0.62, tolerance=3e-4
+)  # where each point costs an integral for every group
+_MOST_POINTS = {2: 150_000, 3: 4_000_000}
 _TOLERABLE_NOISE = 1e-8
 _COSTLY = 300  # rows, from which a surrogate is worth trying
 _APART = 6.0  # in widths: nearer peaks share a grid
@@ -43,7 +47,7 @@ def cubature(target: Target, budget: float) -> Cubature | None:
     if not 0 < len(peaks) <= _MOST_PEAKS:
         return None
     try:
-        result = Cubature(target, peaks, budget / target.cost)
+        result = Cubature(target, peaks, min(budget / target.cost, _MOST_POINTS[target.dimensions]))
     except OverBudgetError:
         return None
     return None if runs_away(result.scouts) else result
@@ -73,9 +77,13 @@ class Cubature(Numerical):
         self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
         self._height = 0.0 if self._anchored else peaks[0].height
         self._shares: list[LogDensity] = [partial(self._share, n) for n in range(len(peaks))]
-        quick = surrogate(self._shares[0], len(anchor), _DEPTH) if len(peaks) == 1 and target.cost > _COSTLY else None
-        self._quick, self._quick_budget = ([quick], np.inf) if quick else (self._shares, budget)
-        base = [resolved(share, len(anchor), _DEPTH, self._quick_budget) for share in self._quick]
+        quick = (
+            surrogate(self._shares[0], len(anchor), _FULL.depth) if len(peaks) == 1 and target.cost > _COSTLY else None
+        )
+        self._quick, self._quick_budget = ([quick], _MOST_POINTS[len(anchor)]) if quick else (self._shares, budget)
+        care = _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else _FULL
+        self._depth, self.tolerance = care.depth, care.tolerance
+        base = [resolved(share, len(anchor), care, self._quick_budget) for share in self._quick]
         self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
         self._lines: dict[tuple[int, int], Lines] = {}
         self._log_total = self._total(base)
@@ -127,7 +135,7 @@ class Cubature(Numerical):
             finer = np.where(axes, 2 ** ((1 - level) / 2), 1.0)
             shares, budget = (self._quick, self._quick_budget) if reach == 1 else (self._shares, self._budget)
             self._grids[key] = [
-                grown(share, grid.step * finer, _DEPTH * np.sqrt(reach), grid, budget)
+                grown(share, grid.step * finer, self._depth * np.sqrt(reach), grid, budget)
                 for share, grid in zip(shares, self._grids[1, 1, -1], strict=True)
             ]
         return self._grids[key]
@@ -144,7 +152,7 @@ class Cubature(Numerical):
         grids = self._grids_at(resolution.level, resolution.reach)
         total, parts = self._total(grids), []
         for peak, grid in zip(self.peaks, grids, strict=True):
-            live = grid.logs > grid.logs.max() - _DEPTH * np.sqrt(resolution.reach)
+            live = grid.logs > grid.logs.max() - self._depth * np.sqrt(resolution.reach)
             parts.append(self._nodes_at(peak, grid.places(live), grid.logs[live] + grid.log_cell - total))
             if resolution.scouts:  # the rim shows whether the grid is wide enough for what is being averaged
                 rim = dilated(live) & ~live & (grid.logs > -np.inf)
@@ -153,7 +161,7 @@ class Cubature(Numerical):
                     self._nodes_at(peak, grid.places(rim), grid.logs[rim] + grid.log_cell - total, ray * RUNGS)
                 )
         return joined(
-            [*parts, beyond(self.scouts, -_DEPTH * np.sqrt(resolution.reach))] if resolution.scouts else parts
+            [*parts, beyond(self.scouts, -self._depth * np.sqrt(resolution.reach))] if resolution.scouts else parts
         )
 
     def displaced(self) -> tuple[Array, list[dict[str, Array]]]:
@@ -202,6 +210,8 @@ def _interpolation(grid: Grid, axis: int) -> tuple[Array, Array, Array]:
 
 def _panelled(rows: Array, grid: Grid, axis: int) -> tuple[Array, Array, Array, Array]:
     middle, half, matrix = _interpolation(grid, axis)
+    if len(rows) * matrix.shape[1] > 3 * MOST_NODES:
+        raise OverBudgetError
     density = (rows / (rows.sum(axis=1, keepdims=True) * grid.step[axis])) @ matrix
     count = len(rows)
     return (

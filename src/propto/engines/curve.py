@@ -120,6 +120,8 @@ class Batch:
             values = {name: each[place] for name, each in self.coefficients.items()}
             return program({**environment, **values, **{name: each[rows] for name, each in points.items()}})
 
+        if not shape[0]:
+            return [np.empty(shape)] * program.size
         step = max(1, BLOCK // (shape[1] if len(shape) > 1 else 1))
         if shape[0] <= step:
             return [out if np.shape(out) == shape else np.full(shape, out) for out in block(slice(None))]

@@ -18,13 +18,13 @@ _MOST_LEVELS = 40
 
 @dataclass(frozen=True)
 class Valued:
-    """A quantity at some nodes: its value, or its mean and variance given each node."""
+    """A quantity at some nodes: its value, or its mean and sd given each node."""
 
     nodes: Nodes
     value: Array
     log_size: Array  # log |value|, which is finite where the value overflows
-    variance: Array | None = None
-    two_sided: bool = False  # whether that variance spreads it both ways without limit
+    log_sd: Array | float = -np.inf
+    two_sided: bool = False  # whether that sd spreads it both ways without limit
 
 
 class Moments(NamedTuple):
@@ -33,34 +33,31 @@ class Moments(NamedTuple):
     error: Array  # in standard deviations, or mean deviations where there are none
 
 
-def moments(
-    valued: Callable[[Resolution, Array], Valued], size: int, tolerance: float, level: int = 0, settled: bool = False
-) -> Moments:
-    """`valued(resolution, members)` numbers the owners as in `members`.
+class Aim(NamedTuple):
+    tolerance: float
+    level: int = 0  # the first to try
+    settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
+    fast: bool = False  # whether the error is known to fall exponentially, so that each level about squares it
 
-    `settled` says that the first level is known to be exact, unless the tails call for more reach.
-    """
+
+def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) -> Moments:
+    """`valued(resolution, members)` numbers the owners as in `members`."""
     result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
     members, reach = np.arange(size), 1
     while len(members) and reach <= _MOST_REACH:
-        members = _refine(result, valued, members, Resolution(level, reach, True), tolerance, settled and reach == 1)
+        members = _refine(result, valued, members, reach, aim)
         reach *= 3
     return result
 
 
 def _refine(
-    result: Moments,
-    valued: Callable[[Resolution, Array], Valued],
-    active: Array,
-    resolution: Resolution,
-    tolerance: float,
-    settled: bool,
+    result: Moments, valued: Callable[[Resolution, Array], Valued], active: Array, reach: int, aim: Aim
 ) -> Array:
     """Raise the level until each member's result settles. Gives those whose tails need more reach first."""
     shallow, previous_change, is_first = [active[:0]], np.zeros(len(result.mean)), True
-    for level in range(resolution.level, _MOST_LEVELS):
+    for level in range(aim.level, _MOST_LEVELS):
         try:
-            mean, variance, scale, missed = _weighed(valued(resolution._replace(level=level), active), len(active))
+            mean, variance, scale, missed = _weighed(valued(Resolution(level, reach, True), active), len(active))
         except OverBudgetError:
             break
         except SkippedLevelError:
@@ -68,14 +65,15 @@ def _refine(
         change = np.fmax(_apart(mean, result.mean[active]), _apart(np.sqrt(variance), np.sqrt(result.variance[active])))
         change = np.where(change > 4e-16 * np.abs(mean), change / scale, 0.0)
         if is_first:
-            change[:], is_first = 0.0 if settled else np.inf, False
+            change[:], is_first = 0.0 if aim.settled and reach == 1 else np.inf, False
+        change = np.minimum(change, 100 * change**2) if aim.fast and level == 1 else change
         # Slow convergence is erratic, so that one small change may be luck.
-        error = np.maximum(change, previous_change[active] / 4) if level > max(resolution.level, 0) + 2 else change
+        error = np.maximum(change, previous_change[active] / 4) if level > max(aim.level, 0) + 2 else change
         result.mean[active], result.variance[active], result.error[active] = mean, variance, np.maximum(error, missed)
         previous_change[active] = change
-        deeper = (missed > tolerance / 10) & (missed < np.inf) & (resolution.reach < _MOST_REACH)
+        deeper = (missed > aim.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
         shallow.append(active[deeper])
-        active = active[(error > tolerance) & ~deeper & (missed < np.inf)]
+        active = active[(error > aim.tolerance) & ~deeper & (missed < np.inf)]
         if not len(active):
             break
     return np.sort(np.concatenate(shallow))
@@ -88,7 +86,9 @@ def _apart(new: Array, old: Array) -> Array:
 def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
     """The mean, the variance, a scale, and the part of that scale which lies beyond the nodes (inf if unknown)."""
     nodes, core = valued.nodes, valued.nodes.scout < 0
-    overflowed = np.isinf(valued.value) & np.isfinite(valued.log_size)
+    overflowed = (np.isinf(valued.value) & np.isfinite(valued.log_size)) | (
+        (valued.log_sd > 340) & (valued.log_sd < np.inf)
+    )
     summed = core & ~overflowed & (nodes.log_weight > -np.inf)
     owner, value = nodes.owner[summed], valued.value[summed]
     weight = np.maximum(np.exp(nodes.log_weight[summed]), 1e-320)  # an infinite value counts, however light
@@ -98,7 +98,7 @@ def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
     deviation = value - centre[owner]
     correction = np.bincount(owner, weight * deviation, size)
     mean = np.where(np.isfinite(mean), mean + correction, mean)
-    own = 0.0 if valued.variance is None else valued.variance[summed]
+    own = np.exp(2 * np.broadcast_to(valued.log_sd, summed.shape)[summed])
     variance = np.maximum(
         np.bincount(owner, (np.sqrt(weight) * deviation) ** 2 + weight * own, size) - correction**2, 0
     )
@@ -111,7 +111,7 @@ def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
         variance = np.where(squares, np.inf, variance)
         missed = np.where(np.isfinite(mean), np.exp(first) / spread, 0.0)
         missed = np.nan_to_num(np.fmax(missed, np.exp(second) / variance), nan=0.0, posinf=1.0)
-    endless = np.bincount(owner, np.broadcast_to(own == np.inf, owner.shape), size) > 0
+    endless = np.bincount(owner, own == np.inf, size) > 0
     unknown = np.bincount(owner, np.isnan(value + own) & (own != np.inf), size) > 0
     unknown &= ~(endless & (np.bincount(owner, np.isnan(value), size) == 0)) & ~np.isinf(mean)
     variance = np.where(np.isfinite(mean) & ~endless, variance, np.inf)
@@ -122,7 +122,7 @@ def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
 def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:
     """Whether the positive part, the negative part and the square diverge; the log sizes of the far terms."""
     nodes, value, log_size = valued.nodes[far], valued.value[far], valued.log_size[far]
-    log_sd = np.full(len(value), -np.inf) if valued.variance is None else np.log(valued.variance[far]) / 2
+    log_sd = np.broadcast_to(valued.log_sd, far.shape)[far]
     log_sd[~(log_sd < np.inf)] = -np.inf
     either_way = log_sd if valued.two_sided else -np.inf
     sides = [np.logaddexp(np.where(other, -np.inf, log_size), either_way) for other in (value < 0, value > 0)]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from propto.algebra.collect import affine_parts, partition, separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program
+from propto.algebra.solve import switches
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
 from propto.engines.conditional import standard_normal
@@ -52,15 +52,26 @@ def _offender(feature: Expr, candidates: list[str]) -> str:
     raise AssertionError(feature)
 
 
-@dataclass(frozen=True)
 class _Fit:
-    """For each distinct set of parents' values: the mean, a square root of the covariance, and the log integral's parts."""
+    """The triangles of the QR decompositions of [design, residual], one for each distinct set of parents' values."""
 
-    which: Array
-    mean: Array
-    root: Array
-    log_determinant: Array
-    residual: Array
+    def __init__(self, triangle: Array) -> None:
+        self._factor, self._projection = triangle[:, :-1, :-1], triangle[:, :-1, -1]
+        diagonal = np.abs(np.einsum("nii->ni", self._factor))
+        self._flat = ~(diagonal > 1e-12 * np.linalg.norm(self._factor, axis=1)).all(axis=1)
+        singular = self._flat & np.isfinite(triangle).all(axis=(1, 2))
+        self.log_determinant = np.where(singular, -np.inf, np.log(diagonal).sum(axis=1))
+        self.residual = triangle[:, -1, -1] ** 2
+
+    @cached_property
+    def root(self) -> Array:
+        """Times its transpose, the covariance."""
+        flat = self._flat[:, None, None]
+        return np.where(flat, np.nan, np.linalg.inv(np.where(flat, np.eye(self._factor.shape[1]), self._factor)))
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.asarray(-np.einsum("nij,nj->ni", self.root, self._projection))
 
 
 class Gaussian(Block):
@@ -77,7 +88,14 @@ class Gaussian(Block):
         symbols = {e for each in outputs for output in each for e in output.walk() if e.op == "sym"}
         self._given = tuple(sorted((e for e in symbols if e.name in unknowns), key=lambda e: e.name))
         self.parents = frozenset(e.name for e in self._given) | (self._precision.free & unknowns)
-        log_determinant, residual = (self._node(self._part, part) for part in ("log_determinant", "residual"))
+        jumps = tuple(  # unused arguments, from which an outer integral learns where to cut
+            square.summed(build.call("abs", switch))
+            for square, each in zip(squares, outputs, strict=True)
+            for switch in {switch for output in each for switch in switches(output) if switch.free & unknowns}
+        )
+        log_determinant, residual = (
+            self._node(self._part, part, more=jumps) for part in ("log_determinant", "residual")
+        )
         self.log_mass = build.add(
             *[len(names) * term / 2 for term in (ln(2 * PI) - ln(self._precision)).terms],
             -log_determinant,
@@ -97,10 +115,11 @@ class Gaussian(Block):
         )
 
     def _part(self, part: str, environment: Environment, *given: Any) -> Array:
-        fit = self._fit(environment, given)
-        return np.asarray(getattr(fit, part)[fit.which])
+        fit, which = self._fit(environment, given[: len(self._given)])
+        return np.asarray(getattr(fit, part)[which])
 
-    def _fit(self, environment: Environment, given: tuple[Any, ...]) -> _Fit:
+    def _fit(self, environment: Environment, given: tuple[Any, ...]) -> tuple[_Fit, Array]:
+        """The fits, and which of them belongs to each set of parents' values."""
         arrays = np.broadcast_arrays(*given)
         flat = [each.ravel() for each in arrays]
         first, which = distinct_rows(flat) if flat else (np.zeros(1, dtype=np.intp), np.zeros(1, dtype=np.intp))
@@ -111,9 +130,9 @@ class Gaussian(Block):
             if len(kept) >= _KEPT:
                 kept.pop(next(iter(kept)))
             kept[key] = self._solve(environment, points, len(first))
-        return _Fit(which.reshape(arrays[0].shape if arrays else ()), *kept[key])
+        return kept[key], which.reshape(arrays[0].shape if arrays else ())
 
-    def _solve(self, environment: Environment, points: list[Array], count: int) -> list[Array]:
+    def _solve(self, environment: Environment, points: list[Array], count: int) -> _Fit:
         size = len(self.names)
         rows = [_rows(square, environment) for square in self._squares]
         height = max(sum(len(table.weight) for table in rows), size + 1)
@@ -129,15 +148,7 @@ class Gaussian(Block):
                     band[:, :, place] = root * entry
                 top += len(table.weight)
             triangles.append(np.linalg.qr(design, mode="r"))
-        triangle = np.concatenate(triangles)
-        factor, diagonal = triangle[:, :size, :size], np.abs(np.einsum("nii->ni", triangle))
-        flat = ~(diagonal[:, :size] > 1e-12 * np.linalg.norm(factor, axis=1)).all(axis=1)
-        root = np.linalg.inv(np.where(flat[:, None, None], np.eye(size), factor))
-        root[flat] = np.nan
-        log_determinant = np.where(
-            flat & np.isfinite(triangle).all(axis=(1, 2)), -np.inf, np.log(diagonal[:, :size]).sum(axis=1)
-        )
-        return [-np.einsum("nij,nj->ni", root, triangle[:, :size, size]), root, log_determinant, diagonal[:, size] ** 2]
+        return _Fit(np.concatenate(triangles))
 
     def express(self, e: Expr) -> tuple[Expr, list[Step]]:
         """Each linear form of the block in `e` is normal, so that `e` needs only as many variables as it has forms."""
@@ -162,14 +173,12 @@ class Gaussian(Block):
         self, layout: list[tuple[int, int]], n: int, m: int | None, environment: Environment, *inputs: Any
     ) -> Array:
         """Form n's mean, or entry (n, m) of the triangular root of the forms' covariance."""
-        fit, slopes = self._fit(environment, inputs[: len(self._given)]), inputs[len(self._given) :]
+        (fit, which), slopes = self._fit(environment, inputs[: len(self._given)]), inputs[len(self._given) :]
         entries = [(form, place, slope) for (form, place), slope in zip(layout, slopes, strict=True)]
         if m is None:
-            return np.asarray(sum(slope * fit.mean[fit.which, place] for form, place, slope in entries if form == n))
+            return np.asarray(sum(slope * fit.mean[which, place] for form, place, slope in entries if form == n))
         rows = [
-            sum(
-                np.asarray(slope)[..., None] * fit.root[fit.which, place] for form, place, slope in entries if form == k
-            )
+            sum(np.asarray(slope)[..., None] * fit.root[which, place] for form, place, slope in entries if form == k)
             for k in range(n + 1)
         ]
         for k in range(m + 1):  # Gram-Schmidt
@@ -180,11 +189,11 @@ class Gaussian(Block):
         return np.asarray(along)
 
     def draw(self, environment: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        fit = self._fit(environment, tuple(environment[e.name] for e in self._given))
+        fit, which = self._fit(environment, tuple(environment[e.name] for e in self._given))
         noise = generator.standard_normal((size, len(self.names)))
         noise *= np.reshape(Program([self._precision])(environment)[0], (-1, 1)) ** -0.5
-        values = fit.mean[fit.which] + (
-            np.einsum("nij,nj->ni", fit.root[fit.which], noise) if self._given else noise @ fit.root[0].T
+        values = fit.mean[which] + (
+            np.einsum("nij,nj->ni", fit.root[which], noise) if self._given else noise @ fit.root[0].T
         )
         return dict(zip(self.names, values.T, strict=True))
 

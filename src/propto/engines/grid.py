@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,16 @@ from propto.engines.nodes import OverBudgetError
 STRETCH = 4.0
 _FARTHEST = 64.0  # in t, which is some ten million widths
 _MOST_CELLS = 12_000_000
-_ROUGHNESS = 5e-7
 
 LogDensity = Callable[[Array], Array]
 """Of whitened points, shape (count, dimensions)."""
+
+
+class Care(NamedTuple):
+    depth: float  # the grid ends where the log density has fallen by this
+    roughness: float  # about three times the error of a quantile, in sd; that of a mean is far less
+    first_step: float
+    tolerance: float = 0.0  # the least difference between two levels that is worth removing
 
 
 def stretched(t: Array) -> Array:
@@ -127,10 +134,10 @@ def grown(f: LogDensity, step: Array, depth: float, seed: Grid | None, budget: f
     return Grid(first + [span[0] for span in spans], step, np.fmax(logs[box], -np.inf))
 
 
-def resolved(f: LogDensity, dimensions: int, depth: float, budget: float) -> Grid:
-    grid = grown(f, np.ones(dimensions), depth, None, budget)
-    grid = grown(f, np.full(dimensions, 0.45), depth, grid, budget)
-    while ((rough := grid.roughness()) > _ROUGHNESS).any():
-        shrink = np.clip(0.92 * np.log(np.minimum(rough, 0.5)) / np.log(_ROUGHNESS), 0.4, 0.8)
-        grid = grown(f, grid.step * np.where(rough > _ROUGHNESS, shrink, 1.0), depth, grid, budget)
+def resolved(f: LogDensity, dimensions: int, care: Care, budget: float) -> Grid:
+    grid = grown(f, np.full(dimensions, 2 * care.first_step), care.depth, None, budget)
+    grid = grown(f, np.full(dimensions, care.first_step), care.depth, grid, budget)
+    while ((rough := grid.roughness()) > care.roughness).any():
+        shrink = np.clip(0.92 * np.log(np.minimum(rough, 0.5)) / np.log(care.roughness), 0.4, 0.8)
+        grid = grown(f, grid.step * np.where(rough > care.roughness, shrink, 1.0), care.depth, grid, budget)
     return grid

@@ -23,6 +23,19 @@ def to_series() -> Array:
 
 
 @cache
+def probes() -> Array:
+    """The nodes, and a point just inside each end: something may hide between the end and its nearest node."""
+    return np.append(gauss()[0], [-1 + 1e-9, 1 - 1e-9])
+
+
+@cache
+def to_misfits() -> Array:
+    """Values at the probes times this matrix are errors in mass: the last coefficients', and those at the ends."""
+    at_ends = np.vstack([to_series() @ legendre.legvander(probes()[ORDER:], ORDER - 1).T, -np.eye(2)])
+    return np.column_stack([np.vstack([to_series()[:, -3:], np.zeros((2, 3))]) / ORDER, at_ends * (1 + gauss()[0][0])])
+
+
+@cache
 def to_powers() -> Array:
     """Legendre coefficients times this matrix are those of powers. Kept apart from `to_series`: its entries are huge."""
     rows = np.eye(ORDER)

@@ -8,10 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from propto.arrays import Array
+from propto.arrays import Array, ragged
 from propto.engines.coordinates import Coordinate
 from propto.engines.expectation import Moments
-from propto.engines.panels import Panels
+from propto.engines.nodes import Nodes
+from propto.engines.panels import Panels, nodes_in, weights_in
+from propto.engines.rules import VALUE, divided, order_at
 from propto.laws.law import Law
 
 
@@ -82,6 +84,22 @@ class PanelLaw(Law):
         panel = panels.starts[self._members] + place
         offset = panels.middle[panel] + panels.half[panel] * (2 * (position - place) - 1)
         return self.coordinate.value(offset, self._members)
+
+    def plain_nodes(self, level: int, cuts: Array | None) -> Nodes:
+        """Gauss rules on each member's panels, cut at `cuts` (count, size) and weighted by the polynomials."""
+        panels, order = self.panels, order_at(level)
+        place, within = ragged(np.diff(panels.starts)[self._members])
+        panel = panels.starts[self._members][place] + within
+        offsets = None if cuts is None else self.coordinate.offset(cuts, self._members)
+        place, middle, half = divided(place, panels.middle[panel], panels.half[panel], level, order, offsets, False)
+        place, offset = np.repeat(place, order), nodes_in(middle, half, False, order).ravel()
+        plain = weights_in(half, False, order)
+        weight = panels.tail(offset, self._members[place], 1)[1].reshape(plain.shape) * plain
+        ripples = (weight < 0).any(axis=1)  # where the density is only noise about 0, its sum cancels
+        weight[ripples] = (weight.sum(axis=1) / (2 * half))[ripples, None] * plain[ripples]
+        weight = weight.ravel()
+        value = self.coordinate.value(offset, self._members[place])
+        return Nodes.plain(place, {VALUE: value}, np.log(weight))[weight > 0]
 
     def _moments(self) -> Moments:
         panels = self.panels

@@ -10,7 +10,7 @@ import numpy as np
 
 from propto.arrays import Array, offsets_of, ragged, segment_log_sum
 from propto.engines.cover import MOST_CELLS, keyed
-from propto.engines.legendre import ORDER, gauss, summable, to_powers, to_running_totals, to_series
+from propto.engines.legendre import ORDER, gauss, probes, summable, to_misfits, to_powers, to_running_totals, to_series
 
 LogDensity = Callable[[Array, Array], Array]
 """(positions of shape (n, k), owners of shape (n,)) -> log densities."""
@@ -137,16 +137,24 @@ def singled_out(owner: Array, left: Array, right: Array) -> tuple[Array, Array, 
 
 
 def _evaluated(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool) -> Array:
+    """At the nodes, and then just inside the two ends."""
     if not lattice:
-        return f(nodes_in(middle, half, lattice), owner)
-    logs, single = np.empty((len(owner), ORDER)), half <= 1
+        return f(middle[:, None] + half[:, None] * probes(), owner)
+    logs, single = np.empty((len(owner), ORDER + 2)), half <= 1
     logs[single] = f(middle[single, None], owner[single])
-    logs[~single] = f(nodes_in(middle[~single], half[~single], lattice), owner[~single])
+    logs[~single] = f(middle[~single, None] + half[~single, None] * probes(), owner[~single])
     return logs
 
 
 def refined(
-    f: LogDensity, size: int, owner: Array, left: Array, right: Array, tolerance: Array, lattice: bool
+    f: LogDensity,
+    size: int,
+    owner: Array,
+    left: Array,
+    right: Array,
+    tolerance: Array,
+    lattice: bool,
+    most: int = MOST_CELLS,
 ) -> tuple[Panels, Array, Array]:
     """Halve intervals until a polynomial fits exp(f) on each. Gives each owner's log mass and relative error too."""
     kept: list[tuple[Array, ...]] = []
@@ -157,19 +165,14 @@ def refined(
         middle, half = (left + right) / 2, (right - left) / 2
         logs = _evaluated(f, owner, middle, half, lattice)
         top = logs.max(axis=1, initial=-1e308)
-        shape = np.exp(logs - top[:, None])
+        probed = np.exp(logs - top[:, None])
+        shape = probed[:, :ORDER]
         mass = (shape * weights_in(half, lattice)).sum(axis=1) if lattice else shape @ gauss()[1] * half
         log_mass = top + np.log(mass)
-        misfit = np.log(np.abs(shape @ to_series()[:, -3:]).sum(axis=1) / ORDER) + top
-        for end, neighbour in ((0, 1), (-1, -2)):  # mass may hide between a steep end's node and the end itself
-            steepness = logs[:, end] - logs[:, neighbour]
-            misfit = np.where(
-                steepness > 2, np.maximum(misfit, logs[:, end] + np.minimum(steepness, 1e300) / 4), misfit
-            )
-        misfit += np.log(half)
+        misfit = np.log(np.abs(probed @ to_misfits()).sum(axis=1) * half) + top
         total = np.logaddexp(log_kept, segment_log_sum(np.fmax(log_mass, -np.inf), owner, size))
         rough = ~(misfit <= (total + np.log(tolerance))[owner]) & (half > np.maximum(lattice, 4e-16 * np.abs(middle)))
-        if turn == _MOST_ROUNDS or len(owner) > MOST_CELLS * (1 + size / 50) or (np.isnan(top).any() and not lattice):
+        if turn == _MOST_ROUNDS or len(owner) > most * (1 + size / 50) or (np.isnan(top).any() and not lattice):
             rough &= False
         keep = ~rough if rough.any() else slice(None)
         kept.append((owner[keep], middle[keep], half[keep], top[keep], shape[keep]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.engines.cover import Status
-from propto.engines.expectation import Moments, Valued, moments
+from propto.engines.expectation import Aim, Moments, Valued, moments
 from propto.engines.integral import DEPTH, WORST_ERROR, Integral, Problem
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.panel_law import PanelLaw
@@ -139,7 +139,7 @@ class Quadrature(PanelLaw):
             shift = self.coordinate.shift(offset, owner)
             return Valued(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
 
-        mean, variance, error = moments(shifts, self.panels.size, 1e-9, level=3, settled=True)
+        mean, variance, error = moments(shifts, self.panels.size, Aim(1e-9, level=3, settled=True))
         vague = (error > WORST_ERROR) & (self.integral.status == Status.FINE)
         if vague.any() and self._sharp:
             raise ProptoError(

@@ -17,7 +17,32 @@ from propto.engines.tails import climb
 VALUE, COORDINATE, OFFSET = "value", "coordinate", "offset"
 """What nodes hold: the variable, its coordinate, and the coordinate's offset from the anchor."""
 
+RAYS = 4
 _ORDERS = (8, 12, 17, ORDER)
+
+
+def order_at(level: int) -> int:
+    return _ORDERS[min(level, 2 + level % 2)]
+
+
+def divided(
+    owner: Array, middle: Array, half: Array, level: int, order: int, cuts: Array | None, lattice: bool
+) -> tuple[Array, Array, Array]:
+    """Panels in as many pieces as the level asks for, and cut at their owners' `cuts`, of shape (count, owners)."""
+    pieces, left, right = 2 ** max(0, level // 2 - 1), middle - half, middle + half
+    if len(owner) * pieces * order > MOST_NODES:
+        raise OverBudgetError
+    keys = keyed(owner, middle + half * np.linspace(-1, 1, pieces + 1)[1:-1, None]).ravel()
+    if cuts is not None:
+        keys = np.append(keys, keyed(np.arange(cuts.shape[1]), cuts))
+    if lattice:
+        keys.imag = np.floor(keys.imag) + 0.5
+    if len(keys):
+        parent, left, right = split_at(owner, left, right, np.unique(keys[np.isfinite(keys)]))
+        owner = owner[parent]
+    if lattice:
+        owner, left, right = singled_out(owner, left, right)
+    return owner, (left + right) / 2, (right - left) / 2
 
 
 class Rules:
@@ -31,14 +56,15 @@ class Rules:
         place, within = ragged(np.diff(panels.starts)[members] * (integral.status[members] == Status.FINE))
         panel = panels.starts[members][place] + within
         middle, half = panels.middle[panel], panels.half[panel]
-        order = ORDER if lattice else _ORDERS[min(level, 2 + level % 2)]
-        pieces = 2 ** max(0, level // 2 - 1)
-        if len(panel) * pieces * order > MOST_NODES:
-            raise OverBudgetError
-        if order == ORDER and pieces == 1 and cuts is None and (panels.density[panel] > 0).all():
+        order = ORDER if lattice else order_at(level)
+        if level == len(_ORDERS) - 1 and cuts is None and (panels.density[panel] > 0).all():
             offsets, logs = nodes_in(middle, half, lattice), np.log(panels.density[panel])
         else:
-            place, middle, half = self._divided(place, middle, half, pieces, members, cuts)
+            if cuts is not None:
+                cuts = integral.coordinate.offset(
+                    np.concatenate([cuts, np.ceil(cuts) - 1]) if lattice else cuts, members
+                )
+            place, middle, half = divided(place, middle, half, level, order, cuts, lattice)
             offsets = nodes_in(middle, half, lattice, order)
             logs = integral.normalised(offsets, members[place])
         log_weight = logs + np.log(weights_in(half, lattice, order))
@@ -52,44 +78,32 @@ class Rules:
         coordinate = self.integral.coordinate
         return {VALUE: coordinate.value(offset, owner), COORDINATE: coordinate.anchor[owner] + offset, OFFSET: offset}
 
-    def _divided(
-        self, place: Array, middle: Array, half: Array, pieces: int, members: Array, cuts: Array | None
-    ) -> tuple[Array, Array, Array]:
-        left, right, lattice = middle - half, middle + half, self.integral.lattice
-        keys = keyed(place, middle + half * np.linspace(-1, 1, pieces + 1)[1:-1, None]).ravel()
-        if cuts is not None:
-            offsets = self.integral.coordinate.offset(
-                np.concatenate([cuts, np.ceil(cuts) - 1]) if lattice else cuts, members
-            )
-            keys = np.append(keys, keyed(np.arange(len(members)), offsets))
-        if lattice:
-            keys.imag = np.floor(keys.imag) + 0.5
-        if len(keys):
-            parent, left, right = split_at(place, left, right, np.unique(keys[np.isfinite(keys)]))
-            place = place[parent]
-        if lattice:
-            place, left, right = singled_out(place, left, right)
-        return place, (left + right) / 2, (right - left) / 2
-
     @cached_property
     def _rays(self) -> tuple[Array, Array]:
-        """Offsets and log weights of shape (members, 2, RUNGS): the panels' outer ends, then the rungs beyond them."""
+        """Offsets and log weights of shape (members, RAYS, RUNGS).
+
+        The first ray on each side has the panels' outer end, then the rungs beyond it. Where the panels leave too few
+        of those to show a trend, the second has the outermost rungs, made light because the panels hold their mass.
+        """
         integral = self.integral
         panels, ladder = integral.panels, climb(integral.batch)
         rungs = ladder.u - integral.coordinate.anchor[:, None]
-        offsets, logs = np.zeros((panels.size, 2, RUNGS)), np.full((panels.size, 2, RUNGS), np.nan)
+        offsets, logs = np.zeros((panels.size, RAYS, RUNGS)), np.full((panels.size, RAYS, RUNGS), np.nan)
         ends = np.column_stack([panels.starts[:-1], panels.starts[1:] - 1]).clip(0, len(panels.half) - 1)
-        offsets[..., 0] = panels.middle[ends] + (panels.half[ends] - 0.5 * panels.lattice) * [-1, 1]
-        logs[..., 0] = integral.normalised(offsets[..., 0], np.arange(panels.size))
+        offsets[:, :2, 0] = panels.middle[ends] + (panels.half[ends] - 0.5 * panels.lattice) * [-1, 1]
+        edges = integral.normalised(offsets[:, :2, 0], np.arange(panels.size))
+        has_jump = ~(edges + np.log(np.abs(offsets[:, :2, 0])) < -DEPTH / 2)
+        logs[:, :2, 0] = np.where(has_jump, np.nan, edges)
         for side, (step, limit) in enumerate(((-1, integral.batch.low), (1, integral.batch.high))):
-            places = slice(1, 1 + rungs.shape[1])
-            offsets[:, side, places] = rungs[:, ::step]
-            outside = step * rungs[:, ::step] > step * offsets[:, side, :1]
-            logs[:, side, places] = np.where(outside, ladder.values[:, ::step] - integral.log_mass[:, None], np.nan)
-            logs[np.isfinite(limit) | (integral.status != Status.FINE), side] = np.nan
-        logs += np.log(np.abs(offsets))
-        logs[..., 0][~(logs[..., 0] < -DEPTH / 2)] = np.nan  # the density ends there with a jump
-        return offsets, logs
+            places, values = slice(1, 1 + rungs.shape[1]), ladder.values[:, ::step] - integral.log_mass[:, None]
+            offsets[:, side, places] = offsets[:, side + 2, places] = rungs[:, ::step]
+            outside = (step * rungs[:, ::step] > step * offsets[:, side, :1]) & ~np.isnan(values)
+            few = outside.sum(axis=1, keepdims=True) < 2
+            last_two = np.cumsum(~np.isnan(values[:, ::-1]), axis=1)[:, ::-1] <= 2
+            logs[:, side, places] = np.where(outside & ~few, values, np.nan)
+            logs[:, side + 2, places] = np.where(few & last_two & (step * rungs[:, ::step] > 0), values - 600, np.nan)
+            logs[np.isfinite(limit) | (integral.status != Status.FINE), side::2] = np.nan
+        return offsets, logs + np.log(np.abs(offsets))
 
     def _scouts(self, members: Array) -> Nodes:
         offsets, logs = (each[members].reshape(len(members), -1) for each in self._rays)

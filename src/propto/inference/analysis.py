@@ -47,4 +47,6 @@ class Analysis:
         for rule, holds in zip(self.structure.rules, self._rules(scalars), strict=True):
             if not holds:
                 values = " and ".join(f"{name} = {scalars[name]:.15g}" for name in rule.shown)
-                raise ProptoError(f"{values}, but {rule.needs}." if values else f"{rule.needs[0].upper()}{rule.needs[1:]}.")
+                raise ProptoError(
+                    f"{values}, but {rule.needs}." if values else f"{rule.needs[0].upper()}{rule.needs[1:]}."
+                )

@@ -21,9 +21,9 @@ from propto.inference.cloud import evaluated
 from propto.inference.derived import Derived
 from propto.inference.direct import direct_law
 from propto.inference.independence import with_parts_merged
-from propto.inference.piecewise import Piecewise, idle_branches
 from propto.inference.joint import Joint
 from propto.inference.picked import with_picks
+from propto.inference.piecewise import Piecewise, idle_branches
 from propto.inference.question import Question, pinned_name, question_of
 from propto.inference.repeated import Repeated
 from propto.inference.stacked import Stacked
@@ -86,7 +86,9 @@ def _own_picks(joint: Joint, query: Query) -> list[Pick]:
 
 def _in_group(joint: Joint, query: Query, pick: Pick) -> Query:
     """The query in one picked group, where a parameter and its pick are the same variable."""
-    own = [each for each in joint.plan.structure.parameters if each.keys == query.keys and each.name in query.value.free]
+    own = [
+        each for each in joint.plan.structure.parameters if each.keys == query.keys and each.name in query.value.free
+    ]
     symbols = {each.name: build.symbol(f"{each.name}#here", each.symbol.nonnegative) for each in own}
     picks = {symbol.name: Pick(name, pick.labels) for name, symbol in symbols.items()}
     return Query(build.substitute(query.value, symbols), (), {**query.picks, **picks})
@@ -108,7 +110,9 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
     groups, kinds = distinct_groups(joint, question) if only is None else (only, None)
     averaging = whole = Averaging(joint, question, groups)
     if question.dimensions > _MOST_MERGED and not question.keys and not whole.is_sampled:
-        merged = with_parts_merged(question, _MOST_MERGED, lambda part, name: _tabulated(whole.asking(part), text, name))
+        merged = with_parts_merged(
+            question, _MOST_MERGED, lambda part, name: _tabulated(whole.asking(part), text, name)
+        )
         averaging = whole.asking(merged)
     if averaging.is_sampled and not averaging.last:
         return empirical.sampled_law(averaging, text)

@@ -12,15 +12,27 @@ from propto import laws
 from propto.algebra import build
 from propto.algebra.collect import line
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.solve import is_smooth, switches
+from propto.algebra.solve import crossings, is_smooth, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
 from propto.engines.conditional import Conditional
 from propto.engines.cubature import Cubature
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
+from propto.engines.panel_law import PanelLaw
+from propto.engines.rules import VALUE
 from propto.engines.sampling.sample import Sample
 from propto.engines.target import in_coordinates
-from propto.inference.cloud import MOST_POINTS, evaluated, expanded, for_groups, law_at, origin, product, sampled
+from propto.inference.cloud import (
+    MOST_POINTS,
+    evaluated,
+    expanded,
+    for_groups,
+    law_at,
+    origin,
+    product,
+    sampled,
+    solved,
+)
 from propto.inference.compression import ORDERS, compressed
 from propto.inference.joint import Joint
 from propto.inference.question import Question, Variable
@@ -28,6 +40,7 @@ from propto.inference.transformed import Transformed
 from propto.kernel.ledger import group_index
 
 _MOST_TENSOR_DIMENSIONS = 4
+_NESTED_TOLERANCE = 2e-6
 _MANY_GROUPS = 100
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
 _ALONG = build.symbol("#along")
@@ -53,6 +66,26 @@ class Averaging:
         compressible = shared and all(variable.maps for variable in shared) and self.last in question.variables
         many = len(groups) > _MANY_GROUPS and compressible and not self.is_random
         self.first_level = -len(ORDERS) if many else 0
+
+    def asking(self, question: Question, members: Array | None = None) -> Averaging:
+        """Another question about the same groups, or some of them. The same variable stays exact if it can."""
+        other = Averaging(self.joint, question, self.groups if members is None else self.groups[members])
+        if question.variables == self.question.variables:
+            other.__dict__["last"] = self.last
+        return other
+
+    def randomised(self) -> Averaging:
+        """The same with quasi-random points, for when a tensor product has proved too large."""
+        other = self.asking(self.question)
+        other.is_random, other.first_level = True, 0
+        return other
+
+    @property
+    def tolerance(self) -> float:
+        """What is worth aiming for where groups are integrated numerically at every point; otherwise 0."""
+        variables = self.question.variables
+        nested = any(v.step.keys and v.parents and v.step.method != "closed form" for v in variables)
+        return max([_NESTED_TOLERANCE * nested, *(v.step.tolerance for v in variables if isinstance(v.step, Cubature))])
 
     @cached_property
     def converges_fast(self) -> bool:
@@ -104,7 +137,7 @@ class Averaging:
     def _parts(self, values: dict[str, Array], count: int) -> Array:
         """The value, or each comparison's difference if it is an event, at some points."""
         value = self.question.value
-        parts = [e for e in switches(value) if e.free] if value.op in CONDITIONS else [value]
+        parts = [e for e in switches(value) if e.free] + ([] if value.op in CONDITIONS else [value])
         return np.array(evaluated(self.joint, Nodes.plain(np.zeros(count), values, np.zeros(count)), *parts))
 
     def cloud(
@@ -165,7 +198,9 @@ class Averaging:
     def _grown(self, cloud: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
         if not self.is_random:
             for variable in variables:
-                cloud = expanded(self.joint, variable, cloud, resolution, [self.question.value])
+                cloud = self._across_kinks(variable, resolution) or expanded(
+                    self.joint, variable, cloud, resolution, [self.question.value, *self.question.kinks]
+                )
             return cloud
         for dimension, variable in enumerate(variables, done):
             core = cloud.scout < 0
@@ -175,26 +210,46 @@ class Averaging:
             cloud = sampled(self.joint, variable, cloud, np.where(core, uniforms, 0.8), resolution.scouts)
         return cloud
 
+    def _across_kinks(self, variable: Variable, resolution: Resolution) -> Nodes | None:
+        """For a kinked function on a grid alone: nodes along its lines, cut at the kinks."""
+        step = variable.step
+        if not isinstance(step, Cubature) or len(self.question.variables) > 1 or self.question.keys:
+            return None
+        roots = [crossings(_on_a_line(switch, step), _ALONG.name) for switch in switches(self.question.value)]
+        if not any(roots) or None in roots or resolution.reach > 1:
+            return None
+        lines, law = self._on_lines(origin(), step, resolution)
+        along = law.plain_nodes(
+            3, np.array(evaluated(self.joint, lines, *[root for each in roots for root in each or ()]))
+        )
+        cloud = product(
+            lines, replace(along, values={_ALONG.name: along.values[VALUE]}), np.arange(law.size), resolution
+        )
+        names = {each.name: each.value for each in step.maps} | {each.u.name: each.u for each in step.maps}
+        values = evaluated(self.joint, cloud, *[_on_a_line(e, step) for e in names.values()])
+        plain = step.nodes(resolution)
+        return joined([replace(cloud, values=dict(zip(names, values, strict=True))), plain[plain.scout >= 0]])
+
     def fibres(self, resolution: Resolution, members: Array) -> Fibres:
         last, value = self.last, self.question.value
         assert last is not None
+        law: laws.Law
         others = [variable for variable in self.question.variables if variable != last]
         if isinstance(last.step, Cubature):
-            slides = {
-                m.u.name: build.symbol(f"#base{n}") + build.symbol(f"#slope{n}") * _ALONG
-                for n, m in enumerate(last.step.maps)
-            }
-            value = build.substitute(in_coordinates(value, last.step.maps), slides)
-            cloud = self.cloud(others, [], resolution, members)[0]
-            cloud, name, law = self._on_lines(cloud, last.step, resolution)
+            value, name = _on_a_line(value, last.step), _ALONG.name
+            cloud, law = self._on_lines(self.cloud(others, [], resolution, members)[0], last.step, resolution)
         else:
-            cloud, (value,) = self.cloud(others, [value], resolution, members)
+            cloud, (staged,) = self.cloud(others, [value], resolution, members)
             name, law = last.names[0], law_at(self.joint, last, cloud)
+            if last.maps and line(value, name) is None and _hugs_a_bound(law):
+                solution, which = solved(self.joint, last, cloud)
+                staged, name, law = last.maps[0].into(staged), last.maps[0].u.name, solution.in_coordinate().take(which)
+            value = staged
         weight = np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
         weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
         return Fibres(offsets_of(cloud.owner, len(members)), weight, self._along(value, name, law, cloud), cloud.scout)
 
-    def _on_lines(self, cloud: Nodes, step: Cubature, resolution: Resolution) -> tuple[Nodes, str, laws.Law]:
+    def _on_lines(self, cloud: Nodes, step: Cubature, resolution: Resolution) -> tuple[Nodes, PanelLaw]:
         lines = step.lines(resolution.level, self._axis)
         count = len(lines.log_weight)
         values = {
@@ -204,7 +259,7 @@ class Averaging:
         }
         nodes = Nodes.plain(np.zeros(count, dtype=np.intp), {**values, "#line": np.arange(count)}, lines.log_weight)
         cloud = product(cloud, nodes, np.zeros(len(cloud.owner), dtype=np.intp), resolution)
-        return cloud, _ALONG.name, lines.law.take(cloud.values["#line"])
+        return cloud, lines.law.take(cloud.values["#line"])
 
     def _along(self, value: Expr, name: str, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
         if value.op == "sym":
@@ -216,6 +271,24 @@ class Averaging:
         cloud, (value,) = self._staged(cloud, [value], [name], "#fixed")
         varying = {each: cloud.values[each] for each in value.free - {name}}
         return Transformed(value, name, law, self.joint.environment, varying)
+
+
+def _on_a_line(e: Expr, step: Cubature) -> Expr:
+    """`e` at the distance `_ALONG` on a line of the grid."""
+    slides = {
+        m.u.name: build.symbol(f"#base{n}") + build.symbol(f"#slope{n}") * _ALONG for n, m in enumerate(step.maps)
+    }
+    return build.substitute(in_coordinates(e, step.maps), slides)
+
+
+def _hugs_a_bound(law: laws.Law) -> bool:
+    """Whether some of the mass is too close to a bound for floats to tell it from the bound."""
+    some = law.take(np.linspace(0, law.size - 1, min(law.size, 64)).astype(np.intp))
+    lower, upper = (
+        np.where(np.isfinite(end), end + side * (1e-12 * np.abs(end) + 1e-290), end)
+        for end, side in zip(some.support(), (1, -1), strict=True)
+    )
+    return bool((some.cdf(lower) + some.sf(upper) > 1e-9).any())
 
 
 def _outermost(scouts: Nodes, all_rays: bool) -> Nodes:

@@ -11,18 +11,18 @@ import numpy as np
 from propto.algebra.node import Expr
 from propto.algebra.program import compiled
 from propto.algebra.solve import crossings, switches
-from propto.arrays import Array, offsets_of, ragged
+from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.step import Numerical
 from propto.inference.joint import Joint
 from propto.inference.question import Variable
+from propto.inference.transformed import denominators
 from propto.kernel.ledger import group_index
 from propto.laws.law import Law
 
 MOST_POINTS = 3_000_000
 _DEPTH = 34.0
-_STANDARD: dict[Conditional, Solution] = {}  # standard normals, which are the same in every fit
 
 
 def origin() -> Nodes:
@@ -52,8 +52,8 @@ def solved(joint: Joint, variable: Variable, cloud: Nodes) -> tuple[Solution, Ar
     groups = cloud.values[index] if variable.varies_by_group else np.full(count, variable.group or 0)
     if step in joint.roots:
         return joint.roots[step].solution, joint.roots[step].members(groups)
-    if step.is_standard_normal and not step.keys:
-        return _STANDARD.setdefault(step, Solution(step, {}, 1)), groups
+    if step.solution:
+        return step.solution, groups
     given: dict[str, Any] = {name: cloud.values[variable.alias(name)] for name in step.parents}
     if not given and not step.keys:
         return Solution(step, joint.environment, 1), groups
@@ -76,7 +76,11 @@ def expanded(
     solution, members = solved(joint, variable, cloud)
     (name,), known = variable.names, {*cloud.values, *joint.environment}
     roots = [
-        root for e in rough for switch in switches(e) for root in crossings(switch, name) or () if root.free <= known
+        root
+        for e in rough
+        for switch in (*switches(e), *denominators(e))
+        for root in crossings(switch, name) or ()
+        if root.free <= known
     ]
     cuts = np.array(evaluated(joint, cloud, *roots)) if roots else None
     if cuts is None or all(root.free.isdisjoint(cloud.values) for root in roots):
@@ -103,13 +107,25 @@ def product(cloud: Nodes, nodes: Nodes, which: Array, resolution: Resolution) ->
     if cloud.values:
         core, others_core = cloud.scout[point] < 0, nodes.scout[node] < 0
         weight, own = cloud.log_weight[point], nodes.log_weight[node]
-        both = (np.maximum(weight, own) > -_DEPTH / 3) if resolution.scouts else (weight + own > -_DEPTH)
-        keep = np.where(core & others_core, both, (core & (weight > -12)) | (others_core & (own > -12)))
+        depth = (_DEPTH + 12) * resolution.reach if resolution.scouts else _DEPTH + resolution.level
+        heavy, others_heavy = weight > _heaviest(cloud) - 5, own > _heaviest(nodes) - 9
+        keep = np.where(
+            core & others_core,
+            (weight + own > -depth) | (resolution.scouts & (heavy | others_heavy)),
+            (core & heavy) | (others_core & others_heavy),
+        )
         point, node = point[keep], node[keep]
     left, right = cloud[point], nodes[node]
     first_ray = (cloud.scout.max(initial=-1) // RUNGS + 1) * RUNGS
     scout = np.where(right.scout < 0, left.scout, right.scout + first_ray)
     return Nodes(left.owner, {**left.values, **right.values}, left.log_weight + right.log_weight, scout)
+
+
+def _heaviest(nodes: Nodes) -> float:
+    """The least, over owners, of the greatest log weight."""
+    core = nodes.scout < 0
+    tops = segment_max(nodes.log_weight[core], nodes.owner[core], int(nodes.owner.max(initial=0)) + 1)
+    return float(tops[tops > -np.inf].min(initial=0.0))
 
 
 def sampled(joint: Joint, variable: Variable, cloud: Nodes, uniforms: Array, scouts: bool = False) -> Nodes:

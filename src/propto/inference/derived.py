@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import ndtr
 
 from propto import progress
 from propto.algebra.node import Expr
@@ -19,6 +18,8 @@ from propto.engines.nodes import OverBudgetError, Resolution, SkippedLevelError
 from propto.errors import ProptoError
 from propto.inference.averaging import Averaging, Fibres
 from propto.inference.means import check_defined, moments_of
+from propto.inference.starts import rough_quantile
+from propto.inference.tabulation import tabulate
 from propto.inference.transformed import Transformed
 from propto.laws.law import Law
 from propto.laws.roots import invert
@@ -34,14 +35,18 @@ Attempt = Callable[[Fibres, Array, Array, Array], tuple[Array, Array]]
 
 
 class Derived(Law):
-    def __init__(self, averaging: Averaging, text: str) -> None:
-        self._averaging, self._text = averaging, text
+    """`whole` is the same question with none of its parts merged: only that knows the far tails, which moments need."""
+
+    def __init__(self, averaging: Averaging, text: str, whole: Averaging | None = None) -> None:
+        self._averaging, self._text, self._whole = averaging, text, whole or averaging
         self.size = len(averaging.groups)
         self._members = np.arange(self.size)
         self._fibres: dict[tuple[int, bytes], Fibres] = {}
         self._kept: dict[str, Moments] = {}
+        self._tables: dict[str, Conditional | None] = {}
         self.kind = _kind(averaging)
         self._is_exact = averaging.question.dimensions == 1 or averaging.is_sampled
+        self._finest = 0  # the level that the hardest answer so far has needed
         check_defined(averaging, text)
 
     def take(self, members: Array) -> Self:
@@ -63,6 +68,7 @@ class Derived(Law):
         """An answer to each query, from finer and finer clouds until it settles."""
         averaging = self._averaging
         tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
+        tolerance, worst = max(tolerance, averaging.tolerance), max(worst, averaging.tolerance)
         answer, change, error = np.full((3, len(owner)), np.nan)
         active = np.arange(len(owner))
         for level in range(averaging.first_level, _MOST_LEVELS):
@@ -76,10 +82,12 @@ class Derived(Law):
             # Slow convergence is erratic, so that one small change may be luck.
             error[active] = np.maximum(moved, change[active] / 4) if level > 2 else 0.0 if self._is_exact else moved
             answer[active], change[active] = fresh, moved
-            active = active[~(error[active] <= tolerance)]
+            active, self._finest = active[~(error[active] <= tolerance)], max(self._finest, level)
             if not len(active):
                 break
         if not (error <= worst).all() or np.isnan(answer).any():
+            if not averaging.is_random and averaging.question.dimensions > 2:
+                return Derived(averaging.randomised(), self._text)._refined(attempt, owner)
             raise ProptoError(f"The distribution of {self._text} could not be computed accurately. Use draws instead.")
         return answer
 
@@ -127,7 +135,7 @@ class Derived(Law):
             def attempt(fibres: Fibres, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
                 density = averaged(fibres, owner, x[places], "logpdf")[0]
                 members, which = np.unique(owner, return_inverse=True)
-                scale = _start(fibres, members, np.full(len(members), 0.5), 1)[1][which]
+                scale = rough_quantile(fibres, members, np.full(len(members), 0.5), 1)[1][which]
                 return density, 30 * np.maximum(density, 1 / scale)
 
             return attempt
@@ -144,9 +152,10 @@ class Derived(Law):
                 for side in (1, -1):
                     some = np.flatnonzero(steps[places] == side)
                     if len(some) and np.isnan(x[some]).any():
-                        x[some], scales[places[some]] = _start(fibres, owner[some], q[places[some]], side)
+                        x[some], scales[places[some]] = rough_quantile(fibres, owner[some], q[places[some]], side)
                     if len(some):
-                        x[some] = _inverted(fibres, owner[some], q[places[some]], side, x[some], scales[places[some]])
+                        start = x[some], scales[places[some]]
+                        x[some] = _inverted(fibres, owner[some], q[places[some]], side, *start, self.kind == "discrete")
                 return x, 5 * scales[places] * np.maximum(1, 1e-3 / q[places]) + 1e-8 * np.abs(x)
 
             return attempt
@@ -158,6 +167,20 @@ class Derived(Law):
 
     def isf(self, q: Array) -> Array:
         return self._quantile(q, -1)
+
+    def tabulated(self, name: str) -> Conditional | None:
+        """A single continuous law as a variable of its own, with its density held as a piecewise polynomial."""
+        if self.kind != "continuous" or len(self._averaging.groups) > 1 or self._averaging.is_random:
+            return None
+        low, middle, high = self.ppf(np.array([[0.05], [0.5], [0.95]]))[:, 0]
+        fibres = self._fibres_at(self._finest, self._members)
+        return tabulate(partial(_density, fibres), name, (low, middle, high), *np.ravel(self.support()))
+
+    def for_searches(self) -> Law:
+        if not self._is_exact and "table" not in self._tables:
+            self._tables["table"] = self.tabulated("#table")
+        table = self._tables.get("table")
+        return table.solution.law if table and table.solution else self
 
     def probability(self) -> Array:
         """The chance that the value, which must be a condition, holds."""
@@ -189,7 +212,7 @@ class Derived(Law):
     @property
     def moments(self) -> Moments:
         if not self._kept:
-            self._kept["moments"] = moments_of(self._averaging, self._text)
+            self._kept["moments"] = moments_of(self._whole, self._text)
         return self._kept["moments"]
 
     def mean(self) -> Array:
@@ -233,40 +256,14 @@ def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Arra
     return results
 
 
-def _start(fibres: Fibres, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
-    """A rough quantile from the lower end (step 1) or the upper one, and the law's rough scale."""
-    members, which = np.unique(owner, return_inverse=True)
-    counts = np.diff(fibres.starts)[members]
-    if len(members) > 50 or counts.max() == 1:  # the heaviest point of each stands for all
-        heaviest = np.lexsort((fibres.weight, np.repeat(np.arange(len(fibres.starts) - 1), np.diff(fibres.starts))))
-        law = fibres.law.at(heaviest[fibres.starts[owner + 1] - 1])
-        x = law.ppf(q) if step == 1 else law.isf(q)
-        if isinstance(law, Transformed) or law.kind != "continuous":
-            scale = np.ptp(law.ppf(np.array([[0.2], [0.5], [0.8]])), axis=0)
-        else:
-            scale = 2 * q * np.exp(-law.logpdf(x))
-    else:
-        scores = np.linspace(-4, 4, 9)
-        shares = np.exp(-(scores**2) / 2)
-        ranks = (np.arange(200) + 0.5) / 200
-        totals = np.append(0.0, np.cumsum(fibres.weight))
-        points = np.searchsorted(totals, totals[fibres.starts[members]] + ranks[:, None]) - 1
-        values = fibres.law.at(points.ravel()).ppf(ndtr(scores + 0.01)[:, None] + np.zeros(points.size))
-        values = np.nan_to_num(values).reshape(-1, len(members))[:, which]
-        weights = np.broadcast_to(np.repeat(shares, len(ranks))[:, None], values.shape)
-        order = np.argsort(step * values, axis=0)
-        reached = np.cumsum(np.take_along_axis(weights, order, 0), axis=0) / weights[:, 0].sum()
-        x, low, high = (
-            np.take_along_axis(values, order, 0)[(reached < p).sum(axis=0), np.arange(len(q))] for p in (q, 0.25, 0.75)
-        )
-        scale = np.abs(high - low) * 0.74
-        scale = np.maximum(scale, np.abs(x - low) / 2)
-    return np.nan_to_num(x), np.where((scale > 0) & (scale < np.inf), scale, 1e-3 * np.abs(x) + 1e-100)
+def _density(fibres: Fibres, x: Array) -> Array:
+    parts = np.array_split(x, 1 + len(x) * len(fibres.weight) // _POINTS_AT_ONCE)
+    return np.concatenate([averaged(fibres, np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts])
 
 
-def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array) -> Array:
+def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array, jumps: bool) -> Array:
     def tail(x: Array, active: Array) -> tuple[Array, Array]:
         mass, density = averaged(fibres, owner[active], x, "cdf" if step == 1 else "sf", "logpdf")
         return step * np.log(mass / q[active]), density / mass
 
-    return invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=1e-9)
+    return invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=0.0 if jumps else 1e-9)

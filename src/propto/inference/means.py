@@ -13,13 +13,15 @@ from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
 from propto.engines.conditional import Conditional
-from propto.engines.expectation import Moments, Valued, moments
+from propto.engines.expectation import Aim, Moments, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.target import in_coordinates
 from propto.errors import ProptoError
 from propto.inference.averaging import Averaging
 from propto.inference.cloud import evaluated, law_at
+from propto.inference.independence import independent_operands
 from propto.inference.transformed import denominators
+from propto.laws.law import Law
 from propto.laws.roots import bracketed
 from propto.model.checks import is_partial
 
@@ -64,56 +66,77 @@ def check_defined(averaging: Averaging, text: str) -> None:
 
 @progress.task()
 def moments_of(averaging: Averaging, text: str) -> Moments:
+    result = _from_independent_parts(averaging, text) or _by_nodes(averaging)
+    if (
+        not (result.error <= max(_WORST, averaging.tolerance)).all()
+        and not averaging.is_random
+        and averaging.question.dimensions > 2
+    ):
+        averaging = averaging.randomised()
+        result = _by_nodes(averaging)
+    if not (result.error <= (_RANDOM_WORST if averaging.is_random else max(_WORST, averaging.tolerance))).all():
+        raise ProptoError(f"The mean and sd of {text} could not be computed accurately. Use its median and quantiles.")
+    return result
+
+
+def _from_independent_parts(averaging: Averaging, text: str) -> Moments | None:
+    operands = independent_operands(averaging.question)
+    if len(operands) < 2 or averaging.is_sampled:
+        return None
+    parts = [moments_of(averaging.asking(operand), text) for operand in operands]
+    if averaging.question.value.op == "add":
+        return Moments(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+    if not all(np.isfinite(part.mean).all() for part in parts):  # whether it then diverges one way depends on signs
+        signed = not all(operand.value.nonnegative or (-operand.value).nonnegative for operand in operands)
+        if signed:
+            return None
+    mean, variance, error = parts[0]
+    for part in parts[1:]:
+        variance = variance * (part.variance + part.mean**2) + np.where(mean == 0, 0.0, part.variance * mean**2)
+        mean, error = mean * part.mean, error + part.error
+    return Moments(mean, variance, error)
+
+
+def _by_nodes(averaging: Averaging) -> Moments:
     exact = averaging.question.dimensions == 1
     tolerance = np.inf if averaging.is_sampled else 1e-4 if averaging.is_random else 1e-9 if exact else 5e-7
-    tolerance = 2e-5 if averaging.converges_fast else tolerance
+    tolerance = max(tolerance, averaging.tolerance)
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)
         wanted = np.flatnonzero(mean_poles == 0)
         mean, variance, error = np.array([mean_poles, np.full(len(members), np.inf), np.zeros(len(members))])
         valued = partial(_valued, averaging, members[wanted], variance_poles[wanted])
-        mean[wanted], variance[wanted], error[wanted] = moments(valued, len(wanted), tolerance, averaging.first_level)
-        error *= np.minimum(100 * error, 1) ** 0.5 if averaging.converges_fast else 1
+        found = moments(valued, len(wanted), Aim(tolerance, averaging.first_level, fast=averaging.converges_fast))
+        mean[wanted], variance[wanted], error[wanted] = found
         parts.append((mean, variance, np.zeros(len(error)) if averaging.is_sampled else error))
-    result = Moments(*map(np.concatenate, zip(*parts, strict=True)))
-    if not (result.error <= (_RANDOM_WORST if averaging.is_random else _WORST)).all():
-        raise ProptoError(f"The mean and sd of {text} could not be computed accurately. Use its median and quantiles.")
-    return result
+    return Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _valued(averaging: Averaging, chunk: Array, no_variance: Array, resolution: Resolution, active: Array) -> Valued:
     joint, question, last = averaging.joint, averaging.question, averaging.last
     linear = _linear_part(averaging)
     variables = [variable for variable in question.variables if not (linear and variable == last)]
-    expressions = list(linear or [question.value])
-    if not averaging.is_random:
-        expressions = [
-            in_coordinates(e, [each for variable in variables for each in variable.maps or ()]) for e in expressions
-        ]
-    cloud, expressions = averaging.cloud(
-        variables, expressions if linear else [*expressions, ln(*expressions)], resolution, chunk[active]
-    )
-    first, second = evaluated(joint, cloud, *expressions)
-    if linear and last:
-        law = law_at(joint, last, cloud)
-        value, variance = (
-            second + np.where(first == 0, 0.0, first * law.mean()),
-            np.where(first == 0, 0.0, first**2 * law.var()),
-        )
-        two_sided = bool(np.isinf(np.array(law.support())).all())
-        valued = Valued(cloud, value, np.log(np.abs(value)), variance, two_sided)
-    else:
-        valued = Valued(cloud, first, second)
+    maps = [] if averaging.is_random else [each for variable in variables for each in variable.maps or ()]
+    parts = [in_coordinates(e, maps) for e in linear or [question.value]]
+    cloud, expressions = averaging.cloud(variables, [*parts, *map(ln, parts)], resolution, chunk[active])
+    values = evaluated(joint, cloud, *expressions)
+    valued = _affine_in(law_at(joint, last, cloud), cloud, *values) if linear and last else Valued(cloud, *values)
     if no_variance.any():
-        valued = replace(
-            valued,
-            variance=np.where(
-                no_variance[active][cloud.owner], np.inf, 0.0 if valued.variance is None else valued.variance
-            ),
-        )
+        valued = replace(valued, log_sd=np.where(no_variance[active][cloud.owner], np.inf, valued.log_sd))
     lost = np.isnan(valued.value) & (cloud.scout < 0) & (cloud.log_weight < np.log(_NEGLIGIBLE))
     return replace(valued, nodes=replace(cloud, log_weight=np.where(lost, -np.inf, cloud.log_weight)))
+
+
+def _affine_in(
+    law: Law, cloud: Nodes, slope: Array, intercept: Array, log_slope: Array, log_intercept: Array
+) -> Valued:
+    mean, flat = law.mean(), log_slope == -np.inf
+    value = intercept + np.where(flat | (mean == 0), 0.0, slope * mean)
+    overflow = np.logaddexp(log_intercept, log_slope + np.log(np.abs(mean)))
+    log_sd = np.where(flat, -np.inf, log_slope + np.log(law.var()) / 2)
+    two_sided = bool(np.isinf(np.array(law.support())).all())
+    return Valued(cloud, value, np.where(np.isinf(value), overflow, np.log(np.abs(value))), log_sd, two_sided)
 
 
 def _poles(averaging: Averaging, members: Array) -> tuple[Array, Array]:

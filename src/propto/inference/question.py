@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from propto.algebra import build
 from propto.algebra.build import ZERO
@@ -13,8 +13,6 @@ from propto.engines.conditional import Conditional, standard_normal
 from propto.engines.coordinates import Mapped
 from propto.engines.step import Block, Numerical, Step
 from propto.kernel.ledger import group_index
-
-_standard_normal = lru_cache(maxsize=None)(standard_normal)
 
 
 @dataclass(frozen=True)
@@ -79,6 +77,7 @@ class Question:
     value: Expr
     variables: tuple[Variable, ...]  # parents first; those that vary by group last
     keys: tuple[str, ...]  # if it has an answer for each group
+    kinks: tuple[Expr, ...] = ()  # conditions at whose edges nodes must be cut, besides the value's own
 
     @cached_property
     def leaves(self) -> list[Variable]:
@@ -101,13 +100,13 @@ def question_of(
     for step in steps:
         grouped = frozenset(name for each in steps if each.keys == step.keys for name in each.names if pins)
         variables += [Variable(step), *(Variable(step, group, grouped) for own, group in pins if own == step.keys)]
-    variables = _needed(value, variables)
+    variables = needed_for(value, variables)
     if len(variables) > 1 or any(isinstance(variable.step, Block) for variable in variables):
         value, variables = _standardised(value, variables)
     return Question(value, tuple(sorted(variables, key=lambda variable: variable.varies_by_group)), keys)
 
 
-def _needed(value: Expr, variables: list[Variable]) -> list[Variable]:
+def needed_for(value: Expr, variables: list[Variable]) -> list[Variable]:
     names, needed = value.free, []
     for variable in reversed(variables):
         if not names.isdisjoint(variable.names):
@@ -129,7 +128,7 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
             normals |= {v.names[0]: v for v in fresh if isinstance(v.step, Conditional) and v.step.is_standard_normal}
             kept += reversed(fresh)
         elif isinstance(step, Conditional) and step.normal and not is_parent:
-            noise = _standard_normal(f"{variable.names[0]}#normal")
+            noise = standard_normal(f"{variable.names[0]}#normal")
             mean, sd = map(variable.own, step.normal.arguments.values())
             value = build.substitute(value, {variable.names[0]: mean + sd * noise.variable})
             normals[noise.name] = Variable(noise)
@@ -137,7 +136,7 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
         else:
             kept.append(variable)
     value = _merged(value, frozenset(normals))
-    return value, _needed(value, kept[::-1])
+    return value, needed_for(value, kept[::-1])
 
 
 def _merged(value: Expr, normals: frozenset[str]) -> Expr:

@@ -21,6 +21,7 @@ from propto.laws.law import Law
 from propto.laws.roots import bracketed
 
 LEVEL = build.symbol("#level")
+_ASKEW = 2**0.5 - 1  # an exact middle might be a special point, as 0 is for sin(t) / t
 _SURVEYED = 400_000  # values of g, in all, from which crossings that have no formula are bracketed
 
 
@@ -135,7 +136,14 @@ class Transformed:
         lower, upper = (np.broadcast_to(end, (1, count)) for end in law.support())
         left, right = np.concatenate([lower, cuts]), np.concatenate([cuts, upper])
         inner = np.where(np.isfinite(left), left + 1e-3 * np.abs(left) + 1e-3, right - 1e-3 * np.abs(right) - 1e-3)
-        inner = np.nan_to_num(np.where(np.isfinite(right - left), left + (right - left) / 2, inner), posinf=0, neginf=0)
+        inner = np.where(np.isfinite(right - left), left + (right - left) * _ASKEW, inner)
+        inner = np.nan_to_num(inner, posinf=0, neginf=0)
+        if _equations(event, self._name)[1]:  # only at the grid's points is the truth known to be that of the interval
+            grid = self._grid[:, self._members]
+            after = np.array([(grid <= end).sum(axis=0) for end in left])
+            before = np.array([(grid < end).sum(axis=0) for end in right])
+            middle = np.take_along_axis(grid, np.minimum((after + before - 1) // 2, len(grid) - 1), 0)
+            inner = np.where((before > after) & ~np.isnan(self.values(middle)), middle, inner)
         if law.kind == "discrete":
             inner = np.where((np.floor(inner) > left) & (len(law.atoms()) == 0), np.floor(inner), inner)
         holds = self._run([event], self._members, {self._name: inner, LEVEL.name: level})[0] > 0

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from propto.algebra.collect import partition
+from propto.algebra.node import CONDITIONS
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.engines.coordinates import Coordinate, Kind
@@ -75,9 +77,10 @@ def _check(check: RangeCheck, probes: Environment, kernel: Kernel) -> None:
     involved = [parameter for parameter in kernel.structure.parameters if parameter.name in rule.argument.free]
     if rule.open and all(piece.kind != "continuous" for parameter in involved for piece in parameter.pieces):
         wrong = wrong | (np.isfinite(value) & ((value == rule.lower) | (value == rule.upper)))
+    applies = partition(rule.argument, lambda factor: factor.op in CONDITIONS)[0]  # as in f(x) * (x > 0)
     for part in filter(is_partial, rule.argument.walk()):
         if part.free.issubset(probes):
-            wrong = wrong | (np.isnan(value) & (evaluate(part.args[0], probes) < 0))
+            wrong = wrong | (np.isnan(value) & (evaluate(applies, probes) > 0) & (evaluate(part.args[0], probes) < 0))
     if not np.any(wrong):
         return
     sizes = sum((np.abs(np.log(np.abs(probes[each.name]) + 1e-300)) for each in involved), np.zeros(np.shape(wrong)))

@@ -70,6 +70,10 @@ class Law(ABC):
         """Points, shape (count, size), that a search of the density must visit besides quantiles; NaN for none."""
         return np.empty((0, self.size))
 
+    def for_searches(self) -> Law:
+        """The same law in a form whose density is cheap enough to be searched or drawn."""
+        return self
+
     def single_peaked(self) -> bool:
         """Whether every member's density is known to have no valley, which spares a search for other peaks."""
         return False
