@@ -61,6 +61,7 @@ class Flattened:
             self.places[name] = slice(self.dimensions, self.dimensions + size) if parameter.keys else self.dimensions
             self.dimensions += size
         self.normals: dict[str, _Normal] = {}
+        self.spreads: set[str] = set()  # the parameters on which those priors' sds depend
         self._tape = Tape(joint.environment, self._variables(np.zeros(self.dimensions)))
         self._coordinates: dict[str, Expr] = {}
         self._maps: dict[str, Mapped] = {}
@@ -103,6 +104,7 @@ class Flattened:
             tape, each = self._tape, np.ones(self._joint.labels(keys).size if keys else ())
             mean, variance = (self._among(Term(part, keys), data=False) for part in normal)
             precision, slope = tape.constant(pull.precision * each, True), tape.constant(pull.slope * each)
+            self.spreads |= normal[1].free & self._pool.names
             kept = 1 / (1 + precision * variance)
             centre, width = kept * (mean + variance * slope), (kept * variance) ** 0.5
             self._coordinates[name] = tape.named(centre + width * z)

@@ -91,7 +91,9 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
     generator, density = generator_for(joint.seed, 5), Flattened(pool, joint, {})
     starts = _starts(density, strata, generator)
     if density.normals:
-        pilot = run(density, np.array([_uphill(density, start) for start in starts]), _PILOT, int(generator.integers(2**62))).points
+        pilot = run(
+            density, np.array([_uphill(density, start) for start in starts]), _PILOT, int(generator.integers(2**62))
+        ).points
         points = np.concatenate(pilot[:, ::8].swapaxes(0, 1))
         for _ in range(2):  # the pull on a parent depends on how its children are written
             earlier, density = density, Flattened(pool, joint, density.pulls(points))
@@ -101,14 +103,21 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
 
 
 def _uphill(density: Flattened, start: Array) -> Array:
-    """Left to themselves, chains let group effects soak up a large mean, and take very long to hand it back."""
+    """Fit all but the effects and their spreads first, or effects soak up a large mean and are slow to hand it back."""
     from scipy.optimize import minimize
 
-    def depth(point: Array) -> tuple[float, Array]:
-        value, gradient = density(point)
-        return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1e300, np.zeros(len(point)))
+    point, free = start.copy(), np.ones(len(start), dtype=bool)
+    for name in {*density.normals, *density.spreads}:
+        free[density.places[name]] = False
 
-    return np.asarray(minimize(depth, start, jac=True, method="L-BFGS-B", options={"maxiter": 500, "ftol": 1e-12}).x)
+    def depth(values: Array) -> tuple[float, Array]:
+        point[free] = values
+        value, gradient = density(point)
+        return (-value, -gradient[free]) if np.isfinite(value + gradient.sum()) else (1e300, np.zeros(len(values)))
+
+    if free.any():
+        point[free] = minimize(depth, start[free], jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 0}).x
+    return point
 
 
 def _starts(density: Flattened, strata: list[Stratum], generator: np.random.Generator) -> Array:
