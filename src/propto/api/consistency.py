@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from propto.views import judging as views
 if TYPE_CHECKING:
     import polars as pl
 
+Result = TypeVar("Result")
 _MOST_ROWS, _SHOWN_PATHS, _PATH_POINTS = 1_000_000, 20, 40
 
 
@@ -120,7 +121,7 @@ class Consistency:
 
     @property
     def table(self) -> pl.DataFrame:
-        """By `rows`: `prob`, which is P(|estimate - truth| > eps), and the quadratic Bayes `risk`, with their errors."""
+        """By `rows`: `prob` = P(|estimate - truth| > eps) and the quadratic Bayes `risk`, with their errors."""
         import polars as pl
 
         return pl.DataFrame(self.columns)
@@ -155,7 +156,7 @@ class Consistency:
         return views.of_consistency(self).html()
 
 
-def _derived(step: Any, *arguments: Any) -> Any:
+def _derived(step: Callable[..., Result], *arguments: Any) -> Result:
     """A model that cannot be derived can still be simulated."""
     try:
         return step(*arguments)

@@ -63,6 +63,14 @@ class Risk:
         if bad := [name for name, value in values.items() if not is_number(value)]:
             raise ProptoError(f"{bad[0]} must be a finite number, but it is {values[bad[0]]!r:.80}.")
         values = {name: float(value) for name, value in values.items()}
+        for parameter in experiment.unknowns:
+            lower, upper = (float(end[0]) for end in experiment.prior_of(parameter).support())
+            value, whole = values[parameter.name], all(piece.kind == "integer" for piece in parameter.pieces)
+            if not lower <= value <= upper or (whole and value % 1):
+                kind = "a whole number" if whole else "a number"
+                raise ProptoError(
+                    f"{parameter.name} = {value:g}, but the prior makes it {kind} from {lower:g} to {upper:g}."
+                )
         known = {
             **experiment.constants,
             **experiment.columns,

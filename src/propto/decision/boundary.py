@@ -91,4 +91,4 @@ class Surface:
             middle = (a + b) / 2
             beyond = (self.chance([*lines, middle]) > limit) == (self.rising > 0)
             a, b = np.where(beyond, a, middle), np.where(beyond, middle, b)
-        return (a + b) / 2
+        return np.asarray((a + b) / 2)

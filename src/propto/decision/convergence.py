@@ -12,12 +12,13 @@ from propto.decision.estimators import Estimator, Formula
 from propto.decision.exact_risk import ExactRisk, check_defined
 from propto.decision.experiment import Experiment, at_once
 from propto.decision.losses import Loss
-from propto.decision.risk import Finding, averaged
+from propto.decision.poles import unseen
+from propto.decision.risk import Finding, averaged, is_surely_finite
 from propto.decision.samples import Samples
 from propto.decision.simulation import draw_parameters, value_of
 from propto.errors import ProptoError
 
-_DRAWS = 1000
+_DRAWS, _PROBES = 1000, 30
 _SIZES = (10, 30, 100, 300, 1000, 3000, 10_000)
 
 
@@ -68,7 +69,14 @@ def risks(experiment: Experiment, estimator: Estimator, loss: Loss, paths: Paths
     for size, misses in zip(paths.rows.tolist(), paths.misses.T, strict=True):
         check_defined(misses)
         exact = ExactRisk(experiment, estimator, loss, size).bayes()
-        found.append(Finding(*exact, "exact") if exact else averaged(misses**2))
+        if exact:
+            found.append(Finding(*exact, "exact"))
+            continue
+        rng = np.random.default_rng(0)
+        parameters = draw_parameters(experiment.structure, experiment.constants, _PROBES, rng)
+        samples = experiment.simulated(parameters, size, rng)
+        values = misses**2 + unseen(experiment, estimator, loss, samples, parameters)
+        found.append(averaged(values, is_surely_finite(experiment, estimator, loss)))
     return found
 
 

@@ -23,6 +23,7 @@ from propto.model.structure import Parameter
 
 _LEFT_OUT = 1e-13  # of each tail of each count
 _LONGEST, _MOST_CELLS, _MOST_FITS, _MOST_LINES = 200_000, 3e7, 30_000, 20_000
+_MOST_COSTLY_FITS = 300
 _SCORES = np.linspace(-7.2, 7.2, 97)
 
 
@@ -92,7 +93,8 @@ def exact_outcome(trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Se
 
 def _counted(trial: Trial, looks: list[_Look], stages: Mapping[str, Sequence[Stage]], rules: Sequence[Rule]) -> Outcome:
     """Given the totals, the way there does not depend on the parameters. Nor, then, does having got there unstopped."""
-    success, futility, error, earlier = [], [], 0.0, []
+    success, futility, error = [], [], 0.0
+    earlier: list[Array] = []
     unstopped = np.ones(())
     for n, (look, rule) in enumerate(zip(looks, rules, strict=True)):
         counts, masses = zip(*map(_likely_counts, look.laws), strict=True)
@@ -101,7 +103,8 @@ def _counted(trial: Trial, looks: list[_Look], stages: Mapping[str, Sequence[Sta
             np.prod([float(len(each)) for each in counts[:-1]]),
         )
         searched = look.surface.rising and lines <= _MOST_LINES
-        if cells > (_MOST_CELLS if searched else _LONGEST if len(counts) == 1 else _MOST_FITS):
+        fits = _MOST_COSTLY_FITS if trial.analysis.depth > 1 else _LONGEST if len(counts) == 1 else _MOST_FITS
+        if cells > (_MOST_CELLS if searched else fits):
             raise OutOfReachError
         for axis, before in enumerate(earlier):
             law = look.laws[axis]
@@ -154,7 +157,8 @@ def _going_back(before: Unconditional, step: Total, after: Unconditional, earlie
     gaps = np.arange(later[0] - earlier[-1], later[-1] - earlier[0] + 1)
     of_gap = log_mass(step, gaps) if step.rows else np.where(gaps == 0, 0.0, -np.inf)
     place = (later - earlier[:, None] - gaps[0]).astype(np.intp)
-    return np.nan_to_num(np.exp(log_mass(before, earlier)[:, None] + of_gap[place] - log_mass(after, later)))
+    back = np.exp(log_mass(before, earlier)[:, None] + of_gap[place] - log_mass(after, later))
+    return np.where(np.isfinite(back), back, 0.0)
 
 
 def _one_measurement(look: _Look, limit: float) -> tuple[float, float]:

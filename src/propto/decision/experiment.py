@@ -23,6 +23,9 @@ from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.answers import law_of
 from propto.inference.joint import Joint
+from propto.inference.plan import nesting
+from propto.inference.validity import check_ranges
+from propto.kernel.kernel import RangeCheck
 from propto.kernel.ledger import Ledger
 from propto.language import Statement
 from propto.laws.law import Law
@@ -32,7 +35,7 @@ from propto.model.outline import Outline
 from propto.model.roles import Roles
 from propto.model.structure import Observation, Parameter, Shape, Structure
 
-SAMPLE = ("a sample`",)  # the key of the groups; no model's name ends in a lone backtick
+SAMPLE: tuple[str, ...] = ("a sample`",)  # the groups' key; no model's name ends in a lone backtick
 EARLIER = "earlier data`"
 _CELLS_AT_ONCE = 2_000_000
 
@@ -93,6 +96,10 @@ class Experiment:
     def prior(self) -> Joint:
         """What is known before the sample."""
         self.before.check_scalars(self.constants)
+        known = {*self.constants, *self.before.names}
+        ranges = [RangeCheck(r, {}) for o in self.structure.observations for r in o.ranges if r.argument.free <= known]
+        with np.errstate(all="ignore"):
+            check_ranges(replace(self.before.plan.kernel, ranges=tuple(ranges)), self.constants)
         statistics = [statistics_of(request, self.constants, np.ones((1, 1))) for request in self.before.requests]
         try:
             return Joint(self.before, Reduced(self.constants, {}, tuple(statistics), {}))
@@ -121,6 +128,11 @@ class Experiment:
                 "This model has too many linked parameters to find the posteriors of thousands of samples at once."
             )
         return analysis
+
+    @property
+    def depth(self) -> int:
+        """How many numerical integrals lie one inside another in each posterior, which is what makes it costly."""
+        return max((nesting(step) for step in self.after.plan.steps if isinstance(step, Conditional)), default=0)
 
     def posterior(self, samples: Samples) -> Joint:
         if self not in samples.fits:

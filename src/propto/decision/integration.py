@@ -35,7 +35,8 @@ class Totals(NamedTuple):
 
     def checked(self) -> tuple[Array, Array]:
         """The value and its error, given that the weights should total 1."""
-        error = self.error + np.abs(self.value) * (np.abs(self.mass - 1) + 1e-13)
+        lost = np.abs(self.mass - 1)
+        error = self.error + np.abs(self.value) * (lost + 1e-13) + ((self.value == 0) & (lost > 0.5))
         return self.value, np.where(np.isinf(self.value), 0.0, error)
 
 
@@ -103,7 +104,7 @@ def _refined(f: Weighted, cuts: Array, members: Array, integer: bool, tolerance:
     whole = _panels(f, a, b, members[origin % size], integer)
     for round_ in range(_MOST_ROUNDS):
         listed = (b - a <= _LISTED) & integer
-        np.add.at(found, (slice(None), origin[listed]), whole[:, listed])
+        np.add.at(found.T, origin[listed], whole[:, listed].T)
         a, b, origin, whole = a[~listed], b[~listed], origin[~listed], whole[:, ~listed]
         if not len(a):
             break
@@ -116,7 +117,7 @@ def _refined(f: Weighted, cuts: Array, members: Array, integer: bool, tolerance:
         open_ = ((gap[0] > tolerance * scale[owner] + 2 * better[2]) | (gap[1] > tolerance)) & np.isfinite(scale[owner])
         open_ &= (np.bincount(owner, open_, size)[owner] <= _MOST_OPEN) & (round_ < _MOST_ROUNDS - 1)
         better[2] += gap[0]
-        np.add.at(found, (slice(None), origin[~open_]), better[:, ~open_])
+        np.add.at(found.T, origin[~open_], better[:, ~open_].T)
         kept = np.tile(open_, 2)
         a, b, origin, whole = a[kept], b[kept], np.tile(origin, 2)[kept], halves[:, kept]
     return found.reshape(3, -1, size)

@@ -6,7 +6,7 @@ along every sequence on which the statistics converge, however slowly, and anyth
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -15,12 +15,27 @@ from sympy import S
 
 from propto.derivation.symbolic import Phi, Sym
 
+_MOST_OPERATIONS, _HIGHEST_DEGREE = 300, 24
 _SMOOTH = (sympy.sin, sympy.cos, sympy.atan, sympy.Abs, Phi)
 _SMOOTH_IF_POSITIVE = (sympy.log, sympy.gamma, sympy.loggamma)
 
 
 class UndecidedError(Exception):
     """These rules do not give the limit."""
+
+
+def modest(e: Sym) -> Sym:
+    """The expression, if it is small enough that multiplying it out and factoring it are quick."""
+    if sympy.count_ops(e) > _MOST_OPERATIONS or _degree(e) > _HIGHEST_DEGREE:
+        raise UndecidedError
+    return e
+
+
+def _degree(e: Sym) -> int:
+    if e.is_Pow and e.exp.is_Number:
+        return _degree(e.base) * int(max(abs(e.exp), sympy.denom(e.exp), 1))
+    degrees = [*map(_degree, e.args)]
+    return int(e.is_Symbol) if not degrees else sum(degrees) if e.is_Mul else max(degrees)
 
 
 class Growth(NamedTuple):
@@ -34,16 +49,20 @@ class Growth(NamedTuple):
 class Region:
     """Where the parameters lie: `inside` writes each in new symbols whose signs say it all."""
 
-    def __init__(self, inside: Mapping[Sym, Sym], continuous: frozenset[Sym]) -> None:
-        self.inside, self.continuous = inside, continuous
+    def __init__(self, inside: Mapping[Sym, Sym], continuous: frozenset[Sym], masses: Sequence[Sym]) -> None:
+        """`masses` are the prior's of any values that are fixed. They are positive, or the case never arises."""
+        self.inside, self.continuous, self._masses = inside, continuous, masses
 
     def sign(self, e: Sym) -> int | None:
         if isinstance(e, sympy.log):
             return self.sign(e.args[0] - 1)
         if e.is_Mul and None not in (signs := [self.sign(each) for each in e.args]):
             return int(sympy.prod(signs))
-        value = sympy.factor(e.xreplace(self.inside))
-        return 0 if value == 0 else 1 if value.is_positive else -1 if value.is_negative else None
+        for mass in (S.One, *self._masses):
+            value = sympy.factor(e.xreplace(self.inside) / mass)
+            if value == 0 or value.is_positive or value.is_negative:
+                return 0 if value == 0 else 1 if value.is_positive else -1
+        return None
 
     def is_almost_never_zero(self, e: Sym) -> bool:
         """A ratio of polynomials in a continuous parameter has few roots, unless it is 0 throughout."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from propto.errors import ProptoError
 from propto.inference.answers import law_of
 from propto.model import Query
 
-_DRAWS, _MOST_ROWS = 10_000, 50_000  # the standard error is then 0.005 at most
+_DRAWS, _COSTLY_DRAWS = 10_000, 500  # the first gives a standard error of 0.005 at most
+_MOST_ROWS = 50_000
 _LARGEST_SIZE = 2**24
 
 
@@ -31,11 +33,12 @@ def outcome(trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Sequence
     rows = sum(stage.rows for each in stages.values() for stage in each)
     if rows > _MOST_ROWS:
         raise ProptoError(f"This design must be simulated, which allows {_MOST_ROWS:,} rows, but it has {rows:,}.")
+    draws = _COSTLY_DRAWS if trial.analysis.depth > 1 else _DRAWS
     rng, step = np.random.default_rng(seed), at_once(rows)
-    stops = sum(_stops(trial, stages, rules, min(step, _DRAWS - start), rng) for start in range(0, _DRAWS, step))
-    success, futility = np.asarray(stops) / _DRAWS
-    chance = (success.sum() * _DRAWS + 1) / (_DRAWS + 2)  # so that no successes is not taken for no error
-    return Outcome(success.tolist(), futility.tolist(), float(np.sqrt(chance * (1 - chance) / _DRAWS)), "simulation")
+    stops = sum(_stops(trial, stages, rules, min(step, draws - start), rng) for start in range(0, draws, step))
+    success, futility = np.asarray(stops) / draws
+    chance = (success.sum() * draws + 1) / (draws + 2)  # so that no successes is not taken for no error
+    return Outcome(success.tolist(), futility.tolist(), float(np.sqrt(chance * (1 - chance) / draws)), "simulation")
 
 
 def _stops(
@@ -48,7 +51,7 @@ def _stops(
     for look, rule in enumerate(rules):
         rows = {name: each[look].rows for name, each in stages.items()}
         first = next(iter(stages.values()))[look]
-        inputs = {**_covariates(world.columns, first, start, set(rows.values())), **first.inputs}
+        inputs: dict[str, Any] = {**_covariates(world.columns, first, start, set(rows.values())), **first.inputs}
         drawn, start = (
             draw_samples(world.structure, {**world.constants, **inputs}, truth, rows, rng),
             start + first.rows,
@@ -75,7 +78,7 @@ def _covariates(columns: Mapping[str, Array], stage: Stage, start: int, rows: se
 
 @np.errstate(all="ignore")
 def size_needed(trial: Trial, at: Callable[[int], Outcome], target: float) -> int:
-    """The power of counts rises in teeth. From a size where even a lost tooth leaves enough, go back to the last dip."""
+    """Power rises in teeth. From a size where even a lost tooth leaves enough, go back to the last dip."""
     ceiling = float(law_of(trial.world.prior, Query(trial.event, ()), "the event").pmf(np.ones(1))[0])
     if ceiling <= target:
         raise ProptoError(

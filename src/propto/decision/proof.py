@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ from propto.algebra import build
 from propto.algebra.build import ONE
 from propto.algebra.collect import expanded, line
 from propto.algebra.node import Expr
-from propto.decision.limits import Limits, Region, UndecidedError
+from propto.decision.cases import cases
+from propto.decision.limits import Limits, Region, UndecidedError, modest
 from propto.decision.statistic import ROWS, Statistic
 from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
@@ -26,7 +26,6 @@ from propto.model.distribution import Distribution, Standard
 from propto.model.structure import Parameter, Piece
 
 N = sympy.Symbol("#n", positive=True)
-_MOST_CASES, _MOST_OPERATIONS = 16, 300
 _SYMMETRIC = {"Normal": 0, "Cauchy": 0, "Laplace": 0, "Logistic": 0, "StudentT": 1}  # the place of the centre
 
 
@@ -60,7 +59,8 @@ def _converging(kind: str, of: Expr, statistics: dict[Sym, Converging]) -> Sym:
 
 
 def from_expression(setting: Setting, text: str) -> Written:
-    structure, statistics = setting.structure, {}
+    structure = setting.structure
+    statistics: dict[Sym, Converging] = {}
     statistic = Statistic(
         text, [each.name for each in structure.observations], [*structure.scalars, *structure.quantities]
     )
@@ -101,6 +101,7 @@ class Prover:
         self.setting = Setting.of(statements, {})
         self._structure, self._convert = self.setting.structure, self.setting.convert
         self._target = read_query(of, self._structure).value
+        modest(self._convert(self._target))
         plain = all(len(o.columns) == 1 and o.condition is ONE and not o.keys for o in self._structure.observations)
         if not plain:
             raise UndecidedError
@@ -133,8 +134,7 @@ class Prover:
         return spans or any(each.is_nonzero and -each in atoms for each in atoms)
 
     def by_limits(self, written: Written) -> Proof:
-        if sympy.count_ops(written.value) > _MOST_OPERATIONS:
-            raise UndecidedError
+        modest(written.value)
         used = {
             s: each
             for s, each in written.statistics.items()
@@ -142,7 +142,7 @@ class Prover:
         }
         found = {symbol: self._limit_of(*each) for symbol, each in used.items()}
         target, limits, verdicts = self._convert(self._target), [], []
-        for fixed, region in self._cases():
+        for fixed, region in cases(self._structure.parameters, self._convert):
             settled = {s: limit.xreplace(fixed) for s, (limit, side) in found.items() if side == 0}
             moving = {s: limit.xreplace(fixed) for s, (limit, side) in found.items() if side != 0}
             if any(limit.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan) for limit in moving.values()):
@@ -151,6 +151,7 @@ class Prover:
             if written.spread is not None and calculus.of(written.spread.xreplace(settled)) != 0:
                 raise UndecidedError
             limit = calculus.of(written.value.xreplace(settled))
+            limit = sympy.expand(limit) if limit.is_polynomial() else limit
             verdicts.append(_is_zero(limit - target.xreplace(fixed), region))
             limits.append((limit, sympy.And(*[sympy.Eq(*each) for each in fixed.items()])))
         if False not in verdicts and None in verdicts:
@@ -169,7 +170,7 @@ class Prover:
             raise UndecidedError
         law, convert = self._structure.distributions[names[0]], self._convert
         if kind == "mean":
-            return self._expected(law, convert(of)), None
+            return self._expected(law, modest(convert(of))), None
         if not (found := line(of, names[0])) or not convert(found[0]).is_number:
             raise UndecidedError
         slope, shift = map(convert, found)
@@ -201,32 +202,6 @@ class Prover:
         if law.variance is None:
             raise UndecidedError
         return f.xreplace({x: mean}) + f.diff(x, 2) / 2 * self._convert(law.variance)
-
-    def _cases(self) -> Iterator[tuple[dict[Sym, Sym], Region]]:
-        """The prior's support in parts: some parameters at fixed values, and the others in a region."""
-        symbols = [self._convert(parameter.symbol) for parameter in self._structure.parameters]
-        parts = [[each for piece in p.pieces for each in self._parts(piece)] for p in self._structure.parameters]
-        if sympy.prod(map(len, parts)) > _MOST_CASES:
-            raise UndecidedError
-        for case in itertools.product(*parts):
-            chosen = dict(zip(symbols, case, strict=True))
-            inside = {s: value for s, (kind, value) in chosen.items() if kind != "atom"}
-            continuous = frozenset(s for s, (kind, _) in chosen.items() if kind == "continuous")
-            yield {s: value for s, (kind, value) in chosen.items() if kind == "atom"}, Region(inside, continuous)
-
-    def _parts(self, piece: Piece) -> Iterator[tuple[str, Sym]]:
-        lower, upper = self._convert(piece.lower), self._convert(piece.upper)
-        whole = piece.kind == "integer"
-        if piece.kind == "atom":
-            yield "atom", lower
-        elif whole and (upper - lower).is_Integer and upper - lower < 4:
-            yield from (("atom", lower + step) for step in range(upper - lower + 1))
-        elif lower == -sympy.oo and upper == sympy.oo:
-            yield piece.kind, sympy.Dummy(integer=True) if whole else sympy.Dummy(real=True)
-        else:
-            u = sympy.Dummy(integer=True, nonnegative=True) if whole else sympy.Dummy(positive=True)
-            between = (lower + upper * u) / (1 + u)
-            yield piece.kind, upper - u if lower == -sympy.oo else lower + u if whole or upper == sympy.oo else between
 
 
 def _free(piece: Piece) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Statistics of a sample whose law is known, so that an average over samples is a sum or an integral in one variable."""
+"""Statistics of a sample whose law is known, so that an average over samples is one sum or one integral."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from propto.algebra.calculus import derivative
 from propto.algebra.collect import expanded, line
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
-from propto.arrays import Array
+from propto.arrays import Array, distinct_rows
 from propto.decision.simulation import value_of
 from propto.decision.statistic import Aggregate
 from propto.families import FAMILIES
@@ -23,6 +23,7 @@ from propto.model.distribution import Distribution, Draw, Standard, WithTails
 from propto.model.inversion import quantiles
 
 T = build.symbol("#statistic")
+_LONGEST_CONVOLUTION = 400
 _SDS = np.array([[-7.0], [-2.5], [0.0], [2.5], [7.0]])
 # For each family: that of a sum, and its arguments. Those at the listed places add up, and the rest must agree.
 _SUMS: dict[str, tuple[str, Any]] = {
@@ -113,14 +114,19 @@ class Total(_OfFamily):
         return len({stage.within(e) for stage in self.stages}) == 1
 
     def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
-        """The first stage holds all of the sum; if that is whole, in rows that differ by 1 at most."""
+        """The first stage holds all of the sum."""
         first, *later = self.stages
-        share = max(first.rows, 1)
-        value, extra = np.divmod(t + self._shift, share) if self.integer else (t / share, np.zeros(len(t)))
-        values = np.column_stack([value + (extra > 0), value, np.zeros((len(t), len(later)))])
-        counts = np.column_stack([extra, first.rows - extra, np.tile([s.rows for s in later], (len(t), 1))])
+        columns, counts = _shared_out(self.name, t + self._shift, first.rows, self.integer)
+        values = np.column_stack([columns[self.name], np.zeros((len(t), len(later)))])
+        counts = np.column_stack([counts, np.tile([stage.rows for stage in later], (len(t), 1))])
         inputs = {name: np.array([s.inputs[name] for s in (first, *self.stages)], dtype=float) for name in first.inputs}
         return {self.name: values, **inputs}, counts
+
+
+def _shared_out(name: str, total: Array, rows: int, whole: bool = True) -> tuple[dict[str, Array], Array]:
+    """Rows with this sum: equal ones, or whole ones that differ by 1 at most."""
+    value, extra = np.divmod(total, max(rows, 1)) if whole else (total / max(rows, 1), np.zeros(len(total)))
+    return {name: np.column_stack([value + (extra > 0), value])}, np.column_stack([extra, rows - extra])
 
 
 class Squares(_OfFamily):
@@ -138,6 +144,47 @@ class Squares(_OfFamily):
 
     def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
         return super().standing_for(float(self._mean.value) + np.sqrt(t / self.rows))
+
+
+class Convolved(Reduction):
+    """The sum of any variable that has a short, fixed run of whole values."""
+
+    integer = True
+
+    def __init__(self, each: Distribution, stages: Sequence[Stage]) -> None:
+        super().__init__(each, stages)
+        self._values = np.arange(float(each.lower.value), float(each.upper.value) + 1)
+        self.lower, self.upper = self.rows * each.lower, self.rows * each.upper
+        self._arguments = sorted(each.log_density.free - {self.name})
+        self.log_density = build.opaque(self._log_mass, T, *map(build.symbol, self._arguments))
+
+    @staticmethod
+    def suits(each: Distribution, rows: int) -> bool:
+        ends = [end for piece in each.pieces for end in (piece.lower, piece.upper)]
+        whole = all(map(build.is_whole, ends)) and all(piece.kind != "continuous" for piece in each.pieces)
+        return whole and rows * (each.upper - each.lower).value <= _LONGEST_CONVOLUTION
+
+    def _log_mass(self, _: Environment, t: Array, *arguments: Array) -> Array:
+        t, *columns = np.broadcast_arrays(t, *arguments)
+        first, kind = distinct_rows(columns or [np.zeros(len(t))])
+        given = {name: column[first, None] for name, column in zip(self._arguments, columns, strict=True)}
+        log_one = value_of(self.each.log_density, {**given, self.name: self._values})
+        one, mass = np.exp(np.broadcast_to(log_one, (len(first), len(self._values)))), np.ones((len(first), 1))
+        for _row in range(self.rows):  # not by Fourier transform, which would lose the tails and the gaps
+            longer = np.zeros((len(first), mass.shape[1] + one.shape[1] - 1))
+            for shift in range(one.shape[1]):
+                longer[:, shift : shift + mass.shape[1]] += mass * one[:, shift, None]
+            mass = longer
+        return np.asarray(np.log(mass[kind, (t - float(self.lower.value)).astype(np.intp)]))
+
+    def _determines(self, kind: str, of: Expr) -> bool:
+        return kind in ("sum", "mean") and self._slope(of) is not None
+
+    def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
+        return _shared_out(self.name, t, self.rows)
+
+    def landmarks(self, environment: Environment, size: int) -> Array:
+        return np.tile(np.arange(float(self.lower.value), float(self.upper.value) + 1, 32)[:, None], size)
 
 
 class Ranked(Reduction):
@@ -182,6 +229,8 @@ def reductions(each: Distribution, rows: int) -> Iterator[Reduction]:
     stages = [Stage(rows)]
     if total := total_of(each, stages):
         yield total
+    elif Convolved.suits(each, rows):
+        yield Convolved(each, stages)
     if isinstance(each, Standard) and each.family.name == "Normal" and each.arguments[0].op == "const":
         yield Squares(each, stages)
     if isinstance(each, WithTails):

@@ -14,11 +14,15 @@ from propto.decision.estimators import Bayes, Estimator
 from propto.decision.exact_risk import TRUSTED, ExactRisk, check_defined, losses
 from propto.decision.experiment import Experiment, at_once
 from propto.decision.losses import Loss, expected_loss
+from propto.decision.poles import unseen
 from propto.decision.simulation import draw_parameters
 from propto.errors import ProptoError
+from propto.inference.answers import law_of
+from propto.model import Query
 
 _PRECISION = 0.005
-_FIRST_DRAWS, _MOST_DRAWS, _MOST_CELLS, _MOST_QUADRATURES = 4000, 2_000_000, 60_000_000, 60_000
+_DRAWS = (4000, 4_000_000), (4000, 120_000), (200, 600)  # the first and the most, by the posterior's depth
+_MOST_CELLS, _ENOUGH_OF_A_TAIL = 60_000_000, 100_000
 _CURVE_DRAWS, _MOST_ROWS = 1000, 100_000
 
 
@@ -36,16 +40,24 @@ def blamed_on(name: str) -> Iterator[None]:
         raise ProptoError(f"The estimator {name}: {error}") from error.__cause__
 
 
-def averaged(values: Array) -> Finding:
+def is_surely_finite(experiment: Experiment, estimator: Estimator, loss: Loss) -> bool:
+    """The posterior mean does no worse than the prior mean, whose quadratic risk is the prior variance."""
+    own = isinstance(estimator, Bayes) and estimator.experiment is experiment and estimator.loss.text == "quadratic"
+    if not own or loss.text != "quadratic":
+        return False
+    return bool(np.isfinite(law_of(experiment.prior, Query(loss.target.value, ()), "the target").var()[0]))
+
+
+def averaged(values: Array, finite: bool = False) -> Finding:
     """The mean of simulated losses, unless the largest fall off so slowly that it may be infinite."""
     if np.isinf(values).any():
         return Finding(float(values[np.isinf(values)].sum()), 0.0, "simulation")
-    if may_diverge(values):
+    if np.isnan(values).any() or (not finite and _may_diverge(values)):
         return Finding(np.nan, np.nan, "simulation")
     return Finding(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))), "simulation")
 
 
-def may_diverge(values: Array) -> bool:
+def _may_diverge(values: Array) -> bool:
     """By Hill's estimate of the power at which the tail falls, which must be safely above 1."""
     count = int(np.sqrt(len(values)))
     largest = np.sort(np.abs(values))[-count - 1 :]
@@ -76,7 +88,9 @@ class Comparison:
                     found[name] = Finding(*exact, "exact")
         if len(found) < len(self.estimators):
             self._simulated = self._to_precision([name for name in self.estimators if name not in found], {})
-        return {name: found.get(name) or averaged(self._simulated[name]) for name in self.estimators}
+        for name, values in self._simulated.items():
+            found[name] = averaged(values, is_surely_finite(self.experiment, self.estimators[name], self.loss))
+        return {name: found[name] for name in self.estimators}
 
     def best(self, findings: Mapping[str, Finding]) -> str | None:
         """The one whose risk is below every other's by more than the error of the difference."""
@@ -129,13 +143,13 @@ class Comparison:
     def _to_precision(self, names: list[str], fixed: Mapping[str, float]) -> dict[str, Array]:
         if self.rows > _MOST_ROWS:
             raise ProptoError(f"The risk of {names[0]} must be simulated, which allows at most {_MOST_ROWS:,} rows.")
-        rng, size = np.random.default_rng(self.seed), _FIRST_DRAWS
         fitted = [each.experiment for name in names if isinstance(each := self.estimators[name], Bayes)]
-        slow = any(step.method != "closed form" for each in fitted for step in each.after.plan.steps)
-        most = min(_MOST_QUADRATURES if slow else _MOST_DRAWS, max(_MOST_CELLS // self.rows, _FIRST_DRAWS))
+        size, most = _DRAWS[min(max((each.depth for each in fitted), default=0), 2)]
+        most, rng = min(most, max(_MOST_CELLS // self.rows, size)), np.random.default_rng(self.seed)
         found = self.drawn(names, fixed, size, rng)
         while True:
-            needed = np.nan_to_num([(each.std() / each.mean() / _PRECISION) ** 2 for each in found.values()]).max()
+            hopeful = [each for each in found.values() if size < _ENOUGH_OF_A_TAIL or not _may_diverge(each)]
+            needed = np.nan_to_num([0, *((each.std() / each.mean() / _PRECISION) ** 2 for each in hopeful)]).max()
             if size >= min(needed, most):
                 return found
             more = int(min(1.1 * needed, most, 30 * size)) - size
@@ -153,15 +167,19 @@ class Comparison:
     def _batch(
         self, names: list[str], fixed: Mapping[str, float], size: int, rng: np.random.Generator
     ) -> dict[str, Array]:
-        experiment, found = self.experiment, {}
+        experiment, estimates, found = self.experiment, {}, {}
         parameters = draw_parameters(experiment.structure, experiment.constants, size, rng, fixed)
         samples = experiment.simulated(parameters, self.rows, rng)
         for name in names:
             with blamed_on(name):
-                found[name] = self.estimators[name](samples)
-                check_defined(losses(self.loss, found[name], {**experiment.constants, **parameters}))
-        if fixed or self.loss.text != "quadratic" or experiment not in samples.fits:
-            return {name: losses(self.loss, found[name], {**experiment.constants, **parameters}) for name in names}
-        # The posteriors are at hand, and the expected loss has the same mean as the actual one but far less noise.
-        joint, law = experiment.posterior(samples), experiment.law(samples, self.loss.target.value)
-        return {name: expected_loss(joint, self.loss, found[name], law) for name in names}
+                estimates[name] = self.estimators[name](samples)
+                found[name] = losses(self.loss, estimates[name], {**experiment.constants, **parameters})
+                check_defined(found[name])
+        if not fixed and self.loss.text == "quadratic" and experiment in samples.fits:
+            # The posteriors are at hand, and the expected loss has the same mean as the actual one but far less noise.
+            joint, law = experiment.posterior(samples), experiment.law(samples, self.loss.target.value)
+            found = {name: expected_loss(joint, self.loss, estimates[name], law) for name in names}
+        for name in names:
+            with blamed_on(name):
+                found[name] = found[name] + unseen(experiment, self.estimators[name], self.loss, samples, parameters)
+        return found

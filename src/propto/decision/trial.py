@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -54,7 +53,7 @@ class Outcome(NamedTuple):
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
+    return isinstance(value, Real) and not isinstance(value, bool) and -1e300 < cast(float, value) < 1e300
 
 
 @dataclass(eq=False)
@@ -198,7 +197,7 @@ def _world(
 
 
 def _true(statement: Statement, value: Any, arms: Arms) -> Statement:
-    if is_number(value) and math.isfinite(value):
+    if is_number(value):
         node = parse_expression(repr(float(value)))
     elif isinstance(value, str) or type(value).__module__.startswith("propto."):  # what `elicit` returns reads as text
         node = arms.expression(str(value))

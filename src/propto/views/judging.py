@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from propto.errors import ProptoError
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from propto.api.design import Power
     from propto.api.judging import Risk
 
+_NONE: Mapping[str, float] = {}
 _VERDICTS = {True: "is consistent", False: "is not consistent"}
 
 
@@ -46,26 +47,29 @@ def _how(method: str, error: float) -> str:
     return f"simulated, standard error {error:.2g}" if method == "simulation" and error > 0 else method
 
 
-def of_risk(risk: Risk) -> Page:
+def of_risk(risk: Risk, at: Mapping[str, float] = _NONE, truth: Mapping[str, float] = _NONE) -> Page:
+    """`at` has the risks at the values in `truth`."""
     loss = f"{risk.loss} loss" if "estimate" not in risk.loss else f"the loss {risk.loss}"
-    rows = [
-        (name, _how(risk.method[name], risk.error[name]), _value(value, risk.error[name]))
-        for name, value in risk.bayes_risk.items()
-    ]
+    header, rows = ["estimator", "method", "Bayes risk"], []
+    header += ["at " + ", ".join(f"{name} = {value:g}" for name, value in truth.items())] if at else []
+    for name, value in risk.bayes_risk.items():
+        rows.append([name, _how(risk.method[name], risk.error[name]), _value(value, risk.error[name])])
+        rows[-1] += [number(at[name]).replace("nan", "unknown")] if at else []
     below = [
-        f"The risk of {name} may be infinite: its largest simulated losses fall off too slowly to tell."
+        f"The risk of {name} may be infinite. Rare samples make its loss so large that simulation cannot tell."
         for name, value in risk.bayes_risk.items()
         if math.isnan(value)
     ]
     if len(rows) > 1:
         below.append("None is best by more than the error." if risk.best is None else f"Best: {risk.best}")
-    title = f"Bayes risk in estimating {risk.of} from {risk.rows:,} row{'s' * (risk.rows != 1)}, under {loss}"
-    return Page([title], ("estimator", "method", "risk"), rows, below, labels=2)
+    title = f"Estimating {risk.of} from {risk.rows:,} row{'s' * (risk.rows != 1)}, under {loss}"
+    return Page([title], header, rows, below, labels=2)
 
 
-def risk_data(risk: Risk) -> dict[str, Any]:
+def risk_data(risk: Risk, at: Mapping[str, float]) -> dict[str, Any]:
     each = {
         name: {"bayes_risk": value, "error": risk.error[name], "method": risk.method[name]}
+        | ({"at": at[name]} if at else {})
         for name, value in risk.bayes_risk.items()
     }
     return {"of": risk.of, "rows": risk.rows, "loss": risk.loss, "best": risk.best, "estimators": each}
@@ -79,7 +83,8 @@ def _verdict(result: Consistency) -> str:
         )
     if result.basis == "proof":
         return f"{subject} {_VERDICTS[result.consistent]} for {result.of}, by proof."
-    return f"{subject} seems {'' if result.consistent else 'not '}to be consistent for {result.of}. This is evidence from simulation, not a proof."
+    seems = "seems" if result.consistent else "does not seem"
+    return f"{subject} {seems} to be consistent for {result.of}. This is evidence from simulation, not a proof."
 
 
 def _variance(result: Consistency) -> list[str]:

@@ -1,0 +1,49 @@
+"""`propto consistency`."""
+
+from typing import Any
+
+import click
+
+from propto.cli import inputs, planning
+from propto.cli.outputs import json_option, plot_option, strict_json
+
+
+@click.command()
+@inputs.model_argument()
+@click.argument("estimator", default="bayes")
+@click.option("--eps", type=float, default=0.05, show_default=True, help="How far off counts as a miss.")
+@planning.of_option
+@click.option("--rows", metavar="N,N,...", help="The sample sizes of the table.")
+@planning.set_option
+@inputs.seed_option
+@json_option
+@plot_option
+def command(
+    model: str,
+    estimator: str,
+    rows: str | None,
+    values: dict[str, Any],
+    seed: int | None,
+    as_json: bool,
+    plot: str | None,
+    **options: Any,
+) -> None:
+    """Tell whether an estimator finds the truth as the sample grows.
+
+    ESTIMATOR is as for propto risk. An input that is not set stays symbolic in a proof.
+
+    \b
+    Examples:
+      propto consistency "p ~ Beta(a, a); x ~ Bernoulli(p)"
+      propto consistency "t ~ Poisson(1); x ~ Uniform(t, t + 1)" "floor(max(x))" --json
+    """
+    from propto.api.consistency import consistency
+    from propto.views.judging import consistency_data
+
+    sizes = rows and inputs.read_value(rows)
+    result = consistency(model, estimator, rows=sizes, inputs=values, seed=seed or 0, **options)
+    if plot is not None:
+        from propto.api.pictures import save_figure
+
+        save_figure(result.plot, plot)
+    click.echo(strict_json(consistency_data(result)) if as_json else result)
