@@ -131,3 +131,14 @@ def test_views_that_follow_rows_say_when_they_cannot(study, view, setup):
     unfit = study(setup)
     with pytest.raises(ProptoError, match="row by row"):
         VIEWS[view].scene(unfit, unfit.start())
+
+
+@pytest.mark.parametrize(("view", "words"), [("Risk", f"{9 / (6 * 7 * 16):.6g}"), ("Derivation", "Bayes estimator")])
+def test_the_recipes_of_the_views_without_data(study, capsys, view, words):
+    pyplot.switch_backend("agg")
+    coin = study(COIN)
+    scene = VIEWS[view].scene(coin, coin.start())
+    exec(scene.recipe.python, {})
+    pyplot.close("all")
+    assert words in scene.html and words in capsys.readouterr().out
+    assert words in CliRunner().invoke(main, shlex.split(scene.recipe.command)[1:]).stdout

@@ -118,3 +118,46 @@ def test_labels_stay_text_in_a_report(labelled, tmp_path):
     page = Page((tmp_path / "report.html").read_text("utf-8"))
     assert "math" in page.tags and page.tags.isdisjoint({"script", "img"})
     assert all(page.text.count(label) >= 3 for label in LABELS)  # in the table and in both charts
+
+
+def test_risk_curves(ax):
+    assert pp.risk(COIN, ["mean(x)"], rows=10).plot(ax) is ax
+    theta, risk = ax.lines[0].get_data()
+    assert risk == pytest.approx(theta * (1 - theta) / 10)
+
+
+def test_consistency_has_three_charts_or_one(ax):
+    result = pp.consistency("m ~ Normal(0, 1); x ~ Normal(m, 1)", rows=[10, 100], eps=0.2)
+    rows, risk = result.plot(Figure()).axes[2].lines[-1].get_data()
+    assert risk == pytest.approx(1 / (rows + 1), rel=0.1)
+    result.plot(ax)
+    rows, missed = ax.lines[-1].get_data()
+    assert missed == pytest.approx(2 * stats.norm.sf(0.2 * np.sqrt(rows + 1)), abs=0.05)
+
+
+def test_sensitivity_overlays_the_posteriors(ax):
+    pp.sensitivity("t ~ Beta(a, a); x ~ Bernoulli(t)", x=[1, 1, 0], a=[1, 10]).plot(ax)
+    for line, a in zip(ax.lines, (1, 10), strict=True):
+        x, y = line.get_data()
+        assert y[np.isfinite(y)] == pytest.approx(stats.beta(a + 2, a + 1).pdf(x[np.isfinite(y)]))
+
+
+def test_a_check_marks_the_observed_value(ax):
+    x = [0, 0, 9, 1]
+    pp.fit("r ~ Gamma(2, 1); x ~ Poisson(r)", x=x).check("max(x)", x=x).plot(ax)
+    assert list(ax.lines[0].get_xdata()[:2]) == [9, 9] and ax.get_xlim()[1] > 9
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["risk", COIN, "bayes", "--rows", "5"],
+        ["consistency", COIN],
+        ["sensitivity", COIN, "--set", "x=1,0"],
+        ["sensitivity", "p[g] ~ Beta(2, 2); x ~ Bernoulli(p[g])", "--set", "x=1,0", "--set", "g=a,b"],
+        ["check", COIN, "--set", "x=1,0", "--of", "sum(x)"],
+    ],
+)
+def test_other_commands_draw_too(tmp_path, words):
+    assert CliRunner().invoke(main, [*words, "--plot", str(tmp_path / "plot.svg")]).exit_code == 0
+    assert (tmp_path / "plot.svg").stat().st_size

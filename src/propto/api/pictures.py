@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from propto.api.marginal import Marginal, checked_probability
 from propto.api.results import expressions_of, names_of, result_of
@@ -20,15 +21,18 @@ from propto.views.figures.groups import MOST_NAMED
 from propto.views.figures.judging import consistency_charts, paths_chart, risk_chart
 from propto.views.figures.overview import Shown, overview
 from propto.views.figures.prediction import predictive_chart
+from propto.views.figures.sensitivity import group_sensitivity, sensitivity_charts
+from propto.views.plots.sheet import on_axes, on_screen, save, svg, writing
 
 if TYPE_CHECKING:
     from propto.api.consistency import Consistency
     from propto.api.judging import Risk
     from propto.api.posterior import Posterior
+    from propto.api.sweeps import Sensitivity
     from propto.views.steps import Step
 
 _MOST_DERIVED = 4
-_MOST_OTHER_FIGURES = 8
+_MOST_FIGURES = 8
 _quietly = np.errstate(all="ignore")
 
 
@@ -71,20 +75,9 @@ def _refuse(unknown: dict[str, Any], known: str) -> None:
         raise ProptoError(f"There is no option {next(iter(unknown))}. There are {known}.")
 
 
-def _drawn(sheet: list[list[Chart]], ax: Any) -> Any:
-    from propto.views.plots.sheet import on_screen
-
-    return on_screen(sheet, ax)
-
-
-def _drawn_on_axes(chart: Chart, ax: Any) -> Any:
-    figure = _drawn([[chart]], ax)
-    return figure.axes[0] if ax is None else ax
-
-
 def plot_posterior(post: Posterior, ax: Any = None, **options: Any) -> Any:
     """The figure. The options are those of `charts_of`."""
-    return _drawn(charts_of(post, **options), ax)
+    return on_screen(charts_of(post, **options), ax)
 
 
 @_quietly
@@ -103,13 +96,13 @@ def plot_marginal(
     if data is not None:
         if marginal.of_parameters or keys:
             raise ProptoError("data= goes with one predictive distribution, as in post.predictive('x').plot(data=x).")
-        return _drawn_on_axes(predictive_chart(name, law, _observed(data)), ax)
+        return on_axes(predictive_chart(name, law, _observed(data)), ax)
     if not (marginal.of_parameters or keys):
-        return _drawn_on_axes(law_chart(name, law, prob, "predictive"), ax)
+        return on_axes(law_chart(name, law, prob, "predictive"), ax)
     if kind == "shrinkage" and not marginal.of_parameters:
         raise ProptoError("A prediction has no raw estimates, and so no shrinkage plot.")
     kind = kind or ("forest" if keys else "density")
-    return _drawn_on_axes(overview(marginal.joint, [_shown(marginal)], kind, prob, prior)[0][0], ax)
+    return on_axes(overview(marginal.joint, [_shown(marginal)], kind, prob, prior)[0][0], ax)
 
 
 def _observed(data: Any) -> Array:
@@ -127,26 +120,41 @@ def chart_of_risk(result: Risk) -> Chart:
 
 def plot_risk(result: Risk, ax: Any = None) -> Any:
     """The axes, with each estimator's risk against the true value."""
-    return _drawn_on_axes(chart_of_risk(result), ax)
+    return on_axes(chart_of_risk(result), ax)
 
 
 @_quietly
 def plot_consistency(result: Consistency, ax: Any = None) -> Any:
     """The figure: some samples' errors, the probability of a miss, and the risk. One axes gets that probability."""
     charts = consistency_charts(result.of, result.columns, result.eps)
-    if ax is not None and np.size(ax) == 1:
-        return _drawn([charts[:1]], ax)
+    if isinstance(ax, Axes):
+        return on_screen([charts[:1]], ax)
     paths = result.trajectories
-    return _drawn(
+    return on_screen(
         [[paths_chart(result.of, paths.rows, paths.estimates - paths.truths[:, None], result.eps), *charts]], ax
     )
 
 
-def save_plot(post: Posterior, path: str | Path, of: Sequence[str] = (), prob: float = 0.95) -> None:
-    """Write the figure as PNG, SVG or PDF, by the ending of `path`."""
-    from propto.views.plots.sheet import save
+@_quietly
+def plot_sensitivity(result: Sensitivity, ax: Any = None) -> Any:
+    """The figure, with a row for each quantity. One axes gets the first chart."""
+    first, sheet = result.posteriors[0], []
+    for name in (expressions_of(first, result.of) or _parameters(first))[:_MOST_FIGURES]:
+        laws, keys = [post[name].law for post in result.posteriors], first[name].query.keys
+        if keys:
+            sheet.append([group_sensitivity(name, result.labels, laws, first.joint.labels(keys))])
+        else:
+            sheet.append(sensitivity_charts(name, result.labels, laws, result.prob))
+    return on_screen([sheet[0][:1]] if isinstance(ax, Axes) else sheet, ax)
 
-    save(charts_of(post, of, prob=prob), path)
+
+def save_figure(plot: Callable[[Any], object], path: str | Path) -> None:
+    """Write what a result's `plot` method draws as PNG, SVG or PDF, by the ending of `path`, without pyplot."""
+    save(plot, path)
+
+
+def save_plot(post: Posterior, path: str | Path, of: Sequence[str] = (), prob: float = 0.95) -> None:
+    save_figure(lambda figure: plot_posterior(post, figure, of=of, prob=prob), path)
 
 
 def derivation_steps(post: Posterior) -> list[Step]:
@@ -172,15 +180,15 @@ def report(
     **unknown: Any,
 ) -> None:
     """`of` and `events` add expressions and probabilities to the parameters and named quantities."""
-    from propto.views.plots.sheet import svg, writing
     from propto.views.report import report_page
 
     _refuse(unknown, "of, events, prob and title")
     result = result_of(post, of=_listed(of), events=_listed(events), prob=prob)
     parameters = _parameters(post)
     others = [each.name for each in result.parameters if each.name not in post.joint.analysis.names]
-    figures, notes, steps = [], [], []
-    for names in [parameters, *([name] for name in others[:_MOST_OTHER_FIGURES])]:
+    figures: list[str] = []
+    notes, steps = [], []
+    for names in [parameters, *([name] for name in others[:_MOST_FIGURES])]:
         try:
             figures.append(svg(charts_of(post, names, prob=prob), salt=str(len(figures))))
         except ProptoError as refusal:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from bokeh.layouts import column
-from bokeh.models import ColumnDataSource, Div, FixedTicker, NumeralTickFormatter, Range1d
+from bokeh.models import ColumnDataSource, FixedTicker, NumeralTickFormatter, Range1d
+from bokeh.models.widgets import Div
 from bokeh.plotting import figure
 
 from propto.views.figures.chart import Axis, Chart, Mark, shortened
@@ -14,7 +15,7 @@ from propto.views.tables import escaped
 
 _PIXELS_TO_A_POINT = 1.25
 _HEIGHT = 380
-_DASHES = {"solid": "", "dashed": "6 4", "dotted": "2 3", "dashdot": "7 3 2 3"}
+_DASHES = {"solid": [], "dashed": [6, 4], "dotted": [2, 3], "dashdot": [7, 3, 2, 3]}
 
 
 def inert(text: str) -> str:
@@ -99,7 +100,7 @@ def _columns(marks: list[Mark], nested: bool) -> dict[str, Any]:
         "y": y if nested else np.concatenate([[], *y]),
         "colour": [style.colour for style in styles],
         "width": [style.width * _PIXELS_TO_A_POINT for style in styles],
-        "dash": [style.dash for style in styles],
+        "dash": [_DASHES[style.dash] for style in styles],
         "opacity": [style.opacity for style in styles],
     }
 
@@ -110,6 +111,7 @@ def _key(mark: Mark) -> str:
         shape = f'<circle cx="13" cy="6" r="{max(width, 5) * 0.6}" fill="{colour}"/>'
     else:
         thickness = 12 if mark.kind == "area" else width * _PIXELS_TO_A_POINT
-        paint = f'stroke="{colour}" stroke-width="{thickness}" stroke-dasharray="{_DASHES[dash]}" opacity="{opacity}"'
+        dashes = " ".join(map(str, _DASHES[dash]))
+        paint = f'stroke="{colour}" stroke-width="{thickness}" stroke-dasharray="{dashes}" opacity="{opacity}"'
         shape = f'<path d="M0 6H26" {paint}/>'
     return f'<span class="key"><svg width="26" height="12">{shape}</svg>{escaped(shortened(mark.label))}</span>'

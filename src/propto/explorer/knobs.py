@@ -6,18 +6,14 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from propto.decision.strengths import POWERS
 from propto.explorer import ladders
 from propto.families import FAMILIES
 from propto.families.family import PROBABILITY, REAL, Domain
-from propto.language.syntax import Call, Chain, Items, Name, Node, Number, Unary, walk
+from propto.language.syntax import Chain, Items, Name, Node, Number, Unary, walk
 from propto.model import forms
 from propto.model.outline import Outline
 
-# A prior that is c times as strong has each of these arguments times c to this power, and about the same centre.
-_STRENGTH = {"alpha": 1, "beta": 1, "concentration": 1, "shape": 1, "rate": 1, "kappa": 1, "precision": 1}
-_STRENGTH |= {"var": -1, "varlog": -1}
-_SPREADS = ("sd", "sdlog", "scale")
-_STRENGTH_OF_SCALE = {"Gamma": -1, "InverseGamma": 1, "Lomax": 1, "Pareto": 0, "Weibull": 0, "BetaPrime": 0}
 _WORTH_IN_ROWS = ("alpha", "concentration", "shape")
 _STRENGTHS = (1, 10, 100)
 
@@ -29,7 +25,7 @@ class Knob:
     stops: tuple[float, ...]
     span: tuple[int, int] | None = None  # where it is written in the model's text, unless it is a named input
     keyword: str = ""
-    power: float = 0  # see _STRENGTH
+    power: float = 0  # a prior that is c times as strong has this number times c to this power
     parameter: str = ""  # in whose prior it is
 
     def is_among(self, knobs: Sequence[Knob]) -> bool:
@@ -57,13 +53,7 @@ def _uses(outline: Outline) -> Iterator[_Use]:
             for keyword, node in forms.operands(call).items():
                 domain = domains.get(keyword, PROBABILITY if keyword in ("weights", "probs") else REAL)
                 for item in node.items if isinstance(node, Items) else (node,):
-                    yield _Use(item, statement, keyword, domain, _power(call, keyword))
-
-
-def _power(call: Call, keyword: str) -> float:
-    if keyword in _SPREADS:
-        return _STRENGTH_OF_SCALE.get(call.name, -0.5)
-    return _STRENGTH.get(keyword, 0)
+                    yield _Use(item, statement, keyword, domain, POWERS.get(call.name, {}).get(keyword, 0))
 
 
 def knobs_of(outline: Outline, inputs: Mapping[str, float | None], parameters: Collection[str]) -> list[Knob]:

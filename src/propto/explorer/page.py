@@ -12,21 +12,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bokeh import models
 from bokeh.document import Document
 from bokeh.layouts import column, row
+from bokeh.models import InlineStyleSheet, widgets
 
 from propto.errors import ProptoError
 from propto.explorer.canvas import Canvas, html_box, inert
-from propto.explorer.examples import EXAMPLES, Setup
+from propto.explorer.examples import EXAMPLES, OWN, Setup
 from propto.explorer.knobs import Knob, literal
 from propto.explorer.loading import SUFFIXES, stored_upload
 from propto.explorer.scenes import VIEWS, Scene
-from propto.explorer.study import Study
+from propto.explorer.study import Position, Study
 from propto.views.report import preformatted, stylesheet
 from propto.views.tables import escaped
 
-_OWN = "Your own model"
 _SIDE = 350
 _TYPING_PAUSE, _SLIDING_PAUSE, _FRAME = 350, 1, 70  # milliseconds
 _STRETCH: dict[str, Any] = {"sizing_mode": "stretch_width"}
@@ -58,36 +57,41 @@ def _keep_in_order(low: Any, high: Any) -> None:
 class Page:
     """`setup` must be one that can be fitted. `folder` is for copies of what is pasted or uploaded."""
 
+    _study: Study  # the last that was not refused
+    _position: Position
+
     def __init__(self, document: Document, setup: Setup, folder: Path) -> None:
         self._document, self._folder = document, folder
-        self._style = models.InlineStyleSheet(css=stylesheet())
+        self._style = InlineStyleSheet(css=stylesheet())
         self._setup, self._view = setup, next(iter(VIEWS))
-        self._waiting: dict[Callable[[], None], Any] = {}
+        self._waiting: dict[Callable[[], Any], Any] = {}
         self._is_setting_widgets = False
         self._on_screen: tuple[Study, str] | None = None
         document.title = "propto"
         document.add_root(row(self._side(), self._main(), spacing=24, margin=(12, 20), max_width=1280, **_STRETCH))
         self._choose(setup)
 
-    def _box(self, name: str, text: str = "") -> models.Div:
+    def _box(self, name: str, text: str = "") -> widgets.Div:
         return html_box(name, text=text, stylesheets=[self._style])
 
     def _when(self, widget: Any, attribute: str, action: Callable[[Any], None]) -> Any:
         widget.on_change(attribute, lambda attr, old, new: None if self._is_setting_widgets else action(new))
         return widget
 
-    def _button(self, label: str, action: Callable[[], None]) -> models.Button:
-        button = models.Button(label=label, width=110)
+    def _button(self, label: str, action: Callable[[], None]) -> widgets.Button:
+        button = widgets.Button(label=label, width=110)
         button.on_click(action)
         return button
 
     def _area(self, name: str, rows: int, action: Callable[[str], None], placeholder: str = "") -> Any:
-        area = models.TextAreaInput(rows=rows, max_length=5_000_000, placeholder=placeholder, **_STRETCH)
+        area = widgets.TextAreaInput(rows=rows, max_length=5_000_000, placeholder=placeholder, **_STRETCH)
         area.update(css_classes=[name], stylesheets=[self._style])
         return self._when(area, "value_input", action)
 
     def _side(self) -> Any:
-        self._examples = models.Select(options=[*EXAMPLES, _OWN], css_classes=["examples"], **_STRETCH)
+        self._examples = widgets.Select(
+            options=[(name, name) for name in EXAMPLES], css_classes=["examples"], **_STRETCH
+        )
         self._when(self._examples, "value", lambda name: self._choose(EXAMPLES.get(name, self._setup)))
         self._text = self._area("model", 4, lambda text: self._edit(text=text))
         hint = "Paste numbers, or a table with a header.\nLeft empty, the data are simulated."
@@ -104,9 +108,9 @@ class Page:
         )
 
     def _main(self) -> Any:
-        self._views = models.RadioButtonGroup(labels=list(VIEWS), active=0)
+        self._views = widgets.RadioButtonGroup(labels=list(VIEWS), active=0)
         self._when(self._views, "active", self._turn_to)
-        self._of = self._when(models.Select(width=120, css_classes=["of"]), "value", lambda name: self._move(of=name))
+        self._of = self._when(widgets.Select(width=120, css_classes=["of"]), "value", lambda name: self._move(of=name))
         self._about, self._numbers, self._code = self._box("about"), self._box("numbers"), self._box("code")
         self._canvas, self._controls = Canvas(self._style), row(**_STRETCH)
         self._animate = self._button("Animate", self._start_or_stop)
@@ -122,12 +126,12 @@ class Page:
         finally:
             self._is_setting_widgets = False
 
-    def _soon(self, action: Callable[[], None], pause: int) -> None:
+    def _soon(self, action: Callable[[], Any], pause: int) -> None:
         """Events that come faster than they can be answered get one answer."""
         self._cancel(action)
         self._waiting[action] = self._document.add_timeout_callback(action, pause)
 
-    def _cancel(self, action: Callable[[], None]) -> None:
+    def _cancel(self, action: Callable[[], Any]) -> None:
         with suppress(KeyError, ValueError):  # it has already run
             self._document.remove_timeout_callback(self._waiting.pop(action))
 
@@ -148,7 +152,7 @@ class Page:
 
     def _new_uploader(self) -> None:
         """A used one would ignore the same file after it has been mended."""
-        uploader = models.FileInput(accept=",".join(SUFFIXES), width=_SIDE - 130)
+        uploader = widgets.FileInput(accept=",".join(SUFFIXES), width=_SIDE - 130)
         self._upload.children = [uploader]
         for attribute in ("value", "filename"):
             self._when(uploader, attribute, lambda _: self._soon(self._receive, _SLIDING_PAUSE))
@@ -172,6 +176,9 @@ class Page:
 
     def _load(self, keep_sliders: bool = True) -> None:
         self._new_uploader()
+        self._simulate.visible = bool(self._setup.path or self._setup.pasted)
+        with self._setting_widgets():
+            self._examples.value = next((name for name, each in EXAMPLES.items() if each.text == self._setup.text), OWN)
         try:
             with _refusing():
                 study = Study(self._setup, self._folder)
@@ -183,7 +190,6 @@ class Page:
             position.keep(study, self._position, self._study)
         self._study, self._position = study, position
         with self._setting_widgets():
-            self._examples.value = next((name for name, each in EXAMPLES.items() if each == self._setup), _OWN)
             self._of.update(options=study.names, value=position.of, visible=len(study.names) > 1)
         self._knobs.children = [self._slider(knob, position.knobs) for knob in study.knobs]
         self._truths.children = [self._slider(knob, position.truth, "true ") for knob in study.truths]
@@ -195,7 +201,7 @@ class Page:
 
     def _slider(self, knob: Knob, values: dict[str, Any], prefix: str = "") -> Any:
         stops = {literal(stop): stop for stop in sorted({*knob.stops, values[knob.label]})}
-        slider = models.CategoricalSlider(categories=list(stops), value=literal(values[knob.label]), **_STRETCH)
+        slider = widgets.CategoricalSlider(categories=list(stops), value=literal(values[knob.label]), **_STRETCH)
         slider.update(title=inert(prefix + knob.label), disabled=len(stops) < 2, css_classes=["slider"])
 
         def moved(stop: str) -> None:
@@ -226,7 +232,7 @@ class Page:
         if self._view != "Risk":
             return []
         title = "Estimators, such as median or mean(x), with ; between"
-        field = models.TextInput(title=title, value=self._position.estimators, **_STRETCH)
+        field = widgets.TextInput(title=title, value=self._position.estimators, **_STRETCH)
         return [self._when(field, "value", lambda text: self._move(estimators=text))]
 
     def _move(self, **changes: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -88,15 +89,19 @@ def one_step(study: Study, position: Position) -> Scene:
 def trajectories(study: Study, position: Position) -> Scene:
     problem, of = study.problem(position).first(LONGEST_PATH), position.of
     sizes = np.unique(np.geomspace(1, LONGEST_PATH, _POINTS_ON_A_TRAJECTORY).round().clip(max=problem.rows).astype(int))
-    others = strengths(study.knobs, position.knobs, of)
-    estimates = []
-    for change in [*others, {}]:
-        varied = replace(study.before_simulating(position.knobs | change), columns=problem.columns)
-        prefixes = varied.prefixes(sizes)
-        law = prefixes.law(of)
-        values, word = centres(law)
+    estimates, sample_key = [], hash(tuple(values.tobytes() for values in problem.columns.values()))
+    for change in strengths(study.knobs, position.knobs, of):
+        knobs = position.knobs | change
+        key = of, sample_key, *knobs.values()
+        if key not in study.trajectories:
+            prefixes = replace(study.before_simulating(knobs), columns=problem.columns).prefixes(sizes)
+            study.trajectories[key] = prefixes.sizes, centres(prefixes.law(of))[0]
         setting = ", ".join(f"{label.rpartition(': ')[2]} = {literal(value)}" for label, value in change.items())
-        estimates.append((setting or f"posterior {word}, prior as on the sliders", prefixes.sizes, values))
+        estimates.append((setting, *study.trajectories[key]))
+    prefixes = problem.prefixes(sizes)
+    law = prefixes.law(of)
+    values, word = centres(law)
+    estimates.append((f"posterior {word}, prior as on the sliders", prefixes.sizes, values))
     sample, prior = prefixes.sample_estimates(of, law), problem.prior(of)
     chart = learning.trajectories(
         of,
@@ -125,12 +130,11 @@ def risks(study: Study, position: Position) -> Scene:
     problem, rows = study.before_simulating(position.knobs), int(position.counts["sample size"])
     given = {name: values[:rows] for name, values in problem.columns.items() if name not in study.observed}
     rows, inputs = min([rows, *map(len, given.values())]), problem.inputs | given
-    options = {"rows": rows} | ({"of": position.of} if len(study.names) > 1 else {})
+    options: dict[str, Any] = {"rows": rows} | ({"of": position.of} if len(study.names) > 1 else {})
     names = [name.strip() for name in position.estimators.split(";") if name.strip()]
     result = risk(problem.text, names, inputs=inputs, **options)
     call = f"r = pp.risk(model, {names!r}{recipes.arguments(options | ({'inputs': inputs} if inputs else {}))})"
-    words = [word for name in names for word in ("--estimator", name)]
-    words += [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    words = [*names, *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
     recipe = recipes.recipe(problem.text, [call, "print(r)", "r.plot()"], "risk", inputs, words)
     return Scene(chart_of_risk(result), result._repr_html_(), recipe)
 

@@ -26,7 +26,6 @@ from propto.inference.analysis import Analysis
 from propto.inference.factors import law_before_data
 from propto.laws.law import Law
 from propto.model.distribution import Standard
-from propto.model.outline import Outline
 from propto.model.structure import Parameter
 from propto.views.figures.window import Bulk
 
@@ -77,9 +76,7 @@ class Problem:
         """The model's analysis and its checked scalars, with columns to come under the `awaited` names."""
         model = as_model(self.text)
         source = open_source(self.inputs | self.columns | dict.fromkeys(awaited, np.zeros(1)), {}, model.wanted)
-        analysis = model.analysis(source)
-        analysis.check_scalars(source.scalars)
-        return analysis, source.scalars
+        return model.checked_analysis(source), source.scalars
 
     def prior(self, name: str) -> Law | None:
         analysis, scalars = self.analysed()
@@ -99,8 +96,9 @@ class Study:
 
     def __init__(self, setup: Setup, folder: Path) -> None:
         self.setup = setup
+        self.trajectories: dict[object, tuple[Array, Array]] = {}  # of the other priors, which most moves leave alone
         model = as_model(setup.text)
-        outline, wanted = Outline(model.statements), model.wanted
+        wanted, outline = model.wanted, model.outline
         used = {name for names in outline.mentions.values() for name in names}
         leaves = [n for n in outline.calls if n not in used and not outline.calls.keys().isdisjoint(outline.needs(n))]
         self.path = stored_paste(folder, setup.pasted, leaves) if setup.pasted.strip() else setup.path
@@ -141,7 +139,7 @@ class Study:
             return problem.analysed(self.observed)
         keywords = problem.inputs | {name: each for name, each in self._columns.items() if name in self.given}
         source = open_source(self.path, keywords, model.wanted)
-        analysis = model.analysis(source)
+        analysis = model.checked_analysis(source)
         reduce(source, analysis.requests)
         return analysis, source.scalars
 
@@ -157,8 +155,9 @@ class Study:
             wish, stops = 0.3 * lower + 0.7 * upper, ladders.even(upper, lower, upper, whole)[:-1]
         else:
             wish, stops = float(prior.ppf(np.array([0.8]))[0]), ladders.over(Bulk(prior))
-        start = self.setup.truth.get(name, min(stops or (wish,), key=lambda stop: abs(stop - wish)))
-        return Knob(name, start, tuple(sorted({start, *stops})))
+        wish = self.setup.truth.get(name, wish)
+        start = min(stops or (wish,), key=lambda stop: abs(stop - wish))
+        return Knob(name, start, stops or (start,))
 
     def start(self) -> Position:
         knobs, truth = ({knob.label: knob.start for knob in each} for each in (self.knobs, self.truths))

@@ -64,7 +64,8 @@ class Axis:
         lower, upper = (held.min(), held.max()) if len(held) else (0.0, 1.0)
         margin = 0.04 * (upper - lower) or 0.1 * abs(upper) or 1.0
         ends = np.array([lower - margin, upper + margin])
-        return cls(label, *map(float, np.exp(ends) if log else ends), log=log, whole=whole)
+        lower, upper = map(float, np.exp(ends) if log else ends)
+        return cls(label, lower, upper, log, whole)
 
     @property
     def ends(self) -> Array:

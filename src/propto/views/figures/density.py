@@ -135,7 +135,7 @@ class Densities:
 
     def chart(self, title: str = "") -> Chart:
         main, others = (max(self._heights[each], default=0.0) for each in (True, False))
-        top = _HEADROOM * max(main, min(others, 2.5 * main)) or 1.0
+        top = _HEADROOM * (max(main, min(others, 2.5 * main)) or others) or 1.0
         marks = [replace(mark, y=np.minimum(mark.y, 50 * top)) for mark in self.marks]
         for spikes in self._spikes:
             marks += _spikes(*spikes, top / _HEADROOM)
@@ -211,4 +211,4 @@ def _favoured(likelihood: Callable[[Array], Array], posterior: Bulk, within: Arr
     reach = posterior.reach(False)
     x = np.clip(np.linspace(reach.min() - 5 * np.ptp(reach), reach.max() + 5 * np.ptp(reach), 401), *within)
     logs = likelihood(np.round(x) if posterior.law.kind == "discrete" else x)
-    return np.r_[x[logs >= logs.max() - 3], posterior.quantiles[3]]
+    return np.append(x[logs >= logs.max() - 3], posterior.quantiles[3])

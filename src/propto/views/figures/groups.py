@@ -83,12 +83,17 @@ def group_forest(name: str, law: Law, labels: Labels, prob: float) -> Chart:
     return Chart(rank, _holding(name, ends, centre), marks)
 
 
-def group_densities(name: str, law: Law, labels: Labels, prob: float) -> Chart:
-    bulks = [Bulk(law.take(np.array([group]))) for group in range(labels.size)]
+def overlaid(name: str, laws: Sequence[Law], labels: Sequence[str]) -> Chart:
+    bulks = [Bulk(law) for law in laws]
     densities = Densities(window(name, bulks))
-    for place, (bulk, label) in enumerate(zip(bulks, group_names(labels, np.arange(labels.size)), strict=True)):
-        densities.add(bulk, series(place), label, prob if labels.size == 1 else None)
+    for place, (bulk, label) in enumerate(zip(bulks, labels, strict=True)):
+        densities.add(bulk, series(place), label)
     return densities.chart()
+
+
+def group_densities(name: str, law: Law, labels: Labels) -> Chart:
+    groups = np.arange(labels.size)
+    return overlaid(name, [law.take(groups[[group]]) for group in groups], group_names(labels, groups))
 
 
 def shrinkage(name: str, law: Law, raw: Array, labels: Labels) -> Chart:

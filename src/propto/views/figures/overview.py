@@ -81,7 +81,7 @@ def _grouped(joint: Joint, shown: Shown, kind: str | None, prob: float) -> list[
                 f"{name} has {labels.size:,} groups, but at most {groups.MOST_OVERLAID} densities can be told apart. "
                 f"Use kind='forest', or pick a group by its label, {labels.written(0)} for one."
             )
-        return [groups.group_densities(name, law, labels, prob)]
+        return [groups.group_densities(name, law, labels)]
     charts = [] if kind == "shrinkage" else [groups.group_forest(name, law, labels, prob)]
     if kind != "forest" and (raw := raw_estimates(law, joint, query)) is not None:
         charts.append(groups.shrinkage(name, law, raw, labels))

@@ -6,9 +6,10 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.laws.law import Law
-from propto.views.figures.chart import GREY, POSTERIOR, Chart, Style
+from propto.views.figures.chart import BLUE, GREY, POSTERIOR, VERMILION, Axis, Chart, Style, spans
 from propto.views.figures.density import Densities
 from propto.views.figures.window import Bulk, window
+from propto.views.tables import number
 
 
 def predictive_chart(name: str, law: Law, observed: Array) -> Chart:
@@ -21,3 +22,16 @@ def predictive_chart(name: str, law: Law, observed: Array) -> Chart:
     densities.add_sample(observed, Style(GREY), label)
     densities.add(bulk, POSTERIOR, "predictive")
     return densities.chart()
+
+
+def check_chart(statistic: str, replicated: Array, observed: float, p_value: float) -> Chart:
+    """A statistic's values in replicated data, and in the real data."""
+    replicated = replicated[np.isfinite(replicated)] if np.isfinite(replicated).any() else np.zeros(1)
+    whole = not (replicated % 1).any()
+    ends = np.quantile(replicated, [0.002, 0.998])
+    densities = Densities(Axis.around(statistic, ends - whole, ends + whole, observed, whole=whole))
+    densities.add_sample(replicated, Style(BLUE), f"{len(replicated):,} replicates")
+    chart = densities.chart()
+    label = f"observed: {number(observed)} ({100 * p_value:.3g}% of them are as large)"
+    chart.marks.append(spans(observed, 0, observed, chart.y.upper, Style(VERMILION), label))
+    return chart

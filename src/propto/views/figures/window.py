@@ -38,7 +38,7 @@ class Bulk:
         if log:
             return np.maximum([max(first, low / 3), min(last, high * 3)], _TINY)
         if self.law.kind == "mixed":
-            return np.r_[self._slab(), self.atoms]
+            return np.concatenate([self._slab(), self.atoms])
         spread = (right - left) or (last - first)
         return np.array([max(first, min(low, left - 4 * spread)), min(last, max(high, right + 4 * spread))])
 

@@ -28,6 +28,7 @@ def draw(chart: Chart, ax: Axes) -> Axes:
     ax.set_ylim(min(chart.y.lower, chart.y.upper, *y_held), max(chart.y.lower, chart.y.upper, *y_held))
     _label(ax.xaxis, chart.x)
     _label(ax.yaxis, chart.y)
+    ax.yaxis.get_offset_text().set_horizontalalignment("right")  # out of the legend's way
     ax.spines[["top", "right"]].set_visible(False)
     _legend(chart, ax)
     return ax

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -29,7 +29,9 @@ _INCHES_TO_A_NAME = 0.2
 
 
 def on_screen(sheet: Sheet, ax: Any = None) -> Figure:
-    """On the given axes, one for each chart, or else on a new figure that pyplot and notebooks will show."""
+    """On the given axes, one for each chart, or on an empty figure, or on a new one that pyplot will show."""
+    if isinstance(ax, Figure):
+        return _laid_out(sheet, ax)
     if ax is None:
         from matplotlib import pyplot
 
@@ -45,6 +47,11 @@ def on_screen(sheet: Sheet, ax: Any = None) -> Figure:
         draw(chart, each)
     figure: Figure = given[0].figure
     return figure
+
+
+def on_axes(chart: Chart, ax: Any = None) -> Axes:
+    figure = on_screen([[chart]], ax)
+    return ax if isinstance(ax, Axes) else figure.axes[0]
 
 
 def _laid_out(sheet: Sheet, figure: Figure) -> Figure:
@@ -69,11 +76,13 @@ def writing(path: str | Path) -> Iterator[Path]:
         raise ProptoError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def save(sheet: Sheet, path: str | Path) -> None:
+def save(plot: Callable[[Figure], object], path: str | Path) -> None:
     with writing(path) as file:
         if file.suffix.lower() not in _FORMATS:
             raise ProptoError(f"Cannot draw to {path}: the name must end in .png, .svg or .pdf.")
-        _laid_out(sheet, Figure(layout="constrained")).savefig(file, dpi=150)
+        figure = Figure(layout="constrained")
+        plot(figure)
+        figure.savefig(file, dpi=150)
 
 
 def svg(sheet: Sheet, salt: str) -> str:
