@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propto.api.prediction import Prediction
 from propto.arrays import Array
 from propto.decision import losses
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
     from propto.api.marginal import Marginal
+    from propto.views.result import Numbers
 
 
 def _loss(marginal: Marginal, text: str) -> losses.Loss:
-    return losses.read_loss(text, marginal.joint.plan.structure, marginal.query)
+    predicted = marginal.name if isinstance(marginal, Prediction) else None
+    return losses.read_loss(text, marginal.joint.plan.structure, marginal.query, predicted)
 
 
 def estimate(marginal: Marginal, loss: str) -> Any:
@@ -33,3 +36,11 @@ def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
         return np.reshape([losses.expected_loss(marginal.joint, read, row, marginal.law) for row in rows], values.shape)
 
     return marginal._at(at, value)
+
+
+def summary_of(marginal: Marginal, loss: str, every_group: bool) -> Numbers:
+    from propto.api.results import numbers_beside
+
+    best = estimate(marginal, loss)
+    columns = {"estimate": best, "expected_loss": expected_loss(marginal, best, loss)}
+    return numbers_beside(marginal, marginal.name, columns, every_group)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,8 +14,9 @@ from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.language import parse
 from propto.model import resolve, wanted
+from propto.model.blanks import blanks, filled
 from propto.model.outline import Outline
-from propto.model.structure import Shape
+from propto.model.structure import Shape, Wanted
 
 
 class Model:
@@ -27,7 +29,9 @@ class Model:
             )
         self.text = text
         self.statements = parse(text)
-        self.wanted = wanted(self.statements)
+        self.blanks = blanks(self.statements)
+        if not self.blanks:
+            self.wanted = wanted(self.statements)
         self._analyses: dict[Any, Analysis] = {}
 
     def __repr__(self) -> str:
@@ -35,6 +39,15 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.text,)
+
+    @cached_property
+    def wanted(self) -> Wanted:
+        """Refused while there are blanks."""
+        return self.completed({}).wanted
+
+    def completed(self, values: Mapping[str, Any]) -> Model:
+        """With the distributions that `values` gives for names that stand after `~`, as in `theta ~ prior`."""
+        return as_model(filled(self.text, self.blanks, values)) if self.blanks else self
 
     @cached_property
     def outline(self) -> Outline:
@@ -75,8 +88,13 @@ class Model:
         """The posterior, given `data` (a path, a mapping or a frame) and any keyword values.
 
         `weights` names a column, or gives numbers, by which each row's log likelihood is multiplied. `seed` matters
-        only if some parameters must be sampled. `encoding` is that of a text file.
+        only if some parameters must be sampled. `encoding` is that of a text file. A name that stands after `~` takes
+        text or a frozen SciPy distribution.
         """
+        if self.blanks:
+            priors = {node.name for node, _ in self.blanks}
+            rest = {name: value for name, value in values.items() if name not in priors}
+            return self.completed(values).fit(data, weights=weights, seed=seed, encoding=encoding, **rest)
         source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
         analysis = self.checked_analysis(source)
         history = History(weights=weights) if isinstance(weights, str) else None

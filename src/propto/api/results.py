@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -86,6 +86,13 @@ def _numbers(name: str, marginal: Callable[[], Marginal], groups: Groups | None,
 def _first_groups(joint: Joint, query: Query, text: str, groups: Groups) -> Marginal:
     """The listed groups alone, so that the others cost nothing."""
     return Marginal(text, law_of(joint, query, text, np.arange(len(groups.rows))), joint, query)
+
+
+def numbers_beside(marginal: Marginal, name: str, columns: Mapping[str, Any], every_group: bool) -> Numbers:
+    """Some values that go with a marginal: one of each, or one for each of its groups. Any may be None."""
+    groups = _listed(marginal.joint, marginal.query.keys, every_group)
+    count = len(groups.rows) if groups else 1
+    return Numbers(name, {key: np.resize(values, count).tolist() for key, values in columns.items()}, groups)
 
 
 def marginal_numbers(marginal: Marginal, prob: float) -> Numbers:

@@ -1,7 +1,7 @@
 """Noticing data that the prior made very unlikely.
 
 On the scale where a parameter's prior is standard normal, let its posterior have centre m and variance v. Before the
-data, m has mean 0 and variance about 1 - v, so m / sqrt(1 - v) is the data's prior predictive score. That is exact for a
+data, m has mean 0 and variance about 1 - v, so m / sqrt(1 - v) is a prior predictive score. That is exact for a
 normal mean, and does not depend on how the parameter is written.
 """
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from propto.algebra.collect import expanded, line
 from propto.algebra.node import MARKERS, Expr, Intractable
 from propto.arrays import Array
 from propto.decision.search import least
+from propto.engines.nodes import Resolution
 from propto.errors import ProptoError
 from propto.inference.answers import distinct_groups, law_of, question_for
 from propto.inference.averaging import Averaging
+from propto.inference.cloud import evaluated
 from propto.inference.joint import Joint
 from propto.inference.means import moments_of
 from propto.kernel.ledger import group_index
@@ -24,10 +26,13 @@ from propto.language.syntax import near_miss
 from propto.laws import regions
 from propto.laws.law import Law
 from propto.model import Query, read_query
+from propto.model.checks import is_partial
 from propto.model.structure import Structure
 
 ESTIMATE = build.symbol("#estimate")
+_PREDICTED = build.symbol("#predicted")
 NAMED = ("quadratic", "absolute", "zero-one")
+_GROUPS_AT_ONCE = 200
 _TRIED = np.array([0.002, 0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97, 0.998])  # the quantiles from which a search starts
 
 
@@ -63,8 +68,11 @@ def _is_unbroken(marked: Expr) -> bool:
     return True
 
 
-def read_loss(text: str, structure: Structure, target: Query) -> Loss:
-    """A named loss for estimating `target`, or an expression in `estimate` and the parameters."""
+def read_loss(text: str, structure: Structure, target: Query, predicted: str | None = None) -> Loss:
+    """A named loss for estimating `target`, or an expression in `estimate` and the parameters.
+
+    If the target is a prediction, the expression holds its name, `predicted`, in place of the parameters.
+    """
     choices = "'quadratic', 'absolute', 'zero-one', or an expression in estimate, such as 'abs(estimate / theta - 1)'"
     if not isinstance(text, str):
         raise ProptoError(f"A loss is {choices}, not {text!r:.80}.")
@@ -74,7 +82,11 @@ def read_loss(text: str, structure: Structure, target: Query) -> Loss:
         return Loss(text, Query(values[NAMED.index(text)], target.keys, target.picks), target)
     if "estimate" not in text:
         raise ProptoError(f"A loss is {choices}, but it is {text!r:.80}.{near_miss(text, NAMED) or ''}")
-    query = read_query(text, structure, {"estimate": ESTIMATE})
+    query = read_query(text, structure, {"estimate": ESTIMATE} | ({predicted: _PREDICTED} if predicted else {}))
+    if predicted:
+        if query.picks or any(parameter.name in query.value.free for parameter in structure.parameters):
+            raise ProptoError(f"A loss for a prediction is written in estimate and {predicted}, with no parameter.")
+        query = Query(build.substitute(query.value, {_PREDICTED.name: target.value}), (), target.picks)
     if ESTIMATE.name not in query.value.free:
         raise ProptoError(f"The loss {text} does not depend on the estimate.")
     if not set(query.keys) <= set(target.keys):
@@ -123,8 +135,8 @@ def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
     tried = law.ppf(_TRIED[:, None])
     means, slope = _Means(joint, loss, tried[len(_TRIED) // 2]), loss.slope
     best = least(
-        lambda x, members: means.of(loss.value, x, members),
-        slope and (lambda x, members: means.of(slope, x, members)),
+        partial(means.of, loss.value),
+        None if slope is None else partial(means.of, slope),
         tried[:, means.groups],
         f"Bayes estimate under the loss {loss.text}",
     )[means.kinds]
@@ -152,5 +164,20 @@ class _Means:
         groups = self.groups[members]
         self._estimates[groups] = estimates
         self._joint.environment[ESTIMATE.name] = float(estimates[0])
-        averaging = Averaging(self._joint, question_for(self._joint, self._query(e)), groups)
-        return moments_of(averaging, f"the loss {self._loss.text}").mean
+        question, means = question_for(self._joint, self._query(e)), np.full(len(groups), np.nan)
+        defined = ~self._is_undefined(Averaging(self._joint, question, groups))
+        if defined.any():
+            averaging = Averaging(self._joint, question, groups[defined])
+            means[defined] = moments_of(averaging, f"the loss {self._loss.text}").mean
+        return means
+
+    def _is_undefined(self, averaging: Averaging) -> Array:
+        """In which groups the value is undefined, as the log of a negative estimate is, with some probability."""
+        question, size = averaging.question, len(averaging.groups)
+        shares = np.zeros(size)
+        if any(map(is_partial, question.value.walk())):
+            for members in np.array_split(np.arange(size), 1 + size // _GROUPS_AT_ONCE):
+                cloud = averaging.cloud(question.variables, [], Resolution(), members)[0]
+                undefined = np.isnan(evaluated(self._joint, cloud, question.value)[0])
+                shares[members] = np.bincount(cloud.owner, np.exp(cloud.log_weight) * undefined, len(members))
+        return shares > 1e-12

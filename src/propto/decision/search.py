@@ -72,7 +72,7 @@ def least(curve: Curve, slope: Curve | None, tried: Array, what: str) -> Array:
     scale = tried[-2] - tried[1]
     scale = np.where(scale > 0, scale, np.where(tried[1] == 0, 1, np.abs(tried[1])))
     valleys = _valleys(height, np.vstack([tried[0] - scale, tried, tried[-1] + scale]), what)
-    valleys.narrow_while(lambda: np.isinf(valleys.y).any(axis=0))
+    valleys.narrow_while(lambda: np.isinf(valleys.y[0]) | np.isinf(valleys.y[2]))
     if slope is None:
         valleys.narrow_while(lambda: valleys.x[2] - valleys.x[0] > scale / 100)
     step = _DIFFERENCE * scale

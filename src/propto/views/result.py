@@ -108,7 +108,7 @@ def _cells(numbers: Numbers) -> list[list[str]]:
         if "probability" in row:
             rows.append(["?" if value is None else chance(value) for value in values])
             continue
-        lower, upper, scale = row["lower"], row["upper"], row["sd"]
+        lower, upper, scale = row.get("lower"), row.get("upper"), row.get("sd")
         if lower is not None and upper is not None and upper > lower:  # a heavy tail makes the sd a poor guide
             scale = (upper - lower) / 4 if scale is None else min(scale, upper - lower)
         rows.append(["?" if value is None else number(value, scale) for value in values])
@@ -179,7 +179,7 @@ def as_html(result: Result) -> str:
     return f'<div class="propto"><table>{opening}</table>{tables_html(result_grids(result))}{closing}</div>'
 
 
-def _records(numbers: Numbers) -> Any:
+def numbers_data(numbers: Numbers) -> Any:
     groups = numbers.groups
     if groups is None:
         return {name: values[0] for name, values in numbers.columns.items()}
@@ -196,11 +196,11 @@ def as_data(result: Result) -> dict[str, Any]:
         "error": result.error,
         "rows": max((rows.used for rows in result.rows), default=0),
         "log_evidence": result.log_evidence,
-        "parameters": {each.name: _records(each) for each in result.parameters if not each.groups},
+        "parameters": {each.name: numbers_data(each) for each in result.parameters if not each.groups},
     }
     if_any = {
-        "groups": {each.name: _records(each) for each in result.parameters if each.groups},
-        "events": {e.name: _records(e) if e.groups else e.columns["probability"][0] for e in result.events},
+        "groups": {each.name: numbers_data(each) for each in result.parameters if each.groups},
+        "events": {e.name: numbers_data(e) if e.groups else e.columns["probability"][0] for e in result.events},
         "censored": sum(rows.censored for rows in result.rows),
         "left_out": sum(rows.left_out for rows in result.rows),
         "remarks": closing_lines(result)[1:],

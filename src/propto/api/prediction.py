@@ -1,0 +1,92 @@
+"""Predictive distributions and predictive checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propto.api.marginal import Marginal
+from propto.data import open_source, reduce
+from propto.decision.new_rows import NewRows
+from propto.decision.prediction import predicted
+from propto.errors import ProptoError
+from propto.views.checks import PredictiveCheck
+
+if TYPE_CHECKING:
+    from propto.api.posterior import Posterior
+    from propto.views.result import Numbers
+
+__all__ = ["Prediction", "PredictiveCheck", "check", "predictive", "summary_of"]
+
+
+class Prediction(Marginal):
+    """The `Marginal` of something new. A loss for it is written in `estimate` and its name."""
+
+
+def _count(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= 10**15:
+        raise ProptoError(f"{name} must be a whole number, 1 or more, but it is {value!r:.80}.")
+    return int(value)
+
+
+def predictive(post: Posterior, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Marginal:
+    new = NewRows(post.joint, post.model.statements, what, table, _count(rows, "rows"), inputs)
+    found = predicted(new)
+    return Prediction(new.name, found.law, found.joint, found.query)
+
+
+def summary_of(new: Marginal, prob: float, above: Sequence[float], every_group: bool) -> list[Numbers]:
+    """The usual statistics, then the chance of exceeding each value."""
+    from propto.api.results import numbers_beside, statistics_of
+
+    columns, refusals = statistics_of(lambda: new, prob)
+    chances = [(f"{new.name} > {x:.12g}", {"probability": new.sf(x)}) for x in above]
+    first, *others = (numbers_beside(new, *each, every_group) for each in [(new.name, columns), *chances])
+    return [replace(first, refusals=refusals), *others]
+
+
+def check(
+    post: Posterior,
+    statistic: Any,
+    data: Any = None,
+    /,
+    *,
+    replicates: int = 4000,
+    seed: int = 0,
+    weights: Any = None,
+    encoding: str = "utf-8",
+    **values: Any,
+) -> PredictiveCheck:
+    """See `Posterior.check`. Constants that the fit was given need not be given again."""
+    from propto.decision.replication import Replication
+
+    replicates, joint = _count(replicates, "replicates"), post.joint
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise ProptoError(f"seed must be a whole number, 0 or more, but it is {seed!r:.80}.")
+    source = open_source(data, values, post.model.wanted, weights=weights, encoding=encoding)
+    if not source.has_data:
+        raise ProptoError("A fit does not keep its rows, so pass the data too, as in post.check('max(x)', table).")
+    weighted = any(each.weight != each.rows.sum() for each in joint.reduced.statistics)
+    if weights is None and weighted and not post.history.discounted:
+        raise ProptoError("The fit had weights. Pass them to the check too, or weights=1 for single rows.")
+    for name, shape in post.model.supply_of(joint.analysis)[1].items():
+        if name not in source.shapes and name in post.model.wanted.inputs and shape.kind in ("scalar", "constant"):
+            entries = [v for each, v in joint.reduced.scalars.items() if name in (each, each.partition("[")[0])]
+            if entries:
+                source.supply(name, np.reshape(entries, shape.sizes)[()])
+    analysis = post.model.checked_analysis(source)
+    if analysis.names != joint.analysis.names:
+        raise ProptoError("These data must supply the same variables as those of the fit.")
+    reduce(source, analysis.requests)  # for its refusals of rows that the model rules out
+    with np.errstate(all="ignore"):
+        replication = Replication(joint, analysis.structure, source, statistic)
+        observed, replicated = replication.observed(), replication.replicated(replicates, np.random.default_rng(seed))
+    name = statistic if isinstance(statistic, str) else getattr(statistic, "__name__", "the statistic")
+    undefined = np.isnan(replicated)
+    if np.isnan(observed) or undefined.all():
+        raise ProptoError(f"{name} is undefined for {'these data' if np.isnan(observed) else 'every replicate'}.")
+    return PredictiveCheck(name, observed, replicated[~undefined], int(undefined.sum()))

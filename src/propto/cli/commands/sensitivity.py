@@ -1,0 +1,54 @@
+"""`propto sensitivity`."""
+
+from typing import Any
+
+import click
+
+from propto.cli import inputs
+from propto.cli.outputs import PROBABILITY, json_option, plot_option, strict_json
+
+
+@click.command()
+@inputs.model_argument()
+@inputs.data_argument()
+@inputs.set_option
+@click.option(
+    "--prior", "priors", multiple=True, metavar="TEXT", help="To try where the model says ~ prior. Repeatable."
+)
+@click.option("--of", multiple=True, metavar="EXPR", help="Also summarise this expression. Repeatable.")
+@click.option("--prob", type=PROBABILITY, default=0.95, metavar="P", help="Of the intervals.  [default: 0.95]")
+@inputs.weights_option
+@inputs.encoding_option
+@inputs.seed_option
+@json_option
+@plot_option
+def command(
+    model: str,
+    data: str | None,
+    values: dict[str, Any],
+    priors: tuple[str, ...],
+    as_json: bool,
+    plot: str | None,
+    **options: Any,
+) -> None:
+    """Show how much the posterior depends on the prior.
+
+    A list for a constant in a prior is swept. With no such list, the priors go from vague to informative.
+
+    \b
+    Examples:
+      propto sensitivity "p ~ Beta(2, 2); x ~ Bernoulli(p)" --set x=1,1,0,1
+      propto sensitivity "p ~ Beta(a, a); x ~ Bernoulli(p)" visits.csv --set a=1,10,100
+      propto sensitivity "p ~ prior; x ~ Bernoulli(p)" visits.csv --prior "Jeffreys()" --prior "Beta(2, 8)"
+    """
+    from propto.api.priors import sensitivity
+
+    if clashing := sorted(values.keys() & {"of", "prob"}):
+        raise click.UsageError(f"--set cannot give {clashing[0]} to this command. Use another name in the model.")
+    table, keywords = inputs.supplied(data, values | ({"prior": list(priors)} if priors else {}))
+    found = sensitivity(model, table, **options, **keywords)
+    if plot is not None:
+        from propto.api.pictures import save_figure
+
+        save_figure(found.plot, plot)
+    click.echo(strict_json({"table": found.table.to_dicts(), "notes": found.notes}) if as_json else found)

@@ -1,0 +1,240 @@
+"""What is to be predicted: one statement, read for each kind of new row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.algebra.tables import Table
+from propto.arrays import Array, distinct_rows
+from propto.data import open_source
+from propto.data.columns import refusal
+from propto.data.rows import common_length
+from propto.decision.columns import cells, columns_of
+from propto.decision.new_groups import Groups
+from propto.decision.simulation import value_of
+from propto.errors import ProptoError
+from propto.inference.joint import Joint
+from propto.language import Statement, parse
+from propto.language.syntax import Call, Name, Node, near_miss
+from propto.model import forms
+from propto.model.checks import Ledger
+from propto.model.distribution import Distribution
+from propto.model.expressions import CONSTANTS, Translator, Value
+from propto.model.knowledge import Knowledge
+from propto.model.outline import Outline
+from propto.model.reading import Reader
+from propto.model.structure import Range, Simplex
+
+NEW = "#new"
+_MOST_KINDS = 60
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The new rows that have the same labels."""
+
+    distribution: Distribution
+    table: Table  # the distinct rows of the columns that vary, and how many there are of each
+    ledger: Ledger  # what the distribution requires of the parameters
+
+
+class NewRows:
+    def __init__(
+        self, joint: Joint, model: Sequence[Statement], what: str, table: Any, rows: int, inputs: Mapping[str, Any]
+    ) -> None:
+        self.groups, self._joint = Groups(joint), joint
+        self._statement, self.name = _statement(joint, model, what, table is not None)
+        self._outline = Outline([*(each for each in model if each.name != self._statement.name), self._statement])
+        self._read_inputs(table, inputs)
+        if self._length > 1 and table is None and "~" not in what:
+            raise ProptoError(
+                f"The inputs have {self._length} rows. Give one value of each to predict a row, or pass them as a "
+                f"table to predict their total, as in predictive({what!r}, {{...}})."
+            )
+        self.kinds = [kind for chosen in self._alike() if (kind := self._kind(chosen, rows))]
+        if not self.kinds:
+            raise ProptoError(f"There are no rows for which to predict {self.name}.")
+
+    def _read_inputs(self, table: Any, inputs: Mapping[str, Any]) -> None:
+        structure, whole = self._joint.plan.structure, self._outline.wanted()
+        needs = self._outline.needs(self._statement.name)
+        keys = self.groups.keys_above(needs)
+        needs = [name for name in needs if not _is_parameter(self._joint, name)]
+        matrices = [n for n in inputs if f"{n}[0]" in structure.symbols and n in needs and n not in whole.constants]
+        inputs = {**inputs, **{name: np.atleast_2d(inputs[name]) for name in matrices}}
+        source = open_source(table, inputs, replace(whole, variables=(), inputs=tuple(needs), keys=keys))
+        columns = columns_of(source)
+        self._length = common_length(columns, self.name)
+        if table is not None and all(column.scalar for column in columns.values()) and source.table is not None:
+            self._length = source.table.length()
+        self._labels: dict[str, Array] = {}
+        self._numbers = {name: np.full(1, value) for name, value in source.scalars.items()}
+        for name, column in columns.items():
+            values, missing = cells(column, keys + whole.texts)
+            if missing.any():
+                raise refusal(column.place(int(missing.argmax())), f"{name} is missing, but the prediction needs it.")
+            if name in keys + whole.texts:
+                self._labels[name] = np.broadcast_to(values, self._length)
+            if name not in whole.texts and (name in needs or name not in keys):
+                self._numbers[name] = cells(column, ())[0]
+
+    def _alike(self) -> list[Array]:
+        if not self._labels or not self._length:
+            return [np.arange(self._length)] if self._length else []
+        first, kind = distinct_rows(list(self._labels.values()))
+        if len(first) > _MOST_KINDS:
+            raise ProptoError(
+                f"A total can run over at most {_MOST_KINDS} values of {' and '.join(self._labels)}, but the table "
+                f"has {len(first):,}. Predict each group, or simulate from the posterior's draws."
+            )
+        return [np.flatnonzero(kind == each) for each in range(len(first))]
+
+    def _kind(self, chosen: Array, copies: int) -> Kind | None:
+        labels = {name: values[chosen[0]] for name, values in self._labels.items()}
+        columns = {name: np.broadcast_to(values, self._length)[chosen] for name, values in self._numbers.items()}
+        if self._statement.condition:
+            names = _Names(self._joint, self._outline, self.groups, labels, columns)
+            condition = names.scalar(self._statement.condition)
+            if not condition.free <= {*columns, *self._joint.reduced.scalars}:
+                raise self._statement.condition.place.error("the condition must use data only.")
+            kept = np.broadcast_to(value_of(condition, {**self._joint.environment, **columns}) != 0, len(chosen))
+            chosen, columns = chosen[kept], {name: values[kept] for name, values in columns.items()}
+        if not len(chosen):
+            return None
+        names = _Names(self._joint, self._outline, self.groups, labels, columns)
+        distribution, ledger = self._distribution(names)
+        self._check_rules(ledger, columns)
+        first, row = distinct_rows([columns[name] for name in names.varying] or [np.zeros(len(chosen))])
+        table = Table({name: columns[name][first] for name in names.varying}, np.bincount(row) * float(copies))
+        return Kind(distribution, table, ledger)
+
+    def _distribution(self, names: _Names) -> tuple[Distribution, Ledger]:
+        name, known = self._statement.name, Knowledge()
+        for nonnegative in (False, True):  # the sign lets the algebra recognise more
+            variable = names.known[name] = build.symbol(NEW, nonnegative)
+            reader = Reader(names, variable, observed=True)
+            distribution = reader.read(self._outline.calls[name])
+            if not distribution.lower.nonnegative:
+                break
+        self.groups.picks.update(names.picks)
+        self.groups.teach(known)
+        known.learn(NEW, distribution.pieces)
+        ledger = Ledger(known)
+        for requirement in reader.requirements:
+            ledger.require(requirement)
+        for total in reader.totals:
+            ledger.ranges.append(Range(total, -1e-6, 1e-6, f"the density of {self.name} must total 1", build.ONE))
+        return distribution, ledger
+
+    def _check_rules(self, ledger: Ledger, columns: Mapping[str, Array]) -> None:
+        known = {**self._joint.environment, **columns}
+        for rule in ledger.rules.values():
+            broken = np.atleast_1d(value_of(rule.holds, known) == 0)
+            if broken.any():
+                row = int(broken.argmax())
+                values = [f"{name} = {np.resize(known[name], row + 1)[row]:.15g}" for name in rule.shown]
+                raise ProptoError(f"{' and '.join(values)}, but {rule.needs}.")
+
+
+def _is_parameter(joint: Joint, name: str) -> bool:
+    return name in joint.analysis.names or name in joint.plan.structure.vectors
+
+
+def _statement(joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> tuple[Statement, str]:
+    """The statement to predict, uncensored, and its name."""
+    if not isinstance(what, str):
+        raise ProptoError(f"Say what to predict with text, as in predictive('x'), not with {what!r:.80}.")
+    by_name = {each.name: each for each in model}
+    if found := by_name.get(what) or by_name.get(what.strip().strip("`")):
+        if found.sign == "=" or _is_parameter(joint, found.name):
+            value = Call(found.place, "Point", (Name(found.place, found.name, backticks=True),), {})
+            return Statement(found.place, NEW, (), "~", value), found.name
+        found = found if has_table else replace(found, condition=None)
+    elif "~" not in what:
+        raise ProptoError(
+            f"The model has no name {what:.80}.{near_miss(what, by_name)} Name one of its variables, or write a "
+            "statement such as 'k ~ Binomial(20, p)'."
+        )
+    else:
+        found, *others = parse(what)
+        if others or found.sign != "~" or found.keys:
+            raise (others[0] if others else found).place.error("give one statement with '~', without brackets.")
+        if found.name in by_name and (by_name[found.name].sign == "=" or _is_parameter(joint, found.name)):
+            raise found.place.error(f"the model already has {found.name}. Give the new variable another name.")
+    call = forms.spelt_out(found.value)
+    if "size" in call.keywords or call.name in forms.MULTIVARIATE:
+        raise found.place.error(
+            "a prediction is of one number. Write a statement for one component, such as 'k ~ Binomial(20, p[0])'."
+        )
+    call = replace(call, keywords={keyword: node for keyword, node in call.keywords.items() if keyword != "labels"})
+    return replace(found, value=forms.inner(call)[0] if call.name == "Censored" else call), found.name
+
+
+class _Names(Translator):
+    """The model's names, on rows with these labels. An input that does not vary is a plain number."""
+
+    def __init__(
+        self, joint: Joint, outline: Outline, groups: Groups, labels: Mapping[str, Any], columns: Mapping[str, Array]
+    ) -> None:
+        super().__init__()
+        self._structure, self._outline, self._groups, self._labels = joint.plan.structure, outline, groups, labels
+        self._depth, self.labels = 0, dict(self._structure.labels)
+        for prior in self._structure.joints:
+            self.simplices |= {prior.components} if isinstance(prior, Simplex) else set()
+        self.varying = [name for name, values in columns.items() if np.ptp(values) != 0]
+        symbols = self._structure.symbols
+        self._inputs = {name: symbols[name] for name in joint.reduced.scalars if name in symbols}
+        for name, values in columns.items():
+            varies = name in self.varying
+            self._inputs[name] = (
+                build.symbol(name, bool(values.min() >= 0)) if varies else build.const(float(values[0]))
+            )
+        self.known: dict[str, Value] = {name: symbols[name] for name in joint.analysis.names}
+
+    def value(self, node: Node) -> Value:
+        """Groups are filled in last, so that p['A'] can still pick one of its own."""
+        self._depth += 1
+        value = super().value(node)
+        self._depth -= 1
+        return value if self._depth else self._placed(value)
+
+    def _placed(self, value: Value) -> Value:
+        return self._groups.placed(value, self._labels) if isinstance(value, Expr) else tuple(map(self._placed, value))
+
+    def lookup(self, node: Name) -> Value:
+        name, statement = node.name, self._outline.statements.get(node.name)
+        if self._outline.is_constant(node):
+            return CONSTANTS[name]
+        if name not in self.known:
+            self.known[name] = self.value(statement.value) if statement and statement.sign == "=" else self._given(node)
+        return self.known[name]
+
+    def _given(self, node: Name) -> Value:
+        name = node.name
+        if name in self._structure.vectors:
+            return tuple(self.lookup(replace(node, name=each)) for each in self._structure.vectors[name])
+        if name in self._structure.quantities:
+            return self._structure.quantities[name].value
+        if name in self._inputs:
+            return self._inputs[name]
+        entries = [self._inputs.get(f"{name}[{place}]") for place in range(len(self._inputs))]
+        if not any(entries):
+            raise node.place.error(
+                f"the prediction needs a value of {name}. Pass {name}=, or a table with that column."
+            )
+        return tuple(entry for entry in entries if entry)
+
+    def keys_of(self, name: str) -> tuple[str, ...]:
+        quantity, statement = self._structure.named.get(name), self._outline.statements.get(name)
+        return quantity.keys if quantity else statement.keys if statement else ()
+
+    def text_column(self, node: Name) -> Expr:
+        if node.name not in self._labels:
+            raise node.place.error(f"the prediction needs a label for {node.name}. Pass {node.name}=.")
+        return build.symbol(node.name)

@@ -1,0 +1,70 @@
+"""The result of a posterior predictive check."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.views.tables import number, printable
+
+_TIE = 1e-12  # relative: sums of the same numbers in another order are equal
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveCheck:
+    """A statistic of the data, beside its values in data sets drawn from the posterior predictive distribution."""
+
+    statistic: str
+    observed: float
+    replicated: Array
+    undefined: int = 0  # how many more replicates had no value of the statistic
+
+    def _share(self, beyond: Array) -> float:
+        return float(np.mean(beyond | np.isclose(self.replicated, self.observed, rtol=_TIE, atol=0)))
+
+    @property
+    def p_value(self) -> float:
+        """The chance that a replicate is at least the observed value."""
+        return self._share(self.replicated > self.observed)
+
+    @property
+    def p_below(self) -> float:
+        """The chance that a replicate is at most the observed value. With ties, the two total more than 1."""
+        return self._share(self.replicated < self.observed)
+
+    @property
+    def error(self) -> float:
+        """The Monte Carlo standard error of `p_value`. It is not 0 even if every replicate fell on one side."""
+        return self._error_of(self.p_value)
+
+    def _error_of(self, share: float) -> float:
+        count = len(self.replicated)
+        share = (share * count + 1) / (count + 2)
+        return math.sqrt(share * (1 - share) / count)
+
+    @np.errstate(all="ignore")
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the replicated values and the observed one with Matplotlib, and return the axes."""
+        from propto.views.figures.prediction import check_chart
+        from propto.views.plots.sheet import on_axes
+
+        return on_axes(check_chart(self.statistic, self.replicated, self.observed, self.p_value), ax)
+
+    def __repr__(self) -> str:
+        lower, median, upper = map(number, np.quantile(self.replicated, [0.025, 0.5, 0.975], method="inverted_cdf"))
+        left_out = f"; undefined in {self.undefined:,} more" if self.undefined else ""
+        tails = [
+            f"P(replicated {sign} observed) = {share:.4f} ± {self._error_of(share):.4f}"
+            for sign, share in ((">=", self.p_value), ("<=", self.p_below))
+        ]
+        return "\n".join(
+            [
+                f"{printable(self.statistic)}: observed {number(self.observed)}",
+                f"replicated {len(self.replicated):,} times{left_out}: median {median}, 95% from {lower} to {upper}",
+                *tails,
+            ]
+        )
