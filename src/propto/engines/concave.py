@@ -45,19 +45,23 @@ def quick_log_mass(batch: Batch) -> Array:
     peak, width, height = summit(batch, batch.is_concave())
     log_mass = np.full(batch.size, np.nan)
     noise = ROUNDING * (np.abs(height) + np.abs(peak) / width)
-    active = np.flatnonzero(noise < 1e-9)
-    for step, count in _TRAPEZOIDS:
-        if not len(active):
-            break
-        t = step * np.arange(-count, count + 1)
-        slope, alternate = step * np.cosh(t / _STRETCH), (-1.0) ** np.arange(len(t))
-        points = peak[active, None] + width[active, None] * (_STRETCH * np.sinh(t / _STRETCH))
-        density = np.exp(batch.values(points, active) - height[active, None])
-        mass, wobble = (density @ np.column_stack([slope, slope * alternate])).T
-        ends = (density[:, 0] + density[:, -1]) * slope[0]
-        good = (np.abs(wobble) < 2e-5 * mass) & (ends < 1e-10 * mass)  # halving the step squares the error
-        log_mass[active[good]] = (np.log(mass * width[active]) + height[active])[good]
-        active = active[~good]
+    for anchored, chosen in ((False, noise < 1e-9), (True, (noise >= 1e-9) & (noise < 0.1))):
+        active = np.flatnonzero(chosen)
+        for step, count in _TRAPEZOIDS:
+            if not len(active):
+                break
+            t = step * np.arange(-count, count + 1)
+            slope, alternate = step * np.cosh(t / _STRETCH), (-1.0) ** np.arange(len(t))
+            offset, centre = width[active, None] * (_STRETCH * np.sinh(t / _STRETCH)), peak[active, None]
+            if anchored:
+                density = np.exp(batch.rises(offset, centre, active))
+            else:
+                density = np.exp(batch.values(centre + offset, active) - height[active, None])
+            mass, wobble = (density @ np.column_stack([slope, slope * alternate])).T
+            ends = (density[:, 0] + density[:, -1]) * slope[0]
+            good = (np.abs(wobble) < 2e-5 * mass) & (ends < 1e-10 * mass)  # halving the step squares the error
+            log_mass[active[good]] = (np.log(mass * width[active]) + height[active])[good]
+            active = active[~good]
     return log_mass
 
 

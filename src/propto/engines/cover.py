@@ -23,9 +23,9 @@ _MOST_CUTS_AT_ONCE = 64
 _COARSE_ROUNDS = 10
 _MOST_ROUNDS = 60
 _PATIENCE = 4  # rounds of splitting a cell whose bound is infinite, as overflow makes it
-_CROWD = 500  # unsettled cells of one member
+_CROWD, _LEAST_CROWD = 2000, 50  # unsettled cells: of a whole batch, and of each member of a large one
 _SHORT_LATTICE, _SHORT_ROUGH_LATTICE = 1024, 20_000
-MOST_CELLS = 40_000  # for one member, and twice that for each hundred more
+MOST_CELLS = 40_000
 
 
 class Status(IntEnum):
@@ -60,6 +60,11 @@ class _Cells:
 
     def joined(self, keep: Array, other: _Cells) -> _Cells:
         return _Cells(*[np.concatenate([getattr(self, f.name)[keep], getattr(other, f.name)]) for f in fields(self)])
+
+
+def allowance(size: int, most: int) -> int:
+    """How many intervals of one member may await splitting, if a whole batch may have about `most`."""
+    return max(most // size, min(most, 450))
 
 
 def keyed(owner: Array, position: Array) -> Array:
@@ -101,14 +106,15 @@ def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
         level = segment_max(highest + log_width, cells.owner, batch.size)
         live = cells.upper + log_width > level[cells.owner] - depth
         rough = live & (cells.excess > 1)
+        counts = np.bincount(cells.owner[rough], minlength=batch.size)
+        hopeless = counts > (0 if turn == _MOST_ROUNDS else allowance(batch.size, MOST_CELLS))
+        status[hopeless] = Status.UNRESOLVED
+        rough &= status[cells.owner] == Status.FINE
         if not rough.any():
             break
-        if turn == _MOST_ROUNDS or len(live) > MOST_CELLS * (1 + batch.size / 50):
-            status[cells.owner[rough]] = Status.UNRESOLVED
-            break
-        counts = np.bincount(cells.owner[rough], minlength=batch.size)
-        search.crowded |= (counts > _CROWD) & (not search.coarse)
-        search.turn, search.coarse = turn + 1, turn < _COARSE_ROUNDS and counts.max() < _CROWD / 4
+        crowd = max(_LEAST_CROWD, _CROWD // batch.size)
+        search.crowded |= (counts > crowd) & (not search.coarse or not batch.curve.tables)
+        search.turn, search.coarse = turn + 1, turn < _COARSE_ROUNDS and counts.max() < min(crowd, 500) / 4
         cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
     status[(level == -np.inf) & ~ladder.improper & ~ladder.undefined] = Status.IMPOSSIBLE
     best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])

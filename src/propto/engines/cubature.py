@@ -134,8 +134,11 @@ class Cubature(Numerical):
         if key not in self._grids:
             finer = np.where(axes, 2 ** ((1 - level) / 2), 1.0)
             shares, budget = (self._quick, self._quick_budget) if reach == 1 else (self._shares, self._budget)
+            interpolate = self._target.density.is_opaque and reach == 1 and self._quick is self._shares
             self._grids[key] = [
-                grown(share, grid.step * finer, self._depth * np.sqrt(reach), grid, budget)
+                grid.interpolated(grid.step * finer)
+                if interpolate
+                else grown(share, grid.step * finer, self._depth * np.sqrt(reach), grid, budget)
                 for share, grid in zip(shares, self._grids[1, 1, -1], strict=True)
             ]
         return self._grids[key]

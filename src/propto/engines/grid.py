@@ -68,6 +68,18 @@ class Grid:
             self.logs[tuple(map(slice, start, [None] * len(skip), skip))],
         )
 
+    def interpolated(self, step: Array) -> Grid:
+        """On a finer step, with no new evaluations. What is below the interpolant's ripples is left out."""
+        top, first = self.logs.max(), np.ceil(self.first * self.step / step).astype(int)
+        counts = (np.array(self.logs.shape) * self.step / step).astype(int)
+        if counts.prod(dtype=float) > _MOST_CELLS:
+            raise OverBudgetError
+        density = np.exp(self.logs - top)
+        for n, count in enumerate(counts):
+            apart = (first[n] + np.arange(count)) * step[n] - self.axis(n)[:, None]
+            density = np.tensordot(density, np.sinc(apart / self.step[n]), ([0], [0]))
+        return Grid(first, step, np.log(np.where(density > -density.min(), density, 0.0)) + top)
+
     def roughness(self) -> Array:
         """For each axis, the part of the mass that varies too fast for the step."""
         density = np.exp(self.logs - self.logs.max())

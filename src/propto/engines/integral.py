@@ -53,16 +53,21 @@ class Integral:
         anchor = np.where(fine, found.peak, 0.0)
         noise = batch.noise(anchor, everyone) + (0.0 if self.lattice else ROUNDING * np.abs(anchor) / found.width)
         noise = np.where(np.isfinite(noise), noise, 0.0)
-        self.anchored = not opaque and bool((noise[fine] > _TOLERABLE_NOISE).any())
+        searchable = fine & (noise < 1)  # else the search itself saw only rounding
+        self.anchored = not opaque and bool((noise[searchable] > _TOLERABLE_NOISE).any())
         self.coordinate = Coordinate(batch.curve.kind, problem.lower, problem.upper, anchor, self.anchored)
-        noise = np.sqrt(noise * ROUNDING) if self.anchored else noise
-        tolerance = np.maximum(_OPAQUE_TOLERANCE if opaque else _TOLERANCE, noise / 10)
-        ends = found.left - anchor[found.owner], found.right - anchor[found.owner]
+        error = np.sqrt(noise * ROUNDING) if self.anchored else noise
+        tolerance = np.maximum(_OPAQUE_TOLERANCE if opaque else _TOLERANCE, error / 10)
+        owner, left, right = (each[searchable[found.owner]] for each in (found.owner, found.left, found.right))
         self.panels, self.log_rise, misfit = refined(
-            self.log_density, batch.size, found.owner, *ends, tolerance, self.lattice
+            self.log_density, batch.size, owner, left - anchor[owner], right - anchor[owner], tolerance, self.lattice
         )
-        log_mass = self.log_rise + batch.values(anchor, everyone) if self.anchored else self.log_rise
-        self.error = 30 * misfit + np.exp(found.log_beyond - log_mass) + noise
+        self.error = np.where(searchable, 30 * misfit + error, noise + 30)
+        log_mass = self.log_rise
+        if self.anchored or not searchable[fine].all():
+            height = batch.values(anchor, everyone)
+            log_mass = np.where(searchable, self.log_rise + height if self.anchored else self.log_rise, height)
+        self.error += np.exp(found.log_beyond - log_mass)
         vague = fine & ~(self.error < WORST_ERROR)
         self.status = np.where(vague, Status.UNRESOLVED, found.status)
         self.log_mass = np.choose(self.status, [log_mass, np.inf, -np.inf, np.nan])

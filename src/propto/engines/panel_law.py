@@ -93,11 +93,9 @@ class PanelLaw(Law):
         offsets = None if cuts is None else self.coordinate.offset(cuts, self._members)
         place, middle, half = divided(place, panels.middle[panel], panels.half[panel], level, order, offsets, False)
         place, offset = np.repeat(place, order), nodes_in(middle, half, False, order).ravel()
-        plain = weights_in(half, False, order)
-        weight = panels.tail(offset, self._members[place], 1)[1].reshape(plain.shape) * plain
-        ripples = (weight < 0).any(axis=1)  # where the density is only noise about 0, its sum cancels
-        weight[ripples] = (weight.sum(axis=1) / (2 * half))[ripples, None] * plain[ripples]
-        weight = weight.ravel()
+        density = panels.tail(offset, self._members[place], 1)[1].reshape(-1, order)
+        density[density <= -density.min(axis=1, keepdims=True)] = 0  # ripples about 0, as large above as below
+        weight = (density * weights_in(half, False, order)).ravel()
         value = self.coordinate.value(offset, self._members[place])
         return Nodes.plain(place, {VALUE: value}, np.log(weight))[weight > 0]
 

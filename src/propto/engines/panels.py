@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from propto.arrays import Array, offsets_of, ragged, segment_log_sum
-from propto.engines.cover import MOST_CELLS, keyed
+from propto.engines.cover import MOST_CELLS, allowance, keyed
 from propto.engines.legendre import ORDER, gauss, probes, summable, to_misfits, to_powers, to_running_totals, to_series
 
 LogDensity = Callable[[Array, Array], Array]
@@ -172,8 +172,11 @@ def refined(
         misfit = np.log(np.abs(probed @ to_misfits()).sum(axis=1) * half) + top
         total = np.logaddexp(log_kept, segment_log_sum(np.fmax(log_mass, -np.inf), owner, size))
         rough = ~(misfit <= (total + np.log(tolerance))[owner]) & (half > np.maximum(lattice, 4e-16 * np.abs(middle)))
-        if turn == _MOST_ROUNDS or len(owner) > most * (1 + size / 50) or (np.isnan(top).any() and not lattice):
-            rough &= False
+        hopeless = np.bincount(owner[rough], minlength=size) > (
+            0 if turn == _MOST_ROUNDS else allowance(size, most) // 4
+        )
+        hopeless[owner[np.isnan(top)]] = not lattice
+        rough &= ~hopeless[owner]
         keep = ~rough if rough.any() else slice(None)
         kept.append((owner[keep], middle[keep], half[keep], top[keep], shape[keep]))
         log_kept = np.logaddexp(log_kept, segment_log_sum(log_mass[keep], owner[keep], size))

@@ -40,7 +40,7 @@ from propto.inference.transformed import Transformed
 from propto.kernel.ledger import group_index
 
 _MOST_TENSOR_DIMENSIONS = 4
-_NESTED_TOLERANCE = 2e-6
+_NESTED_TOLERANCE = 1e-5
 _MANY_GROUPS = 100
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
 _ALONG = build.symbol("#along")
@@ -166,7 +166,8 @@ class Averaging:
         if self.is_random:
             return self._random_cloud(shared, resolution)
         if resolution.level >= 0:
-            return self._grown(origin(), shared, resolution, 0)
+            cloud = self._grown(origin(), shared, resolution, 0)
+            return cloud if resolution.scouts or not self.tolerance else _pruned(cloud, self.tolerance / 20)
         whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
         maps = [each for variable in shared for each in variable.maps or ()]
         few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
@@ -271,6 +272,12 @@ class Averaging:
         cloud, (value,) = self._staged(cloud, [value], [name], "#fixed")
         varying = {each: cloud.values[each] for each in value.free - {name}}
         return Transformed(value, name, law, self.joint.environment, varying)
+
+
+def _pruned(cloud: Nodes, mass: float) -> Nodes:
+    """Without its lightest points, which have this much mass between them."""
+    order = np.argsort(cloud.log_weight)
+    return cloud[np.sort(order[np.cumsum(np.exp(cloud.log_weight[order])) > mass])]
 
 
 def _on_a_line(e: Expr, step: Cubature) -> Expr:

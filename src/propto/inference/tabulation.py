@@ -50,7 +50,7 @@ def tabulate(
     )
     edges = edges[max(matters.min(initial=len(_EDGES)) - 1, 0) : matters.max(initial=len(_EDGES)) + 2]
     owner = np.zeros(len(edges) - 1, dtype=np.intp)
-    panels, log_mass, _ = refined(log_density, 1, owner, edges[:-1], edges[1:], np.array([_TOLERANCE]), False, most=64)
+    panels, log_mass, _ = refined(log_density, 1, owner, edges[:-1], edges[1:], np.array([_TOLERANCE]), False, most=128)
     if not abs(log_mass[0]) < _WORST:
         return None
     variable = build.symbol(name, nonnegative=lower >= 0)
