@@ -84,9 +84,12 @@ def test_a_funnel():
     assert post.prob("v < -5") == pytest.approx(stats.norm.cdf(-5 / 3), abs=post.error / 3)
 
 
-def test_chains_that_drift_apart_are_refused():
-    with pytest.raises(pp.ProptoError, match=r"could not be sampled reliably.*improper"):
-        pp.fit("a[store] ~ Flat(); b[item] ~ Flat(); y ~ Normal(a[store] + b[item], 1)", sales()[1])
+def test_chains_that_diverge_are_refused():
+    text = (
+        "a[store] ~ Normal(0, 9); b[item] ~ Normal(0, 9); y ~ Uniform(a[store] + b[item] - 7, a[store] + b[item] + 7)"
+    )
+    with pytest.raises(pp.ProptoError, match=r"could not be sampled reliably.*diverged.*Try"):
+        pp.fit(text, sales()[1])
 
 
 def test_without_nutpie_the_refusal_says_how_to_install_it(monkeypatch):
