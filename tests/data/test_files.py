@@ -190,7 +190,7 @@ def test_workbooks(saved):
 
 def test_a_missing_extra_names_its_command(saved, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastexcel", None)
-    with pytest.raises(ProptoError, match=r'pip install "\.\[excel\]"'):
+    with pytest.raises(ProptoError, match=r'-m pip install "fastexcel>=[\d.]+" "pyarrow'):
         reduced(workbook([["k"], [1]]), request("k"))
 
 

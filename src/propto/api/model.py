@@ -108,10 +108,11 @@ def as_model(model: str | Model) -> Model:
     return model if isinstance(model, Model) else _parsed(model) if isinstance(model, str) else Model(model)
 
 
-def fit(model: str | Model, data: Any = None, /, **options: Any) -> Posterior:
+def fit(model: str | Model | None = None, data: Any = None, /, **options: Any) -> Posterior:
     """The posterior of a model, given a path, a mapping or a frame, and keyword values. See `Model.fit`.
 
     >>> fit("theta ~ Beta(2, 2); x ~ Bernoulli(theta)", x=[1, 1, 0, 1])["theta"].mean()
     0.625
     """
-    return as_model(model).fit(data, **options)
+    given: Any = options.pop("model", None) if model is None else model  # a column may be called `model` too
+    return as_model(given).fit(data, **options)

@@ -125,6 +125,8 @@ def open_source(
     source = Source(wanted)
     names = source.names
     weight_name = usual_weights if weights is None else weights if isinstance(weights, str) else None
+    if data is None and "data" in values and "data" not in (*names, weight_name):
+        data, values = values["data"], {name: value for name, value in values.items() if name != "data"}
     for name in values:
         if name not in names and name != weight_name:
             raise ProptoError(f"The model does not use {name}.{_near_miss(name, names)}")
