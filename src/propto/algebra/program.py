@@ -130,7 +130,8 @@ class Program:
     def _multiply(self, factors: tuple[Expr, ...]) -> int:
         if any(factor.op in MARKERS for factor in factors):
             return self._slot(build.ZERO)  # even where the jump is infinite
-        logarithms = [factor for factor in factors if factor.op in LOGARITHMS]
+        infinite = (build.INF, build.MINUS_INF)  # what the logarithm of 0 becomes once a value is put in
+        logarithms = [factor for factor in factors if factor.op in LOGARITHMS or factor in infinite]
         below = [f for f in factors if f.op == "pow" and f.args[1].op == "const" and f.args[1].value < 0]
         above = sorted((f for f in factors if f not in logarithms and f not in below), key=lambda f: len(f.free))
         if not above and not below:

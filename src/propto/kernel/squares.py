@@ -12,7 +12,7 @@ from propto.algebra.collect import affine, partition
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 
-_TINY = build.const(1e-300)  # keeps 0 / 0 out of a mean over no rows
+_TINY = build.const(1e-300)  # keeps 0 / 0 out of a mean over no rows, and is smooth in the unknowns
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ def completed(squares: list[Square], slope: Expr, name: str, unknowns: frozenset
         a, r = square.slopes.get(name, ZERO), square.intercept
         if square.sums:
             total = square.summed(a**2)
-            centre = -square.summed(a * r) / (total + _TINY)
+            guard = build.call("eq", total, 0) if total.free.isdisjoint(unknowns) else _TINY
+            centre = -square.summed(a * r) / (total + guard)
             log_mass.append(-square.weight * square.summed((a * centre + r) ** 2) / 2)
             lines.append((square.weight * total, ONE, -centre))
         else:
