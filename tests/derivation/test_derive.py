@@ -90,6 +90,13 @@ def test_conditions():
         derived.evaluate(x=[1])
 
 
+def test_jeffreys_prior_is_shown_and_has_no_evidence_if_improper():
+    derived = pp.derive("s ~ Jeffreys(); x ~ Normal(0, s)")
+    assert "∝ 1/s" in derived.steps[1].text and "improper" in derived.steps[1].note
+    assert derived.evidence is None
+    assert pp.derive("p ~ Jeffreys(); x ~ Bernoulli(p)").log_evidence(x=[1, 0]) == pytest.approx(math.log(1 / 8))
+
+
 def test_normal_inverse_gamma():
     derived = pp.derive("v ~ InverseGamma(a, b); mu ~ Normal(m, var=v / k); x ~ Normal(mu, var=v)")
     scale = derived.posterior["v"].arguments["scale"]
@@ -141,6 +148,7 @@ def test_remarks_need_no_sympy():
     [
         "t ~ Normal(0, 1); x ~ Cauchy(t, 1)",
         "t ~ Gamma(a, b); x ~ Gamma(t, 1)",
+        "t ~ Gamma(a, b); x ~ Censored(Weibull(2, t), until=u)",
         "s ~ HalfCauchy(1); t ~ Flat(); x ~ Normal(t, s)",
         "a ~ Exponential(1); t[g] ~ Beta(a, a); x ~ Bernoulli(t[g])",
         "a[g] ~ Normal(0, 1); b[h] ~ Normal(0, 1); x ~ Normal(a[g] + b[h], 1)",
@@ -184,6 +192,8 @@ COIN = "t ~ Beta(a, a); x ~ Bernoulli(t)"
         (lambda: pp.derive("t ~ Flat(lower=0); x ~ Uniform(0, t)", rows=1), "improper"),
         (lambda: pp.derive("t ~ Normal(0, 1); x ~ Cauchy(t, 1)").evaluate(x=[1]), "no formula"),
         (lambda: pp.derive("b ~ Normal(0, 1, size=50); x ~ Normal(b[0], 1)"), "too large"),
+        (lambda: pp.derive("t ~ Normal(0, 1); x ~ Poisson(t)"), "Truncated"),
+        (lambda: pp.derive("b ~ Normal(0, s, size=3); y ~ Normal([1, u, v] @ b, 1)", columns=["u", "v"]), "too large"),
         (lambda: pp.conjugate_prior("x ~ Cauchy(theta, 1)"), "no sufficient statistic of fixed size"),
         (lambda: pp.conjugate_prior("x ~ Laplace(theta, 1)"), "no sufficient statistic of fixed size"),
         (lambda: pp.conjugate_prior("x ~ Gamma(k, r)"), "of='k'"),
@@ -255,5 +265,5 @@ def test_dirichlet_is_conjugate_to_counts():
 def test_commands():
     run = CliRunner().invoke
     assert "E(t | x) = (x + 2) / 5" in run(derive.command, [COIN, "--rows", "1", "--set", "a=2"]).output
-    assert r"\frac{a + \sum_{i} x_{i}}{2\,a + n}" in run(derive.command, [COIN, "--latex"]).output
+    assert r"\frac{a + \sum_{i} x_{i}}{2 a + n}" in run(derive.command, [COIN, "--latex"]).output
     assert "α → α + n" in run(conjugate.command, ["x ~ Gamma(1, r)", "--of", "r"]).output

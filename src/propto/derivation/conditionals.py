@@ -29,7 +29,11 @@ def solve(step: Conditional, convert: Converter) -> Solved | None:
         if found is None:
             return None
         parts += found
-    parts = [part for part in parts if not part.log_mass.has(sympy.nan) and part.log_mass is not -sympy.oo]
+    if improper := [part for part in parts if any(margin.is_nonpositive for margin in part.margins(S.Zero))]:
+        return improper[0]  # its margins say so
+    if any(part.log_mass.has(sympy.nan, sympy.zoo) for part in parts):
+        return None
+    parts = [part for part in parts if part.log_mass is not -sympy.oo]
     return parts[0] if len(parts) == 1 else _mixture(t, parts, convert) if parts else None
 
 

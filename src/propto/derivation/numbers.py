@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -22,29 +24,21 @@ from propto.errors import ProptoError
 from propto.kernel.ledger import Ledger, group_index
 
 _DIGITS = (40, 80, 320, 1280)
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "Add": lambda mp, *terms: mp.fsum(terms),
-    "Mul": lambda mp, *factors: mp.fprod(factors),
-    "Pow": lambda mp, base, exponent: mp.power(base, exponent),
-    "Max": lambda mp, *values: max(values),
-    "Min": lambda mp, *values: min(values),
-    "Abs": lambda mp, x: abs(x),
-    "ceiling": lambda mp, x: mp.ceil(x),
-    "Phi": lambda mp, z: mp.ncdf(z),
-    "uppergamma": lambda mp, a, x: mp.gammainc(a, x),
-    "lowergamma": lambda mp, a, x: mp.gammainc(a, 0, x),
-    "Equality": lambda mp, a, b: a == b,
-    "Unequality": lambda mp, a, b: a != b,
-    "StrictGreaterThan": lambda mp, a, b: a > b,
-    "StrictLessThan": lambda mp, a, b: a < b,
-    "GreaterThan": lambda mp, a, b: a >= b,
-    "LessThan": lambda mp, a, b: a <= b,
-    "And": lambda mp, *tests: all(tests),
-    "Or": lambda mp, *tests: any(tests),
-    "Not": lambda mp, test: not test,
-    "BooleanTrue": lambda mp: True,
-    "BooleanFalse": lambda mp: False,
+_PLAIN: dict[str, Callable[..., Any]] = {
+    "Pow": operator.pow,
+    "Max": max,
+    "Min": min,
+    "Abs": abs,
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "StrictGreaterThan": operator.gt,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "LessThan": operator.le,
+    "Not": operator.not_,
 }
+_OF_A_LIST: dict[str, Callable[..., Any]] = {"Add": sum, "Mul": math.prod, "And": all, "Or": any}
+_IN_MPMATH = {"ceiling": "ceil", "Phi": "ncdf", "uppergamma": "gammainc", "lowergamma": "gammainc"}
 
 
 def _reading(statistic: Statistic, ledger: Ledger) -> Expr:
@@ -93,6 +87,8 @@ def values_at(setting: Setting, source: Source, needed: set[Sym]) -> Iterator[di
 def _value(e: Sym, known: Mapping[Sym, Any], mp: Any) -> Any:
     if e in known:
         return known[e]
+    if e is sympy.true or e is sympy.false:
+        return bool(e)
     if e.is_Rational:
         return mp.mpf(e.p) / e.q
     if e.is_Atom and e.is_number:
@@ -100,10 +96,13 @@ def _value(e: Sym, known: Mapping[Sym, Any], mp: Any) -> Any:
     if isinstance(e, sympy.Piecewise):
         return next(_value(value, known, mp) for value, condition in e.args if _value(condition, known, mp))
     name = type(e).__name__
-    if isinstance(e, sympy.Integral | sympy.Sum) or not (name in _FUNCTIONS or hasattr(mp, name)):
+    function = _PLAIN.get(name) or _OF_A_LIST.get(name) or getattr(mp, _IN_MPMATH.get(name, name), None)
+    if function is None:
         raise ProptoError(f"The formula holds {e}, which has no closed form. Use fit for the number.")
     arguments = [_value(arg, known, mp) for arg in e.args]
-    return _FUNCTIONS[name](mp, *arguments) if name in _FUNCTIONS else getattr(mp, name)(*arguments)
+    if name == "lowergamma":
+        arguments.insert(1, 0)
+    return function(arguments) if name in _OF_A_LIST else function(*arguments)
 
 
 def value_of(formula: Formula, values: Mapping[Sym, float], setting: Setting, log: bool = False) -> float | None:

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
 import sympy
 
 from propto.algebra import build
-from propto.algebra.build import ZERO
+from propto.algebra.build import ONE, ZERO
 from propto.algebra.collect import partition
+from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.derivation.statistics import Names, Sample, Statistic
 from propto.derivation.symbolic import Converter, Sym
 from propto.errors import ProptoError
-from propto.kernel.kernel import Term, kernel_of
+from propto.inference.validity import check_ranges
+from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.kernel.ledger import conjuncts
 from propto.language.syntax import Statement
 from propto.model import resolve
 from propto.model.outline import Outline
 from propto.model.roles import Roles
-from propto.model.structure import Covariance, Shape, Structure
+from propto.model.structure import Covariance, Observation, Part, Shape, Structure
 
 MOST_PARAMETERS = 12
 MOST_NODES = 1500
+_MOST_BRANCHES = 2
 
 
 def shapes_without_data(statements: Sequence[Statement], given: Mapping[str, Shape]) -> dict[str, Shape]:
@@ -54,9 +59,36 @@ def _nodes(e: Expr) -> int:
     return 1 + sum(map(_nodes, e.args))
 
 
-def check_size(*parts: Expr) -> None:
-    if sum(map(_nodes, parts)) > MOST_NODES:
-        raise ProptoError(f"This model is too large to derive: its formulas have over {MOST_NODES:,} symbols. Fit it.")
+def check_size(*parts: Expr, most: int = MOST_NODES) -> None:
+    if sum(map(_nodes, parts)) > most:
+        raise ProptoError(f"This model is too large to derive: a formula has over {most:,} symbols. Fit it.")
+
+
+def _unwritten(*_: object) -> float:
+    """Stands for a row's likelihood that is not written out. It is shown, and never evaluated."""
+    return math.nan
+
+
+def _summed_up(observation: Observation, structure: Structure) -> Observation:
+    """A likelihood with many branches, which only serve its accuracy, becomes a function with no formula."""
+    names = [parameter.name for parameter in structure.parameters]
+    nodes = {e for part in observation.parts for e in part.log_density.walk()}
+    if sum(e.op == "where" and not e.args[0].free.isdisjoint(names) for e in nodes) <= _MOST_BRANCHES:
+        return observation
+    used = frozenset().union(*[e.free for e in nodes])
+    arguments = [structure.symbols[name] for name in (*observation.columns, *names) if name in used]
+    return replace(observation, parts=(Part(ONE, ln(build.opaque(_unwritten, *arguments)), ()),), ranges=())
+
+
+def _check_ranges(kernel: Kernel) -> None:
+    """A fit's refusal of a prior that allows an invalid argument, wherever that needs no data and no inputs."""
+    parameters = kernel.structure.parameters
+    names = {parameter.name for parameter in parameters}
+    if all((piece.lower.free | piece.upper.free) <= names for each in parameters for piece in each.pieces):
+        plain = [each for each in kernel.ranges if not (each.extremes or each.table or each.is_total)]
+        ranges = tuple(each for each in plain if each.range.argument.free <= names)
+        with np.errstate(all="ignore"):
+            check_ranges(replace(kernel, ranges=ranges), {})
 
 
 class Setting:
@@ -69,7 +101,12 @@ class Setting:
         self.convert = Converter({name: self._symbol(e) for name, e in structure.symbols.items() if e.op == "sym"})
         self.names = Names({*structure.symbols, *structure.quantities})
         self.row = sympy.Symbol(self.names.fresh("i", "j", "l"), integer=True, positive=True)
-        kernel = kernel_of(structure)
+        observations = tuple(_summed_up(each, structure) for each in structure.observations)
+        self.is_abridged = observations != structure.observations
+        priors = [piece.log_density for parameter in structure.parameters for piece in parameter.pieces]
+        check_size(*priors, *(part.log_density for each in observations for part in each.parts))
+        kernel = kernel_of(replace(structure, observations=observations))
+        _check_ranges(kernel)
         several = len(kernel.ledgers) > 1
         self.samples = [
             Sample(kernel, place, self._size_name(ledger.observation.name, several), rows, self.names, self.convert)
@@ -98,8 +135,6 @@ class Setting:
             raise ProptoError("Formulas for a matrix are not derived. A fit finds this posterior in closed form.")
         if len(structure.parameters) > MOST_PARAMETERS:
             raise ProptoError(f"This model is too large to derive: it has over {MOST_PARAMETERS} parameters. Fit it.")
-        priors = [piece.log_density for parameter in structure.parameters for piece in parameter.pieces]
-        check_size(*priors, *(part.log_density for each in structure.observations for part in each.parts))
 
     def _size_name(self, variable: str, several: bool) -> str:
         return self.names.fresh(f"n_{variable}") if several else self.names.fresh("n", "m", "N", "k", "r")
@@ -146,7 +181,7 @@ class Setting:
             lowers, uppers = zip(*[(piece.lower, piece.upper) for piece in parameter.pieces], strict=True)
             gaps += [parameter.symbol - build.call("min", *lowers), build.call("max", *uppers) - parameter.symbol]
             gaps += parameter.constraints
-        for observation in self.structure.observations:
+        for observation in self.kernel.structure.observations:
             gaps += [constraint for part in observation.parts for constraint in part.constraints]
             gaps += [gap for r in observation.ranges for gap in (r.argument - r.lower, r.upper - r.argument)]
         self.inside = self.convert.assuming(gap for gap in map(self.convert, gaps) if not gap.is_nonnegative)

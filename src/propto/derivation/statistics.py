@@ -113,7 +113,7 @@ class Sample:
         if self.rows in (0, 1):
             return self._in_the_row(f) if self.rows else INF
         coefficient, rest = build.split_coefficient(f)
-        return coefficient * self._statistic("min" if coefficient > 0 else "max", rest)
+        return build.mul(coefficient, self._statistic("min" if coefficient > 0 else "max", rest))
 
     def _mean(self, asked: Moments, value: Expr) -> Expr:
         return ZERO if self.rows == 0 else self.total(asked.weight * value) / self.total(asked.weight)

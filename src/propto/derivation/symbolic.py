@@ -46,7 +46,12 @@ def power(base: Sym, exponent: Sym) -> Sym:
 
 
 def number(value: Fraction | float) -> Sym:
-    return sympy.Rational(value.numerator, value.denominator) if isinstance(value, Fraction) else sympy.Float(value)
+    """A float that is a simple fraction but for its rounding is taken as that fraction."""
+    if not isinstance(value, Fraction):
+        return sympy.Float(value)
+    simple = value.limit_denominator(1000)
+    value = simple if abs(simple - value) < abs(value) * Fraction(1, 2**50) else value
+    return sympy.Rational(value.numerator, value.denominator)
 
 
 def _lgamma(a: Sym) -> Sym:
@@ -63,7 +68,6 @@ def _expit(z: Sym) -> Sym:
 
 _FUNCTIONS: dict[str, Callable[..., Sym]] = {
     "add": sympy.Add,
-    "mul": sympy.Mul,
     "pow": power,
     "pi": lambda: sympy.pi,
     "exp": sympy.exp,
@@ -72,9 +76,9 @@ _FUNCTIONS: dict[str, Callable[..., Sym]] = {
     "sin": sympy.sin,
     "cos": sympy.cos,
     "atan": sympy.atan,
+    "opaque": lambda *args: sympy.Function("L", positive=True)(*args),
     "hold": lambda x: x,
     "logarithm": lambda x: x,
-    "times": sympy.Mul,
     "expit": _expit,
     "softplus": lambda z: sympy.log(1 + sympy.exp(z)),
     "log1mexp": lambda a: sympy.log(1 - sympy.exp(a)),
@@ -129,7 +133,9 @@ class Converter:
                 return self.symbols[e.name]
             case "ln" | "abs":
                 size = self.magnitude(self(e.args[0]))
-                return sympy.log(size) if e.op == "ln" else size
+                return size if e.op == "abs" else -sympy.oo if size == 0 else sympy.log(size)
+            case "mul" | "times":
+                return self._product([self(arg) for arg in e.args])
             case "min" | "max":
                 return self._extreme(e.op, [self(arg) for arg in e.args])
             case "where":
@@ -154,6 +160,15 @@ class Converter:
         left, right = map(self, e.args)
         holds = self.is_positive if e.op == "lt" else self.is_nonnegative
         return sympy.true if e.op != "eq" and holds(right - left) else _TESTS[e.op](left, right)
+
+    def _product(self, factors: list[Sym]) -> Sym:
+        """A count of 0 times log 0 is 0, as it is in a fit."""
+        infinite = [factor for factor in factors if factor in (sympy.oo, -sympy.oo)]
+        count = sympy.Mul(*[factor for factor in factors if factor not in infinite])
+        sign = 1 if not infinite or self.is_nonnegative(count) else -1 if self.is_nonnegative(-count) else 0
+        if not infinite or not sign:
+            return sympy.Mul(*factors)
+        return sympy.Piecewise((0, sympy.Eq(count, 0)), (sympy.Mul(sign, *infinite), True))
 
     def _log_integral(self, e: Expr) -> Sym:
         from propto.derivation.products import exponential

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import sympy
 from sympy import S
@@ -27,6 +27,8 @@ from propto.inference.plan import pool_of
 from propto.kernel.kernel import Term
 from propto.model.structure import Simplex
 
+_LONGEST_NORMAL = 250  # symbols in a mean and an sd, which square in number with each coefficient of a regression
+
 
 @dataclass(frozen=True)
 class Shrinkage:
@@ -47,7 +49,8 @@ class Working:
         self.pool, self.fixed, self._prior_totals = pool_of(setting.kernel)
         self.joint = self.pool.copy()
         self.stages: list[Stage] = []
-        self._groupings = {each.keys for each in (*setting.parameters.values(), *setting.structure.observations)}
+        self._groupings = {each.keys for each in setting.parameters.values()}
+        self._groupings |= {each.keys for each in setting.structure.observations}
         self.is_hierarchical = len(self._groupings) > 1
         self.simplices = [
             Shares(joint, [build.substitute(alpha, self.fixed) for alpha in joint.alpha], self.pool, setting)
@@ -59,6 +62,8 @@ class Working:
             self.stages.insert(0, stage)
             self.pool.eliminate(stage.step)
             self._log_masses += [] if stage.step.parents else [stage.solved.log_mass]
+        self.mean, self.variance = cache(self._mean), cache(self._variance)
+        """Each takes an `Expr` in the parameters, and gives a `Formula`, or None if there is no closed form."""
         self.left = tuple(self.pool.parameters)
         self.closed_form = not self.left
         unknown = [self.convert.symbols[name] for name in self.left]
@@ -75,6 +80,8 @@ class Working:
         steps = [self.pool.conditional(each) for each in self.pool.ready() if each.keys or not grouped]
         for step in sorted(steps, key=lambda step: step.normal is None):
             check_size(*step.parts)
+            if step.normal:
+                check_size(*step.normal.arguments.values(), most=_LONGEST_NORMAL)
             plain = step.only and step.only.formula and step.only.formula.log_mass is not None
             if (plain or not step.parents) and (solved := solve(step, self.convert)):
                 return Stage(step, self.convert(step.variable), solved)
@@ -119,11 +126,10 @@ class Working:
         check_size(quantity)
         return self.convert(build.substitute(quantity, self.fixed))
 
-    def mean(self, quantity: Expr) -> Formula | None:
-        """The Bayes estimator under quadratic loss, if it has a closed form."""
+    def _mean(self, quantity: Expr) -> Formula | None:
         return self._finished(self._moments.expectation(self._target(quantity)))
 
-    def variance(self, quantity: Expr) -> Formula | None:
+    def _variance(self, quantity: Expr) -> Formula | None:
         return self._finished(self._moments.variance(self._target(quantity)))
 
     def student(self, stage: Stage) -> Named | None:
@@ -138,7 +144,7 @@ class Working:
         if sympy.Tuple(factor, normal.arguments["mean"]).has(parents[0].symbol):
             return None
         shape, rate = parent.arguments.values()
-        scale = sympy.Pow(factor * (2 * rate) / (2 * shape), S.Half, evaluate=False)
+        scale = sympy.Pow(sympy.Mul(2, factor, rate, 1 / (2 * shape)), S.Half, evaluate=False)
         return Named(stage.symbol, "StudentT", {"df": 2 * shape, "loc": normal.arguments["mean"], "scale": scale})
 
     def shrinkage(self, name: str) -> Shrinkage | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 
 import sympy
 
@@ -23,6 +24,7 @@ from propto.views.notation import (
 )
 
 Power = tuple[Sym, Sym]
+_OVER_ROWS = 3  # the rank of a term with Σ or Π, which comes last so that its reach is plain
 
 
 class Arithmetic(ABC):
@@ -30,6 +32,8 @@ class Arithmetic(ABC):
         self._setting, self._statistics = setting, setting.statistics
         self._parameters = {setting.convert(each.symbol) for each in setting.parameters.values()}
         self._inline = False
+        self.abbreviations: dict[Sym, Math] = {}
+        """Long sums that have been given a letter."""
 
     @abstractmethod
     def __call__(self, e: Sym) -> Math: ...
@@ -43,12 +47,13 @@ class Arithmetic(ABC):
     def _rank(self, e: Sym) -> tuple[object, ...]:
         kinds = {self._statistics[s].kind for s in e.free_symbols if s in self._statistics}
         rows = e.has(sympy.Indexed, sympy.Sum, sympy.Product, sympy.Integral)
-        data = 3 if kinds & {"sum", "product"} or rows else 2 if kinds - {"size"} else len(kinds)
+        data = _OVER_ROWS if kinds & {"sum", "product"} or rows else 2 if kinds - {"size"} else len(kinds)
         return data, e.is_Add, not self._parameters.isdisjoint(e.free_symbols), e.as_coeff_Mul()[1].sort_key()
 
     def _sum(self, terms: Iterable[Sym]) -> Math:
         def place(term: Sym) -> tuple[object, ...]:
-            return _signed(term)[0], term.is_number, self._rank(term)
+            negative, rank = _signed(term)[0], self._rank(term)
+            return negative, not negative and rank[0] == _OVER_ROWS, term.is_number, rank
 
         terms = list(terms)
         if {term.as_coeff_Mul()[0].as_numer_denom()[1] for term in terms} == {2} and not any(
@@ -86,6 +91,9 @@ class Arithmetic(ABC):
 
     def _product(self, e: Sym) -> Math:
         negative, magnitude = _signed(e)
+        if negative and (difference := _difference_in(magnitude)):  # -1 / (x - 1) is 1 / (1 - x)
+            others = [factor for factor in sympy.Mul.make_args(magnitude) if factor != 1 / difference]
+            return self(sympy.Mul(*others, 1 / -difference))
         if negative:
             return filled("-{}", "-{}", self(magnitude).within(OPERATOR), level=SUM)
         coefficient, rest = magnitude.as_coeff_Mul()
@@ -96,11 +104,15 @@ class Arithmetic(ABC):
         if not aside:
             return fraction
         whole = joined(" · ", r"\,", [fraction, self._factors(aside)], PRODUCT)
-        return whole if above else whole._replace(text=self._fraction(self._factors(aside), self._factors(under)).text)
+        if above or any(isinstance(base, sympy.Product) for base, _ in aside):
+            return whole
+        return whole._replace(text=self._fraction(self._factors(aside), self._factors(under)).text)
 
     def _sides(self, coefficient: Sym, rest: Sym) -> tuple[list[Power], list[Power], list[Power]]:
         """The factors above the line, below it and after it. A density's kernel follows its constant."""
-        above, under, aside = [], [], []
+        above: list[Power] = []
+        under: list[Power] = []
+        aside: list[Power] = []
         factors = sympy.Mul.make_args(rest)
         exponents = [factor.args[0] for factor in factors if isinstance(factor, sympy.exp)]
         factors = [factor for factor in factors if not isinstance(factor, sympy.exp)]
@@ -119,7 +131,7 @@ class Arithmetic(ABC):
                 under.append((base, -exponent))
             else:
                 (aside if isinstance(base, sympy.Product) else above).append((base, exponent))
-        is_decimal = decimal(coefficient) and coefficient.as_numer_denom()[0] != 1
+        is_decimal = decimal(coefficient) and (coefficient.as_numer_denom()[0] != 1 or coefficient < 1e-9)
         ends = (coefficient, sympy.S.One) if is_decimal else coefficient.as_numer_denom()
         for side, number in zip((above, under), ends, strict=True):
             side += [(number, sympy.S.One)] * (number != 1)
@@ -144,11 +156,11 @@ class Arithmetic(ABC):
         def place(pair: tuple[Sym, Sym]) -> tuple[object, ...]:
             base, exponent = pair
             last = base in self._statistics and self._statistics[base].kind in ("sum", "product") and exponent == 1
-            last = last or isinstance(base, sympy.Product | sympy.Sum | sympy.Integral)
+            last = last or isinstance(base, sympy.Product | sympy.Sum | sympy.Integral | sympy.log)
             unknown = not self._parameters.isdisjoint(base.free_symbols)
             size = base in self._statistics and self._statistics[base].kind == "size"
             order = not base.is_number, not size, not isinstance(base, sympy.binomial), unknown, base.is_Function
-            return last, isinstance(base, sympy.exp), order, self._rank(base)
+            return last, isinstance(base, sympy.exp), not (base.is_Number and exponent == 1), order, self._rank(base)
 
         parts = [self._power(*pair) for pair in sorted(merged, key=place)]
         if len(parts) < 2:
@@ -156,7 +168,10 @@ class Arithmetic(ABC):
         parts = [part.within(POWER) for part in parts[:-1]] + [parts[-1].within(OPERATOR)]
         tight = parts[0].text.isdecimal() and not parts[1].text[0].isdecimal() and len(parts[1].text) < 3
         text = parts[0].text + ("" if tight else " ") + " ".join(part.text for part in parts[1:])
-        latex = parts[0].latex + "".join((r" \cdot " if p.latex[0].isdecimal() else r"\,") + p.latex for p in parts[1:])
+        latex = parts[0].latex
+        for before, part in pairwise(parts):
+            latex += r" \cdot " if part.latex[0].isdecimal() else " " if before.text.isdecimal() else r"\,"
+            latex += part.latex
         return Math(text, latex, PRODUCT)
 
     def _power(self, base: Sym, exponent: Sym) -> Math:
@@ -170,11 +185,17 @@ def _signed(e: Sym) -> tuple[bool, Sym]:
     """Whether a product is written with a minus sign, and the rest of it: (-a - b) c is -(a + b) c."""
     negative, factors = False, []
     for factor in sympy.Mul.make_args(e):
-        base, exponent = factor.args if factor.is_Pow and factor.exp == -1 else (factor, 1)
+        base, exponent = factor.args if factor.is_Pow and factor.exp in (-1, 2) else (factor, 1)
         flips = all(term.as_coeff_Mul()[0].is_extended_negative for term in sympy.Add.make_args(base))
-        negative ^= flips
+        negative ^= flips and exponent != 2
         factors.append((-base) ** exponent if flips else factor)
     return negative, sympy.Mul(*factors) if factors != list(sympy.Mul.make_args(e)) else e
+
+
+def _difference_in(product: Sym) -> Sym | None:
+    """A denominator such as x - 1."""
+    sums = (f.base for f in sympy.Mul.make_args(product) if f.is_Pow and f.exp == -1 and f.base.is_Add)
+    return next((each for each in sums if len(each.args) == 2 and each.as_coeff_Add()[0] == -1), None)
 
 
 def decimal(value: Sym) -> Math | None:

@@ -19,6 +19,7 @@ from propto.views.premises import Premises, conditioned, proportional, provided
 from propto.views.steps import Step, step, without_repeated_notes
 
 _E, _VAR = upright("E"), upright("Var")
+_LONGEST_REPEATED = 8  # operations
 _SPECIAL = {
     "uppergamma": "The gamma function of two arguments is the upper incomplete one.",
     "lowergamma": "The small gamma is the lower incomplete gamma function.",
@@ -66,19 +67,34 @@ class Telling(Premises):
         if working.conditions:
             yield step("Posterior", listed(map(self.write, working.conditions)), "It is a proper distribution only if")
 
+    def _abbreviate(self, law: Named) -> Iterator[Step]:
+        """A long rate or scale gets a letter, since every later formula repeats it."""
+        value = law.arguments.get("rate", law.arguments.get("scale"))
+        if (
+            value is not None
+            and value.is_Add
+            and sympy.count_ops(value) > _LONGEST_REPEATED
+            and not self.write.abbreviations
+        ):
+            name = self.letter("b_n", "beta_n")
+            yield step("Posterior", equal(name, self.write(value)))
+            self.write.abbreviations[value] = name
+
     def _stage(self, stage: Stage) -> Iterator[Step]:
         solved, write = stage.solved, self.write
         given = [*map(letter, sorted(stage.step.parents)), *self._data]
         head = conditioned(write(stage.symbol), given)
         if solved.law:
+            definitions = list(self._abbreviate(solved.law))
             yield step("Posterior", self._distributed(solved.law, given))
+            yield from definitions
         elif solved.shares:
             weights = [*map(self._weight, range(len(solved.shares)))]
             for weight, (mass, part) in zip(weights, solved.shares, strict=True):
                 law = self._distributed(part.law, given) if part.law else self._p.of(head)
                 share = proportional(weight, write(formula(mass, (), self.convert).general))
-                note = "A mixture of these parts, with weights that total 1." if weight is weights[0] else ""
-                yield step("Posterior", apart([law, share]), note)
+                yield step("Posterior", law, "A mixture. Each part is followed by its weight; the weights total 1.")
+                yield step("Posterior", share)
         else:
             (span,) = stage.step.spans
             density = formula(exponential(self.convert(span.log_kernel) - solved.log_mass), (), self.convert)
@@ -89,7 +105,8 @@ class Telling(Premises):
     def _integrated(self, body: Math, names: Collection[str]) -> Math:
         for variable, lower, upper, whole in self._ranges():
             if variable.name in names:
-                body = self.write.total(body, *map(self.setting.convert, (variable, lower, upper)), whole)
+                t, low, high = map(self.setting.convert, (variable, lower, upper))
+                body = self.write.total(body, t, low, high, whole)
         return body
 
     def _integral(self) -> Iterator[Step]:
@@ -104,7 +121,7 @@ class Telling(Premises):
             factors += [part.within(PRODUCT - 1)] if part.text != "1" else []
         kernel, name = joined(" ", r"\,", factors or [self.write(1)], PRODUCT), self.letter("g", "h", "u").of(left)
         ratio = filled("{} / {}", r"\frac{{}}{{}}", name, self._integrated(name, self.working.left))
-        note = "No closed form was found. A fit computes the integral numerically."
+        note = "No closed form was found. Use fit for the numbers."
         yield step("Posterior", equal(self._p.of(conditioned(left, self._data)), ratio), note)
         yield step("Posterior", equal(name, kernel))
 

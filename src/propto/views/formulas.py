@@ -39,6 +39,7 @@ _FUNCTIONS = {
     "sin": Math("sin", r"\sin"),
     "cos": Math("cos", r"\cos"),
 }
+_ONE_SPELLING = ("Bernoulli", "Beta", "Point", "Poisson", "Uniform")  # typeset without keywords
 _BRACKETS = {"floor": "⌊⌋", "ceiling": "⌈⌉", "Abs": "||"}
 _SIGNS = {
     "==": ("=", "="),
@@ -62,6 +63,8 @@ class Writer(Arithmetic):
 
     def __call__(self, e: Sym) -> Math:
         e = sympy.S(e) if isinstance(e, int) else e
+        if e in self.abbreviations:
+            return self.abbreviations[e]
         if e in _NUMBERS:
             return _NUMBERS[e]
         if e.is_Relational:
@@ -88,6 +91,10 @@ class Writer(Arithmetic):
     def law(self, named: Named) -> Math:
         arguments = [filled("{}={}", "{} = {}", upright(key), self(value)) for key, value in named.arguments.items()]
         law = upright(named.family).of(*arguments)
+        if named.family in _ONE_SPELLING:
+            law = law._replace(latex=upright(named.family).of(*map(self, named.arguments.values())).latex)
+        if named.family == "Dirichlet":
+            law = law._replace(latex=upright(named.family).of(*map(self, named.arguments["alpha"])).latex)
         if named.within is None:
             return law
         ends = self.between(named.within[0], named.subject, named.within[1])
@@ -160,6 +167,8 @@ class Writer(Arithmetic):
                 return filled("{}!", "{}!", self(e.args[0]).within(ATOM), level=POWER)
             case "binomial":
                 return filled("C({}, {})", r"\binom{{}}{{}}", *map(self, e.args))
+            case "polygamma":
+                return Math("ψ" + "′" * int(e.args[0]), r"\psi" + "'" * int(e.args[0])).of(self(e.args[1]))
             case "besseli":
                 return letter("I").sub(self(e.args[0])).of(self(e.args[1]))
             case "betainc":

@@ -20,6 +20,8 @@ from propto.views.formulas import Writer
 from propto.views.notation import PRODUCT, Math, apart, equal, filled, joined, letter, listed, upright
 from propto.views.steps import Step, step
 
+_LONGEST_LINE = 80  # characters of an equation that still fits a page
+
 
 def proportional(*parts: Math) -> Math:
     return joined(" ∝ ", r" \propto ", parts)
@@ -112,9 +114,9 @@ class Premises:
             if len(parameter.pieces) > 1:
                 density = self.write(value.general)
         support = self._support(parameter.symbol, piece.lower, piece.upper, piece.kind == "integer")
-        note = "It is improper." if improper else ""
+        note = "This prior is improper." if improper else ""
         if len(parameter.pieces) > 1 and piece is next(p for p in parameter.pieces if p.kind != "atom"):
-            note = "A mixture, whose parts have these densities, each times its weight."
+            note = "A mixture, whose parts have these densities, each times its weight:"
         needs = [] if improper else [*map(self.write, conditions)]
         yield step("Prior", provided(apart([density, support]), needs), note)
 
@@ -138,7 +140,11 @@ class Premises:
         limits = [write(each) for each in dict.fromkeys(self._limits())]
         selected = any(each.observation.condition is not ONE for each in self.setting.samples)
         note = self._grouping() + " Only the rows that meet a variable's condition count for it." * selected
-        yield step("Likelihood", provided(equal(*sides), limits), note.strip())
+        note = (note + " L stands for the likelihood of one row." * self.setting.is_abridged).strip()
+        if len(sides) == 3 and len(equal(*sides).text) > _LONGEST_LINE:
+            yield step("Likelihood", equal(sides[0], sides.pop(1)), note)
+            note = ""
+        yield step("Likelihood", provided(equal(*sides), limits), note)
         for statistic in self.setting.statistics.values():
             if statistic.kind == "squares":
                 yield step("Likelihood", equal(write(statistic.symbol), write.definition(statistic)))
