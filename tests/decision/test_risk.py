@@ -48,6 +48,10 @@ def test_exact_risks(model, estimator, rows, loss, expected):
     assert_exact(pp.risk(model, estimator, rows=rows, loss=loss), estimator, expected)
 
 
+def test_a_prior_passed_by_keyword():
+    assert_exact(pp.risk("t ~ prior; x ~ Bernoulli(t)", rows=4, prior=stats.beta(2, 2)), "bayes", 4 / (4 * 5 * 8))
+
+
 def test_a_sum_by_convolution():
     def given(p):
         one = stats.binom.pmf(np.arange(1, 4), 3, p)
@@ -173,6 +177,8 @@ def test_frequentist_risk_and_its_curve():
         (NORMAL, "bayes", {"rows": 2, "x": [1, 2]}, "cannot be given"),
         (COIN, "bayes", {"rows": 2, "a": 1}, "b needs a value"),
         (COIN, "bayes", {"rows": 2, "a": 1, "b": -1}, "positive"),
+        ("t ~ Gamma(3, 2); x ~ Censored(Exponential(t), right=c)", "bayes", {"c": [0, 1]}, "censored"),
+        ("t ~ Gamma(3, 2); x ~ Exponential(t) if c", "mean(x)", {"c": [0, 1]}, "some rows only"),
         ("t ~ Flat(); x ~ Normal(t, 1)", "bayes", {"rows": 2}, "improper"),
         ("t ~ Normal(0.5, 0.01); x ~ Bernoulli(t)", "mean(x)", {"rows": 2}, "Truncated"),
         ("m ~ Normal(0, 1); s ~ Gamma(1, 1); x ~ Normal(m, s)", "bayes", {"rows": 2}, "of="),

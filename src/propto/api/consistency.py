@@ -11,7 +11,7 @@ import numpy as np
 
 from propto.api.judging import estimator_for, inputs_for, is_model, name_of, target_of
 from propto.api.model import Model, as_model
-from propto.api.options import checked_count, gathered
+from propto.api.options import checked_count, checked_seed, completed, gathered
 from propto.decision import convergence
 from propto.decision.arms import is_list
 from propto.decision.convergence import Paths
@@ -180,7 +180,7 @@ def consistency(
     of: str | None = None,
     rows: Any = None,
     inputs: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     **values: Any,
 ) -> Consistency:
     """Whether the estimator tends to the truth, which is drawn from the prior. See `risk` for the estimators.
@@ -194,6 +194,5 @@ def consistency(
         raise ProptoError(f"eps must be a positive number, but it is {eps!r:.80}.")
     listed = () if rows is None else rows if is_list(rows) else [rows]
     sizes = sorted({checked_count(size, "rows", 1, _MOST_ROWS) for size in listed})
-    return Consistency(
-        as_model(model), estimator, of, eps, sizes, checked_count(seed, "seed", 0), gathered(inputs, values)
-    )
+    model, values = completed(model, gathered(inputs, values))
+    return Consistency(model, estimator, of, eps, sizes, checked_seed(seed), values)

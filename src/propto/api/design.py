@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from propto.api.marginal import checked_probability
-from propto.api.model import Model, as_model
-from propto.api.options import checked_count, gathered
+from propto.api.model import Model
+from propto.api.options import checked_seed, completed, gathered
 from propto.api.posterior import Posterior
 from propto.decision.arms import is_list
 from propto.decision.power import outcome, size_needed
@@ -47,10 +47,11 @@ def _power(found: Outcome, looks: Mapping[str, Any]) -> Power:
 
 
 def _trial(model: Any, event: Any, truth: Any, values: dict[str, Any], varying: dict[str, Any]) -> Trial:
-    """`n` means `rows` unless the model has its own. That is mended in both mappings."""
+    """`n` means `rows` unless the model has its own. `varying` is changed to say so."""
     if not isinstance(event, str):
         raise ProptoError(f"Success is an event in text, such as 'p > 0.2', not {event!r:.80}.")
-    parsed, earlier = (model.model, model.joint) if isinstance(model, Posterior) else (as_model(model), None)
+    model, earlier = (model.model, model.joint) if isinstance(model, Posterior) else (model, None)
+    parsed, values = completed(model, values)
     if "n" not in (*parsed.wanted.inputs, *parsed.wanted.variables) and ROWS not in {*values, *varying}:
         for each in (values, varying):
             if "n" in each:
@@ -87,7 +88,7 @@ def power(
     looks: Mapping[str, Any] | None = None,
     futility: Any = None,
     inputs: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     **values: Any,
 ) -> Power:
     """The chance that a study ends with the posterior probability of `event` above `threshold`.
@@ -105,7 +106,7 @@ def power(
     trial = _trial(model, event, truth, gathered(inputs, values), sizes)
     stages = trial.stages(sizes)
     rules = _rules(threshold, futility, len(next(iter(stages.values()))))
-    return _power(outcome(trial, stages, rules, checked_count(seed, "seed", 0)), looks or {})
+    return _power(outcome(trial, stages, rules, checked_seed(seed)), looks or {})
 
 
 def sample_size(
@@ -118,7 +119,7 @@ def sample_size(
     power: float = 0.8,
     vary: Any = "n",
     inputs: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     **values: Any,
 ) -> int:
     """The size from which the power stays at or above the target. See `power`.
@@ -131,7 +132,7 @@ def sample_size(
     target, rules, seed = (
         checked_probability(power, "power"),
         _rules(threshold, None, 1),
-        checked_count(seed, "seed", 0),
+        checked_seed(seed),
     )
     shares = multiples(vary)
     trial = _trial(model, event, truth, gathered(inputs, values), shares)

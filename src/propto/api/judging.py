@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from propto.api.model import Model, as_model
-from propto.api.options import checked_count, gathered
+from propto.api.options import checked_count, checked_seed, completed, gathered
 from propto.arrays import Array
 from propto.decision.estimators import Bayes, Estimator, Function, loss_for, named
 from propto.decision.experiment import Experiment, check_arguments, is_fixed
@@ -177,7 +177,7 @@ def risk(
     loss: str = "quadratic",
     of: str | None = None,
     inputs: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     **values: Any,
 ) -> Risk:
     """The mean loss of each estimator on samples of `rows` rows, with the parameters drawn from the prior.
@@ -188,7 +188,7 @@ def risk(
     >>> risk("theta ~ Beta(2, 2); x ~ Bernoulli(theta)", ["bayes", "mean(x)"], rows=10).best
     'bayes'
     """
-    model, given, values = as_model(model), _by_name(estimators), gathered(inputs, values)
+    (model, values), given = completed(model, gathered(inputs, values)), _by_name(estimators)
     experiment = Experiment.of(model.statements, inputs_for(model, values, [*given.values()]))
     of = target_of(experiment.structure, of)
     read, rules = loss_for(experiment, of, loss), {}
@@ -204,6 +204,4 @@ def risk(
     for name, each in given.items():
         with blamed_on(name):
             rules[name] = estimator_for(experiment, each, of, read, values)
-    return Risk(
-        Comparison(experiment, rules, read, _checked_rows(rows, experiment), checked_count(seed, "seed", 0)), of
-    )
+    return Risk(Comparison(experiment, rules, read, _checked_rows(rows, experiment), checked_seed(seed)), of)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+from propto.api.model import Model, as_model
 from propto.errors import ProptoError
 
 
@@ -20,3 +21,14 @@ def gathered(inputs: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(inputs, Mapping | None):
         raise ProptoError(f"inputs maps the model's names to values, but it is {inputs!r:.80}.")
     return {**{str(name): value for name, value in (inputs or {}).items()}, **values}
+
+
+def completed(model: str | Model, values: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+    """The model with any distributions that are passed by keyword written in, and the other values."""
+    model = as_model(model)
+    priors = {node.name for node, _ in model.blanks}
+    return model.completed(values) if priors else model, {n: value for n, value in values.items() if n not in priors}
+
+
+def checked_seed(seed: Any) -> int:
+    return 0 if seed is None else checked_count(seed, "seed", 0)

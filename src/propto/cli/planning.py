@@ -43,12 +43,12 @@ def read_study(
     model: str, threshold: str, truth: tuple[str, ...], rows: str | None, values: dict[str, Any], seed: int | None
 ) -> tuple[Any, dict[str, Any]]:
     """The model or the posterior, and the keywords that `power` and `sample_size` share."""
-    true = {}
+    true: dict[str, Any] = {}
     for each in truth:
         name, _, text = each.partition("=")
         true |= {name.strip(): text} if "(" in text else inputs.read_settings([each])
     values = values if rows is None else {**values, "rows": inputs.read_value(rows)}
-    options = {"threshold": inputs.read_value(threshold), "truth": true or None, "inputs": values, "seed": seed or 0}
+    options = {"threshold": inputs.read_value(threshold), "truth": true or None, "inputs": values, "seed": seed}
     if not model.endswith(".propto"):
         return inputs.read_model(model), options
     from propto.api.state import load

@@ -18,7 +18,7 @@ from propto.decision.samples import Samples
 from propto.decision.simulation import draw_parameters, value_of
 from propto.errors import ProptoError
 
-_DRAWS, _PROBES = 1000, 30
+_DRAWS, _COSTLY_DRAWS, _PROBES = 1000, 100, 30
 _SIZES = (10, 30, 100, 300, 1000, 3000, 10_000)
 
 
@@ -42,9 +42,10 @@ def usual_sizes(experiment: Experiment, estimator: Estimator) -> list[int]:
 
 @np.errstate(all="ignore")
 def followed(
-    experiment: Experiment, estimator: Estimator, loss: Loss, sizes: Sequence[int], seed: int, count: int = _DRAWS
+    experiment: Experiment, estimator: Estimator, loss: Loss, sizes: Sequence[int], seed: int, count: int | None = None
 ) -> Paths:
     rng, step, parts = np.random.default_rng(seed), at_once(sizes[-1]), []
+    count = count or (_COSTLY_DRAWS if estimator.depth > 1 else _DRAWS)
     if short := [name for name, column in experiment.columns.items() if len(column) < sizes[-1]]:
         raise ProptoError(f"{short[0]} has too few values for a sample of {sizes[-1]} rows.")
     parameters = draw_parameters(experiment.structure, experiment.constants, count, rng)
@@ -65,10 +66,11 @@ def _first(samples: Samples, size: int) -> Samples:
 
 @np.errstate(all="ignore")
 def risks(experiment: Experiment, estimator: Estimator, loss: Loss, paths: Paths) -> list[Finding]:
+    """Exact, unless that takes thousands of numerical posteriors for each size."""
     found = []
     for size, misses in zip(paths.rows.tolist(), paths.misses.T, strict=True):
         check_defined(misses)
-        exact = ExactRisk(experiment, estimator, loss, size).bayes()
+        exact = None if estimator.depth else ExactRisk(experiment, estimator, loss, size).bayes()
         if exact:
             found.append(Finding(*exact, "exact"))
             continue

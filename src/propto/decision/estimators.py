@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from propto.algebra.build import ZERO, call
+from propto.algebra.build import ONE, ZERO, call
 from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.decision.experiment import SAMPLE, Experiment
@@ -32,11 +32,21 @@ def loss_for(experiment: Experiment, of: str, loss: str) -> Loss:
     return read_loss(loss, experiment.structure, Query(target.value, SAMPLE))
 
 
+def _check_whole_rows(experiment: Experiment) -> None:
+    if partial := [each.name for each in experiment.structure.observations if each.condition is not ONE]:
+        raise ProptoError(f"{partial[0]} is observed on some rows only, so the estimator must come from a model.")
+
+
 class Estimator(ABC):
     @property
     @abstractmethod
     def needs(self) -> list[Aggregate] | None:
         """The statistics that determine it, if they are known."""
+
+    @property
+    def depth(self) -> int:
+        """How many numerical integrals, one inside another, each estimate takes."""
+        return 0
 
     @abstractmethod
     def __call__(self, samples: Samples) -> Array: ...
@@ -44,6 +54,7 @@ class Estimator(ABC):
 
 class Formula(Estimator):
     def __init__(self, experiment: Experiment, text: str) -> None:
+        _check_whole_rows(experiment)
         self._constants = experiment.constants
         self.statistic = Statistic(text, [*experiment.observed, *experiment.columns], experiment.structure.scalars)
 
@@ -68,6 +79,10 @@ class Bayes(Estimator):
     @property
     def needs(self) -> list[Aggregate] | None:
         return self.experiment.needs
+
+    @property
+    def depth(self) -> int:
+        return self.experiment.depth
 
     def __call__(self, samples: Samples) -> Array:
         self._check_rules(samples)
@@ -108,6 +123,10 @@ class MostLikely(Estimator):
     def needs(self) -> list[Aggregate] | None:
         return self.mode.needs
 
+    @property
+    def depth(self) -> int:
+        return self.mode.depth
+
     def __call__(self, samples: Samples) -> Array:
         try:
             mode = self.mode(samples)
@@ -123,6 +142,7 @@ class Function(Estimator):
     """A Python function of an array; with several observed variables, of a dict of arrays."""
 
     def __init__(self, experiment: Experiment, function: Callable[[Any], Any]) -> None:
+        _check_whole_rows(experiment)
         self._function, self._observed = function, experiment.observed
 
     @property

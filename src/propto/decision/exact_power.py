@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
+from propto.algebra.build import ONE
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.decision.boundary import Surface, direction
@@ -71,7 +72,7 @@ def _totals(experiment: Experiment, stages: Mapping[str, Sequence[Stage]]) -> li
     for observation in experiment.structure.observations:
         own = stages[observation.name]
         total = total_of(experiment.structure.distributions[observation.name], own)
-        plain = observation.condition.op == "const" and not any(part.censored for part in observation.parts)
+        plain = observation.condition is ONE
         if not (total and plain and set(observation.columns) <= {observation.name, *own[0].inputs}):
             raise OutOfReachError
         found.append(total)

@@ -54,7 +54,7 @@ class ExactRisk:
         self._known = {**experiment.constants, **fixed_values(experiment.structure, experiment.constants)}
         first, *others = experiment.structure.observations
         self._each = experiment.structure.distributions.get(first.name)
-        if others or len(first.columns) > 1 or first.condition is not ONE or any(p.censored for p in first.parts):
+        if others or len(first.columns) > 1 or first.condition is not ONE:
             self._each = None
 
     def _determining(self) -> Iterator[Reduction]:
@@ -87,7 +87,7 @@ class ExactRisk:
         if (statistic := next(self._determining(), None)) is None:
             return None
 
-        def weighted(t: Array, members: Array) -> tuple[Array, Array, float]:
+        def weighted(t: Array, members: Array) -> tuple[Array, Array, Array]:
             here = {**self._known, **{name: values[members] for name, values in parameters.items()}}
             log_weight = value_of(statistic.log_density, {**here, T.name: t})
             ends = t <= 1  # where a count most often makes an estimate infinite, however unlikely it is
@@ -99,7 +99,7 @@ class ExactRisk:
                 estimates[asked] = self.estimator(Samples(len(distinct), rows))[place]
             values = np.where(asked, losses(self.loss, estimates, here), 0.0)
             check_defined(values)
-            return log_weight, values, 0.0
+            return log_weight, values, statistic.rounding(t) * np.abs(values)
 
         lower, upper = (value_of(end, known) for end in (statistic.lower, statistic.upper))
         return self._integrated(
@@ -176,7 +176,7 @@ class ExactRisk:
             return None
         law = Unconditional(experiment, statistic, experiment.unknowns[0])
 
-        def weighted(t: Array, _: Array) -> tuple[Array, Array, float]:
+        def weighted(t: Array, _: Array) -> tuple[Array, Array, Array]:
             samples = law.samples(t)
             log_weight, estimates = law.log_density(t, samples), self.estimator(samples)
             check_defined(estimates)
@@ -192,10 +192,9 @@ class ExactRisk:
                     ),
                 }
                 values = np.where(finite, values, losses(self.loss, estimates, typical))
-            return log_weight, values, 0.0
+            return log_weight, values, statistic.rounding(t) * np.abs(values)
 
-        steps = experiment.after.plan.steps
-        plain = self.loss.text == "quadratic" and target.op == "sym" and all(s.method == "closed form" for s in steps)
+        plain = self.loss.text == "quadratic" and target.op == "sym" and experiment.depth == self.estimator.depth == 0
         tolerance = _TOLERANCE if plain else _NOISY_TOLERANCE
         totals = self._integrated(weighted, statistic, law.marks, law.lower, law.upper, tolerance)
         return totals._replace(error=totals.error + 10 * tolerance * np.abs(totals.value))

@@ -55,7 +55,10 @@ def planned(statements: Sequence[Statement], values: Mapping[str, Any]) -> tuple
     if missing := [name for name in outline.inputs if name not in values]:
         raise outline.inputs[missing[0]].place.error(f"the input {missing[0]} needs a value.")
     shapes = {**source.shapes, **dict.fromkeys(observed, Shape("column"))}
-    return resolve(statements, shapes, has_data=True), source
+    structure = resolve(statements, shapes, has_data=True)
+    if censored := [each.name for each in structure.observations if any(part.censored for part in each.parts)]:
+        raise ProptoError(f"{censored[0]} is censored, but the model does not say how future rows will come to be so.")
+    return structure, source
 
 
 def is_fixed(parameter: Parameter) -> bool:
@@ -75,8 +78,8 @@ class Experiment:
     def of(cls, statements: Sequence[Statement], values: Mapping[str, Any]) -> Experiment:
         structure, source = planned(statements, values)
         columns = {name: column.numbers() for name, column in source.held.items() if not column.scalar}
-        if blank := [name for name, column in columns.items() if not np.isfinite(column).all()]:
-            raise ProptoError(f"Each value of {blank[0]} must be a finite number.")
+        if blank := [name for name, column in columns.items() if not (len(column) and np.isfinite(column).all())]:
+            raise ProptoError(f"{blank[0]} must be a finite number, or a list with one for each row.")
         check_arguments(structure, {**source.scalars, **columns})
         return cls(structure, dict(source.scalars), columns)
 

@@ -114,7 +114,9 @@ def _refined(f: Weighted, cuts: Array, members: Array, integer: bool, tolerance:
         better = halves.reshape(3, 2, -1).sum(axis=1)
         gap = np.abs(better - whole)[:2]
         scale = np.abs(found[0]).reshape(-1, size).sum(axis=0) + np.bincount(owner, np.abs(better[0]), size)
-        open_ = ((gap[0] > tolerance * scale[owner] + 2 * better[2]) | (gap[1] > tolerance)) & np.isfinite(scale[owner])
+        open_ = ((gap[0] > tolerance * scale[owner] + 2 * better[2] + 1e-300) | (gap[1] > tolerance)) & np.isfinite(
+            scale[owner]
+        )
         open_ &= (np.bincount(owner, open_, size)[owner] <= _MOST_OPEN) & (round_ < _MOST_ROUNDS - 1)
         better[2] += gap[0]
         np.add.at(found.T, origin[~open_], better[:, ~open_].T)

@@ -48,11 +48,12 @@ class Unconditional:
         if self.parameter is None:
             return np.broadcast_to(value_of(self.statistic.log_density, {**self._known, T.name: t}), len(t))
         posterior = self.experiment.law(samples, self.parameter.symbol)
-        found = np.full(len(t), np.nan)
-        for point in (posterior.mean, lambda: posterior.ppf(np.full(1, 0.5))):
-            if not np.isfinite(found).all():
-                found = np.where(np.isfinite(found), found, self._at(point(), t, posterior))
-        return found
+        mean = posterior.mean()
+        found = self._at(mean, t, posterior)
+        sound = np.isfinite(found)
+        if not posterior.single_peaked():  # between two peaks, the density may have lost its digits
+            sound &= (posterior.pmf(mean) > 0) | (posterior.logpdf(mean) + np.log(posterior.var()) / 2 > -5)
+        return found if sound.all() else np.where(sound, found, self._at(posterior.ppf(np.full(1, 0.5)), t, posterior))
 
     def _at(self, point: Array, t: Array, posterior: Law) -> Array:
         assert self.parameter is not None

@@ -75,6 +75,11 @@ class Reduction(ABC):
         """Columns and counts of a sample that has each of these values."""
         return {self.name: t[:, None]}, np.full((len(t), 1), float(self.rows))
 
+    def rounding(self, t: Array) -> Array:
+        """The relative error of its density, whose log is a difference of terms as large as a log factorial."""
+        size = self.rows + np.abs(t) * self.integer
+        return np.asarray(np.minimum(1e-16 * size * np.log1p(size), 1.0))
+
     def _slope(self, e: Expr) -> Expr | None:
         found = line(e, self.name)
         return found[0] if found else None

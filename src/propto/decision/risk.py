@@ -23,7 +23,7 @@ from propto.model import Query
 _PRECISION = 0.005
 _DRAWS = (4000, 4_000_000), (4000, 120_000), (200, 600)  # the first and the most, by the posterior's depth
 _MOST_CELLS, _ENOUGH_OF_A_TAIL = 60_000_000, 100_000
-_CURVE_DRAWS, _MOST_ROWS = 1000, 100_000
+_MOST_ROWS = 100_000
 
 
 class Finding(NamedTuple):
@@ -123,9 +123,8 @@ class Comparison:
         for name in rest:
             found[name] = np.empty(len(grid))
         for place, value in enumerate(grid if rest else ()):  # the same random numbers at each make the curve smooth
-            for name, values in self.drawn(
-                rest, {parameter: value}, _CURVE_DRAWS, np.random.default_rng(self.seed)
-            ).items():
+            size, rng = self._draws(rest)[0] // 4, np.random.default_rng(self.seed)
+            for name, values in self.drawn(rest, {parameter: value}, size, rng).items():
                 found[name][place] = values.mean()
         return {name: found[name] for name in self.estimators}
 
@@ -140,11 +139,13 @@ class Comparison:
                 found[name] = given
         return found
 
+    def _draws(self, names: list[str]) -> tuple[int, int]:
+        return _DRAWS[min(max(self.estimators[name].depth for name in names), 2)]
+
     def _to_precision(self, names: list[str], fixed: Mapping[str, float]) -> dict[str, Array]:
         if self.rows > _MOST_ROWS:
             raise ProptoError(f"The risk of {names[0]} must be simulated, which allows at most {_MOST_ROWS:,} rows.")
-        fitted = [each.experiment for name in names if isinstance(each := self.estimators[name], Bayes)]
-        size, most = _DRAWS[min(max((each.depth for each in fitted), default=0), 2)]
+        size, most = self._draws(names)
         most, rng = min(most, max(_MOST_CELLS // self.rows, size)), np.random.default_rng(self.seed)
         found = self.drawn(names, fixed, size, rng)
         while True:

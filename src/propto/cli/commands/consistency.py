@@ -23,7 +23,6 @@ def command(
     estimator: str,
     rows: str | None,
     values: dict[str, Any],
-    seed: int | None,
     as_json: bool,
     plot: str | None,
     **options: Any,
@@ -41,7 +40,7 @@ def command(
     from propto.views.judging import consistency_data
 
     sizes = rows and inputs.read_value(rows)
-    result = consistency(model, estimator, rows=sizes, inputs=values, seed=seed or 0, **options)
+    result = consistency(model, estimator, rows=sizes, inputs=values, **options)
     if plot is not None:
         from propto.api.pictures import save_figure
 

@@ -24,7 +24,6 @@ def command(
     estimators: tuple[str, ...],
     at: tuple[str, ...],
     values: dict[str, Any],
-    seed: int | None,
     as_json: bool,
     plot: str | None,
     **options: Any,
@@ -41,7 +40,7 @@ def command(
     from propto.api.judging import risk
     from propto.views.judging import of_risk, risk_data
 
-    result = risk(model, estimators or "bayes", inputs=values, seed=seed or 0, **options)
+    result = risk(model, estimators or "bayes", inputs=values, **options)
     truth = inputs.read_settings(at)
     risks = result.at(truth) if truth else {}
     if plot is not None:
