@@ -1,4 +1,4 @@
-"""A slow reference that shares nothing with propto: Gauss-Legendre in the prior's normal scores, on SciPy's densities."""
+"""A slow, independent reference: Gauss-Legendre rules in the prior's normal scores, on SciPy's densities."""
 
 import numpy as np
 from scipy import special

@@ -90,7 +90,7 @@ def _undone(e: Expr, name: str, target: Expr) -> list[tuple[Expr, Expr]] | None:
         case "and" | "or" | "not":
             return [(arg, ZERO) for arg in e.args]
     inverse = _inverse(e.op, target)
-    return inverse and [(first, inverse)]
+    return [(first, inverse)] if inverse else None
 
 
 def _inverse(op: str, value: Expr) -> Expr | None:

@@ -13,7 +13,8 @@ from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.kernel.forms import Form
 
-_LAWS = {
+_LAWS: dict[str, Any] = {
+    "Gamma": laws.PowerGamma,
     "Normal": laws.Normal,
     "Beta": laws.Beta,
     "BetaPrime": laws.BetaPrime,
@@ -28,11 +29,8 @@ def inputs_of(form: Form) -> tuple[Expr, ...]:
 
 def law_of(form: Form, shift: Any, scale: Any, *arguments: Any) -> laws.Law:
     """The law at these values of `inputs_of`."""
-    law = (
-        laws.PowerGamma(*arguments, power=float(form.power))
-        if form.family == "Gamma"
-        else _LAWS[form.family](*arguments)
-    )
+    power = [float(form.power)] if form.family == "Gamma" else []
+    law: laws.Law = _LAWS[form.family](*arguments, *power)
     return law if form.shift is ZERO and form.scale is ONE else laws.Affine(law, shift, scale)
 
 

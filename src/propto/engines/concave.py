@@ -26,7 +26,8 @@ def summit(batch: Batch, concave: Array) -> tuple[Array, Array, Array]:
         if found.any():
             done = active[found]
             peak[done], width[done], height[done] = u[found], (-bend[found]) ** -0.5, value[found]
-            active, u, last, low, high, slope, step = (x[~found] for x in (active, u, last, low, high, slope, step))
+            active = active[~found]
+            u, last, low, high, slope, step = (each[~found] for each in (u, last, low, high, slope, step))
         rising = np.where(np.isnan(slope), last < 0, slope > 0)  # an overflow means that the last step went too far
         low, high = np.where(rising, u, low), np.where(rising, high, u)
         crawling = ~(np.abs(step) < 0.7 * np.abs(last))  # as on the steep side of an exponential

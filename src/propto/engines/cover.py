@@ -117,6 +117,7 @@ def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
         search.turn, search.coarse = turn + 1, turn < _COARSE_ROUNDS and counts.max() < min(crowd, 500) / 4
         cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
     status[(level == -np.inf) & ~ladder.improper & ~ladder.undefined] = Status.IMPOSSIBLE
+    status[search.endless & batch.curve.is_opaque] = Status.IMPROPER
     best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])
     peak, width = np.zeros(batch.size), np.ones(batch.size)
     inset = search.inset(cells.left[best], cells.right[best])
@@ -151,6 +152,7 @@ class _Search:
         self._lattice = batch.curve.kind == "lattice"
         self._shares_ends = batch.curve.is_smooth and not self._lattice
         self.turn = 0
+        self.endless = np.zeros(batch.size, dtype=bool)  # members that are infinite on a whole stretch
         self.coarse = True  # whether runs of rows are bounded together
         self.crowded = np.zeros(batch.size, dtype=bool)  # members whose bounds have proved too loose to prune anything
 
@@ -163,6 +165,7 @@ class _Search:
         a, b = left + inset, right - inset
         if not self._shares_ends:
             at_left, at_right = self._batch.values(np.stack([a, b], axis=1), owner).T
+        self.endless[owner[(at_left == np.inf) & (at_right == np.inf) & (right - left > 1e-9 * np.abs(left))]] = True
         at_left, at_right = (np.where(values < np.inf, values, -np.inf) for values in (at_left, at_right))
         upper, excess = np.full((2, len(owner)), np.inf)
         blind = np.ones(len(owner), dtype=bool)

@@ -80,7 +80,8 @@ class Cubature(Numerical):
         quick = (
             surrogate(self._shares[0], len(anchor), _FULL.depth) if len(peaks) == 1 and target.cost > _COSTLY else None
         )
-        self._quick, self._quick_budget = ([quick], _MOST_POINTS[len(anchor)]) if quick else (self._shares, budget)
+        self._quick = [quick] if quick else self._shares
+        self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
         care = _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else _FULL
         self._depth, self.tolerance = care.depth, care.tolerance
         base = [resolved(share, len(anchor), care, self._quick_budget) for share in self._quick]
@@ -102,7 +103,7 @@ class Cubature(Numerical):
         """A root in which bounded parameters come first: their skew then lies along the axes."""
         order = np.argsort([kind_between(each.lower, each.upper) == "line" for each in self.maps], kind="stable")
         triangle = np.empty_like(root)
-        triangle[order] = np.linalg.qr(root[order].T, mode="r").T
+        triangle[order] = np.transpose(np.linalg.qr(root[order].T, mode="r"))
         return triangle
 
     def _log_density(self, offsets: Array) -> Array:
@@ -242,8 +243,8 @@ def _drawn(grid: Grid, count: int, generator: np.random.Generator) -> Array:
         some = t[start : start + at_once]
         given, owner = density[None], np.zeros(len(some), dtype=np.intp)
         for axis in range(density.ndim):
-            counts, *parts = _panelled(given.reshape(*given.shape[:2], -1).sum(axis=2), grid, axis)
-            panels = Panels(len(given), np.repeat(np.arange(len(given)), counts), *parts)
+            counts, middle, half, values = _panelled(given.reshape(*given.shape[:2], -1).sum(axis=2), grid, axis)
+            panels = Panels(len(given), np.repeat(np.arange(len(given)), counts), middle, half, values)
             some[:, axis] = panels.quantile(generator.random(len(some)), owner, 1)
             weights = np.sinc((some[:, axis, None] - grid.axis(axis)) / grid.step[axis])
             given = np.tensordot(weights, density, 1) if axis == 0 else np.einsum("ni,ni...->n...", weights, given)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,19 +35,30 @@ class Moments(NamedTuple):
 
 class Aim(NamedTuple):
     tolerance: float
+    worst: float  # the error above which a result is of no use
     level: int = 0  # the first to try
     settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
     fast: bool = False  # whether the error is known to fall exponentially, so that each level about squares it
 
 
 def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) -> Moments:
-    """`valued(resolution, members)` numbers the owners as in `members`."""
+    """`valued(resolution, members)` numbers the owners as in `members`.
+
+    Where only the variance is beyond reach, as one that is barely finite may be, it is NaN.
+    """
     result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
-    members, reach = np.arange(size), 1
+    _deepen(result, valued, np.arange(size), aim)
+    vague = np.flatnonzero((result.error > aim.worst) & np.isfinite(result.mean) & (result.variance < np.inf))
+    _deepen(result, lambda resolution, members: replace(valued(resolution, members), log_sd=np.inf), vague, aim)
+    result.variance[vague] = np.nan
+    return result
+
+
+def _deepen(result: Moments, valued: Callable[[Resolution, Array], Valued], members: Array, aim: Aim) -> None:
+    reach = 1
     while len(members) and reach <= _MOST_REACH:
         members = _refine(result, valued, members, reach, aim)
         reach *= 3
-    return result
 
 
 def _refine(

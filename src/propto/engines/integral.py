@@ -102,6 +102,7 @@ class Integral:
         """At offsets of shape (n, k) from the anchors. Its integral is exp(log_rise)."""
         anchor = self.coordinate.anchor[owner, None]
         logs = self.batch.rises(offset, anchor, owner) if self.anchored else self.batch.values(anchor + offset, owner)
+        logs = np.where(logs == np.inf, -np.inf, logs) if self.batch.curve.is_opaque else logs  # a pole's very tip
         between_integers = self.lattice and offset.shape[1] > 1
         return logs if self.batch.curve.is_opaque or between_integers else np.fmax(logs, -np.inf)
 

@@ -37,7 +37,7 @@ def to_misfits() -> Array:
 
 @cache
 def to_powers() -> Array:
-    """Legendre coefficients times this matrix are those of powers. Kept apart from `to_series`: its entries are huge."""
+    """Legendre coefficients times this matrix are those of powers. Its entries are huge, so it is applied last."""
     rows = np.eye(ORDER)
     for n in range(2, ORDER):
         rows[n] = ((2 * n - 1) * np.roll(rows[n - 1], 1) - (n - 1) * rows[n - 2]) / n

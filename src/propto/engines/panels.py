@@ -72,7 +72,7 @@ class Panels:
         return keyed(self.owner, self.middle - self.half)
 
     def _within(self, place: Array, owner: Array) -> Array:
-        return np.minimum(np.maximum(place, self.starts[owner]), self.starts[owner + 1] - 1)
+        return np.asarray(np.minimum(np.maximum(place, self.starts[owner]), self.starts[owner + 1] - 1))
 
     def _values(self, panel: Array, step: int) -> Array:
         """The density on [-1, 1], read from the left (step 1) or from the right."""

@@ -139,13 +139,13 @@ class Quadrature(PanelLaw):
             shift = self.coordinate.shift(offset, owner)
             return Valued(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
 
-        mean, variance, error = moments(shifts, self.panels.size, Aim(1e-9, level=3, settled=True))
+        mean, variance, error = moments(shifts, self.panels.size, Aim(1e-9, WORST_ERROR, level=3, settled=True))
         vague = (error > WORST_ERROR) & (self.integral.status == Status.FINE)
         if vague.any() and self._sharp:
             raise ProptoError(
                 "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use its quantiles."
             )
-        return Moments(self.coordinate.origin + mean, np.where(vague, np.nan, variance), error)
+        return Moments(np.where(vague, np.nan, self.coordinate.origin + mean), np.where(vague, np.nan, variance), error)
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
         """See `Rules.nodes`."""

@@ -27,7 +27,7 @@ def surrogate(f: LogDensity, dimensions: int, depth: float) -> LogDensity | None
         for _ in range(dimensions):
             series = np.tensordot(series, to_series, ([0], [1]))
         degree = np.indices(series.shape).max(axis=0)
-        last, earlier = (np.linalg.norm(series[degree == order - back]) for back in (1, 3))
+        last, earlier = (float(np.linalg.norm(series[degree == order - back])) for back in (1, 3))
         ratio = min(1.0, float(np.sqrt(last / max(earlier, 1e-300))))
         if 3 * last * max(ratio, 0.01) < TOLERANCE:
             return _interpolant(series, depth)

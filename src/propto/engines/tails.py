@@ -12,6 +12,7 @@ from propto.engines.curve import Batch
 _LINEAR_RUNGS = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e50, 1e100])
 _LOG_RUNGS = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
 _MODERATE = {True: 1e16, False: 64}  # by whether the coordinate is linear: beyond this, floats may overflow
+_MODEST = {True: 1e4, False: 16}
 _LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two rungs
 
 
@@ -42,6 +43,8 @@ def climb(batch: Batch) -> Ladder:
     ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
     values = np.where(trusted, raw, np.nan)
     improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
+    endless = (raw == np.inf) & (np.abs(rungs) <= _MODEST[linear])  # an inner integral that diverges on a whole stretch
+    improper |= (endless[:, 1:] & endless[:, :-1] & (u[:, 1:] > u[:, :-1])).any(axis=1)
     log_beyond = np.full(batch.size, -np.inf)
     reach = []
     for limit, step in ((batch.low, -1), (batch.high, 1)):
@@ -57,7 +60,7 @@ def climb(batch: Batch) -> Ladder:
         log_beyond = np.logaddexp(log_beyond, np.where(closed, -np.inf, mass[members, outer] - np.log(decay / 100)))
         end = np.where(dead, following, np.where(closed, len(rungs) - 1, outer))
         reach.append(end if step == 1 else len(rungs) - 1 - end)
-    return Ladder(u, values, reach[0], reach[1], improper, np.isnan(raw).all(axis=1), log_beyond)
+    return Ladder(u, values, reach[0], reach[1], improper, np.asarray(np.isnan(raw).all(axis=1)), log_beyond)
 
 
 def is_trusted(values: Array, noise: Array) -> Array:

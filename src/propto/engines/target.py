@@ -86,7 +86,8 @@ class Target:
             )
             return np.broadcast_to(values[0], columns.shape[1:])
 
-        return np.fmax(np.concatenate([np.empty(0), *each_block(block, range(0, len(points), BLOCK), 4)]), -np.inf)
+        parts = each_block(block, range(0, len(points), BLOCK), 4)
+        return np.asarray(np.fmax(np.concatenate([np.empty(0), *parts]), -np.inf))
 
     def __call__(self, points: Array) -> Array:
         """The log density, with -inf where it is undefined."""

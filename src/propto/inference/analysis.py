@@ -37,7 +37,8 @@ class Analysis:
         tables = defaultdict(set)
         for e in {e for part in parts for e in part.walk() if e.op == "sum"}:
             tables[e.value.columns].add(e.value.table)
-        groupings = {each.keys for each in (*self.structure.parameters, *self.structure.observations)} - {()}
+        groupings = {each.keys for each in self.structure.parameters if each.keys}
+        groupings |= {each.keys for each in self.structure.observations if each.keys}
         return {keys: tables[group_index(keys).name,] for keys in groupings}
 
     def _query(self, text: str) -> Query:

@@ -106,7 +106,7 @@ class Averaging:
 
     @cached_property
     def _axis(self) -> int:
-        """The axis of the grid that crosses the value's level sets most squarely, and above all never runs along one."""
+        """The axis of the grid that crosses the value's level sets most squarely, and never runs along one."""
         assert self.last is not None
         assert isinstance(self.last.step, Cubature)
         others = self._probe.values if len(self.question.variables) > 1 or self.question.keys else {}

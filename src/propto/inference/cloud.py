@@ -139,7 +139,7 @@ def sampled(joint: Joint, variable: Variable, cloud: Nodes, uniforms: Array, sco
     grown = replace(cloud, values={**cloud.values, **values})
     if not scouts:
         return grown
-    first = np.flatnonzero((np.diff(cloud.owner, prepend=-1) != 0))  # one point of each owner leads the new scouts
+    first = np.flatnonzero(np.diff(cloud.owner, prepend=-1) != 0)  # one point of each owner leads the new scouts
     leaders = replace(cloud[first], log_weight=np.zeros(len(first)), scout=np.full(len(first), -1))
     far = expanded(joint, variable, leaders, Resolution(scouts=True))
     far = far[far.scout >= 0]

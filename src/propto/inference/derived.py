@@ -89,14 +89,15 @@ class Derived(Law):
             if not averaging.is_random and averaging.question.dimensions > 2:
                 return Derived(averaging.randomised(), self._text)._refined(attempt, owner)
             raise ProptoError(f"The distribution of {self._text} could not be computed accurately. Use draws instead.")
-        return answer
+        return np.asarray(answer)
 
     def _attempted(
         self, attempt: Attempt, level: int, active: Array, owner: Array, answer: Array
     ) -> tuple[Array, Array]:
         members, which = np.unique(owner[active], return_inverse=True)
         fresh, unit = np.empty((2, len(active)))
-        start, count = 0, _GROUPS_AT_ONCE if level < 0 or self._is_exact and not self._averaging.is_random else 64
+        few_points = level < 0 or (self._is_exact and not self._averaging.is_random)
+        start, count = 0, _GROUPS_AT_ONCE if few_points else 64
         while start < len(members):
             fibres = self._fibres_at(level, members[start : start + count])
             chosen = np.flatnonzero((which >= start) & (which < start + count))

@@ -36,7 +36,7 @@ def without_integrals(holder: Holder) -> Holder:
     if isinstance(holder, Expr):
         changed = computable(holder)
     elif type(holder) is tuple:
-        changed = tuple(map(without_integrals, holder))
+        changed = tuple(without_integrals(each) for each in changed)
     elif is_dataclass(holder) and not isinstance(holder, type):
         changed = replace(holder, **{f.name: without_integrals(getattr(holder, f.name)) for f in fields(holder)})
     return changed  # type: ignore[no-any-return]

@@ -64,7 +64,7 @@ class Joint:
                 steps, leftover = remainder.solve(self)
                 self.steps = (*steps, *self.steps)
                 self._leftovers.append(leftover)
-            self.roots = {
+            self.roots: dict[Step, Root] = {
                 step: self._root(step) for step in self.steps if isinstance(step, Conditional) and not step.parents
             }
             if len(self.roots) < len(self.steps):
@@ -108,9 +108,9 @@ class Joint:
             if name not in self.analysis.names and not np.isfinite(evaluate(total.value, self.environment)):
                 raise ProptoError(f"Each part of the mixture prior of {name.rpartition(' ')[0]} must be proper.")
         sums = (values for statistics in self.reduced.statistics for values in statistics.sums)
-        if any(math.isinf(values[0] if len(values) == 1 else values.sum()) for values in sums):
-            if evaluate(self.plan.constant, self.environment) == -np.inf:
-                raise refusal(self, (), Status.IMPOSSIBLE)
+        infinite = any(math.isinf(values[0] if len(values) == 1 else values.sum()) for values in sums)
+        if infinite and evaluate(self.plan.constant, self.environment) == -np.inf:
+            raise refusal(self, (), Status.IMPOSSIBLE)
 
     def _root(self, step: Conditional) -> Root:
         root = Root(step, self)
@@ -189,5 +189,5 @@ class Joint:
                     terms.append(root.solution.exact_log_mass())
             value = float(precise(build.add(*terms), self.environment))
         if math.isnan(value):
-            raise ProptoError("The evidence needs more of the data than was kept: give the rows, not a Summary.")
+            raise ProptoError("The evidence needs more of the data than a Summary or a saved file holds. Fit the rows.")
         return value

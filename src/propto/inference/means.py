@@ -107,7 +107,9 @@ def _by_nodes(averaging: Averaging) -> Moments:
         wanted = np.flatnonzero(mean_poles == 0)
         mean, variance, error = np.array([mean_poles, np.full(len(members), np.inf), np.zeros(len(members))])
         valued = partial(_valued, averaging, members[wanted], variance_poles[wanted])
-        found = moments(valued, len(wanted), Aim(tolerance, averaging.first_level, fast=averaging.converges_fast))
+        found = moments(
+            valued, len(wanted), Aim(tolerance, _worst(averaging), averaging.first_level, fast=averaging.converges_fast)
+        )
         mean[wanted], variance[wanted], error[wanted] = found
         parts.append((mean, variance, np.zeros(len(error)) if averaging.is_sampled else error))
     return Moments(*map(np.concatenate, zip(*parts, strict=True)))
@@ -121,7 +123,11 @@ def _valued(averaging: Averaging, chunk: Array, no_variance: Array, resolution: 
     parts = [in_coordinates(e, maps) for e in linear or [question.value]]
     cloud, expressions = averaging.cloud(variables, [*parts, *map(ln, parts)], resolution, chunk[active])
     values = evaluated(joint, cloud, *expressions)
-    valued = _affine_in(law_at(joint, last, cloud), cloud, *values) if linear and last else Valued(cloud, *values)
+    valued = (
+        _affine_in(law_at(joint, last, cloud), cloud, *values)
+        if linear and last
+        else Valued(cloud, values[0], values[1])
+    )
     if no_variance.any():
         valued = replace(valued, log_sd=np.where(no_variance[active][cloud.owner], np.inf, valued.log_sd))
     lost = np.isnan(valued.value) & (cloud.scout < 0) & (cloud.log_weight < np.log(_NEGLIGIBLE))

@@ -15,7 +15,7 @@ from propto.inference.blocks import eliminate_joints
 from propto.inference.integrals import without_integrals
 from propto.inference.pool import Pool
 from propto.kernel.kernel import Kernel, Term, kernel_of
-from propto.model.structure import Parameter, Structure
+from propto.model.structure import Parameter, Piece, Structure
 
 MOST_BY_QUADRATURE = 3
 
@@ -78,13 +78,7 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
 
     for parameter in kernel.structure.parameters:
         first, *others = pieces = tuple(
-            replace(
-                p,
-                **{
-                    part: settled(getattr(p, part))
-                    for part in ("log_weight", "log_density", "lower", "upper", "log_total")
-                },
-            )
+            Piece(p.kind, *map(settled, (p.log_weight, p.log_density, p.lower, p.upper, p.log_total)))
             for p in parameter.pieces
         )
         constraints += [Term(constraint, parameter.keys) for constraint in parameter.constraints]
@@ -115,7 +109,7 @@ def _closed(pool: Pool, among: list[Parameter]) -> Conditional | None:
 
 
 def innermost(pool: Pool, among: list[Parameter]) -> Conditional:
-    """The best one to integrate numerically inside the others: a smooth one if there is any, and a discrete one last."""
+    """The best one to integrate numerically inside the others: a smooth one first, and a discrete one last."""
     log_kernel = pool.log_kernel(pool.names)
 
     def roughness(parameter: Parameter) -> tuple[bool, bool]:
@@ -130,7 +124,7 @@ def nesting(step: Conditional) -> int:
 
 def _eliminate_groups(pool: Pool) -> bool:
     """False, with the pool unchanged, if groupings cross or a group has too many parameters for quadrature."""
-    groupings = {each.keys for each in (*pool.parameters.values(), *pool.terms)} - {()}
+    groupings = ({each.keys for each in pool.parameters.values()} | {term.keys for term in pool.terms}) - {()}
     if len(groupings) > 1:
         return False
     trial, deepest = pool.copy(), 2 if all(each.keys for each in pool.parameters.values()) else 1

@@ -55,9 +55,9 @@ class Variable:
         if isinstance(self.step, Numerical):
             return self.step.maps
         found = self.step.mapped if isinstance(self.step, Conditional) else None
-        return found and (
-            Mapped(self.alias(found.name), self.own(found.u), self.own(found.lower), self.own(found.upper)),
-        )
+        if found is None:
+            return None
+        return (Mapped(self.alias(found.name), self.own(found.u), self.own(found.lower), self.own(found.upper)),)
 
 
 @dataclass(frozen=True)

@@ -99,10 +99,10 @@ def _exact(found: Features, variable: Expr, lower: Expr, upper: Expr, unknowns: 
         ((power, coefficient),) = powers.items()
         if power == 1 or lower is ZERO:
             return _gamma(logs.get(lower, ZERO), coefficient, power, lower, found)
-    if not powers and set(logs) <= {lower, upper} and not {lower, upper} & {MINUS_INF, INF}:
-        if logs or (lower, upper) == (ZERO, ONE):
-            if set(logs) != {ZERO} or lower is not ZERO or upper is ONE:
-                return _beta(logs.get(lower, ZERO) + 1, logs.get(upper, ZERO) + 1, lower, upper - lower, found)
+    is_bounded = not {lower, upper} & {MINUS_INF, INF}
+    is_plain_power = set(logs) <= {ZERO} and (lower, upper) != (ZERO, ONE)  # which reads better as a power law
+    if is_bounded and not powers and set(logs) <= {lower, upper} and not is_plain_power:
+        return _beta(logs.get(lower, ZERO) + 1, logs.get(upper, ZERO) + 1, lower, upper - lower, found)
     poles = set(logs) - {ZERO}
     if not powers and (lower, upper) == (ZERO, INF) and len(poles) == 1 and (-(pole := poles.pop())).nonnegative:
         alpha = logs.get(ZERO, ZERO) + 1
@@ -162,7 +162,8 @@ def _logs_apart(term: Expr) -> Expr:
 def _tidy(e: Expr) -> Expr:
     """Multiplied out if that leaves fewer terms, as it does for m*k + (1 - m)*k."""
     flat = expanded(e)
-    return flat if len(flat.terms) <= len(e.terms) or e.op != "add" and e.args[:1] and e.args[0].op == "const" else e
+    is_multiple = e.op == "mul" and len(e.args) == 2 and e.args[0].op == "const"
+    return flat if is_multiple or len(flat.terms) <= len(e.terms) else e
 
 
 def _apart_from_groups(e: Expr) -> Expr:

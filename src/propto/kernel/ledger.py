@@ -172,7 +172,7 @@ class Ledger:
             minima=tuple(dict.fromkeys(value for value, _ in self.minima)),
             moments=tuple(dict.fromkeys(asked for asked, _ in self.centred)),
             tallies=tuple(self.tallies),
-            evidence_only=frozenset((*sums, *self.tallies)) - self._needed,
+            evidence_only=frozenset[Expr | Tally]((*sums, *self.tallies)) - self._needed,
         )
 
     @cached_property
