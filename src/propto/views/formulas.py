@@ -50,7 +50,7 @@ _SIGNS = {
     ">=": ("≥", r"\geq"),
 }
 _NUMBERS = {
-    -sympy.oo: Math("-∞", r"-\infty ", SUM),
+    -sympy.oo: Math("-∞", r"{-\infty}", SUM),
     sympy.pi: Math("π", r"\pi "),
     sympy.oo: Math("∞", r"\infty "),
     sympy.E: Math("e", "e"),
