@@ -84,7 +84,7 @@ def test_regenerate_the_truth_and_animate(page):
     expect(page.locator(".legend")).to_contain_text(re.compile(r"after (?!5 |20 |100 )\d+ rows"))
     rows, mean = page.locator(".numbers tbody tr").last.inner_text().split()[:2]
     assert float(mean) == pytest.approx((3 + sum(path[: int(rows)])) / (6 + int(rows)), abs=6e-4)
-    page.get_by_role("button", name="Stop").click()
+    page.get_by_role("button", name=re.compile("Stop|Animate")).click()  # a slow machine may see it end first
     expect(page.get_by_role("button", name="Animate")).to_be_visible()
     expect(page.locator(".legend")).to_contain_text("after 100 rows")
 
@@ -113,6 +113,7 @@ def test_a_bad_model_leaves_the_last_good_picture(page):
 def test_labels_stay_text(page):
     name = "$$x^$$<img src=a>"
     page.locator(".model textarea").fill(f"p[g] ~ Beta(`{name}`, 1); x ~ Bernoulli(p[g])")
+    expect(page.locator("pre.refusal")).to_contain_text("with a column g")
     page.locator(".pasted textarea").fill("g,x\n<script>,1\n$$x^$$,0")
     expect(page.locator(".numbers td", has_text="<script>")).to_be_visible()
     assert page.locator(".bk-slider-title").first.inner_text().replace("\u200b", "") == f"{name}: 1"

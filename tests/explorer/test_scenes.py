@@ -142,3 +142,9 @@ def test_the_recipes_of_the_views_without_data(study, capsys, view, words):
     pyplot.close("all")
     assert words in scene.html and words in capsys.readouterr().out
     assert words in CliRunner().invoke(main, shlex.split(scene.recipe.command)[1:]).stdout
+
+
+def test_risks_with_no_closed_form_are_left_to_the_recipe(study):
+    cauchy = study(EXAMPLES["No closed form"])
+    scene = VIEWS["Risk"].scene(cauchy, cauchy.start())
+    assert scene.chart is None and scene.recipe.command.startswith("propto risk")

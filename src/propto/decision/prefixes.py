@@ -27,14 +27,18 @@ _FEWEST_ROWS = (1, 2, 3, 5)  # under an improper prior, the shortest prefixes ma
 def _by_prefix(analysis: Analysis) -> Analysis:
     structure, keys = analysis.structure, (_KEY,)
     if any(each.keys for each in structure.parameters):
-        raise ProptoError("This follows one sample row by row, so it needs a model without groups.")
+        raise ProptoError("This view follows one sample row by row, so it needs a model without groups.")
     if any(step.method == "sampling" for step in analysis.plan.steps) or structure.vectors:
-        raise ProptoError("This refits the model after every row, so it needs a model with a few scalar parameters.")
+        raise ProptoError(
+            "This view refits the model after every row, so it needs a model with a few scalar parameters."
+        )
     parameters = tuple(replace(each, keys=keys) for each in structure.parameters)
     observations = tuple(replace(each, keys=keys) for each in structure.observations)
     grouped = Analysis(replace(structure, parameters=parameters, observations=observations))
     if grouped.remainders:
-        raise ProptoError("This refits the model after every row, and this model has too many parameters for that.")
+        raise ProptoError(
+            "This view refits the model after every row, and this model has too many parameters for that."
+        )
     return grouped
 
 
@@ -50,7 +54,9 @@ class Prefixes:
             or 0 in lengths
             or any(np.ndim(values[each.name]) == 0 for each in analysis.structure.observations)
         ):
-            raise ProptoError("This follows one sample row by row, so it needs rows of data, in columns of one length.")
+            raise ProptoError(
+                "This view follows one sample row by row, so it needs rows of data, in columns of one length."
+            )
         for fewest in _FEWEST_ROWS:
             self.sizes = sizes[sizes >= min(fewest, sizes[-1])]
             try:

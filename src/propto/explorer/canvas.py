@@ -49,6 +49,10 @@ class Canvas:
         for drawn, span, axis in zip(self._axes, self._ranges, (chart.x, chart.y), strict=True):
             span.update(start=axis.lower, end=axis.upper)
             drawn.axis_label = inert(axis.label)
+            if not (axis.log or axis.names):
+                size = np.abs(axis.ends).max()
+                drawn.formatter.use_scientific = not 1e-3 < float(size) < 1e13
+                drawn.ticker.desired_num_ticks = 3 if size > 1e4 * min(np.ptp(axis.ends), 1e3) else 6
         for kind, source in self._sources.items():
             source.data = _columns([mark for mark in chart.layers if mark.kind == kind], kind in ("line", "area"))
         self._legend.text = " ".join(map(_key, chart.legend))

@@ -27,7 +27,7 @@ from propto.views.report import preformatted, stylesheet
 from propto.views.tables import escaped
 
 _SIDE = 350
-_TYPING_PAUSE, _SLIDING_PAUSE, _FRAME = 350, 1, 70  # milliseconds
+_TYPING_PAUSE, _SLIDING_PAUSE, _FRAME = 350, 1, 90  # milliseconds
 _STRETCH: dict[str, Any] = {"sizing_mode": "stretch_width"}
 
 
@@ -89,15 +89,16 @@ class Page:
         return self._when(area, "value_input", action)
 
     def _side(self) -> Any:
-        self._examples = widgets.Select(
-            options=[(name, name) for name in EXAMPLES], css_classes=["examples"], **_STRETCH
-        )
+        self._examples = widgets.Select(css_classes=["examples"], **_STRETCH)
+        self._examples.update(options=list(EXAMPLES))
         self._when(self._examples, "value", lambda name: self._choose(EXAMPLES.get(name, self._setup)))
         self._text = self._area("model", 4, lambda text: self._edit(text=text))
         hint = "Paste numbers, or a table with a header.\nLeft empty, the data are simulated."
         self._pasted = self._area("pasted", 3, lambda text: self._edit(pasted=text, path=None, file=None), hint)
         self._refusal, self._origin = self._box("refusal"), self._box("origin")
-        self._knobs, self._upload = column(**_STRETCH), column(**_STRETCH)
+        self._knobs = column(**_STRETCH)
+        self._upload: Any = widgets.FileInput(accept=",".join(SUFFIXES), width=_SIDE - 130)
+        self._when(self._upload, "filename", lambda _: self._soon(self._receive, _SLIDING_PAUSE))
         self._simulate = self._button("Simulate", self._drop_data)
         self._truths = column(**_STRETCH)
         return column(
@@ -150,23 +151,17 @@ class Page:
         scalars = {name: value for name, value in self._setup.values.items() if name not in self._study.observed}
         self._choose(replace(self._setup, pasted="", path=None, file=None, values=scalars))
 
-    def _new_uploader(self) -> None:
-        """A used one would ignore the same file after it has been mended."""
-        uploader = widgets.FileInput(accept=",".join(SUFFIXES), width=_SIDE - 130)
-        self._upload.children = [uploader]
-        for attribute in ("value", "filename"):
-            self._when(uploader, attribute, lambda _: self._soon(self._receive, _SLIDING_PAUSE))
-
     def _receive(self) -> None:
-        uploader: Any = self._upload.children[0]
-        if not uploader.filename:
+        name, content = self._upload.filename, self._upload.value
+        if not name:
             return
+        self._upload.clear()  # or it would ignore the same file once that has been mended
         try:
-            path = stored_upload(self._folder, uploader.filename, base64.b64decode(uploader.value))
+            path = stored_upload(self._folder, name, base64.b64decode(content))
         except ProptoError as refusal:
             self._refuse(refusal)
         else:
-            self._choose(replace(self._setup, pasted="", path=path, file=uploader.filename))
+            self._choose(replace(self._setup, pasted="", path=path, file=name))
 
     def _refuse(self, refusal: ProptoError | None) -> None:
         self._refusal.text = _block(self._words(refusal), "refusal") if refusal else ""
@@ -175,7 +170,6 @@ class Page:
         return str(refusal).replace(f"{self._folder}{os.sep}", "")
 
     def _load(self, keep_sliders: bool = True) -> None:
-        self._new_uploader()
         self._simulate.visible = bool(self._setup.path or self._setup.pasted)
         with self._setting_widgets():
             self._examples.value = next((name for name, each in EXAMPLES.items() if each.text == self._setup.text), OWN)
@@ -220,7 +214,12 @@ class Page:
             _keep_in_order(counts["successes"], counts["trials"])
         self._controls.children = [*counts.values(), *self._buttons(), *self._estimators()]
         self._stop()
-        self._redraw()
+        if VIEWS[self._view].uses_data:
+            self._redraw()
+        else:  # these can take a second or two
+            self._show(None, "<p class='quiet'>Working…</p>", "")
+            self._on_screen = None
+            self._soon(self._redraw, _FRAME)
 
     def _buttons(self) -> Sequence[Any]:
         study, view = self._study, self._view

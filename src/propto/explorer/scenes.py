@@ -28,6 +28,7 @@ from propto.views.typeset import typeset
 
 MILESTONES = (5, 20, 100)
 _MOST_TRIALS = 100
+_TOO_SLOW = "<p>With no closed form, the risks can take minutes, which is too slow for sliders. Run one of these.</p>"
 _POINTS_ON_A_TRAJECTORY = 70
 
 
@@ -126,16 +127,20 @@ def derivation(study: Study, position: Position) -> Scene:
 
 def risks(study: Study, position: Position) -> Scene:
     if not study.is_one_sample:
-        raise ProptoError("Estimators are compared on one sample of rows, so this needs a model without groups.")
+        raise ProptoError(
+            "Estimators are compared on one sample of rows, so this needs rows, and no groups or vectors."
+        )
     problem, rows = study.before_simulating(position.knobs), int(position.counts["sample size"])
     given = {name: values[:rows] for name, values in problem.columns.items() if name not in study.observed}
     rows, inputs = min([rows, *map(len, given.values())]), problem.inputs | given
     options: dict[str, Any] = {"rows": rows} | ({"of": position.of} if len(study.names) > 1 else {})
     names = [name.strip() for name in position.estimators.split(";") if name.strip()]
-    result = risk(problem.text, names, inputs=inputs, **options)
     call = f"r = pp.risk(model, {names!r}{recipes.arguments(options | ({'inputs': inputs} if inputs else {}))})"
     words = [*names, *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
     recipe = recipes.recipe(problem.text, [call, "print(r)", "r.plot()"], "risk", inputs, words)
+    if study.problem(position).fit().method != "closed form":
+        return Scene(None, _TOO_SLOW, recipe)
+    result = risk(problem.text, names, inputs=inputs, **options)
     return Scene(chart_of_risk(result), result._repr_html_(), recipe)
 
 

@@ -42,15 +42,15 @@ class Position:
     truth: dict[str, float]
     counts: dict[str, int]  # of rows and the like, by the labels of their sliders
     of: str
+    estimators: str
     seed: int = 1
-    estimators: str = "bayes; map; mle"
     frame: int | None = None  # how many rows an animation has reached
 
     def keep(self, study: Study, earlier: Position, before: Study) -> None:
         """After an edit, the sliders that it did not touch stay where they were."""
         self.knobs |= {knob.label: earlier.knobs[knob.label] for knob in study.knobs if knob.is_among(before.knobs)}
         self.truth |= {k.label: earlier.truth[k.label] for k in study.truths if earlier.truth.get(k.label) in k.stops}
-        self.estimators = earlier.estimators
+        self.estimators = earlier.estimators if study.names == before.names else self.estimators
         self.of, self.seed = earlier.of if earlier.of in study.names else self.of, earlier.seed
 
 
@@ -109,6 +109,8 @@ class Study:
         data = (columns_of(self.path, wanted) if self.path else {}) | given
         starts = {n: data.get(n) for n in wanted.inputs if isinstance(data.get(n, 0), Real) and n not in wanted.texts}
         self.is_simulated = not self.path and data.keys().isdisjoint(wanted.variables)
+        if self.is_simulated and wanted.keys:
+            raise ProptoError(f"Groups cannot be simulated. Paste or upload data with a column {wanted.keys[0]}.")
         self.observed = leaves if self.is_simulated else [name for name in wanted.variables if name in data]
         self.knobs = knobs_of(outline, starts, outline.calls.keys() - self.observed)[: len(starts) + _MOST_SLIDERS]
         self._columns = {name: value for name, value in data.items() if is_column(name, value, wanted)}
@@ -162,7 +164,8 @@ class Study:
     def start(self) -> Position:
         knobs, truth = ({knob.label: knob.start for knob in each} for each in (self.knobs, self.truths))
         counts = {"rows": self.rows or 10, "trials": 10, "successes": 7, "sample size": 10}
-        return Position(knobs, truth, counts, self.names[0])
+        estimators = "bayes; map; mle" if len(self.names) == 1 else "bayes; median"
+        return Position(knobs, truth, counts, self.names[0], estimators)
 
     def before_simulating(self, knobs: Mapping[str, float]) -> Problem:
         inputs = self._fixed | {knob.label: knobs[knob.label] for knob in self.knobs if not knob.span}

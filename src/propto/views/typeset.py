@@ -12,7 +12,8 @@ from latex2mathml.converter import convert_to_element
 from propto.views.steps import Step
 from propto.views.tables import escaped
 
-_MENDED = {("mi", "~"): ("mo", "∼"), ("mi", r"\&"): ("mi", "&")}  # what the converter makes of \sim and \&
+# The converter's versions of \sim, \& and \infty are spaced or spelt wrongly.
+_MENDED = {("mi", "~"): ("mo", "∼"), ("mi", r"\&"): ("mi", "&"), ("mo", "∞"): ("mi", "∞")}
 
 
 def mathml(latex: str) -> str:

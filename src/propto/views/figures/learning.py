@@ -17,7 +17,6 @@ from propto.views.figures.chart import (
     PRIOR,
     PURPLE,
     REFERENCE,
-    VERMILION,
     Axis,
     Chart,
     Mark,
@@ -29,7 +28,7 @@ from propto.views.figures.window import Bulk, window
 from propto.views.tables import number
 
 _MILESTONES = (Style(ORANGE), Style(GREEN), Style(BLUE, 2.5))
-_ARRIVING = Style(VERMILION, 2.5)
+_ARRIVING = Style(PURPLE, 3)
 _STRENGTHS = (Style(ORANGE, 1.2), Style(GREEN, 1.2), Style(PURPLE, 1.2))
 
 
