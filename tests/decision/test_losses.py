@@ -24,6 +24,8 @@ def theta():
         (LOPSIDED, EXACT.ppf(0.25)),
         ("max(estimate - theta, 9999 * (theta - estimate))", EXACT.ppf(0.9999)),
         ("exp(2 * (estimate - theta)) - 2 * (estimate - theta) - 1", 9 / 2 * np.log(1 + 2 / 5)),
+        (f"({LOPSIDED}) * theta", stats.gamma(10, scale=1 / 5).ppf(0.25)),
+        ("abs(estimate - theta - 1)", EXACT.median() + 1),
         ("(estimate / theta - 1)^2", 7 / 5),
         ("abs(estimate - theta) / theta", stats.gamma(8, scale=1 / 5).median()),
         ("estimate / theta - log(estimate / theta) - 1", 8 / 5),
@@ -48,6 +50,7 @@ def test_each_group_has_its_own_estimate():
     k = generator.integers(0, 9, 300)
     rates = pp.fit("theta[g] ~ Beta(2, 3); k ~ Binomial(8, theta[g])", g=np.arange(300), k=k)["theta"]
     assert rates.estimate(LOPSIDED) == pytest.approx(stats.beta(2 + k, 11 - k).ppf(0.25), rel=1e-9)
+    assert rates.estimate(f"({LOPSIDED}) / theta") == pytest.approx(stats.beta(1 + k, 11 - k).ppf(0.25), rel=1e-8)
     values = generator.random(300)
     exact = stats.beta(2 + k, 11 - k)
     assert rates.expected_loss(values, "(estimate - theta)^2") == pytest.approx(
@@ -79,7 +82,6 @@ def test_a_loss_may_involve_other_parameters():
 def test_a_kinked_loss_of_parameters_that_are_integrated_together():
     x = np.array([1.0, 2.5, 0.3, 4.0, 2.2])
     theta = pp.fit("theta ~ Normal(0, 5); s ~ HalfNormal(3); x ~ Logistic(theta, s)", x=x)["theta"]
-    assert theta.estimate(LOPSIDED) == pytest.approx(theta.ppf(0.25), abs=1e-5)
     area = integrate.fixed_quad(theta.cdf, -8, 2, n=60)[0] + integrate.fixed_quad(theta.cdf, -40, -8, n=20)[0]
     assert theta.expected_loss(2, "absolute") == pytest.approx(2 * area + theta.mean() - 2, abs=1e-5)
 

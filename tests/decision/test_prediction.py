@@ -116,6 +116,7 @@ def test_old_new_and_all_groups():
     post = pp.fit("p[store] ~ Beta(2, 5); k ~ Binomial(n, p[store])", STORES)
     assert_same(post.predictive("k", store="b", n=12), stats.betabinom(12, 11, 26))
     assert_same(post.predictive("k", store="z", n=12), stats.betabinom(12, 2, 5))
+    assert "no such group: p['z']" in str(post.predictive("k", store="z", n=12))
     assert_same(post.predictive("p", store="z"), stats.beta(2, 5))
     n, k = np.array(STORES["n"]), np.array(STORES["k"])
     assert post.predictive("k", n=12).cdf(3) == pytest.approx(stats.betabinom(12, 2 + k, 5 + n - k).cdf(3))
@@ -192,6 +193,7 @@ def test_how_many_to_stock():
         ("k", {"n": 2, "rows": 0}, "rows must be"),
         ("y ~ Bernoulli(3 * p)", {}, "between 0 and 1"),
         ("y ~ Binomial(n, p)", {"n": [2, -1]}, "n = -1"),
+        ("y ~ Poisson(t * p)", {"t": [1, np.inf]}, "row 2: t is infinite"),
         ("y ~ LogNormal(p, 1)", {"rows": 2}, "no exact form"),
         ("y ~ Density(p * y, lower=0, upper=1)", {}, "total 1"),
         ("p ~ Beta(1, 1)", {}, "already has p"),
@@ -202,3 +204,9 @@ def test_refusals(what, options, message):
     post = pp.fit("p ~ Beta(2, 5); k ~ Binomial(n, p)", STORES)
     with pytest.raises(pp.ProptoError, match=message):
         post.predictive(what, **options)
+
+
+def test_categories_are_predicted_by_their_positions():
+    post = pp.fit("p ~ Dirichlet([1, 1, 1]); c ~ Categorical(p)", c=["r", "g", "b", "r"])
+    assert post.predictive("c").pmf([0, 1, 2]) == pytest.approx([2 / 7, 2 / 7, 3 / 7])
+    assert_same(post.predictive("k ~ Binomial(10, p['r'])"), stats.betabinom(10, 3, 4))

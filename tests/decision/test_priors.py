@@ -150,6 +150,10 @@ def test_a_column_is_not_swept_but_a_constant_in_both_places_is():
     assert swept.table["sd"].to_list() == pytest.approx(np.array([1, 2, 3, 6]) / math.sqrt(6))
 
 
+def test_a_sweep_with_no_data_shows_the_priors():
+    assert pp.sensitivity(COIN, a=[1, 4]).table["sd"].to_list() == pytest.approx([12**-0.5, 1 / 6])
+
+
 def test_a_sweep_of_whole_distributions():
     swept = pp.sensitivity("p ~ prior; x ~ Bernoulli(p)", x=FLIPS, prior=["Jeffreys()", stats.beta(2, 8)])
     assert swept.labels == ["prior=Jeffreys()", "prior=Beta(alpha=2, beta=8)"]

@@ -15,6 +15,7 @@ from propto.decision.new_rows import NewRows
 from propto.decision.prediction import predicted
 from propto.errors import ProptoError
 from propto.views.checks import PredictiveCheck
+from propto.views.tables import escaped, printable
 
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
@@ -26,6 +27,14 @@ __all__ = ["Prediction", "PredictiveCheck", "check", "predictive", "summary_of"]
 class Prediction(Marginal):
     """The `Marginal` of something new. A loss for it is written in `estimate` and its name."""
 
+    notes: tuple[str, ...] = ()  # so that a misspelt label does not pass unseen for a new group
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *map(printable, self.notes)])
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + "".join(f"<p>{escaped(note)}</p>" for note in self.notes)
+
 
 def _count(value: Any, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= 10**15:
@@ -33,20 +42,23 @@ def _count(value: Any, name: str) -> int:
     return int(value)
 
 
-def predictive(post: Posterior, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Marginal:
+def predictive(post: Posterior, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Prediction:
     new = NewRows(post.joint, post.model.statements, what, table, _count(rows, "rows"), inputs)
     found = predicted(new)
-    return Prediction(new.name, found.law, found.joint, found.query)
+    prediction = Prediction(new.name, found.law, found.joint, found.query)
+    if new.groups.new:
+        prediction.notes = (f"Taken as new, since the fit has no such group: {', '.join(new.groups.new)}.",)
+    return prediction
 
 
-def summary_of(new: Marginal, prob: float, above: Sequence[float], every_group: bool) -> list[Numbers]:
+def summary_of(new: Prediction, prob: float, above: Sequence[float], every_group: bool) -> list[Numbers]:
     """The usual statistics, then the chance of exceeding each value."""
     from propto.api.results import numbers_beside, statistics_of
 
     columns, refusals = statistics_of(lambda: new, prob)
     chances = [(f"{new.name} > {x:.12g}", {"probability": new.sf(x)}) for x in above]
     first, *others = (numbers_beside(new, *each, every_group) for each in [(new.name, columns), *chances])
-    return [replace(first, refusals=refusals), *others]
+    return [replace(first, refusals=refusals + new.notes), *others]
 
 
 def check(

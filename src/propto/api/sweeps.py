@@ -93,6 +93,8 @@ class Sweep:
         in_priors = inputs.intersection(n for name in self._unknown for n in first.outline.needs(name))
         for name in (name for name in given if name in in_priors and _is_list(given[name])):
             self._lists[name] = [_number(name, value) for value in _listed(name, given[name])]
+        if data is None and given.keys() <= in_priors:  # a swept list is no column
+            self._source.has_data = False
         self._last: tuple[Any, Reduced] | None = None
 
     def fits(self) -> tuple[list[tuple[dict[str, Any], Posterior]], list[str]]:

@@ -81,9 +81,10 @@ class _Judge:
     def _posterior(self, parameter: Parameter) -> tuple[Array, Array, float] | None:
         """Three quantiles for each of some groups, those groups, and the floor that suits how they were found."""
         joint, groups = self._joint, np.zeros(1, dtype=np.intp)
-        root = next((root for step, root in joint.roots.items() if step.name == parameter.name), None)
+        root = next((root for step, root in joint.roots.items() if step.names == (parameter.name,)), None)
         if root is None:
-            return None if parameter.keys else (np.quantile(self._draws[parameter.name], _QUANTILES), groups, _DRAWN)
+            draws = None if parameter.keys else self._draws.get(parameter.name)
+            return None if draws is None else (np.quantile(draws, _QUANTILES), groups, _DRAWN)
         if parameter.keys:
             size = joint.labels(parameter.keys).size
             groups = np.linspace(0, size - 1, min(size, _MOST_GROUPS)).astype(np.intp)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,10 +13,13 @@ from propto.algebra import build
 from propto.algebra.calculus import derivative
 from propto.algebra.collect import expanded, line
 from propto.algebra.node import MARKERS, Expr, Intractable
+from propto.algebra.program import evaluate
+from propto.algebra.solve import switches
 from propto.arrays import Array
 from propto.decision.search import least
 from propto.engines.nodes import Resolution
 from propto.errors import ProptoError
+from propto.inference import empirical
 from propto.inference.answers import distinct_groups, law_of, question_for
 from propto.inference.averaging import Averaging
 from propto.inference.cloud import evaluated
@@ -54,6 +58,24 @@ class Loss:
         except Intractable:
             return None
         return derivative(self.value, ESTIMATE.name) if _is_unbroken(marked) else None
+
+    def quantile(self, scalars: Mapping[str, float]) -> float | None:
+        """If the loss is a line on each side of the truth, the chance whose quantile is the best estimate."""
+        miss = build.symbol("#miss")
+        value = build.rewrite(build.substitute(self.value, {ESTIMATE.name: self.target.value + miss}), _one_sided)
+        if self.slope is None or not value.free <= {miss.name, *scalars} or any(e.op == "floor" for e in value.walk()):
+            return None
+        kinks = [line(switch, miss.name) for switch in switches(value)]
+        bend = derivative(derivative(value, miss.name), miss.name)
+        if bend is not build.ZERO or not all(kink and kink[1] is build.ZERO for kink in kinks):
+            return None
+        under, exact, over = np.broadcast_to(evaluate(value, {**scalars, miss.name: np.array([-1.0, 0, 1])}), 3)
+        return float((under - exact) / (under + over - 2 * exact)) if under > exact < over else None
+
+
+def _one_sided(e: Expr) -> Expr | None:
+    """A comparison with 0, in which whatever stands on both sides cancels."""
+    return build.call(e.op, e.args[0] - e.args[1], build.ZERO) if e.op in ("lt", "le") else None
 
 
 def _is_unbroken(marked: Expr) -> bool:
@@ -107,7 +129,7 @@ def expected_loss(joint: Joint, loss: Loss, estimates: Array, law: Law | None = 
             return np.where(variance < np.inf, variance + (law.mean() - estimates) ** 2, np.inf)
         if loss.text == "zero-one":
             return 1 - law.pmf(estimates)
-        means = _Means(joint, loss, estimates)
+        means = _means(joint, loss, estimates)
         values = means.of(loss.value, estimates[means.groups], np.arange(len(means.groups)))[means.kinds]
     if np.isnan(values).any():
         at = estimates[np.isnan(values)][0]
@@ -120,7 +142,8 @@ def bayes_estimate(joint: Joint, loss: Loss, law: Law | None = None) -> Array:
     with np.errstate(all="ignore"):
         law = law or law_of(joint, loss.target, "the quantity to estimate")
         if loss.text not in NAMED:
-            return _searched(joint, loss, law)
+            chance = loss.quantile(joint.reduced.scalars)
+            return law.ppf(np.full(1, chance)) if chance else _searched(joint, loss, law)
         if loss.text != "quadratic":
             return law.ppf(np.full(1, 0.5)) if loss.text == "absolute" else regions.mode(law)
         mean = law.mean()
@@ -133,7 +156,7 @@ def bayes_estimate(joint: Joint, loss: Loss, law: Law | None = None) -> Array:
 
 def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
     tried = law.ppf(_TRIED[:, None])
-    means, slope = _Means(joint, loss, tried[len(_TRIED) // 2]), loss.slope
+    means, slope = _means(joint, loss, tried[len(_TRIED) // 2]), loss.slope
     best = least(
         partial(means.of, loss.value),
         None if slope is None else partial(means.of, slope),
@@ -142,6 +165,25 @@ def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
     )[means.kinds]
     whole = np.round(best)  # a search stops within rounding of a kink, where a count's best estimate often is
     return np.where(np.abs(best - whole) < 1e-8, whole, best) + 0.0 if law.kind == "discrete" else best
+
+
+def _means(joint: Joint, loss: Loss, first: Array) -> _Means | _DrawnMeans:
+    return (_DrawnMeans if empirical.needs_draws(joint, loss.query) else _Means)(joint, loss, first)
+
+
+class _DrawnMeans:
+    """The same as `_Means`, for groups that were sampled."""
+
+    def __init__(self, joint: Joint, loss: Loss, first: Array) -> None:
+        self._joint, self._query, self._draws = copy.copy(joint), loss.query, empirical.chain_draws(joint)
+        self._estimates = np.array(first)
+        self._joint.environment = {**joint.environment, ESTIMATE.name: self._estimates}
+        self.groups = self.kinds = np.arange(len(first))
+
+    def of(self, e: Expr, estimates: Array, members: Array) -> Array:
+        self._estimates[members] = estimates
+        values = empirical.values_at(self._joint, replace(self._query, value=e), self._draws)
+        return np.asarray(values.mean(axis=0)[members])
 
 
 class _Means:

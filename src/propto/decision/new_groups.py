@@ -128,6 +128,11 @@ class Groups:
         """Of every unknown that a placed expression may hold."""
         return frozenset((*self._parameters, *self.picks, *self._new))
 
+    @property
+    def new(self) -> tuple[str, ...]:
+        """The parameters of groups that the fit did not have."""
+        return tuple(self._new)
+
     def teach(self, known: Knowledge) -> None:
         for name, parameter in {**self._parameters, **self._new}.items():
             known.learn(name, parameter.pieces)

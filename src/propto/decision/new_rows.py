@@ -83,6 +83,8 @@ class NewRows:
                 self._labels[name] = np.broadcast_to(values, self._length)
             if name not in whole.texts and (name in needs or name not in keys):
                 self._numbers[name] = cells(column, ())[0]
+                if (endless := np.isinf(self._numbers[name])).any():
+                    raise refusal(column.place(int(endless.argmax())), f"{name} is infinite, but it must be finite.")
 
     def _alike(self) -> list[Array]:
         if not self._labels or not self._length:

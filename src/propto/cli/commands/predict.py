@@ -55,6 +55,8 @@ def command(
     new = predictive(inputs.fitted(model, data, values, **options), what, over, rows, at)
     found = summary_of(new, prob, above, every_group=as_json)
     if as_json:
-        click.echo(strict_json({each.name: numbers_data(each) for each in found}))
+        click.echo(
+            strict_json({each.name: numbers_data(each) for each in found} | ({"notes": new.notes} if new.notes else {}))
+        )
     else:
         click.echo("\n\n".join(numbers_text(each, prob) for each in found))
