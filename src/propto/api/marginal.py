@@ -59,11 +59,14 @@ class Marginal:
 
     @_quietly
     def var(self) -> Any:
-        return self._plain(self.law.var())
+        """Infinite if it diverges."""
+        variance = self.law.var()
+        if np.isnan(variance).any():
+            raise ProptoError(f"A tail of {self.name} is so heavy that its sd cannot be computed. Use its quantiles.")
+        return self._plain(variance)
 
-    @_quietly
     def std(self) -> Any:
-        return self._plain(np.sqrt(self.law.var()))
+        return self.var() ** 0.5
 
     def median(self) -> Any:
         return self.ppf(0.5)

@@ -120,11 +120,9 @@ def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
     status[search.endless & batch.curve.is_opaque] = Status.IMPROPER
     best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])
     peak, width = np.zeros(batch.size), np.ones(batch.size)
-    inset = search.inset(cells.left[best], cells.right[best])
-    peak[cells.owner[best]] = np.where(
-        cells.at_left[best] >= cells.at_right[best], cells.left[best] + inset, cells.right[best] - inset
-    )
-    width[cells.owner[best]] = (cells.right[best] - cells.left[best]) / 4
+    side, span = np.where(cells.at_left[best] >= cells.at_right[best], 1, -1), cells.right[best] - cells.left[best]
+    edge = np.where(side == 1, cells.left[best], cells.right[best])
+    peak[cells.owner[best]], width[cells.owner[best]] = edge + side * search.inset(edge, span), span / 4
     live &= status[cells.owner] == Status.FINE
     return Cover(cells.owner[live], cells.left[live], cells.right[live], peak, width, status, ladder.log_beyond)
 
@@ -156,13 +154,15 @@ class _Search:
         self.coarse = True  # whether runs of rows are bounded together
         self.crowded = np.zeros(batch.size, dtype=bool)  # members whose bounds have proved too loose to prune anything
 
-    def inset(self, left: Array, right: Array) -> Array | float:
-        """How far inside its ends a cell is examined: a jump at an end is not its concern."""
-        return 0.5 if self._lattice else 0.0 if self._shares_ends else 1e-7 * (right - left)
+    def inset(self, edge: Array, width: Array) -> Array | float:
+        """How far inside an end a cell is examined: a jump at the end itself, within rounding, is not its concern."""
+        if self._lattice or self._shares_ends:
+            return 0.5 * self._lattice
+        rounding = 1e-13 * np.abs(edge) + 1e-300 if self._batch.curve.kind == "line" else 1e-11 * (1 + np.abs(edge))
+        return np.asarray(np.minimum(rounding, 1e-3 * width))
 
     def examine(self, owner: Array, left: Array, right: Array, at_left: Array, at_right: Array) -> _Cells:
-        inset = self.inset(left, right)
-        a, b = left + inset, right - inset
+        a, b = left + self.inset(left, right - left), right - self.inset(right, right - left)
         if not self._shares_ends:
             at_left, at_right = self._batch.values(np.stack([a, b], axis=1), owner).T
         self.endless[owner[(at_left == np.inf) & (at_right == np.inf) & (right - left > 1e-9 * np.abs(left))]] = True

@@ -23,6 +23,7 @@ from propto.engines.surrogate import TOLERANCE, surrogate
 from propto.engines.target import Target
 
 _FULL = Care(depth=24.0, roughness=5e-7, first_step=0.45)
+_KINKED = Care(depth=24.0, roughness=2e-8, first_step=0.45)  # the error of a kink falls slowly, and reaches the means
 _SPARING = Care(
     depth=17.0, roughness=1e-4, first_step=0.62, tolerance=3e-4
 )  # where each point costs an integral for every group
@@ -82,7 +83,9 @@ class Cubature(Numerical):
         )
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
-        care = _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else _FULL
+        self.is_smooth = target.density.is_smooth
+        care = _FULL if self.is_smooth else _KINKED
+        care = _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else care
         self._depth, self.tolerance = care.depth, care.tolerance
         base = [resolved(share, len(anchor), care, self._quick_budget) for share in self._quick]
         self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}

@@ -9,9 +9,10 @@ import numpy as np
 from propto.arrays import Array
 from propto.engines.curve import Batch
 
-_LINEAR_RUNGS = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e50, 1e100])
+_LINEAR_RUNGS = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e32, 1e50, 1e100])
 _LOG_RUNGS = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
 _MODERATE = {True: 1e16, False: 64}  # by whether the coordinate is linear: beyond this, floats may overflow
+_OPAQUE_REACH = {True: 1e32, False: 64}
 _MODEST = {True: 1e4, False: 16}
 _LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two rungs
 
@@ -33,7 +34,7 @@ def climb(batch: Batch) -> Ladder:
     curve, members = batch.curve, np.arange(batch.size)
     linear = curve.kind in ("line", "lattice")
     rungs = _LINEAR_RUNGS if linear else _LOG_RUNGS
-    rungs = rungs[rungs <= _MODERATE[linear]] if curve.is_opaque else rungs
+    rungs = rungs[rungs <= _OPAQUE_REACH[linear]] if curve.is_opaque else rungs
     rungs = np.concatenate([-rungs[::-1], [0.0], rungs])
     low, high = batch.low[:, None], batch.high[:, None]
     u = np.clip(np.clip(0.0, low, high) + rungs, low, high)

@@ -14,6 +14,7 @@ from propto.algebra.differences import difference
 from propto.algebra.node import Expr
 from propto.algebra.precise import magnitude
 from propto.algebra.program import Environment, Program, compiled
+from propto.algebra.solve import is_smooth
 from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
 from propto.engines.coordinates import Mapped, kind_between
@@ -34,6 +35,10 @@ class Density:
             log_kernel = each.into(log_kernel) + each.log_jacobian
         self.value = log_kernel
         self.is_opaque = any(e.op == "opaque" and not e.free.isdisjoint(self.coordinates) for e in log_kernel.walk())
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        return is_smooth(self.value, frozenset(self.coordinates))
 
     @cached_property
     def parameters(self) -> Program:

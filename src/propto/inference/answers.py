@@ -22,6 +22,7 @@ from propto.inference.derived import Derived
 from propto.inference.direct import direct_law
 from propto.inference.independence import with_parts_merged
 from propto.inference.joint import Joint
+from propto.inference.listed import Listed
 from propto.inference.picked import with_picks
 from propto.inference.piecewise import Piecewise, idle_branches
 from propto.inference.question import Question, pinned_name, question_of
@@ -121,7 +122,7 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
         law = laws.Atoms(np.array([[0.0], [1.0]]), np.log([1 - chance, chance]))
     else:
         derived = Piecewise if idle_branches(averaging) else Derived
-        law = _listed(averaging, averaging.question.value) or derived(averaging, text, whole)
+        law = _listed(averaging, averaging.question.value, text) or derived(averaging, text, whole)
     return law if kinds is None else Repeated(law, kinds)
 
 
@@ -144,7 +145,7 @@ def distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | No
     return alike or (np.arange(joint.labels(question.keys).size), None)
 
 
-def _listed(averaging: Averaging, value: Expr) -> Law | None:
+def _listed(averaging: Averaging, value: Expr, text: str) -> Law | None:
     """The values themselves, if there is no variable to treat exactly, or all are discrete and few."""
     variables, size = averaging.question.variables, len(averaging.groups)
     if not variables and not averaging.question.keys:
@@ -166,4 +167,4 @@ def _listed(averaging: Averaging, value: Expr) -> Law | None:
         evaluated(averaging.joint, cloud, value)[0],
         cloud.log_weight,
     )
-    return laws.Atoms(values, weights)
+    return Listed(values, weights, Derived(averaging, text)) if integers else laws.Atoms(values, weights)

@@ -91,7 +91,7 @@ class Averaging:
     def converges_fast(self) -> bool:
         """Whether it is a smooth function on one grid, where each halving of the step about squares the error."""
         first, *others = self.question.variables or [None]
-        grid = first is not None and isinstance(first.step, Cubature) and not others
+        grid = first is not None and isinstance(first.step, Cubature) and first.step.is_smooth and not others
         return grid and is_smooth(self.question.value, self.question.value.free)
 
     @cached_property

@@ -145,7 +145,7 @@ class Derived(Law):
 
     def _quantile(self, q: Array, step: int) -> Array:
         def attempt_for(q: Array) -> Attempt:
-            scales = np.empty(len(q))
+            scales, jumps = np.empty(len(q)), self.kind != "continuous"
             steps, q = np.where(q > 0.5, -step, step), np.minimum(q, 1 - q)  # each from its nearer end
 
             def attempt(fibres: Fibres, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
@@ -156,7 +156,7 @@ class Derived(Law):
                         x[some], scales[places[some]] = rough_quantile(fibres, owner[some], q[places[some]], side)
                     if len(some):
                         start = x[some], scales[places[some]]
-                        x[some] = _inverted(fibres, owner[some], q[places[some]], side, *start, self.kind == "discrete")
+                        x[some] = _inverted(fibres, owner[some], q[places[some]], side, *start, jumps)
                 return x, 5 * scales[places] * np.maximum(1, 1e-3 / q[places]) + 1e-8 * np.abs(x)
 
             return attempt

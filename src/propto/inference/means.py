@@ -67,16 +67,17 @@ def check_defined(averaging: Averaging, text: str) -> None:
 @progress.task()
 def moments_of(averaging: Averaging, text: str) -> Moments:
     result = _from_independent_parts(averaging, text) or _by_nodes(averaging)
-    if (
-        not (result.error <= max(_WORST, averaging.tolerance)).all()
-        and not averaging.is_random
-        and averaging.question.dimensions > 2
-    ):
+    vague = not (result.error <= _worst(averaging)).all() or np.isnan(result.variance).any()
+    if vague and not averaging.is_random and averaging.question.dimensions > 2:
         averaging = averaging.randomised()
         result = _by_nodes(averaging)
-    if not (result.error <= (_RANDOM_WORST if averaging.is_random else max(_WORST, averaging.tolerance))).all():
+    if not (result.error <= _worst(averaging)).all():
         raise ProptoError(f"The mean and sd of {text} could not be computed accurately. Use its median and quantiles.")
     return result
+
+
+def _worst(averaging: Averaging) -> float:
+    return _RANDOM_WORST if averaging.is_random else max(_WORST, averaging.tolerance)
 
 
 def _from_independent_parts(averaging: Averaging, text: str) -> Moments | None:
@@ -130,7 +131,11 @@ def _valued(averaging: Averaging, chunk: Array, no_variance: Array, resolution: 
     )
     if no_variance.any():
         valued = replace(valued, log_sd=np.where(no_variance[active][cloud.owner], np.inf, valued.log_sd))
-    lost = np.isnan(valued.value) & (cloud.scout < 0) & (cloud.log_weight < np.log(_NEGLIGIBLE))
+    lost = (
+        (np.isnan(valued.value) | np.isnan(valued.log_sd))
+        & (cloud.scout < 0)
+        & (cloud.log_weight < np.log(_NEGLIGIBLE))
+    )
     return replace(valued, nodes=replace(cloud, log_weight=np.where(lost, -np.inf, cloud.log_weight)))
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.algebra.solve import is_smooth
 from propto.engines.cubature import cubature
 from propto.engines.step import Step
 from propto.engines.target import Density, Target
@@ -47,8 +46,7 @@ class Remainder:
             return self._nested if few else self._sampled(joint, None)
         target = Target(self._density, joint.environment)
         if few:
-            smooth = is_smooth(self._density.value, frozenset(self._density.coordinates))
-            work = _GRID_WORK[len(parameters)] if smooth else _ROUGH_GRID_WORK[len(parameters)]
+            work = (_GRID_WORK if self._density.is_smooth else _ROUGH_GRID_WORK)[len(parameters)]
             if grid := cubature(target, max(work, 2e4 * target.cost)):
                 return [grid], build.ZERO
             if len(parameters) == 2 or target.cost <= _MOST_NESTED_COST:

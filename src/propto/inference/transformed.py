@@ -17,11 +17,13 @@ from propto.algebra.program import Environment, compiled
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array, offsets_of
 from propto.engines.panel_law import PanelLaw
+from propto.errors import ProptoError
 from propto.laws.law import Law
 from propto.laws.roots import bracketed
 
 LEVEL = build.symbol("#level")
 _ASKEW = 2**0.5 - 1  # an exact middle might be a special point, as 0 is for sin(t) / t
+_UNLISTED = 1e-12  # of a discrete variable's mass, at each end
 _SURVEYED = 400_000  # values of g, in all, from which crossings that have no formula are bracketed
 
 
@@ -96,7 +98,8 @@ class Transformed:
             else:
                 tails = ndtr(np.linspace(-8.2, 0, count // 2))[:, None]
                 grid = np.concatenate([law.ppf(tails), law.isf(tails[::-1])])
-            marks = [self._zeros(e, grid, everyone, 0.0) for e in self._marks]
+            steps = [call("sin", np.pi * each) for each in self._floored]
+            marks = [self._zeros(e, grid, everyone, 0.0) for e in (*self._marks, *steps)]
             nudged = [mark + side * (1e-12 * np.abs(mark) + 1e-100) for mark in marks for side in (-1, 1)]
             self._shared["grid"] = np.sort(np.concatenate([grid, *nudged]), axis=0)
         return self._shared["grid"]
@@ -117,11 +120,32 @@ class Transformed:
         )
         return [e for e in (*sides, *denominators(self._value), *turning) if self._name in e.free]
 
+    @property
+    def _floored(self) -> list[Expr]:
+        return [e.args[0] for e in self._value.walk() if e.op == "floor" and self._name in e.free]
+
+    def _every_value(self) -> Array | None:
+        """All that a discrete variable is likely to be, shape (count, members), unless there are too many."""
+        law, count = self._law, len(self._members)
+        if law.kind != "discrete":
+            return None
+        if len(values := law.atoms()) == 0:
+            first, last = law.ppf(np.array([_UNLISTED])), law.isf(np.array([_UNLISTED]))
+            if not (width := np.max(last - first) + 1) * count <= 10 * _SURVEYED:
+                return None
+            values = first + np.arange(width)[:, None]
+        return np.broadcast_to(values, (len(values), count))
+
     def _cuts(self, event: Expr, level: Array | float) -> Array:
         """Sorted points of the support, shape (count, members), between which the event keeps its truth."""
         formulas, equations = _equations(event, self._name)
         cuts = [np.array(self._run(formulas, self._members, {LEVEL.name: level})).reshape(-1, len(self._members))]
-        cuts += [self._zeros(e, self._grid[:, self._members], self._members, level) for e in equations]
+        if equations and (values := self._every_value()) is not None:
+            cuts.append(values)
+        elif equations and self._floored and self._law.kind == "discrete":
+            raise ProptoError("This use of floor must be tried at every value, and there are too many. Use draws.")
+        else:
+            cuts += [self._zeros(e, self._grid[:, self._members], self._members, level) for e in equations]
         if self._law.kind != "continuous":
             whole = np.concatenate(cuts)
             atoms = self._law.atoms()
@@ -138,7 +162,8 @@ class Transformed:
         inner = np.where(np.isfinite(left), left + 1e-3 * np.abs(left) + 1e-3, right - 1e-3 * np.abs(right) - 1e-3)
         inner = np.where(np.isfinite(right - left), left + (right - left) * _ASKEW, inner)
         inner = np.nan_to_num(inner, posinf=0, neginf=0)
-        if _equations(event, self._name)[1]:  # only at the grid's points is the truth known to be that of the interval
+        if _equations(event, self._name)[1] and law.kind != "discrete":
+            # Only at the grid's points is the truth known to be that of the interval.
             grid = self._grid[:, self._members]
             after = np.array([(grid <= end).sum(axis=0) for end in left])
             before = np.array([(grid < end).sum(axis=0) for end in right])
