@@ -7,7 +7,7 @@ from html import escape
 from importlib.metadata import version
 from importlib.resources import files
 
-from propto.views.result import Result, closing_lines, facts, result_grids, tables_html
+from propto.views.result import Result, closing_lines, facts, paragraphs, result_grids, tables_html
 from propto.views.steps import Step
 from propto.views.tables import escaped, printable
 from propto.views.typeset import typeset
@@ -38,10 +38,10 @@ def report_page(title: str, result: Result, figures: Sequence[str], notes: Seque
     sections = {heading: preformatted(lines) for heading, lines in facts(result).items()}
     method, *remarks = closing_lines(result)
     sections |= {
-        "Summary": tables_html(result_grids(result)) + _paragraphs(remarks),
-        "Figures": "".join(f"<figure>{each}</figure>" for each in figures) + _paragraphs(notes),
+        "Summary": tables_html(result_grids(result)) + paragraphs(remarks),
+        "Figures": "".join(f"<figure>{each}</figure>" for each in figures) + paragraphs(notes),
         "Derivation": typeset(steps),
-        "Method": _paragraphs([method]),
+        "Method": paragraphs([method]),
     }
     body = "\n".join(f"<section><h2>{heading}</h2>{inside}</section>" for heading, inside in sections.items() if inside)
     return f"""<!DOCTYPE html>
@@ -60,7 +60,3 @@ def report_page(title: str, result: Result, figures: Sequence[str], notes: Seque
 </body>
 </html>
 """
-
-
-def _paragraphs(lines: Sequence[str]) -> str:
-    return "".join(f"<p>{escaped(line)}</p>" for line in lines)

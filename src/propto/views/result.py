@@ -147,10 +147,10 @@ def numbers_text(numbers: Numbers, prob: float) -> str:
 
 
 def numbers_html(numbers: Numbers, prob: float) -> str:
-    return tables_html(grids([numbers], prob)) + _paragraphs(numbers.refusals)
+    return tables_html(grids([numbers], prob)) + paragraphs(numbers.refusals)
 
 
-def _paragraphs(lines: Sequence[str]) -> str:
+def paragraphs(lines: Sequence[str]) -> str:
     return "".join(f"<p>{escaped(line)}</p>" for line in lines)
 
 
@@ -175,7 +175,7 @@ def as_html(result: Result) -> str:
         f"<tr><th {style}>{heading}</th><td {style}><code>{'<br>'.join(map(escaped, lines))}</code></td></tr>"
         for heading, lines in facts(result).items()
     )
-    closing = _paragraphs(closing_lines(result))
+    closing = paragraphs(closing_lines(result))
     return f'<div class="propto"><table>{opening}</table>{tables_html(result_grids(result))}{closing}</div>'
 
 
