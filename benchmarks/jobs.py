@@ -96,7 +96,7 @@ JOBS = {
             _summaries(POOLED_RATES, "m", "c", "theta[g]"),
             "references.pooled_rates", _nutpie("pooled_rates"), 100, 1e-5),
     12: Job("the same, hyperparameters only", samples.conversions, 10_000, _summaries(POOLED_RATES, "m", "c"),
-            "references.population", _nutpie("population") | _numpyro("population"), 2, 1e-5),
+            "references.population", _nutpie("population"), 2, 1e-5),
     13: Job("hierarchical Poisson-LogNormal, 10,000 groups", samples.claims, 10_000,
             _summaries(POOLED_CLAIMS, "mu", "sigma", "rate[g]"),
             "references.pooled_claims", _nutpie("pooled_claims"), 20, 1e-4),

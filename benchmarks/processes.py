@@ -60,7 +60,8 @@ def launch(command, **extra):
         printed.seek(0)
         text = printed.read()
     if child.returncode:
-        raise RunError(reasons[0] if reasons else text.strip().rpartition("\n")[2] or f"status {child.returncode}")
+        reason = reasons[0] if reasons else text.strip().rpartition("\n")[2] or f"status {child.returncode}"
+        raise RunError(f"{Path(command[1]).name} {' '.join(command[2:4])}: {reason}")
     return Measured(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), text)
 
 

@@ -6,6 +6,7 @@ import platform
 import sys
 import tempfile
 
+import growth
 from jobs import JOBS
 from lines import duration, megabytes, table, verdict
 from processes import RunError, measure, work
@@ -95,7 +96,7 @@ def main():
     if not options.seconds > 0:
         parser.error("--seconds must be positive")
     print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
-    return compare(options)
+    return growth.report(options) if options.jobs == ["growth"] else compare(options)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,7 @@ from pathlib import Path
 from jobs import JOBS, named
 
 MOST_REPEATS = 2000
-WARMING_SIZE = 200
-SLOW_JOBS = 11, 13  # where a peer is compiled and warmed on a small table, to be run in full only once
+KEPT_COLUMNS = 1000  # more than any reference has; a child's peak memory starts from its parent's, so that stays small
 
 
 def prepared(job, side):
@@ -27,7 +26,7 @@ def timed(number, side, size, seconds):
     job = JOBS[number]
     solve = prepared(job, side)
     if seconds:
-        solve(job.data(min(size, WARMING_SIZE) if number in SLOW_JOBS and side != "propto" else size, MOST_REPEATS))
+        getattr(solve, "warm", solve)(job.data(size, MOST_REPEATS))
     times, deadline = [], time.perf_counter() + seconds
     for seed in range(MOST_REPEATS):
         data = job.data(size, seed)
@@ -35,7 +34,7 @@ def timed(number, side, size, seconds):
         answer = solve(data)
         times.append(time.perf_counter() - start)
         if seed == 0:
-            first = answer
+            first = answer[:, :KEPT_COLUMNS].copy()
         if time.perf_counter() > deadline and (len(times) >= 3 or sum(times) > seconds):
             break
         del data, answer
