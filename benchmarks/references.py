@@ -49,7 +49,7 @@ def gamma(x):
 
 
 def logistic(X, y):
-    """Importance sampling at 2^18 Sobol points: good to about 0.0003 sd in the means and 0.005 in the intervals."""
+    """Importance sampling at 2^18 Sobol points: good to about 0.0001 sd in the means and 0.005 in the intervals."""
 
     def log_density(b):
         return b @ (y @ X) - np.log1p(np.exp(b @ X.T)).sum(axis=-1) - (b**2).sum(axis=-1) / (2 * 2.5**2)

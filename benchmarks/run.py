@@ -96,6 +96,8 @@ def main():
     if not options.seconds > 0:
         parser.error("--seconds must be positive")
     print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
+    if options.at_most < sys.maxsize:
+        print(f"A trial run: sizes are capped at {options.at_most:,}, so the targets do not apply.")
     return growth.report(options) if options.jobs == ["growth"] else compare(options)
 
 

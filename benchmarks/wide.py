@@ -58,7 +58,7 @@ def timed(call, limit):
     """The seconds taken, and a note unless it ended well. A limit of 0 is none."""
     start, note = time.perf_counter(), ""
     try:
-        signal.setitimer(signal.ITIMER_REAL, limit)
+        signal.setitimer(signal.ITIMER_REAL, limit, 0.5)  # again and again, since a finaliser swallows one
         try:
             call()
         finally:
@@ -82,10 +82,8 @@ def _command(line):
 
 def command_calls():
     for line in COMMANDS:
-        yield (
-            " ".join(word for word in line.split(" ") if word.startswith("--") or line.startswith(word)),
-            partial(_command, line),
-        )
+        name, *arguments = shlex.split(line)
+        yield " ".join([name, *(word for word in arguments if word.startswith("--"))]), partial(_command, line)
 
 
 def _described(marginal):
