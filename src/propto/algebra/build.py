@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from numbers import Integral
@@ -16,6 +16,7 @@ from typing import Any
 
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Name, Operand, Rows, Variable, node
 
+LONG_PRODUCT = 12  # factors. Taking more of them one by one makes derivatives huge and enclosures deep
 _LARGEST_EXACT_BITS = 4096
 _REMEMBERED = 4096  # recent results: transformations ask for the same sums and products again and again
 _BY_KEY = operator.attrgetter("key")
@@ -229,6 +230,10 @@ def exp(argument: Operand) -> Expr:
     if rest.op in ("ln", "log"):
         return power(call("abs", rest.args[0]) if rest.op == "ln" else rest.args[0], number)
     return node("exp", (argument,))
+
+
+def halves(factors: Sequence[Expr]) -> tuple[Expr, Expr]:
+    return mul(*factors[: len(factors) // 2]), mul(*factors[len(factors) // 2 :])
 
 
 def where(condition: Expr, yes: Operand, no: Operand) -> Expr:

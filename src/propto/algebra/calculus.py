@@ -39,6 +39,9 @@ class _Derivative:
                 return ONE
             case "add":
                 return add(*map(self, e.args))
+            case "mul" if len(e.args) > build.LONG_PRODUCT:
+                a, b = build.halves(e.args)
+                return self(a) * b + a * self(b)
             case "mul":
                 return add(*[mul(self(f), *e.args[:n], *e.args[n + 1 :]) for n, f in enumerate(e.args)])
             case "pow":
@@ -55,7 +58,8 @@ class _Derivative:
             case "abs":
                 return call("sign", e.args[0]) * self(e.args[0])
             case "min" | "max":
-                a, b = e.args[0], call(e.op, *e.args[1:])
+                half = len(e.args) // 2  # so that a long list is not a deep expression
+                a, b = call(e.op, *e.args[:half]), call(e.op, *e.args[half:])
                 return where(call("lt", a, b) if e.op == "min" else call("lt", b, a), self(a), self(b))
             case "where":
                 condition, yes, no = e.args

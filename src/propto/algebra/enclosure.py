@@ -87,6 +87,8 @@ class _Enclosure:
         number, rest = build.split_coefficient(e)
         fixed = mul(abs(number), *filter(self._is_fixed, rest.factors))
         boxed = sorted((f for f in rest.factors if not self._is_fixed(f)), key=lambda f: not f.nonnegative)
+        if len(boxed) > build.LONG_PRODUCT:
+            boxed = list(build.halves(boxed))
         boxes = [_within_range(f, self(f)) if len(boxed) > 1 else self(f) for f in boxed]
         box, nonnegative = boxes[0], boxed[0].nonnegative
         for factor, other in zip(boxed[1:], boxes[1:], strict=True):

@@ -169,9 +169,7 @@ _GAMMAS = {
     "lgamma": Function(from_scipy("gammaln"), lambda x: [call("digamma", x)], "-+", _mp_lgamma, _GAMMA_TURNS, _itself),
     "digamma": Function(gammas.digamma, lambda x: [call("trigamma", x)], "+", _mp("digamma"), domain=_itself),
     "trigamma": Function(gammas.trigamma, lambda x: [-2 * call("zeta", 3, x)], "-", domain=_itself),
-    "zeta": Function(
-        from_scipy("zeta"), lambda s, x: [None, -s * call("zeta", s + 1, x)], "?-", domain=lambda s, x: [x]
-    ),
+    "zeta": Function(gammas.zeta, lambda s, x: [None, -s * call("zeta", s + 1, x)], "?-", domain=lambda s, x: [x]),
     "choose": Function(from_scipy("binom"), _choose_partials, "??", _mp("binomial")),
     "lpoch": Function(
         gammas.lpoch,

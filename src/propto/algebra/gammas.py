@@ -20,8 +20,18 @@ def stirling_error(x: Any) -> Any:
     return polynomial(inverse * inverse, _LGAMMA) * inverse
 
 
+def zeta(s: Any, x: Any) -> Any:
+    """Hurwitz's. Below 0 it is reflected, since SciPy adds up a term for each unit of x, and cannot be interrupted."""
+    plain = scipy_special().zeta
+    if not np.count_nonzero(x < 0):
+        return plain(s, x)
+    part = np.mod(x, 1)
+    reflected = plain(s, part) + np.power(-1.0, s) * (plain(s, 1 - part) - plain(s, 1 + np.abs(x)))
+    return np.where(x < 0, np.where(part == 0, np.inf, reflected), plain(s, np.abs(x)))[()]
+
+
 def trigamma(x: Any) -> Any:
-    return scipy_special().zeta(2.0, x)
+    return zeta(2.0, x)
 
 
 def _step(function: Callable[[Any], Any], series: Callable[[Any, Any, Any], Any], a: Any, k: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from propto.algebra import build
@@ -12,6 +13,13 @@ def log(argument: Operand) -> Expr:
     """The real logarithm: NaN for a negative number."""
     argument = build.const(argument)
     return ln(argument) if argument.nonnegative else node("log", (argument,))
+
+
+def log_sum(logs: Sequence[Expr]) -> Expr:
+    """The log of the sum of exponentials, as a balanced tree, so that a long list is not a deep expression."""
+    if len(logs) < 2:
+        return logs[0] if logs else build.MINUS_INF
+    return build.call("logaddexp", log_sum(logs[: len(logs) // 2]), log_sum(logs[len(logs) // 2 :]))
 
 
 def ln(argument: Operand) -> Expr:
@@ -66,7 +74,8 @@ def _of_sum(e: Expr) -> Expr:
             return build.call("log1mexp", (-others[0]).args[0])
     exponentials = [term for term in e.args if any(factor.op == "exp" for factor in term.factors)]
     if e.nonnegative and exponentials:  # stays finite where the terms underflow or overflow
-        return build.call("logaddexp", ln(exponentials[0]), ln(e - exponentials[0]))
+        half = build.add(*exponentials[: max(1, len(exponentials) // 2)])
+        return build.call("logaddexp", ln(half), ln(e - half))
     for term in e.args:  # 1 - odds / (1 + odds) is 1 / (1 + odds)
         for base, exponent in map(build.split_exponent, term.factors):
             if exponent is build.MINUS_ONE and base.op == "add":

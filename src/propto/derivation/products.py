@@ -90,7 +90,7 @@ def _terms(e: Sym) -> float:
     if e.is_Mul:
         return min(math.prod(map(_terms, e.args)), 1e9)
     if e.is_Pow and e.exp.is_Integer:
-        return math.inf if abs(e.exp) > 6 else float(_terms(e.base) ** abs(int(e.exp)))
+        return math.inf if abs(e.exp) > 6 else float(min(_terms(e.base), 1e9) ** abs(int(e.exp)))
     return 1
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 
 import numpy as np
 
 from propto import laws
 from propto.algebra import build
-from propto.algebra.build import MINUS_INF, call
+from propto.algebra.build import MINUS_INF
+from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, evaluate
 from propto.arrays import Array
@@ -97,7 +98,7 @@ class Conditional(Step):
     @cached_property
     def log_mass(self) -> Expr:
         masses = [*(span.log_mass for span in self.spans), *(mass for _, mass in self.atoms)]
-        return reduce(lambda a, b: call("logaddexp", a, b), masses, MINUS_INF)
+        return log_sum(masses)
 
     @property
     def normal(self) -> Form | None:

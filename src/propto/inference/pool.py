@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import reduce
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, where
 from propto.algebra.collect import partition, separate
+from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr, Rows
 from propto.algebra.solve import bounds
 from propto.engines.conditional import Conditional, Span
@@ -201,4 +201,4 @@ def _flattened(parameter: Parameter) -> Expr:
         else where(call("and", call("le", p.lower, x), call("le", x, p.upper)), log_prior(p), MINUS_INF)
         for p in parameter.pieces
     ]
-    return reduce(lambda a, b: call("logaddexp", a, b), parts)
+    return log_sum(parts)

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, where
-from propto.algebra.logs import ln
+from propto.algebra.logs import ln, log_sum
 from propto.algebra.node import Expr
 from propto.model.distribution import Distribution, Draw, Periodic, ceiling, floor
-from propto.model.likelihood import log_sum
 from propto.model.structure import Piece
 
 if TYPE_CHECKING:

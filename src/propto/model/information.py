@@ -6,11 +6,10 @@ from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO
 from propto.algebra.calculus import derivative
 from propto.algebra.collect import expanded, separate
-from propto.algebra.logs import ln
+from propto.algebra.logs import ln, log_sum
 from propto.algebra.node import Expr, Intractable, Variable
 from propto.model.distribution import Distribution, Standard
 from propto.model.factoring import factored
-from propto.model.likelihood import log_sum
 from propto.model.structure import Piece
 
 

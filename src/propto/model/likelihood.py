@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from propto.algebra import build
 from propto.algebra.build import MINUS_INF, ONE, ZERO, call, where
+from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.model.structure import Piece
 
@@ -14,13 +15,6 @@ class Case(NamedTuple):
     log_density: Expr
     needs: tuple[Expr, ...]  # conditions without which the density is 0
     censored: bool = False
-
-
-def log_sum(logs: Sequence[Expr]) -> Expr:
-    """The log of the sum of exponentials, as a balanced tree, so that a long list is not a deep expression."""
-    if len(logs) < 2:
-        return logs[0] if logs else MINUS_INF
-    return call("logaddexp", log_sum(logs[: len(logs) // 2]), log_sum(logs[len(logs) // 2 :]))
 
 
 def is_integer(x: Expr) -> Expr:

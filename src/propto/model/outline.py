@@ -62,14 +62,27 @@ class Outline:
             for name, each in self.statements.items()
         )
 
+    def _operations(self) -> list[tuple[str, tuple[Node, Node]]]:
+        """Each operator, with what stands on its two sides."""
+        chains = [node for each in self._nodes.values() for node in each if isinstance(node, Chain)]
+        return [each for chain in chains for each in zip(chain.operators, pairwise(chain.operands), strict=True)]
+
+    def widths(self) -> dict[str, int | None]:
+        """The names that are indexed or stand beside `@`, with a matrix's width where `X @ b` shows it."""
+        products = [pair for sign, pair in self._operations() if sign == "@"]
+        indexed = [
+            node.name for each in self._nodes.values() for node in each if isinstance(node, Name) and node.indices
+        ]
+        found: dict[str, int | None] = dict.fromkeys(indexed + _plain_names([side for p in products for side in p]))
+        for left, right in products:
+            call = self.calls.get(right.name) if isinstance(right, Name) else None
+            if isinstance(left, Name) and not left.indices:
+                found[left.name] = len(right.items) if isinstance(right, Items) else call and forms.size_of(call)
+        return found
+
     def wanted(self) -> Wanted:
         nodes = [node for each in self._nodes.values() for node in each]
-        pairs = [
-            (s, p)
-            for n in nodes
-            if isinstance(n, Chain)
-            for s, p in zip(n.operators, pairwise(n.operands), strict=True)
-        ]
+        pairs = self._operations()
         labelled = [a for _, pair in pairs for a, b in (pair, pair[::-1]) if isinstance(b, Label)]
         matrices = set(_plain_names([left for sign, (left, _) in pairs if sign == "@"]))
         vectors = _plain_names([right for sign, (_, right) in pairs if sign == "@"] + self._arguments(_VECTORS))

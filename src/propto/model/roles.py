@@ -23,9 +23,13 @@ class Roles:
         """The variables that would be observed if there were data."""
         self.parameters = [n for n in outline.order if n in outline.calls and n not in shapes and n not in self.awaited]
         if has_data and self.awaited:
-            raise self._not_supplied(outline.statements[self.awaited[0]], "is probably a misspelt column")
+            raise self._not_supplied(
+                outline.statements[self.awaited[0]],
+                "is probably a misspelt column. If it has no data, leave out its statement",
+            )
         self._check_inputs(shapes, has_data)
-        self.shapes = {**dict.fromkeys([*outline.inputs, *self.awaited], Shape("column")), **shapes}
+        columns_to_come = dict.fromkeys([*outline.inputs, *self.awaited], Shape("column"))
+        self.shapes = {**columns_to_come, **({} if has_data else self._matrices_to_come(shapes)), **shapes}
         """With a column for each name that is needed only once there are data."""
         for name in self.observed:
             self._check_observed(outline.statements[name], shapes[name])
@@ -51,6 +55,18 @@ class Roles:
             and not unknown.isdisjoint(outline.needs(name))
         ]
 
+    def _matrices_to_come(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+        found = {}
+        for name, width in self.outline.widths().items():
+            if name in self.outline.inputs and name not in shapes:
+                if width is None:
+                    raise self.outline.inputs[name].place.error(
+                        f"{name} is used as a vector or a matrix, but none was given and the model does not show its "
+                        f"size. Give {name}, or for the prior alone leave out this statement."
+                    )
+                found[name] = Shape("matrix", (width,))
+        return found
+
     def _offer(self, name: str) -> str:
         if not self._supplied:
             return ""
@@ -75,8 +91,9 @@ class Roles:
                 )
         for key, statement in outline.keys.items():
             if key not in shapes:
+                lack = "the data have no such column" if has_data else f"no labels were given, as in {key}=['A', 'B']"
                 raise statement.place.error(
-                    f"{statement.name} has a value for each {key}, but the data have no such column.{self._offer(key)}"
+                    f"{statement.name} has a value for each {key}, but {lack}.{self._offer(key)}"
                 )
 
     def _check_observed(self, statement: Statement, shape: Shape) -> None:

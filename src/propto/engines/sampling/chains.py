@@ -97,16 +97,18 @@ def run(density: Differentiable, starts: Array, effort: Effort, seed: int) -> Ru
         ["point"],
         make_initial_point_fn=lambda own: np.array(waiting.pop() if waiting else starts[own % len(starts)]),
     )
-    sampler = _required("nutpie").sample(
-        model,
-        **vars(effort),
-        chains=len(starts),
-        cores=1,  # the density holds the interpreter's lock, and chains in turn take their starts in a fixed order
-        seed=seed,
-        progress_bar=False,
-        blocking=False,
-        return_raw_trace=True,
-    )
+    # Its later releases rename an option, but only the old name is known to those that run on Python 3.11.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        sampler = _required("nutpie").sample(
+            model,
+            **vars(effort),
+            chains=len(starts),
+            cores=1,  # the density holds the interpreter's lock, and chains in turn take their starts in order
+            seed=seed,
+            progress_bar=False,
+            blocking=False,
+            return_raw_trace=True,
+        )
     total = len(starts) * (effort.tune + effort.draws)
     draws, statistics = _finished(sampler, counts, total).get_arrow_trace()
     as_arrow = _required("pyarrow").array

@@ -1,0 +1,30 @@
+"""Whatever the text and the data, the only exception is a refusal, and there is no warning."""
+
+import random
+
+import pytest
+from robustness.mutants import VALID, exercise, garbled, mutant
+
+import propto as pp
+from propto.language import parse, written
+
+
+@pytest.mark.parametrize(("text", "data"), VALID)
+def test_the_models_are_valid_before_they_are_changed(text, data):
+    assert exercise(text, data)
+
+
+@pytest.mark.parametrize("seed", range(100, 220))
+def test_mutants(seed):
+    exercise(*mutant(seed))
+
+
+def test_garbled_text_is_refused_or_reads_back_the_same():
+    rng = random.Random(0)
+    for _ in range(1500):
+        text = garbled(rng, garbled(rng, rng.choice(VALID)[0]))
+        try:
+            lines = list(map(written, pp.Model(text).statements))
+        except pp.ProptoError:
+            continue
+        assert list(map(written, parse("\n".join(lines)))) == lines
