@@ -33,10 +33,10 @@ SHAPES = [  # of a, b and the group
 ]
 
 
-def table_of(counts, rng, repeats=False):
+def table_of(counts, rng):
     size = sum(counts)
     columns = {name: rng.integers(-2, 3, size) / 2 for name in "xyw"}
-    return Table(columns, rng.uniform(0.5, 2, size), np.cumsum([0, *counts]), repeats)
+    return Table(columns, rng.uniform(0.5, 2, size), np.cumsum([0, *counts]))
 
 
 def naive(function, table, first, last, *points):
@@ -48,11 +48,11 @@ def naive(function, table, first, last, *points):
 
 @pytest.mark.parametrize("block", [16, 200, tables.BLOCK])
 @pytest.mark.parametrize("counts", COUNTS.values(), ids=COUNTS)
-@pytest.mark.parametrize("kind", ["whole", "repeats", "grouped"])
+@pytest.mark.parametrize("kind", ["whole", "grouped"])
 def test_sums_match_a_naive_loop(kind, counts, block, monkeypatch):
     monkeypatch.setattr(tables, "BLOCK", block)
     rng = np.random.default_rng(0)
-    table = table_of(counts, rng, kind == "repeats")
+    table = table_of(counts, rng)
     sums = [total(ROWS, e, *[g] * (kind == "grouped")) for e, _ in SUMMANDS]
     for of_a, of_b, of_group in SHAPES:
         point = {"a": rng.normal(size=of_a), "b": rng.normal(size=of_b), "c": 0.3}

@@ -158,7 +158,7 @@ class Tape:
             given = {name: self.picked(each, owner) for name, each in given.items()}
         for column in (each for each in summand.walk() if each.op == "sym" and each.name in e.bound):
             values = table.columns[column.name][kept]
-            is_number = values.dtype.kind in "biu" and not table.repeats  # or else it is a group's index
+            is_number = values.dtype.kind in "biu" and not table.of_groups
             given[column.name] = self.constant(values.astype(float) if is_number else values, column.nonnegative)
         summand = build.substitute(summand, given)
         if not by_group:

@@ -15,7 +15,7 @@ import numpy as np
 from propto.algebra import program
 from propto.algebra.node import Expr
 from propto.algebra.staging import StagedSums
-from propto.arrays import Array, distinct_rows, ragged
+from propto.arrays import Array, ragged
 from propto.parallel import each_block
 
 BLOCK = 1 << 15  # elements evaluated at once: a few temporaries of this size fit in a core's cache
@@ -29,7 +29,7 @@ class Table:
     columns: dict[str, Array]
     weight: Array
     offsets: Array | None = None
-    repeats: bool = False  # whether rows are likely to coincide once only some columns are read
+    of_groups: bool = False  # whether each row stands for some groups, and its one column is the index of the first
     prepared: dict[Any, Any] = field(default_factory=dict, repr=False)
 
 
@@ -77,9 +77,6 @@ class Summation:
             kept = np.flatnonzero(weight)
             values, weight = [column[kept] for column in values], weight[kept]
             offsets = None if offsets is None else np.searchsorted(kept, offsets)
-        if table.repeats and values and not self._grouped:
-            first, combination = distinct_rows(values)
-            values, weight = [column[first] for column in values], np.bincount(combination, weight)
         columns = dict(zip(self._staged.inside, values, strict=True))
         designs = {}
         for name, (_, covariates) in self._staged.dots.items():

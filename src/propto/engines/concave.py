@@ -38,12 +38,19 @@ def summit(batch: Batch, concave: Array) -> tuple[Array, Array, Array]:
         halve = np.isfinite(high - low) & (crawling | (target <= low) | (target >= high))
         target = np.where(halve, (low + high) / 2, target)
         u, last = target, target - u
+        if (stuck := last == 0).any():  # narrower than floats can resolve
+            width[active[stuck]], active = 0.0, active[~stuck]
+            u, last, low, high = (each[~stuck] for each in (u, last, low, high))
     return peak, width, height
 
 
-def quick_log_mass(batch: Batch) -> Array:
-    """By the trapezoid rule about each concave member's peak. NaN wherever that is not plainly accurate."""
-    peak, width, height = summit(batch, batch.is_concave())
+def quick_log_mass(batch: Batch, rough: bool) -> tuple[Array, Array]:
+    """By the trapezoid rule about each concave member's peak, and which members need more care than that.
+
+    If a `rough` value will do, no concave member does.
+    """
+    concave = batch.is_concave()
+    peak, width, height = summit(batch, concave)
     log_mass = np.full(batch.size, np.nan)
     noise = ROUNDING * (np.abs(height) + np.abs(peak) / width)
     for anchored, chosen in ((False, noise < 1e-9), (True, (noise >= 1e-9) & (noise < 0.1))):
@@ -63,7 +70,10 @@ def quick_log_mass(batch: Batch) -> Array:
             good = (np.abs(wobble) < 2e-5 * mass) & (ends < 1e-10 * mass)  # halving the step squares the error
             log_mass[active[good]] = (np.log(mass * width[active]) + height[active])[good]
             active = active[~good]
-    return log_mass
+    left = np.isnan(log_mass)
+    if rough:
+        return np.where(left, height + np.log(np.sqrt(2 * np.pi) * width), log_mass), ~concave
+    return log_mass, left & (width != 0) & ~(noise >= 0.1)
 
 
 def concave_cover(batch: Batch, concave: Array, depth: float) -> tuple[Cover, Array]:
@@ -74,7 +84,7 @@ def concave_cover(batch: Batch, concave: Array, depth: float) -> tuple[Cover, Ar
     aims = falls * np.array([1.2, 1.0, 1.0, 1.2])
     offsets = width[:, None] * np.sqrt(2 * aims) * np.array([-1, -1, 1, 1])
     near, far = np.zeros(offsets.size), np.full(offsets.size, np.inf)
-    flat, active = offsets.reshape(-1), np.flatnonzero(np.isfinite(offsets))
+    flat, active = offsets.reshape(-1), np.flatnonzero(np.abs(offsets) > 0)
     for _ in range(30):
         if not len(active):
             break

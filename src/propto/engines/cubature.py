@@ -19,7 +19,7 @@ from propto.engines.panels import Panels
 from propto.engines.peaks import Peak, find_peaks
 from propto.engines.rays import beyond, rays, runs_away
 from propto.engines.step import Numerical
-from propto.engines.surrogate import TOLERANCE, surrogate
+from propto.engines.surrogate import surrogate
 from propto.engines.target import Target
 
 _FULL = Care(depth=24.0, roughness=5e-7, first_step=0.45)
@@ -29,6 +29,7 @@ _SPARING = Care(
 )  # where each point costs an integral for every group
 _MOST_POINTS = {2: 150_000, 3: 4_000_000}
 _TOLERABLE_NOISE = 1e-8
+_SURROGATE_ERROR, _OPAQUE_SURROGATE_ERROR = 2e-7, 3e-6
 _COSTLY = 300  # rows, from which a surrogate is worth trying
 _APART = 6.0  # in widths: nearer peaks share a grid
 _STEPS_IN_A_PANEL = 9
@@ -78,9 +79,9 @@ class Cubature(Numerical):
         self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
         self._height = 0.0 if self._anchored else peaks[0].height
         self._shares: list[LogDensity] = [partial(self._share, n) for n in range(len(peaks))]
-        quick = (
-            surrogate(self._shares[0], len(anchor), _FULL.depth) if len(peaks) == 1 and target.cost > _COSTLY else None
-        )
+        leeway = _OPAQUE_SURROGATE_ERROR if target.density.is_opaque else _SURROGATE_ERROR
+        worth_it = len(peaks) == 1 and target.cost > _COSTLY
+        quick = surrogate(self._shares[0], len(anchor), _FULL.depth, leeway) if worth_it else None
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
         self.is_smooth = target.density.is_smooth
@@ -92,7 +93,7 @@ class Cubature(Numerical):
         self._lines: dict[tuple[int, int], Lines] = {}
         self._log_total = self._total(base)
         self.error = float(max(grid.roughness().max() for grid in base)) / 100 + (0.0 if self._anchored else noise)
-        self.error += TOLERANCE if quick else 0.0
+        self.error += leeway if quick else 0.0
         at_anchor = build.substitute(
             target.density.value, dict(zip(target.density.coordinates, map(build.exact, anchor), strict=True))
         )

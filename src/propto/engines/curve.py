@@ -22,6 +22,7 @@ from propto.engines.coordinates import Kind
 from propto.parallel import each_block
 
 ROUNDING = 2.2e-16
+ROUGH = "#rough"  # in an environment, says that inner integrals need only be roughly right
 _LEFT, _RIGHT, _ANCHOR, _OFFSET = map(build.symbol, ("#left", "#right", "#anchor", "#offset"))
 _FEW_ROWS = 128
 
@@ -188,4 +189,4 @@ def thinned(table: Table, rows: int = _FEW_ROWS) -> Table:
     starts = np.arange(0, len(table.weight), step)
     middles = np.minimum(starts + step // 2, len(table.weight) - 1)
     columns = {name: column[middles] for name, column in table.columns.items()}
-    return Table(columns, np.add.reduceat(table.weight, starts), repeats=table.repeats)
+    return Table(columns, np.add.reduceat(table.weight, starts), of_groups=table.of_groups)

@@ -16,7 +16,7 @@ from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
 from propto.engines.concave import quick_log_mass
 from propto.engines.coordinates import Kind, Mapped, kind_between
-from propto.engines.curve import Batch, Curve
+from propto.engines.curve import ROUGH, Batch, Curve
 from propto.engines.integral import Integral, Problem
 from propto.engines.quadrature import Quadrature
 from propto.parallel import each_block
@@ -59,8 +59,8 @@ class Integrand:
         def some(start: int) -> Array:
             chosen = [each[start : start + _MEMBERS_AT_ONCE] if np.size(each) > 1 else each for each in flat]
             problem = self.problem(environment, chosen, min(_MEMBERS_AT_ONCE, size - start))
-            log_mass = quick_log_mass(problem.batch)
-            if len(rest := np.flatnonzero(np.isnan(log_mass))):
+            log_mass, difficult = quick_log_mass(problem.batch, ROUGH in environment)
+            if len(rest := np.flatnonzero(difficult)):
                 log_mass[rest] = Integral(problem.take(rest)).rough_log_mass
             return log_mass
 

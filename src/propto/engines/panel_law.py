@@ -66,6 +66,13 @@ class PanelLaw(Law):
     def cdf(self, x: Array) -> Array:
         return self._each(lambda x, owner: self._tail(x, owner, 1), x)
 
+    def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
+        if self.panels.lattice or np.shape(x) != (self.size,):
+            return super().cdf_and_pdf(x)
+        offset = self.coordinate.offset(x, self._members)
+        below, density = self.panels.tail(offset, self._members, 1)
+        return below, np.where(density > 0, density * np.exp(-self.coordinate.log_slope(offset, self._members)), 0.0)
+
     def sf(self, x: Array) -> Array:
         return self._each(lambda x, owner: self._tail(x, owner, -1), x)
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from propto.algebra.tables import BLOCK
 from propto.arrays import Array, offsets_of, ragged, segment_log_sum
 from propto.engines.cover import MOST_CELLS, allowance, keyed
 from propto.engines.legendre import ORDER, gauss, probes, summable, to_misfits, to_powers, to_running_totals, to_series
+from propto.parallel import each_block
 
 LogDensity = Callable[[Array, Array], Array]
 """(positions of shape (n, k), owners of shape (n,)) -> log densities."""
 
 _NARROWEST_LATTICE_PANEL = 256  # fewer integers than this are summed one by one
 _MOST_ROUNDS = 100
+_AT_ONCE = BLOCK // (ORDER + 2)
 _POWERS = np.arange(1, ORDER + 1)
 
 
@@ -146,6 +149,17 @@ def _evaluated(f: LogDensity, owner: Array, middle: Array, half: Array, lattice:
     return logs
 
 
+def _examined(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool, rows: slice) -> tuple[Array, ...]:
+    """For some panels: the greatest log density, the density over that, and the logs of the mass and of its error."""
+    half = half[rows]
+    logs = _evaluated(f, owner[rows], middle[rows], half, lattice)
+    top = logs.max(axis=1, initial=-1e308)
+    probed = np.exp(logs - top[:, None])
+    shape = probed[:, :ORDER]
+    mass = (shape * weights_in(half, lattice)).sum(axis=1) if lattice else shape @ gauss()[1] * half
+    return top, shape, top + np.log(mass), top + np.log(np.abs(probed @ to_misfits()) @ np.ones(5) * half)
+
+
 def refined(
     f: LogDensity,
     size: int,
@@ -163,13 +177,9 @@ def refined(
         if lattice:
             owner, left, right = singled_out(owner, left, right)
         middle, half = (left + right) / 2, (right - left) / 2
-        logs = _evaluated(f, owner, middle, half, lattice)
-        top = logs.max(axis=1, initial=-1e308)
-        probed = np.exp(logs - top[:, None])
-        shape = probed[:, :ORDER]
-        mass = (shape * weights_in(half, lattice)).sum(axis=1) if lattice else shape @ gauss()[1] * half
-        log_mass = top + np.log(mass)
-        misfit = np.log(np.abs(probed @ to_misfits()).sum(axis=1) * half) + top
+        blocks = [slice(start, start + _AT_ONCE) for start in range(0, max(len(owner), 1), _AT_ONCE)]
+        parts = each_block(partial(_examined, f, owner, middle, half, lattice), blocks, 4)
+        top, shape, log_mass, misfit = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         total = np.logaddexp(log_kept, segment_log_sum(np.fmax(log_mass, -np.inf), owner, size))
         rough = ~(misfit <= (total + np.log(tolerance))[owner]) & (half > np.maximum(lattice, 4e-16 * np.abs(middle)))
         hopeless = np.bincount(owner[rough], minlength=size) > (
@@ -187,7 +197,8 @@ def refined(
         owner, left, right = np.tile(owner[rough], 2), np.append(left[rough], centre), np.append(centre, right[rough])
     owner, middle, half, top, shape = (np.concatenate(each) for each in zip(*kept, strict=True))
     order = np.argsort(keyed(owner, middle), kind="stable")
-    density = shape[order] * np.exp(top - log_kept[owner])[order, None]
+    density = shape[order]
+    density *= np.exp(top - log_kept[owner])[order, None]
     return (
         Panels(size, owner[order], middle[order], half[order], density, lattice),
         log_kept,

@@ -37,8 +37,7 @@ class Peak:
 
 def find_peaks(target: Target) -> list[Peak]:
     """Those that matter, the heaviest first. None if the search ran away uphill, as it does on an improper density."""
-    rough = target.thinned()
-    peaks = _searched(rough) if rough else []
+    peaks = _searched(target.rough) if target.is_costly else []
     if peaks:
         points, bases = np.array([peak.centre for peak in peaks]), np.array([peak.root for peak in peaks])
         peaks, stray = _climbed(target, points, [], bases)
@@ -51,7 +50,7 @@ def _searched(target: Target) -> list[Peak]:
     generator, size = np.random.default_rng(0), target.dimensions
     starts = np.zeros((1, size))
     if not target.density.is_concave:
-        count = int(np.clip(1e5 / (target.cost * size), 4, 32))
+        count = int(np.clip(1e4 / target.cost, 4 if target.density.is_opaque else 10, 32))
         scattered = target.scattered(8 * count, generator)
         heights = target(scattered)
         best, anywhere = np.argsort(-heights)[: count // 2 + 1], np.flatnonzero(np.isfinite(heights))[: count // 2]

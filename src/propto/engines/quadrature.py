@@ -110,12 +110,12 @@ class Quadrature(PanelLaw):
 
     def _moments(self) -> Moments:
         if not self._kept:
-            mean, variance, error = super()._moments() if self._has_light_tails() else self._scouted_moments()
+            mean, variance, error = super()._moments() if self.has_light_tails() else self._scouted_moments()
             known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
             self._kept.append(Moments(mean * known, variance * known, error))
         return self._kept[0]
 
-    def _has_light_tails(self) -> bool:
+    def has_light_tails(self) -> bool:
         """Whether the variable's square is sure to be negligible beyond the panels."""
         panels, kind, fine = self.panels, self.coordinate.kind, self.integral.status == Status.FINE
         if not self.integral.concave[fine].all():

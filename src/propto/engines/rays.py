@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from propto.arrays import Array
 from propto.engines.coordinates import kind_between
 from propto.engines.nodes import RUNGS, Nodes
 from propto.engines.peaks import Peak
@@ -30,12 +31,17 @@ def rays(target: Target, peak: Peak, log_mass: float) -> Nodes:
     rungs = 3 if target.density.is_opaque else len(_LINEAR_RUNGS)
     steps = np.concatenate([sign * np.array(offsets)[:, :rungs] for sign in (1, -1)])
     points = (peak.centre + steps).reshape(-1, size)
-    logs = target(points)
+    logs = target(points) if not target.density.is_opaque else _roughly(target, peak, points)
     distance = np.linalg.norm(peak.whitened(points), axis=1)
     log_weight = logs - log_mass + peak.log_mass - peak.height + np.log(distance)
     scout = (np.arange(len(steps))[:, None] * RUNGS + np.arange(rungs)).ravel()
     trusted = is_trusted(logs, target.noise(points))
     return Nodes(np.zeros(len(points), dtype=np.intp), target.values(points), log_weight, scout)[trusted]
+
+
+def _roughly(target: Target, peak: Peak, points: Array) -> Array:
+    logs = target.rough(np.vstack([peak.centre, points]))
+    return np.asarray(logs[1:] - logs[0] + peak.height)
 
 
 def runs_away(scouts: Nodes) -> bool:

@@ -11,13 +11,15 @@ from numpy.polynomial import hermite_e
 from propto.arrays import Array
 from propto.engines.grid import LogDensity
 
-TOLERANCE = 2e-7  # the root mean square, under the posterior, of the error in the log density
 _RADIUS = 9.0
 _ORDERS = (6, 9, 13)
 
 
-def surrogate(f: LogDensity, dimensions: int, depth: float) -> LogDensity | None:
-    """The interpolant of f at Gauss-Hermite points, if its series has converged and it falls by `depth` all round."""
+def surrogate(f: LogDensity, dimensions: int, depth: float, tolerance: float) -> LogDensity | None:
+    """The interpolant of f at Gauss-Hermite points, if its series has converged and it falls by `depth` all round.
+
+    `tolerance` is for the root mean square of its error under the posterior.
+    """
     for order in _ORDERS:
         z = hermite_e.hermegauss(order)[0]
         series = f(np.array(list(product(z, repeat=dimensions)))).reshape((order,) * dimensions)
@@ -29,9 +31,9 @@ def surrogate(f: LogDensity, dimensions: int, depth: float) -> LogDensity | None
         degree = np.indices(series.shape).max(axis=0)
         last, earlier = (float(np.linalg.norm(series[degree == order - back])) for back in (1, 3))
         ratio = min(1.0, float(np.sqrt(last / max(earlier, 1e-300))))
-        if 3 * last * max(ratio, 0.01) < TOLERANCE:
+        if 3 * last * max(ratio, 0.01) < tolerance:
             return _interpolant(series, depth)
-        if last * ratio ** (_ORDERS[-1] - order) > 100 * TOLERANCE:
+        if last * ratio ** (_ORDERS[-1] - order) > 100 * tolerance:
             return None
     return None
 

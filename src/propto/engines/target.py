@@ -18,10 +18,10 @@ from propto.algebra.solve import is_smooth
 from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
 from propto.engines.coordinates import Mapped, kind_between
-from propto.engines.curve import ROUNDING, thinned
+from propto.engines.curve import ROUGH, ROUNDING, thinned
 from propto.parallel import each_block
 
-_THINNED_ROWS = 200  # for each dimension
+_THINNED_ROWS = 60  # for each dimension
 _CONVEX, _CONCAVE = {"softplus", "exp", "abs"}, {"log_Phi"}
 
 
@@ -104,7 +104,7 @@ class Target:
         return self._run(self.density.from_anchor, offsets, anchors)
 
     def noise(self, points: Array) -> Array:
-        return ROUNDING * self._run(compiled(magnitude(self.density.value)), points)
+        return ROUNDING * self.rough._run(compiled(magnitude(self.density.value)), points)
 
     def values(self, points: Array) -> dict[str, Array]:
         """The coordinates and the parameters, by name."""
@@ -124,13 +124,19 @@ class Target:
         """Roughly how many rows' worth of work one point takes."""
         return (10 + sum(len(table.weight) for table in self.tables)) * (50 if self.density.is_opaque else 1)
 
-    def thinned(self) -> Target | None:
-        """The same density from a sample of the rows, if that would be much cheaper: its peaks are near this one's."""
+    @cached_property
+    def rough(self) -> Target:
+        """The same density from a sample of the rows. Its peaks are near this one's, and its tails are alike."""
         names = {e.value.table for e in self.density.value.walk() if e.op == "sum" and len(e.args) == 1}
-        rows = _THINNED_ROWS * self.dimensions // (3 if self.density.is_opaque else 1)
-        short = {name: thinned(self.environment[name], rows) for name in names}
-        rough = Target(self.density, {**self.environment, **short, "#kept": {}})
-        return rough if 4 * rough.cost < self.cost else None
+        fewest = _THINNED_ROWS * self.dimensions
+        most = fewest // 2 if self.density.is_opaque else max(fewest, 1000)
+        tables = {name: self.environment[name] for name in names}
+        short = {name: thinned(t, min(most, max(fewest, len(t.weight) // 8))) for name, t in tables.items()}
+        return Target(self.density, {**self.environment, **short, "#kept": {}, ROUGH: True})
+
+    @property
+    def is_costly(self) -> bool:
+        return 2 * self.rough.cost < self.cost
 
     def scattered(self, count: int, generator: np.random.Generator) -> Array:
         """Points to start a search from: near 0, or at the sizes of the numbers in the model and the data."""

@@ -29,14 +29,14 @@ class Analysis:
         self.query = lru_cache(maxsize=256)(self._query)
         self._rules = Program([computable(rule.holds) for rule in structure.rules])
 
-    def _group_tables(self) -> dict[tuple[str, ...], set[str]]:
-        """For each grouping, the names under which sums run over its groups."""
+    def _group_tables(self) -> dict[tuple[str, ...], dict[str, list[Expr]]]:
+        """For each grouping, the names under which sums run over its groups, each with its summands."""
         parts = [self.plan.constant, *(term.value for pool in self.plan.remainders for term in pool.terms)]
         for step in self.plan.steps:
             parts += step.parts if isinstance(step, Conditional | Block) else ()
-        tables = defaultdict(set)
+        tables: dict[tuple[str, ...], dict[str, list[Expr]]] = defaultdict(dict)
         for e in {e for part in parts for e in part.walk() if e.op == "sum"}:
-            tables[e.value.columns].add(e.value.table)
+            tables[e.value.columns].setdefault(e.value.table, []).append(e.args[0])
         groupings = {each.keys for each in self.structure.parameters if each.keys}
         groupings |= {each.keys for each in self.structure.observations if each.keys}
         return {keys: tables[group_index(keys).name,] for keys in groupings}

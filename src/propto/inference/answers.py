@@ -17,6 +17,7 @@ from propto.engines.step import Block
 from propto.errors import ProptoError
 from propto.inference import empirical
 from propto.inference.averaging import Averaging
+from propto.inference.blended import blended
 from propto.inference.cloud import evaluated
 from propto.inference.derived import Derived
 from propto.inference.direct import direct_law
@@ -122,8 +123,21 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
         law = laws.Atoms(np.array([[0.0], [1.0]]), np.log([1 - chance, chance]))
     else:
         derived = Piecewise if idle_branches(averaging) else Derived
-        law = _listed(averaging, averaging.question.value, text) or derived(averaging, text, whole)
+        law = (
+            _listed(averaging, averaging.question.value, text)
+            or _blended(averaging, text)
+            or derived(averaging, text, whole)
+        )
     return law if kinds is None else Repeated(law, kinds)
+
+
+def _blended(averaging: Averaging, text: str) -> Law | None:
+    found = blended(averaging)
+    if found is None or found[1].all():
+        return found and found[0]
+    law, right = found
+    rest = Derived(averaging.asking(averaging.question, np.flatnonzero(~right)), text)
+    return Stacked([rest, law], right.astype(np.intp), np.where(right, np.arange(len(right)), np.cumsum(~right) - 1))
 
 
 def _tabulated(averaging: Averaging, text: str, name: str) -> Conditional | None:

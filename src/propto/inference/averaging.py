@@ -16,9 +16,11 @@ from propto.algebra.solve import crossings, is_smooth, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
 from propto.engines.conditional import Conditional
+from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.cubature import Cubature
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
 from propto.engines.panel_law import PanelLaw
+from propto.engines.recoordinated import Recoordinated
 from propto.engines.rules import VALUE
 from propto.engines.sampling.sample import Sample
 from propto.engines.target import in_coordinates
@@ -156,6 +158,11 @@ class Averaging:
         cloud = for_groups(cloud, self.question.keys, self.groups[members])
         return self._grown(cloud, variables[len(shared) :], resolution, len(shared)), expressions
 
+    def shared_points(self, level: int) -> Nodes:
+        """The variables that are the same in every group, with their scouts."""
+        shared = tuple(variable for variable in self.question.variables if not variable.varies_by_group)
+        return self._shared_cloud(shared, Resolution(level, scouts=True))
+
     def _staged(self, cloud: Nodes, expressions: list[Expr], later: list[str], prefix: str) -> tuple[Nodes, list[Expr]]:
         lifted = apart_from(later, prefix)
         expressions = [lifted(e) for e in expressions]
@@ -236,7 +243,9 @@ class Averaging:
         assert last is not None
         law: laws.Law
         others = [variable for variable in self.question.variables if variable != last]
+        coordinate = None
         if isinstance(last.step, Cubature):
+            value, coordinate = self._in_own_coordinate(value, last.step)
             value, name = _on_a_line(value, last.step), _ALONG.name
             cloud, law = self._on_lines(self.cloud(others, [], resolution, members)[0], last.step, resolution)
         else:
@@ -248,7 +257,24 @@ class Averaging:
             value = staged
         weight = np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
         weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
-        return Fibres(offsets_of(cloud.owner, len(members)), weight, self._along(value, name, law, cloud), cloud.scout)
+        along = self._along(value, name, law, cloud)
+        if coordinate and isinstance(along, laws.Law):
+            along = Recoordinated(along, coordinate)
+        elif coordinate:
+            along = self._along(_on_a_line(self.question.value, last.step), name, law, cloud)  # type: ignore[arg-type]
+        return Fibres(offsets_of(cloud.owner, len(members)), weight, along, cloud.scout)
+
+    def _in_own_coordinate(self, value: Expr, step: Cubature) -> tuple[Expr, Coordinate | None]:
+        """A parameter between fixed bounds is a monotone function of its coordinate, which is linear along a line."""
+        for each in step.maps:
+            if (
+                value.op == "sym"
+                and value.name == each.name
+                and (each.lower.free | each.upper.free).isdisjoint(step.names)
+            ):
+                ends = evaluated(self.joint, origin(), each.lower, each.upper)
+                return each.u, Coordinate(kind_between(each.lower, each.upper), ends[0], ends[1], np.zeros(1))
+        return value, None
 
     def _on_lines(self, cloud: Nodes, step: Cubature, resolution: Resolution) -> tuple[Nodes, PanelLaw]:
         lines = step.lines(resolution.level, self._axis)

@@ -23,6 +23,7 @@ from propto.laws.law import Law
 
 MOST_POINTS = 3_000_000
 _DEPTH = 34.0
+_MOST_STEPS, _BEYOND_STEPS = 300, 1e-14
 
 
 def origin() -> Nodes:
@@ -78,7 +79,7 @@ def expanded(
     roots = [
         root
         for e in rough
-        for switch in (*switches(e), *denominators(e))
+        for switch in (*switches(e), *denominators(e), *_rivalries(e), *_steps(e, name, solution))
         for root in crossings(switch, name) or ()
         if root.free <= known
     ]
@@ -94,6 +95,29 @@ def expanded(
     return product(
         cloud, replace(nodes, values={variable.alias(n): v for n, v in nodes.values.items()}), which, resolution
     )
+
+
+def _rivalries(e: Expr) -> list[Expr]:
+    """For x < min(a, b), each of x - a and x - b, since the minimum itself may involve a later variable."""
+    options = [
+        [side.args if side.op in ("min", "max") else (side,) for side in each.args]
+        for each in e.walk()
+        if each.op in ("lt", "le")
+    ]
+    return [a - b for left, right in options if len(left + right) > 2 for a in left for b in right]
+
+
+def _steps(e: Expr, name: str, solution: Solution) -> list[Expr]:
+    """Expressions that change sign where a floor of this continuous variable alone jumps, if that is not too often."""
+    found: list[Expr] = []
+    for inner in [each.args[0] for each in e.walk() if each.op == "floor" and each.free == {name}]:
+        ends = np.concatenate(
+            [solution.law.ppf(np.array([_BEYOND_STEPS])), solution.law.isf(np.array([_BEYOND_STEPS]))]
+        )
+        values = np.floor(compiled(inner)({name: ends})[0])
+        if solution.law.kind != "discrete" and np.ptp(values) <= _MOST_STEPS:
+            found += [inner - step for step in range(int(values.min()), int(values.max()) + 2)]
+    return found
 
 
 def product(cloud: Nodes, nodes: Nodes, which: Array, resolution: Resolution) -> Nodes:

@@ -22,10 +22,12 @@ from propto.inference.starts import rough_quantile
 from propto.inference.tabulation import tabulate
 from propto.inference.transformed import Transformed
 from propto.laws.law import Law
+from propto.laws.peaks import atom_masses
 from propto.laws.roots import invert
 
 _TOLERANCE, _WORST = 1e-7, 3e-5  # as probabilities
 _RANDOM_TOLERANCE, _RANDOM_WORST = 3e-5, 1e-3
+_FAR_TAIL = 1e-4
 _MOST_LEVELS = 36
 _POINTS_AT_ONCE = 400_000
 _GROUPS_AT_ONCE = 20_000
@@ -145,19 +147,21 @@ class Derived(Law):
 
     def _quantile(self, q: Array, step: int) -> Array:
         def attempt_for(q: Array) -> Attempt:
-            scales, jumps = np.empty(len(q)), self.kind != "continuous"
-            steps, q = np.where(q > 0.5, -step, step), np.minimum(q, 1 - q)  # each from its nearer end
+            scales = np.empty(len(q))
+            tails = np.minimum(q, 1 - q)
+            far_above = (tails < _FAR_TAIL) & ((q > 0.5) == (step == 1))  # where 1 - cdf would lose digits
+            chances = np.where(far_above, tails, q if step == 1 else 1 - q)
 
             def attempt(fibres: Fibres, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
                 x = earlier.copy()
                 for side in (1, -1):
-                    some = np.flatnonzero(steps[places] == side)
+                    some = np.flatnonzero(far_above[places] == (side == -1))
+                    asked = fibres, owner[some], chances[places[some]], side
                     if len(some) and np.isnan(x[some]).any():
-                        x[some], scales[places[some]] = rough_quantile(fibres, owner[some], q[places[some]], side)
+                        x[some], scales[places[some]] = rough_quantile(*asked)
                     if len(some):
-                        start = x[some], scales[places[some]]
-                        x[some] = _inverted(fibres, owner[some], q[places[some]], side, *start, jumps)
-                return x, 5 * scales[places] * np.maximum(1, 1e-3 / q[places]) + 1e-8 * np.abs(x)
+                        x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
+                return x, 5 * scales[places] * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
 
             return attempt
 
@@ -178,6 +182,10 @@ class Derived(Law):
         return tabulate(partial(_density, fibres), name, (low, middle, high), *np.ravel(self.support()))
 
     def for_searches(self) -> Law:
+        if self.kind == "discrete" and len(atoms := self.atoms()) and (atom_masses(self, atoms).sum(0) < 0.99).any():
+            raise ProptoError(
+                f"{self._text} takes too many separate values to search for the likeliest. Use its median and interval."
+            )
         if not self._is_exact and "table" not in self._tables:
             self._tables["table"] = self.tabulated("#table")
         table = self._tables.get("table")
@@ -251,9 +259,13 @@ def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Arra
     law, at, results = fibres.law.at(point), x[query], []
     for method in methods:
         values = law.holds() if method == "probability" and isinstance(law, Transformed) else getattr(law, method)(at)
-        values = np.exp(values) if method == "logpdf" else values
+        parts = values if isinstance(values, tuple) else [np.exp(values) if method == "logpdf" else values]
         weight = fibres.weight[point]
-        results.append(np.bincount(query, np.where(weight > 1e-13, values, np.nan_to_num(values)) * weight, len(x)))
+        for part in parts:
+            sums = np.bincount(query, part * weight, len(x))
+            if not np.isfinite(sums).all():  # a negligible point may have no law
+                sums = np.bincount(query, np.where(weight > 1e-13, part, np.nan_to_num(part)) * weight, len(x))
+            results.append(sums)
     return results
 
 
@@ -262,9 +274,16 @@ def _density(fibres: Fibres, x: Array) -> Array:
     return np.concatenate([averaged(fibres, np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts])
 
 
-def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array, jumps: bool) -> Array:
+def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array, kind: str) -> Array:
     def tail(x: Array, active: Array) -> tuple[Array, Array]:
-        mass, density = averaged(fibres, owner[active], x, "cdf" if step == 1 else "sf", "logpdf")
-        return step * np.log(mass / q[active]), density / mass
+        if step == -1:
+            mass, density = averaged(fibres, owner[active], x, "sf", "logpdf")
+            return np.log(q[active] / mass), density / mass
+        mass, density = averaged(fibres, owner[active], x, "cdf_and_pdf")
+        mass = np.minimum(mass, 1)
+        return np.log(mass / q[active] * (1 - q[active]) / (1 - mass)), density / mass / (1 - mass)  # nearly straight
 
-    return invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=0.0 if jumps else 1e-9)
+    x = invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=0.0 if kind == "discrete" else 1e-9)
+    if kind == "mixed" and len(jump := np.flatnonzero(~(np.abs(tail(x, np.arange(len(q)))[0]) < 1e-6))):
+        x[jump] = _inverted(fibres, owner[jump], q[jump], step, x[jump], 1e-9 * scale[jump], "discrete")
+    return x

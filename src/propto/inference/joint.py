@@ -14,14 +14,14 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.precise import precise
 from propto.algebra.program import Environment, evaluate
-from propto.algebra.tables import Table
-from propto.arrays import Array, distinct_rows
+from propto.arrays import Array
 from propto.data.request import Reduced
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.cover import Status
 from propto.engines.step import METHODS, Block, Method, Numerical, Step
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
+from propto.inference.kinds import GroupTable, alike
 from propto.inference.labels import Labels
 from propto.inference.pool import group_count
 from propto.inference.refusals import refusal
@@ -77,12 +77,9 @@ class Joint:
         for keys, tables in self.analysis.group_tables.items():
             size = self.labels(keys).size
             environment[group_count(keys).name] = float(size)
-            environment.update(dict.fromkeys(tables, self._groups_table(keys)) if tables else {})
+            for name, summands in tables.items():  # a copy, so that the table and the environment form no cycle
+                environment[name] = GroupTable(summands, group_index(keys).name, size, dict(environment))
         return environment
-
-    def _groups_table(self, keys: tuple[str, ...]) -> Table:
-        size = self.labels(keys).size
-        return Table({group_index(keys).name: np.arange(size)}, np.ones(size), repeats=True)
 
     def labels(self, keys: tuple[str, ...]) -> Labels:
         if keys not in self._labels:
@@ -90,14 +87,7 @@ class Joint:
         return self._labels[keys]
 
     def alike(self, parts: Iterable[Expr], keys: tuple[str, ...]) -> tuple[Array, Array] | None:
-        """One group of each kind, as these expressions see them, and each group's kind; None if most differ."""
-        index = group_index(keys).name
-        read = {e for part in parts for e in part.walk() if e.op in ("at", "sum") and index in e.free}
-        if any(e.op == "sum" for e in read) or self.labels(keys).size < 16:
-            return None
-        columns = [self.environment[name] for name in sorted({e.name for e in read})]
-        first, kind = distinct_rows(columns or [np.zeros(self.labels(keys).size)])
-        return (first, kind) if 4 * len(first) < 3 * len(kind) else None
+        return alike(parts, group_index(keys).name, self.labels(keys).size, self.environment)
 
     def _check_data(self) -> None:
         for condition in self.plan.conditions:

@@ -77,6 +77,8 @@ def moments_of(averaging: Averaging, text: str) -> Moments:
 
 
 def _worst(averaging: Averaging) -> float:
+    if averaging.is_sampled:  # the sample's own error is known, and no refinement can lessen it
+        return np.inf
     return _RANDOM_WORST if averaging.is_random else max(_WORST, averaging.tolerance)
 
 

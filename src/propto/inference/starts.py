@@ -26,7 +26,7 @@ def _from_heaviest_point(fibres: Fibres, owner: Array, q: Array, step: int) -> t
     x = law.ppf(q) if step == 1 else law.isf(q)
     if isinstance(law, Transformed) or law.kind != "continuous":
         return x, np.ptp(law.ppf(np.array([[0.2], [0.5], [0.8]])), axis=0) + np.zeros(len(q))
-    return x, 2 * q * np.exp(-law.logpdf(x))
+    return x, 2 * np.minimum(q, 1 - q) * np.exp(-law.logpdf(x))
 
 
 def _from_many_points(fibres: Fibres, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
@@ -41,4 +41,4 @@ def _from_many_points(fibres: Fibres, owner: Array, q: Array, step: int) -> tupl
     shares = np.repeat(np.exp(-(_SCORES**2) / 2), len(_RANKS))
     ordered, reached = np.take_along_axis(values, order, 0), np.cumsum(shares[order], axis=0)[:, which] / shares.sum()
     x, near, far = (ordered[(reached < p).sum(axis=0), which] for p in (q, 0.25, 0.75))
-    return x, np.maximum(0.74 * np.abs(far - near), np.abs(x - near) / 2)
+    return x, np.maximum(0.74 * np.abs(far - near), np.minimum(np.abs(x - near), np.abs(x - far)) / 2)

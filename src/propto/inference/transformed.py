@@ -24,6 +24,7 @@ from propto.laws.roots import bracketed
 LEVEL = build.symbol("#level")
 _ASKEW = 2**0.5 - 1  # an exact middle might be a special point, as 0 is for sin(t) / t
 _UNLISTED = 1e-12  # of a discrete variable's mass, at each end
+_MOST_MISSED = 3e-5
 _SURVEYED = 400_000  # values of g, in all, from which crossings that have no formula are bracketed
 
 
@@ -98,7 +99,7 @@ class Transformed:
             else:
                 tails = ndtr(np.linspace(-8.2, 0, count // 2))[:, None]
                 grid = np.concatenate([law.ppf(tails), law.isf(tails[::-1])])
-            steps = [call("sin", np.pi * each) for each in self._floored]
+            steps = [call("sin", np.pi * e.args[0]) for e in self._value.walk() if e.op == "floor"]
             marks = [self._zeros(e, grid, everyone, 0.0) for e in (*self._marks, *steps)]
             nudged = [mark + side * (1e-12 * np.abs(mark) + 1e-100) for mark in marks for side in (-1, 1)]
             self._shared["grid"] = np.sort(np.concatenate([grid, *nudged]), axis=0)
@@ -121,31 +122,45 @@ class Transformed:
         return [e for e in (*sides, *denominators(self._value), *turning) if self._name in e.free]
 
     @property
-    def _floored(self) -> list[Expr]:
-        return [e.args[0] for e in self._value.walk() if e.op == "floor" and self._name in e.free]
+    def _phases(self) -> list[Expr]:
+        """Angles such that g may turn or jump each time that one of them gains pi."""
+        repeating = [e for e in self._value.walk() if e.op in ("floor", "sin", "cos") and self._name in e.free]
+        return [np.pi * e.args[0] if e.op == "floor" else e.args[0] for e in repeating]
 
-    def _every_value(self) -> Array | None:
-        """All that a discrete variable is likely to be, shape (count, members), unless there are too many."""
-        law, count = self._law, len(self._members)
-        if law.kind != "discrete":
-            return None
-        if len(values := law.atoms()) == 0:
-            first, last = law.ppf(np.array([_UNLISTED])), law.isf(np.array([_UNLISTED]))
-            if not (width := np.max(last - first) + 1) * count <= 10 * _SURVEYED:
-                return None
-            values = first + np.arange(width)[:, None]
-        return np.broadcast_to(values, (len(values), count))
+    @property
+    def _fine_grid(self) -> Array:
+        """The grid, if no mass that matters lies where g repeats itself between neighbours."""
+        grid = self._grid
+        if "missed" not in self._shared and self._phases:
+            phases = self._run(self._phases, np.arange(grid.shape[1]), {self._name: grid})
+            coarse = (np.abs(np.diff(phases, axis=1)) > 1.01 * np.pi).any(axis=0)
+            masses = np.diff(self._whole_law.cdf(grid), axis=0) if coarse.any() else 0.0
+            self._shared["missed"] = np.median(np.where(coarse, masses, 0.0).sum(axis=0))
+        if self._shared.get("missed", 0) > _MOST_MISSED:
+            raise ProptoError("This expression repeats itself too often over the posterior to follow. Use draws.")
+        return grid[:, self._members]
+
+    @property
+    def _every_value(self) -> Array:
+        """All that a discrete variable is likely to be, for every member; nothing if that is too many."""
+        if "values" not in self._shared:
+            law = self._whole_law
+            values = law.atoms() if law.kind == "discrete" else np.empty((0, law.size))
+            if law.kind == "discrete" and not len(values):
+                first, last = law.ppf(np.array([_UNLISTED])), law.isf(np.array([_UNLISTED]))
+                if (width := np.max(last - first) + 1) * law.size <= _SURVEYED:
+                    values = first + np.arange(width)[:, None]
+            self._shared["values"] = values
+        return self._shared["values"]
 
     def _cuts(self, event: Expr, level: Array | float) -> Array:
         """Sorted points of the support, shape (count, members), between which the event keeps its truth."""
         formulas, equations = _equations(event, self._name)
         cuts = [np.array(self._run(formulas, self._members, {LEVEL.name: level})).reshape(-1, len(self._members))]
-        if equations and (values := self._every_value()) is not None:
-            cuts.append(values)
-        elif equations and self._floored and self._law.kind == "discrete":
-            raise ProptoError("This use of floor must be tried at every value, and there are too many. Use draws.")
+        if equations and len(self._every_value):
+            cuts.append(self._every_value[:, self._members])
         else:
-            cuts += [self._zeros(e, self._grid[:, self._members], self._members, level) for e in equations]
+            cuts += [self._zeros(e, self._fine_grid, self._members, level) for e in equations]
         if self._law.kind != "continuous":
             whole = np.concatenate(cuts)
             atoms = self._law.atoms()
@@ -162,7 +177,7 @@ class Transformed:
         inner = np.where(np.isfinite(left), left + 1e-3 * np.abs(left) + 1e-3, right - 1e-3 * np.abs(right) - 1e-3)
         inner = np.where(np.isfinite(right - left), left + (right - left) * _ASKEW, inner)
         inner = np.nan_to_num(inner, posinf=0, neginf=0)
-        if _equations(event, self._name)[1] and law.kind != "discrete":
+        if _equations(event, self._name)[1] and not len(self._every_value):
             # Only at the grid's points is the truth known to be that of the interval.
             grid = self._grid[:, self._members]
             after = np.array([(grid <= end).sum(axis=0) for end in left])
@@ -188,6 +203,9 @@ class Transformed:
     def cdf(self, x: Array) -> Array:
         return self.probability(call("le", self._value, LEVEL), x)
 
+    def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
+        return self.cdf(x), np.exp(self.logpdf(x))
+
     def sf(self, x: Array) -> Array:
         return self.probability(call("lt", LEVEL, self._value), x)
 
@@ -200,6 +218,7 @@ class Transformed:
         cuts = self._cuts(call("le", self._value, LEVEL), x)
         value, slope = self._run([self._value, self._slope], self._members, {self._name: cuts})
         attained = np.abs(value - x) <= 1e-9 * (np.abs(x) + np.abs(slope * cuts)) + 1e-13 * np.abs(slope)
+        attained &= np.isfinite(x)
         attained &= (
             (np.diff(cuts, axis=0, prepend=np.nan) != 0) & np.isfinite(value) & np.isfinite(slope) & (slope != 0)
         )
@@ -218,7 +237,10 @@ class Transformed:
         lower, upper = (np.broadcast_to(end, (1, len(self._members))) for end in self._law.support())
         near = [np.nextafter(marks, side) for side in (-np.inf, np.inf)]
         inside = np.clip(np.concatenate([lower, upper, marks, *near]), lower, upper)
-        values = self.values(np.concatenate([inside, np.clip(inside[:2], -1e300, 1e300), self._grid[:, self._members]]))
+        points = np.concatenate([inside, np.clip(inside[:2], -1e300, 1e300), self._grid[:, self._members]])
+        if self._law.kind == "discrete" and not len(self._law.atoms()):
+            points = np.clip(np.concatenate([np.floor(points), np.ceil(points)]), lower, upper)
+        values = self.values(points)
         return np.fmin.reduce(values), np.fmax.reduce(values)
 
 

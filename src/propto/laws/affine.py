@@ -71,6 +71,12 @@ class Affine(Law):
     def cdf(self, x: Array) -> Array:
         return self._by_sign(self.law.cdf, lambda inner: self.law.sf(self._just_below(inner)), self._backward(x))
 
+    def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
+        if self.kind != "continuous":
+            return super().cdf_and_pdf(x)
+        below, density = self.law.cdf_and_pdf(self._backward(x))
+        return np.where(self.scale < 0, 1 - below, below), density / np.abs(self.scale)
+
     def sf(self, x: Array) -> Array:
         return self._by_sign(self.law.sf, lambda inner: self.law.cdf(self._just_below(inner)), self._backward(x))
 

@@ -70,6 +70,10 @@ class Law(ABC):
         """Points, shape (count, size), that a search of the density must visit besides quantiles; NaN for none."""
         return np.empty((0, self.size))
 
+    def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
+        """Both at once, as Newton's method needs them."""
+        return self.cdf(x), np.exp(self.logpdf(x))
+
     def for_searches(self) -> Law:
         """The same law in a form whose density is cheap enough to be searched or drawn."""
         return self

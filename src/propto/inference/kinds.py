@@ -1,0 +1,46 @@
+"""Groups with the same statistics, which need to be worked on only once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from propto.algebra.node import Expr
+from propto.algebra.program import Environment
+from propto.algebra.tables import Table
+from propto.arrays import Array, distinct_rows
+
+_FEWEST = 16
+
+
+def alike(parts: Iterable[Expr], index: str, size: int, environment: Environment) -> tuple[Array, Array] | None:
+    """One group of each kind, as these expressions see them, and each group's kind; None if most differ."""
+    read = {e for part in parts for e in part.walk() if e.op in ("at", "sum") and index in e.free}
+    if any(e.op == "sum" for e in read) or size < _FEWEST:
+        return None
+    first, kind = distinct_rows([environment[name] for name in sorted({e.name for e in read})] or [np.zeros(size)])
+    return (first, kind) if 4 * len(first) < 3 * len(kind) else None
+
+
+class GroupTable(Table):
+    """The rows of a sum over groups: one for each kind that the summands can tell apart, found on first use."""
+
+    def __init__(self, summands: Iterable[Expr], index: str, size: int, environment: Environment) -> None:
+        self._arguments = summands, index, size, environment
+        self.of_groups, self.prepared = True, {}
+
+    @cached_property
+    def _rows(self) -> tuple[dict[str, Array], Array]:
+        _, index, size, _ = self._arguments
+        first, kind = alike(*self._arguments) or (np.arange(size), np.arange(size))
+        return {index: first}, np.bincount(kind).astype(float)
+
+    @property
+    def columns(self) -> dict[str, Array]:  # type: ignore[override]
+        return self._rows[0]
+
+    @property
+    def weight(self) -> Array:  # type: ignore[override]
+        return self._rows[1]
