@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propto.api.guard import guarded
 from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
@@ -17,8 +18,6 @@ from propto.model import Query
 
 if TYPE_CHECKING:
     import polars as pl
-
-_quietly = np.errstate(all="ignore")
 
 
 def checked_probability(prob: Any, what: str = "prob") -> float:
@@ -52,12 +51,12 @@ class Marginal:
         values = method(x[..., None])[..., 0]
         return values if x.ndim else float(values)
 
-    @_quietly
+    @guarded
     def mean(self) -> Any:
         """Infinite if it diverges, and NaN if it does so on both sides."""
         return self._plain(self.law.mean())
 
-    @_quietly
+    @guarded
     def var(self) -> Any:
         """Infinite if it diverges."""
         variance = self.law.var()
@@ -71,35 +70,35 @@ class Marginal:
     def median(self) -> Any:
         return self.ppf(0.5)
 
-    @_quietly
+    @guarded
     def mode(self) -> Any:
         return self._plain(regions.mode(self.law.for_searches()))
 
-    @_quietly
+    @guarded
     def support(self) -> tuple[Any, Any]:
         lower, upper = self.law.support()
         return self._plain(lower), self._plain(upper)
 
-    @_quietly
+    @guarded
     def logpdf(self, x: Any) -> Any:
         """The log density; for a discrete quantity, the log probability."""
         return self._at(lambda x: np.log(self.law.pmf(x)) if self.law.kind == "discrete" else self.law.logpdf(x), x)
 
-    @_quietly
+    @guarded
     def pdf(self, x: Any) -> Any:
         """The density, which leaves out any point masses; for a discrete quantity, the probability."""
         return self._at(lambda x: self.law.pmf(x) if self.law.kind == "discrete" else np.exp(self.law.logpdf(x)), x)
 
-    @_quietly
+    @guarded
     def pmf(self, x: Any) -> Any:
         """The probability of exactly x."""
         return self._at(self.law.pmf, x)
 
-    @_quietly
+    @guarded
     def cdf(self, x: Any) -> Any:
         return self._at(self.law.cdf, x)
 
-    @_quietly
+    @guarded
     def sf(self, x: Any) -> Any:
         return self._at(self.law.sf, x)
 
@@ -114,41 +113,41 @@ class Marginal:
         first, last = self.law.support()[::step]
         return np.where(inside, method(np.where(inside, q, 0.5)), np.where(q == 0, first, last))
 
-    @_quietly
+    @guarded
     def ppf(self, q: Any) -> Any:
         return self._at(lambda q: self._quantiles(self.law.ppf, q, 1), q)
 
-    @_quietly
+    @guarded
     def isf(self, q: Any) -> Any:
         return self._at(lambda q: self._quantiles(self.law.isf, q, -1), q)
 
-    @_quietly
+    @guarded
     def interval(self, prob: float = 0.95) -> tuple[Any, Any]:
         """The equal-tailed interval."""
         tail = (1 - checked_probability(prob)) / 2
         lower, upper = self.law.ppf(np.array([[tail], [1 - tail]]))
         return self._plain(lower), self._plain(upper)
 
-    @_quietly
+    @guarded
     def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
         """The shortest interval."""
         lower, upper = regions.hdi(self.law.for_searches(), checked_probability(prob))
         return self._plain(lower), self._plain(upper)
 
-    @_quietly
+    @guarded
     def regions(self, prob: float = 0.95) -> Any:
         """The highest-density set as a list of intervals; over groups, a list of those."""
         found = regions.regions(self.law.for_searches(), checked_probability(prob))
         return found if self.query.keys else found[0]
 
-    @_quietly
+    @guarded
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
         """Random values: a float, or an array of shape `size`. Over groups, the groups are a further, last axis."""
         from propto.api.draws import marginal_draws
 
         return marginal_draws(self, size, random_state)
 
-    @_quietly
+    @guarded
     def to_scipy(self) -> Any:
         """A frozen SciPy distribution: of SciPy's own family if it is one, and otherwise backed by this."""
         from propto.api.frozen import frozen

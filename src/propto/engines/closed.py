@@ -68,10 +68,20 @@ def written(form: Form, name: str, values: list[float] | None, bounds: tuple[flo
     if family in ("PowerLaw", "Ramp"):
         return f"{variable} ~ {_elementary(family, name, *arguments)}"
     law = _called(family, **dict(zip(keywords, arguments, strict=True)))
+    if form.truncated and family != "Normal" and min(arguments) <= 0:  # only the truncation makes it proper
+        return f"{name} ~ {_limited('Density', _kernel(form, name, *arguments), *bounds)}"
     if form.truncated:
         power = float(abs(form.power))
         return f"{variable} ~ {_limited('Truncated', law, *(np.float64(end) ** power for end in bounds))}"
     return f"{variable} ~ {f'{shift:.12g} + ' if shift else ''}{f'{scale:.12g} * ' if scale != 1 else ''}{law}"
+
+
+def _kernel(form: Form, name: str, first: float, second: float) -> str:
+    x, power = build.symbol(name, nonnegative=True), build.const(form.power)
+    a, b = (build.const(float(f"{value:.12g}")) for value in (first, second))
+    if form.family == "Gamma":
+        return str(x ** (a * power - 1) * build.exp(-b * x**power))
+    return str(x ** (a - 1) * ((1 - x) ** (b - 1) if form.family == "Beta" else (1 + x / form.scale) ** (-a - b)))
 
 
 def _called(family: str, **arguments: float) -> str:

@@ -52,7 +52,7 @@ def solved(joint: Joint, variable: Variable, cloud: Nodes) -> tuple[Solution, Ar
     index = group_index(step.keys).name
     groups = cloud.values[index] if variable.varies_by_group else np.full(count, variable.group or 0)
     if step in joint.roots:
-        return joint.roots[step].solution, joint.roots[step].members(groups)
+        return joint.roots[step].covering(groups)
     if step.solution:
         return step.solution, groups
     given: dict[str, Any] = {name: cloud.values[variable.alias(name)] for name in step.parents}
@@ -79,7 +79,7 @@ def expanded(
     roots = [
         root
         for e in rough
-        for switch in (*switches(e), *denominators(e), *_rivalries(e), *_steps(e, name, solution))
+        for switch in (*switches(e), *denominators(e), *_rivalries(e), *_steps(joint, e, name, solution))
         for root in crossings(switch, name) or ()
         if root.free <= known
     ]
@@ -107,14 +107,14 @@ def _rivalries(e: Expr) -> list[Expr]:
     return [a - b for left, right in options if len(left + right) > 2 for a in left for b in right]
 
 
-def _steps(e: Expr, name: str, solution: Solution) -> list[Expr]:
+def _steps(joint: Joint, e: Expr, name: str, solution: Solution) -> list[Expr]:
     """Expressions that change sign where a floor of this continuous variable alone jumps, if that is not too often."""
     found: list[Expr] = []
     for inner in [each.args[0] for each in e.walk() if each.op == "floor" and each.free == {name}]:
         ends = np.concatenate(
             [solution.law.ppf(np.array([_BEYOND_STEPS])), solution.law.isf(np.array([_BEYOND_STEPS]))]
         )
-        values = np.floor(compiled(inner)({name: ends})[0])
+        values = np.floor(compiled(inner)({**joint.environment, name: ends})[0])
         if solution.law.kind != "discrete" and np.ptp(values) <= _MOST_STEPS:
             found += [inner - step for step in range(int(values.min()), int(values.max()) + 2)]
     return found

@@ -30,6 +30,7 @@ from propto.kernel.ledger import group_index
 
 _TRIALS = 3
 _DRAWS_AT_ONCE = 50_000
+_MANY = 64
 
 
 class Root:
@@ -44,6 +45,18 @@ class Root:
             environment, size = {**environment, group_index(step.keys).name: groups}, len(groups)
             self.groups = groups
         self.solution = Solution(step, environment, size)
+        self._some: tuple[bytes, Solution] | None = None
+
+    def covering(self, groups: Array) -> tuple[Solution, Array]:
+        """A solution for these groups, and each one's member of it. Formulas are cheap, so few groups get their own."""
+        step = self.solution.conditional
+        if self.solution.size < _MANY or not step.has_formulas:
+            return self.solution, self.members(groups)
+        some, members = np.unique(groups, return_inverse=True)
+        if self._some is None or self._some[0] != some.tobytes():
+            environment = {**self.solution.environment, group_index(step.keys).name: some}
+            self._some = some.tobytes(), Solution(step, environment, len(some))
+        return self._some[1], members
 
     def members(self, groups: Array) -> Array:
         return groups if self.shared is None else self.shared[groups]

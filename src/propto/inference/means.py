@@ -69,8 +69,9 @@ def moments_of(averaging: Averaging, text: str) -> Moments:
     result = _from_independent_parts(averaging, text) or _by_nodes(averaging)
     vague = not (result.error <= _worst(averaging)).all() or np.isnan(result.variance).any()
     if vague and not averaging.is_random and averaging.question.dimensions > 2:
-        averaging = averaging.randomised()
+        averaging, first = averaging.randomised(), result
         result = _by_nodes(averaging)
+        result = result._replace(mean=np.where(first.error < result.error, first.mean, result.mean))
     if not (result.error <= _worst(averaging)).all():
         raise ProptoError(f"The mean and sd of {text} could not be computed accurately. Use its median and quantiles.")
     return result

@@ -176,7 +176,7 @@ class Transformed:
         left, right = np.concatenate([lower, cuts]), np.concatenate([cuts, upper])
         inner = np.where(np.isfinite(left), left + 1e-3 * np.abs(left) + 1e-3, right - 1e-3 * np.abs(right) - 1e-3)
         inner = np.where(np.isfinite(right - left), left + (right - left) * _ASKEW, inner)
-        inner = np.nan_to_num(inner, posinf=0, neginf=0)
+        inner = np.nan_to_num(inner, nan=_ASKEW, posinf=_ASKEW, neginf=_ASKEW)
         if _equations(event, self._name)[1] and not len(self._every_value):
             # Only at the grid's points is the truth known to be that of the interval.
             grid = self._grid[:, self._members]
