@@ -7,7 +7,7 @@ around an inner integral, or they prove useless, the curvature is estimated from
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 
 import numpy as np
@@ -25,6 +25,7 @@ _MOST_ROUNDS = 60
 _PATIENCE = 4  # rounds of splitting a cell whose bound is infinite, as overflow makes it
 _CROWD, _LEAST_CROWD = 2000, 50  # unsettled cells: of a whole batch, and of each member of a large one
 _SHORT_LATTICE, _SHORT_ROUGH_LATTICE = 1024, 20_000
+_MOST_INTEGERS = 1_000_000  # of a whole batch, where each must be visited
 MOST_CELLS = 40_000
 
 
@@ -130,7 +131,8 @@ def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
 def every_integer(batch: Batch) -> Cover | None:
     """For a lattice that is short enough, a cover with no search."""
     counts = np.maximum(batch.high - batch.low + 1, 0)
-    if not counts.max() <= (_SHORT_LATTICE if batch.curve.is_smooth else _SHORT_ROUGH_LATTICE):
+    short = counts.max() <= (_SHORT_LATTICE if batch.curve.is_smooth else _SHORT_ROUGH_LATTICE)
+    if not (short or (batch.curve.repeats and counts.sum() <= _MOST_INTEGERS)):
         return None
     owner, place = ragged(counts.astype(np.intp))
     u = batch.low[owner] + place
@@ -142,6 +144,15 @@ def every_integer(batch: Batch) -> Cover | None:
     kept = (status[owner] == Status.FINE) & ((values > -np.inf) | (np.isnan(values) & batch.curve.is_opaque))
     nothing = np.full(batch.size, -np.inf)
     return Cover(owner[kept], u[kept] - 0.5, u[kept] + 0.5, peak, np.ones(batch.size), status, nothing)
+
+
+def one_by_one(found: Cover) -> Cover:
+    """A cover of a lattice with an interval for each integer. A member that has too many is unresolved."""
+    size, counts = len(found.status), np.rint(found.right - found.left)
+    many = np.bincount(found.owner, counts, size) > max(_MOST_INTEGERS // size, _SHORT_ROUGH_LATTICE)
+    cell, place = ragged(np.where(many[found.owner], 0, counts).astype(np.intp))
+    left, status = found.left[cell] + place, np.where(many, Status.UNRESOLVED, found.status)
+    return replace(found, owner=found.owner[cell], left=left, right=left + 1, status=status)
 
 
 class _Search:

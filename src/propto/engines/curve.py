@@ -40,6 +40,11 @@ class Curve:
         return is_smooth(self.value, frozenset((self.name,)))
 
     @cached_property
+    def repeats(self) -> bool:
+        """Whether it may swing from one integer to the next, so that no polynomial stands for a run of them."""
+        return any(e.op in ("floor", "sin", "cos") and self.name in e.free for e in self.value.walk())
+
+    @cached_property
     def is_opaque(self) -> bool:
         """Whether it holds a numerical integral, of which nothing is known but its values."""
         return any(e.op == "opaque" and self.name in e.free for e in self.value.walk())

@@ -10,7 +10,7 @@ import numpy as np
 from propto.arrays import Array
 from propto.engines.concave import concave_cover
 from propto.engines.coordinates import Coordinate
-from propto.engines.cover import Cover, Status, cover, every_integer, keyed
+from propto.engines.cover import Cover, Status, cover, every_integer, keyed, one_by_one
 from propto.engines.curve import ROUNDING, Batch
 from propto.engines.panels import refined
 
@@ -79,7 +79,10 @@ class Integral:
         batch = self.batch
         concave = batch.is_concave() & (depth == DEPTH)
         if not concave.any():
-            return (every_integer(batch) if self.lattice else None) or cover(batch, self._cuts(), depth), concave
+            if self.lattice and (whole := every_integer(batch)):
+                return whole, concave
+            found = cover(batch, self._cuts(), depth)
+            return one_by_one(found) if self.lattice and batch.curve.repeats else found, concave
         quick, concave = concave_cover(batch, concave, depth)
         if concave.all():
             return quick, concave
