@@ -17,6 +17,11 @@ _MOST_THREADS = min(_CORES, 4)  # NumPy calls on one block are short, so more th
 _state = threading.local()
 
 
+def blocks_of(length: int, step: int) -> list[slice]:
+    """Consecutive slices that cover a length; one, if it is 0."""
+    return [slice(start, start + step) for start in range(0, max(length, 1), step)]
+
+
 def each_block(work: Callable[[Block], Result], blocks: Sequence[Block], fewest: int = 16) -> list[Result]:
     """`work` on each block, in order. Threads are used from `fewest` blocks up, and never inside one another."""
 

@@ -68,16 +68,18 @@ def _refine(
     shallow, previous_change, is_first = [active[:0]], np.zeros(len(result.mean)), True
     for level in range(aim.level, _MOST_LEVELS):
         try:
-            mean, variance, scale, missed = _weighed(valued(Resolution(level, reach, True), active), len(active))
+            at_nodes = valued(Resolution(level, reach, True), active)
         except OverBudgetError:
             break
         except SkippedLevelError:
             continue
+        mean, variance, scale, missed = _weighed(at_nodes, len(active))
         change = np.fmax(_apart(mean, result.mean[active]), _apart(np.sqrt(variance), np.sqrt(result.variance[active])))
         change = np.where(change > 4e-16 * np.abs(mean), change / scale, 0.0)
         if is_first:
             change[:], is_first = 0.0 if aim.settled and reach == 1 else np.inf, False
-        change = np.minimum(change, 100 * change**2) if aim.fast and level == 1 else change
+        if aim.fast and level == 1 and _is_central(at_nodes, mean, variance):
+            change = np.minimum(change, 100 * change**2)
         # Slow convergence is erratic, so that one small change may be luck.
         error = np.maximum(change, previous_change[active] / 4) if level > max(aim.level, 0) + 2 else change
         result.mean[active], result.variance[active], result.error[active] = mean, variance, np.maximum(error, missed)
@@ -88,6 +90,15 @@ def _refine(
         if not len(active):
             break
     return np.sort(np.concatenate(shallow))
+
+
+def _is_central(valued: Valued, mean: Array, variance: Array) -> bool:
+    """Whether faint nodes hold next to none of the variance. A grid's smoothness is checked only where it has mass."""
+    nodes = valued.nodes
+    faint = (nodes.scout < 0) & (nodes.log_weight < nodes.log_weight.max() - 16)
+    owner = nodes.owner[faint]
+    squares = np.exp(nodes.log_weight[faint]) * (valued.value[faint] - mean[owner]) ** 2
+    return bool((np.bincount(owner, squares, len(mean)) < 2e-5 * variance).all() and np.isfinite(variance).all())
 
 
 def _apart(new: Array, old: Array) -> Array:

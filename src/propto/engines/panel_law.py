@@ -15,6 +15,9 @@ from propto.engines.nodes import Nodes
 from propto.engines.panels import Panels, nodes_in, weights_in
 from propto.engines.rules import VALUE, divided, order_at
 from propto.laws.law import Law
+from propto.parallel import blocks_of, each_block
+
+_PANELS_AT_ONCE = 1024
 
 
 class PanelLaw(Law):
@@ -23,6 +26,7 @@ class PanelLaw(Law):
         self.size = panels.size
         self.kind = "discrete" if panels.lattice else "continuous"
         self._members = np.arange(self.size)
+        self._kept: list[Moments] = []  # shared with the laws taken from this one
 
     def take(self, members: Array) -> Self:
         chosen = copy.copy(self)
@@ -107,15 +111,27 @@ class PanelLaw(Law):
         return Nodes.plain(place, {VALUE: value}, np.log(weight))[weight > 0]
 
     def _moments(self) -> Moments:
+        """From sums of powers of the distance to the anchor, which is near the peak, so that little cancels."""
         panels = self.panels
-        shift, weights = self.coordinate.shift(panels.nodes, panels.owner[:, None]), panels.weights
-        mean = np.bincount(panels.owner, np.einsum("ij,ij->i", weights, shift), panels.size)
-        shift = shift - mean[panels.owner, None]
-        variance = np.bincount(panels.owner, np.einsum("ij,ij,ij->i", weights, shift, shift), panels.size)
-        return Moments(self.coordinate.origin + mean, variance, np.zeros(panels.size))
+
+        def sums(rows: slice) -> Array:
+            nodes = nodes_in(panels.middle[rows], panels.half[rows], panels.lattice)
+            shift = self.coordinate.shift(nodes, panels.owner[rows, None])
+            terms = panels.weights(rows) * shift
+            return np.array([terms.sum(axis=1), np.einsum("ij,ij->i", terms, shift)])
+
+        parts = np.hstack(each_block(sums, blocks_of(len(panels.owner), _PANELS_AT_ONCE), 4))
+        first, second = (np.bincount(panels.owner, part, panels.size) for part in parts)
+        return Moments(self.coordinate.origin + first, second - first**2, np.zeros(panels.size))
+
+    @property
+    def moments(self) -> Moments:
+        if not self._kept:
+            self._kept.append(self._moments())
+        return self._kept[0]
 
     def mean(self) -> Array:
-        return np.asarray(self._moments().mean[self._members])
+        return np.asarray(self.moments.mean[self._members])
 
     def var(self) -> Array:
-        return np.asarray(self._moments().variance[self._members])
+        return np.asarray(self.moments.variance[self._members])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from propto.algebra.tables import BLOCK
 from propto.arrays import Array, offsets_of, ragged, segment_log_sum
 from propto.engines.cover import MOST_CELLS, allowance, keyed
 from propto.engines.legendre import ORDER, gauss, probes, summable, to_misfits, to_powers, to_running_totals, to_series
-from propto.parallel import each_block
+from propto.parallel import blocks_of, each_block
 
+Answer = TypeVar("Answer")
 LogDensity = Callable[[Array, Array], Array]
 """(positions of shape (n, k), owners of shape (n,)) -> log densities."""
 
 _NARROWEST_LATTICE_PANEL = 256  # fewer integers than this are summed one by one
 _MOST_ROUNDS = 100
+_QUERIES_AT_ONCE = 2048
 _AT_ONCE = BLOCK // (ORDER + 2)
 _POWERS = np.arange(1, ORDER + 1)
 
@@ -41,17 +44,14 @@ class Panels:
     def starts(self) -> Array:
         return offsets_of(self.owner, self.size)
 
-    @property
-    def nodes(self) -> Array:
-        return nodes_in(self.middle, self.half, self.lattice)
-
-    @property
-    def weights(self) -> Array:
-        return np.asarray(self.density * weights_in(self.half, self.lattice))
+    def weights(self, rows: slice) -> Array:
+        return np.asarray(self.density[rows] * weights_in(self.half[rows], self.lattice))
 
     @cached_property
     def _mass(self) -> Array:
-        return np.asarray(self.weights.sum(axis=1) if self.lattice else self.density @ gauss()[1] * self.half)
+        return np.asarray(
+            self.weights(slice(None)).sum(axis=1) if self.lattice else self.density @ gauss()[1] * self.half
+        )
 
     def _running(self, step: int) -> Array:
         """The mass of its owner's panels that come before each one (step 1), or after it (step -1)."""
@@ -74,6 +74,14 @@ class Panels:
     def _lefts(self) -> Array:
         return keyed(self.owner, self.middle - self.half)
 
+    @cached_property
+    def _rising(self) -> Array:
+        return keyed(self.owner, self._before)
+
+    @cached_property
+    def _falling(self) -> Array:
+        return keyed(self.owner, -self._after)
+
     def _within(self, place: Array, owner: Array) -> Array:
         return np.asarray(np.minimum(np.maximum(place, self.starts[owner]), self.starts[owner + 1] - 1))
 
@@ -89,6 +97,9 @@ class Panels:
 
     def tail(self, position: Array, owner: Array, step: int) -> tuple[Array, Array]:
         """The mass below (step 1) or above (step -1) each position, and the density there."""
+        if len(owner) > _QUERIES_AT_ONCE:
+            mass, density = np.hstack(_in_blocks(self.tail, position, owner, step))
+            return mass, density
         panel, place = self.locate(position, owner)
         series = self._values(panel, step) @ to_series() @ to_powers()
         mass, density = _integral_and_value(series, np.clip(step * place, -1, 1))
@@ -98,8 +109,10 @@ class Panels:
 
     def quantile(self, q: Array, owner: Array, step: int) -> Array:
         """The position with mass q below it (step 1) or above it (step -1)."""
+        if len(owner) > _QUERIES_AT_ONCE:
+            return np.concatenate(_in_blocks(self.quantile, q, owner, step))
         outside = self._before if step == 1 else self._after
-        panel = np.searchsorted(keyed(self.owner, step * outside), keyed(owner, step * q))
+        panel = np.searchsorted(self._rising if step == 1 else self._falling, keyed(owner, step * q))
         panel = self._within(panel - (step == 1), owner)
         values, wanted = self._values(panel, step), q - outside[panel]
         totals = np.column_stack([np.zeros(len(q)), values @ to_running_totals(), self._mass[panel]])
@@ -115,6 +128,10 @@ class Panels:
             if not np.abs(move).max(initial=0) > 3e-7:
                 break
         return np.asarray(self.middle[panel] + step * place * self.half[panel])
+
+
+def _in_blocks(method: Callable[[Array, Array, int], Answer], x: Array, owner: Array, step: int) -> list[Answer]:
+    return each_block(lambda rows: method(x[rows], owner[rows], step), blocks_of(len(owner), _QUERIES_AT_ONCE), 4)
 
 
 def _integral_and_value(series: Array, place: Array) -> tuple[Array, Array]:
@@ -150,14 +167,14 @@ def _evaluated(f: LogDensity, owner: Array, middle: Array, half: Array, lattice:
 
 
 def _examined(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool, rows: slice) -> tuple[Array, ...]:
-    """For some panels: the greatest log density, the density over that, and the logs of the mass and of its error."""
+    """For some panels: the density over its greatest value, the log of that, and the logs of the mass and of its error."""
     half = half[rows]
     logs = _evaluated(f, owner[rows], middle[rows], half, lattice)
     top = logs.max(axis=1, initial=-1e308)
     probed = np.exp(logs - top[:, None])
     shape = probed[:, :ORDER]
     mass = (shape * weights_in(half, lattice)).sum(axis=1) if lattice else shape @ gauss()[1] * half
-    return top, shape, top + np.log(mass), top + np.log(np.abs(probed @ to_misfits()) @ np.ones(5) * half)
+    return shape, top, top + np.log(mass), top + np.log(np.abs(probed @ to_misfits()) @ np.ones(5) * half)
 
 
 def refined(
@@ -171,15 +188,16 @@ def refined(
     most: int = MOST_CELLS,
 ) -> tuple[Panels, Array, Array]:
     """Halve intervals until a polynomial fits exp(f) on each. Gives each owner's log mass and relative error too."""
-    kept: list[tuple[Array, ...]] = []
+    found: list[tuple[Array, ...]] = []  # for each round: every interval, and whether it was kept
+    shapes: list[Array] = []  # their densities, left in blocks, since for a million owners these are large
     log_kept, log_error = np.full(size, -np.inf), np.full(size, -np.inf)
     for turn in range(_MOST_ROUNDS + 1):
         if lattice:
             owner, left, right = singled_out(owner, left, right)
         middle, half = (left + right) / 2, (right - left) / 2
-        blocks = [slice(start, start + _AT_ONCE) for start in range(0, max(len(owner), 1), _AT_ONCE)]
-        parts = each_block(partial(_examined, f, owner, middle, half, lattice), blocks, 4)
-        top, shape, log_mass, misfit = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        parts = each_block(partial(_examined, f, owner, middle, half, lattice), blocks_of(len(owner), _AT_ONCE), 4)
+        shapes += [part[0] for part in parts]
+        top, log_mass, misfit = (np.concatenate([part[n] for part in parts]) for n in (1, 2, 3))
         total = np.logaddexp(log_kept, segment_log_sum(np.fmax(log_mass, -np.inf), owner, size))
         rough = ~(misfit <= (total + np.log(tolerance))[owner]) & (half > np.maximum(lattice, 4e-16 * np.abs(middle)))
         hopeless = np.bincount(owner[rough], minlength=size) > (
@@ -187,20 +205,28 @@ def refined(
         )
         hopeless[owner[np.isnan(top)]] = not lattice
         rough &= ~hopeless[owner]
-        keep = ~rough if rough.any() else slice(None)
-        kept.append((owner[keep], middle[keep], half[keep], top[keep], shape[keep]))
+        keep = ~rough
+        found.append((owner, middle, half, top, keep))
         log_kept = np.logaddexp(log_kept, segment_log_sum(log_mass[keep], owner[keep], size))
         log_error = np.logaddexp(log_error, segment_log_sum(misfit[keep], owner[keep], size))
         if not rough.any():
             break
         centre = np.floor(middle[rough]) + 0.5 if lattice else middle[rough]
         owner, left, right = np.tile(owner[rough], 2), np.append(left[rough], centre), np.append(centre, right[rough])
-    owner, middle, half, top, shape = (np.concatenate(each) for each in zip(*kept, strict=True))
-    order = np.argsort(keyed(owner, middle), kind="stable")
-    density = shape[order]
-    density *= np.exp(top - log_kept[owner])[order, None]
-    return (
-        Panels(size, owner[order], middle[order], half[order], density, lattice),
-        log_kept,
-        np.exp(log_error - log_kept),
-    )
+    owner, middle, half, top, keep = (np.concatenate(each) for each in zip(*found, strict=True))
+    order = np.flatnonzero(keep)[np.argsort(keyed(owner[keep], middle[keep]), kind="stable")]
+    density = _gathered(shapes, np.exp(top - log_kept[owner]), order)
+    panels = Panels(size, owner[order], middle[order], half[order], density, lattice)
+    return panels, log_kept, np.exp(log_error - log_kept)
+
+
+def _gathered(blocks: list[Array], factors: Array, order: Array) -> Array:
+    """The rows of the blocks, times the factors, in this order. Each block is let go once it is copied."""
+    result, place, start = np.empty((len(order), ORDER)), np.full(len(factors), -1), len(factors)
+    place[order] = np.arange(len(order))
+    while blocks:
+        block = blocks.pop()
+        start -= len(block)
+        rows = np.flatnonzero(place[start : start + len(block)] >= 0)
+        result[place[start + rows]] = block[rows] * factors[start + rows, None]
+    return result

@@ -28,8 +28,7 @@ class Quadrature(PanelLaw):
         super().__init__(self.integral.panels, self.integral.coordinate)
         self._sharp = True
         self._rules = Rules(self.integral)
-        self._deeper: dict[tuple[int, bytes], Rules] = {}  # shared, like `_kept`, with the laws taken from this one
-        self._kept: list[Moments] = []
+        self._deeper: dict[tuple[int, bytes], Rules] = {}  # shared with the laws taken from this one
 
     def take(self, members: Array) -> Self:
         """A selection serves inside larger sums, so its far tails are accurate only against the whole mass."""
@@ -109,11 +108,9 @@ class Quadrature(PanelLaw):
         return np.rint(x) if self.panels.lattice else x
 
     def _moments(self) -> Moments:
-        if not self._kept:
-            mean, variance, error = super()._moments() if self.has_light_tails() else self._scouted_moments()
-            known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
-            self._kept.append(Moments(mean * known, variance * known, error))
-        return self._kept[0]
+        mean, variance, error = super()._moments() if self.has_light_tails() else self._scouted_moments()
+        known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
+        return Moments(mean * known, variance * known, error)
 
     def has_light_tails(self) -> bool:
         """Whether the variable's square is sure to be negligible beyond the panels."""
