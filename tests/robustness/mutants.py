@@ -137,6 +137,8 @@ def exercise(text, data, question="a", ask=("mean",)):
     with suppress(pp.ProptoError):
         str(post)
     with suppress(pp.ProptoError):
+        post.draws(5)
+    with suppress(pp.ProptoError):
         getattr(post[question], ask[0])(*ask[1:])
     with suppress(pp.ProptoError):
         post.prob(f"{question} > 0.5")

@@ -1,5 +1,7 @@
 """What a new user is likely to write either works, or is told what to write."""
 
+import math
+
 import pytest
 
 import propto as pp
@@ -23,10 +25,19 @@ def test_the_prior_of_a_regression_needs_no_matrix():
     assert prior.update(X=[[0, 1]], y=[5])["b[1]"].mean() == pytest.approx(4)
 
 
+def test_censoring_may_use_the_recorded_value():
+    post = pp.fit("r ~ Gamma(2, 1); x ~ Censored(Exponential(r), right=x >= 5)", x=[1, 5, 2])
+    assert post["r"].mean() == pytest.approx((2 + 2) / (1 + 8))
+    rounded = pp.fit("r ~ Exponential(1); x ~ Censored(Exponential(r), until=x + 1)", x=[2])
+    assert math.exp(rounded.log_evidence) == pytest.approx(1 / 3 - 1 / 4)
+    assert post.predictive("x").sf(9) == pytest.approx(0.5**4)
+
+
 @pytest.mark.parametrize(
     ("text", "data", "words"),
     [
         ("a ~ Normal(0, 1); y ~ Normal(a * X[0], 1)", {}, "Give X"),
+        ("a ~ Flat(); y ~ Normal(a, 1) if y > 0", {"y": 1}, "Truncated"),
         ("p[shop] ~ Beta(1, 1)", {}, r"shop=\['A', 'B'\]"),
         ("p ~ Beta(1, 1); k ~ Binomial(n, p)", {"n": [3, 4]}, "leave out its statement"),
     ],

@@ -19,6 +19,18 @@ def test_mutants(seed):
     exercise(*mutant(seed))
 
 
+FOUND = [
+    ("a ~ Normal(0, 2); x ~ Truncated(Normal(a, t^1e300), lower=0)", {"x": [0.3], "t": 1.5}),
+    ("b ~ Gamma(2, 1); a[g] ~ Gamma(2, b); x ~ Poisson(a[g])", {"x": [0, 3], "g": [None, None]}),
+    ("a ~ Density(1 / a^2, lower=1); x ~ Gamma(choose(2, a), a)", {"x": [0.4, 1.7, 2.2, 6.0]}),
+]
+
+
+@pytest.mark.parametrize(("text", "data"), FOUND)
+def test_inputs_that_a_search_found(text, data):
+    exercise(text, data)
+
+
 def test_garbled_text_is_refused_or_reads_back_the_same():
     rng = random.Random(0)
     for _ in range(1500):

@@ -10,6 +10,7 @@ from scipy import integrate, special, stats
 
 import propto as pp
 from propto.algebra.gammas import zeta
+from propto.api.guard import guarded
 
 
 def with_mean(mean, statements=""):
@@ -51,6 +52,11 @@ def test_a_question_past_a_limit(question, words):
         pp.fit(with_mean("a"), x=1)[question]
 
 
+def test_squares_that_overflow():
+    with pytest.raises(pp.ProptoError, match="overflow"):
+        pp.fit("b ~ Normal(0, 3, size=2); x ~ Normal([1, t] @ b, 1)", x=[1e300, -1.2, 2.5], t=[0.4, 1.7, 2.2])
+
+
 def test_a_long_sum_and_a_long_line_of_names():
     assert pp.fit(with_mean("+".join(["a"] * 5000)), x=1)["a"].var() == pytest.approx(1 / (1 + 5000**2))
     assert pp.fit(chained("{}", 1900), x=1)["a"].mean() == pytest.approx(0.5)
@@ -69,6 +75,15 @@ def test_a_long_product():
         return math.exp(-(a**2) / 2 - (2 - np.prod(1 + a / (100 * shifts))) ** 2 / 2) / math.tau
 
     assert post.log_evidence == pytest.approx(math.log(integrate.quad(density, -12, 12)[0]), abs=1e-8)
+
+
+def test_a_full_stack_is_a_refusal():
+    @guarded
+    def endless():
+        endless()
+
+    with pytest.raises(pp.ProptoError, match="too long"):
+        endless()
 
 
 def test_nested_squares_are_not_multiplied_out():

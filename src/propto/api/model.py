@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
+from propto.api.guard import guarded
 from propto.api.posterior import Posterior
 from propto.data import Source, open_source, reduce
 from propto.errors import ProptoError
@@ -75,6 +76,7 @@ class Model:
             analysis.check_scalars(source.scalars)
         return analysis
 
+    @guarded
     def fit(
         self,
         data: Any = None,

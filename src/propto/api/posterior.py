@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from propto.api.guard import guarded
 from propto.api.marginal import Marginal
 from propto.arrays import Array
 from propto.errors import ProptoError
@@ -37,6 +36,7 @@ class Posterior:
         return self.joint.method
 
     @cached_property
+    @guarded
     def error(self) -> float:
         """A cautious estimate of the error of the posterior means, in posterior sd; 0 for a closed form."""
         from propto.inference.accuracy import error_of
@@ -44,6 +44,7 @@ class Posterior:
         return error_of(self.joint)
 
     @property
+    @guarded
     def log_evidence(self) -> float:
         """The log marginal density of the data, with every constant."""
         return self.joint.log_evidence
@@ -58,19 +59,19 @@ class Posterior:
             )
         return self.joint.analysis.query(expression)
 
+    @guarded
     def __getitem__(self, expression: str) -> Marginal:
         query = self._query(expression)
         if expression not in self._marginals:
-            with np.errstate(all="ignore"):
-                law = law_of(self.joint, query, expression)
+            law = law_of(self.joint, query, expression)
             self._marginals[expression] = Marginal(expression, law, self.joint, query, of_parameters=True)
         return self._marginals[expression]
 
+    @guarded
     def prob(self, event: str) -> Any:
         """The posterior probability of an event: a float, or an array if it runs over groups."""
         query = self._query(event)
-        with np.errstate(all="ignore"):
-            chance = chance_of(self.joint, query, event)
+        chance = chance_of(self.joint, query, event)
         return chance if query.keys else float(chance[0])
 
     def summary(self, prob: float = 0.95) -> pl.DataFrame:

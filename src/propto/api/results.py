@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propto.api.guard import guarded
 from propto.api.marginal import Marginal, checked_probability
 from propto.arrays import Array
 from propto.decision import conflict
@@ -82,7 +83,7 @@ def _numbers(name: str, marginal: Callable[[], Marginal], groups: Groups | None,
     return Numbers(name, {key: blank if v is None else v.tolist() for key, v in columns.items()}, groups, refusals)
 
 
-@np.errstate(all="ignore")
+@guarded
 def _first_groups(joint: Joint, query: Query, text: str, groups: Groups) -> Marginal:
     """The listed groups alone, so that the others cost nothing."""
     return Marginal(text, law_of(joint, query, text, np.arange(len(groups.rows))), joint, query)
@@ -126,6 +127,7 @@ def remarks_on(post: Posterior) -> list[str]:
     return [*discounted, *shrinkage.remarks(post.joint), *conflict.remarks(post.joint)]
 
 
+@guarded
 def result_of(
     post: Posterior,
     *,
@@ -141,8 +143,7 @@ def result_of(
     log_evidence = None
     with suppress(ProptoError):
         log_evidence = post.log_evidence
-    with np.errstate(all="ignore"):
-        steps = tuple(step.describe(joint.environment) for step in joint.steps)
+    steps = tuple(step.describe(joint.environment) for step in joint.steps)
     return Result(
         model=structure.lines,
         inputs={name: joint.reduced.scalars[name] for name in structure.scalars},

@@ -174,8 +174,8 @@ class Outline:
 
     def _names_in(self, nodes: Sequence[Node], owner: str) -> dict[str, Name]:
         calls = forms.nested(self.calls[owner]) if owner in self.calls else ()
-        densities = walk(*[call.keywords["expr"] for call in calls if "expr" in call.keywords])
-        own = {node for node in densities if isinstance(node, Name) and node.name == owner}
+        of_itself = walk(*[call.keywords[k] for call in calls for k in ("expr", *_DATA_ONLY) if k in call.keywords])
+        own = {node for node in of_itself if isinstance(node, Name) and node.name == owner}
         names: dict[str, Name] = {}
         for node in nodes:
             if isinstance(node, Name) and node not in own and not self.is_constant(node):
@@ -213,8 +213,10 @@ class Outline:
         except CycleError as error:
             cycle = error.args[1][::-1]
             path = " -> ".join(cycle if len(cycle) < 12 else [*cycle[:10], "...", cycle[-1]])
+            selects = len(cycle) == 2 and self.statements[cycle[0]].condition
+            advice = " An 'if' needs a column of its own. If only some values can be seen, use Truncated."
             raise self.mentions[cycle[0]][cycle[1]].place.error(
-                f"{cycle[0]} depends on itself, in the cycle {path}."
+                f"{cycle[0]} depends on itself, in the cycle {path}.{advice if selects else ''}"
             ) from None
 
     def _check_limits(self) -> None:

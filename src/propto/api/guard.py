@@ -1,0 +1,30 @@
+"""What stands between a computation and the user."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from propto.errors import ProptoError
+
+P, R = ParamSpec("P"), TypeVar("R")
+
+
+def guarded(function: Callable[P, R]) -> Callable[P, R]:
+    """NumPy's warnings are silenced, since results are checked where they are made.
+
+    The limits on a model's text do not bound the depth of the derivatives and enclosures that are built from it.
+    """
+    quiet = np.errstate(all="ignore")(function)
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> R:
+        try:
+            return quiet(*arguments, **options)
+        except RecursionError:
+            raise ProptoError(
+                "The formulas are too long to work with. Shorten the longest product, or the deepest nesting."
+            ) from None
+
+    return call
