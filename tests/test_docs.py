@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLES = [pytest.param(page, marks=[pytest.mark.spark] * (page.stem == "spark")) for page in PAGES]
 BLOCK = re.compile(r"^```(pycon|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -36,13 +37,14 @@ def run_commands(text):
         assert not expected.strip() or doctest.OutputChecker().check_output(expected, done.stdout, FLAGS), shown
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+def test_examples(page, tmp_path, monkeypatch, request):
+    names = {"spark": request.getfixturevalue("spark")} if page.stem == "spark" else {}
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    text, names = page.read_text(encoding="utf-8"), {}
+    text = page.read_text(encoding="utf-8")
     for block in BLOCK.finditer(text):
         if block[1] == "pycon":
             run_python(block[2], names, page, text.count("\n", 0, block.start(2)))

@@ -1,9 +1,3 @@
-import os
-import shutil
-import sys
-import warnings
-from importlib.util import find_spec
-
 import polars as pl
 import pytest
 
@@ -18,33 +12,6 @@ BACK_ENDS = [
     "duckdb",
     pytest.param("spark", marks=pytest.mark.spark),
 ]
-
-
-@pytest.fixture(scope="session")
-def spark():
-    absent = "PySpark" if find_spec("pyspark") is None else "Java" if shutil.which("java") is None else None
-    if absent:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{absent} is not installed")
-    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Spark's own, as it starts
-        import pyspark
-        from pyspark.sql import SparkSession
-
-        patch.setenv("SPARK_HOME", os.path.dirname(pyspark.__file__))
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("SPARK_SCALA_VERSION", "2.13")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
-        settings = {
-            "spark.driver.host": "127.0.0.1",
-            "spark.driver.bindAddress": "127.0.0.1",
-            "spark.ui.enabled": "false",
-            "spark.ui.showConsoleProgress": "false",
-            "spark.sql.shuffle.partitions": "2",
-            "spark.sql.session.timeZone": "UTC",
-        }
-        session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
-    yield session
-    session.stop()
 
 
 @pytest.fixture(params=BACK_ENDS)
