@@ -116,3 +116,14 @@ def test_rows_of_no_weight_do_not_count():
 def test_integer_and_boolean_columns_are_numbers():
     table = Table({"x": np.array([2**40]), "y": np.array([True]), "w": np.array([False])}, np.array([1]))
     assert evaluate(total(ROWS, x**2 * (y - w)), {"rows": table}) == 2.0**80
+
+
+@pytest.mark.parametrize("signs", [(1, -1), (-1, 1), (1, 1)])
+def test_absolute_deviations_from_running_totals_equal_the_plain_sum(signs):
+    rng = np.random.default_rng(3)
+    values, weight, points = 1e6 + rng.normal(size=501), rng.uniform(0.5, 2, 501), 1e6 + rng.normal(0, 2, (4, 5))
+    points = points if signs[0] != signs[1] else -points
+    column, point = build.symbol("column"), build.symbol("point")
+    e = build.total(Rows("rows", ("column",)), build.call("abs", signs[0] * column + signs[1] * point))
+    found = evaluate(e, {"rows": Table({"column": values}, weight), "point": points})
+    np.testing.assert_allclose(found, np.abs(signs[0] * values + signs[1] * points[..., None]) @ weight, rtol=1e-13)

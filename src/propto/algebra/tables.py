@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from propto.algebra import program
+from propto.algebra.distances import Distances, as_distance
 from propto.algebra.node import Expr
 from propto.algebra.staging import StagedSums
 from propto.arrays import Array, ragged
@@ -50,6 +51,8 @@ class Summation:
         self._staged = StagedSums(sums)
         self._table, self._count = sums[0].value.table, len(sums)
         self._grouped = len(sums[0].args) > 1
+        alone = len(sums) == 1 and not self._grouped
+        self._distance = as_distance(self._staged.summands[0], self._staged.inside) if alone else None
         self.inputs = [*self._staged.outside.values(), *sums[0].args[1:]]
 
     @cached_property
@@ -93,6 +96,11 @@ class Summation:
         arrays = [np.asarray(value) for value in inputs]
         shapes = {array.shape for array in arrays if array.ndim}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes) if shapes else ()
+        if self._distance and len(rows.weight) > _FEW_ROWS:
+            column, point, sign = self._distance
+            if (self, column) not in table.prepared:
+                table.prepared[self, column] = Distances(rows.columns[column], rows.weight)
+            return [table.prepared[self, column](sign * arrays[list(self._staged.outside).index(point)])[()]]
         constants, points = {**environment}, {}
         for name, array in zip(self._staged.outside, arrays, strict=False):
             if array.size == 1:

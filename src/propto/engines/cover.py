@@ -114,7 +114,7 @@ def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
         if not rough.any():
             break
         crowd = max(_LEAST_CROWD, _CROWD // batch.size)
-        search.crowded |= (counts > crowd) & (not search.coarse or not batch.curve.tables)
+        search.unaided |= (counts > crowd) & (not search.coarse or not batch.curve.tables)
         search.turn, search.coarse = turn + 1, turn < _COARSE_ROUNDS and counts.max() < min(crowd, 500) / 4
         cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
     status[(level == -np.inf) & ~ladder.improper & ~ladder.undefined] = Status.IMPOSSIBLE
@@ -163,7 +163,8 @@ class _Search:
         self.turn = 0
         self.endless = np.zeros(batch.size, dtype=bool)  # members that are infinite on a whole stretch
         self.coarse = True  # whether runs of rows are bounded together
-        self.crowded = np.zeros(batch.size, dtype=bool)  # members whose bounds have proved too loose to prune anything
+        # Members that go by values alone: a concave one can hide no peak, and some bounds prove too loose to prune.
+        self.unaided = batch.bends_down() if len(cuts) else np.zeros(batch.size, dtype=bool)
 
     def inset(self, edge: Array, width: Array) -> Array | float:
         """How far inside an end a cell is examined: a jump at the end itself, within rounding, is not its concern."""
@@ -180,9 +181,9 @@ class _Search:
         at_left, at_right = (np.where(values < np.inf, values, -np.inf) for values in (at_left, at_right))
         upper, excess = np.full((2, len(owner)), np.inf)
         blind = np.ones(len(owner), dtype=bool)
-        if not self._batch.curve.is_blind:
+        if not self._batch.curve.is_blind and not self.unaided.all():
             upper, excess = self._bounded(owner, a, b, at_left, at_right)
-            blind = self.crowded[owner] | ((upper == np.inf) & (self.turn >= _PATIENCE))
+            blind = self.unaided[owner] | ((upper == np.inf) & (self.turn >= _PATIENCE))
         if blind.any():
             upper[blind], excess[blind] = self._guessed(*[each[blind] for each in (owner, a, b, at_left, at_right)])
         fall = np.abs(at_left - at_right)  # a cell that is steep, or spans orders of magnitude, is not yet a panel

@@ -143,7 +143,7 @@ class Cubature(Numerical):
             self._grids[key] = [
                 grid.interpolated(grid.step * finer)
                 if interpolate
-                else grown(share, grid.step * finer, self._depth * np.sqrt(reach), grid, budget)
+                else grown(share, grid.step * finer, self._depth * np.sqrt(reach), grid, 4 * budget)
                 for share, grid in zip(shares, self._grids[1, 1, -1], strict=True)
             ]
         return self._grids[key]

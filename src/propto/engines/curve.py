@@ -171,13 +171,17 @@ class Batch:
         program = self.curve.coarse_bounds if coarse else self.curve.exact_bounds
         return self.run(program, owner, {_LEFT.name: left, _RIGHT.name: right}, "hulls" if coarse else "")
 
-    def is_concave(self) -> Array:
-        """Which members are proved to be smooth and concave on the whole line."""
-        whole = np.isinf(self.low) & np.isinf(self.high)
-        if self.curve.bend is None or self.curve.kind == "lattice" or not self.curve.is_smooth or not whole.any():
+    def bends_down(self) -> Array:
+        """Which members are proved concave between their limits, kinks and all."""
+        if self.curve.bend is None or self.curve.kind == "lattice":
             return np.zeros(self.size, dtype=bool)
         ends = {_LEFT.name: self.low, _RIGHT.name: self.high}
-        return np.asarray(whole & (self.run(self.curve.greatest_bend, np.arange(self.size), ends, "hulls")[0] <= 0))
+        return np.asarray(self.run(self.curve.greatest_bend, np.arange(self.size), ends, "hulls")[0] <= 0)
+
+    def is_concave(self) -> Array:
+        """Which members are proved to be smooth and concave on the whole line."""
+        whole = np.isinf(self.low) & np.isinf(self.high) & self.curve.is_smooth
+        return np.asarray(whole & self.bends_down() if whole.any() else whole)
 
 
 def _kept(table: Table, shorten: Any) -> Table:

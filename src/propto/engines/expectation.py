@@ -98,7 +98,7 @@ def _is_central(valued: Valued, mean: Array, variance: Array) -> bool:
     faint = (nodes.scout < 0) & (nodes.log_weight < nodes.log_weight.max() - 16)
     owner = nodes.owner[faint]
     squares = np.exp(nodes.log_weight[faint]) * (valued.value[faint] - mean[owner]) ** 2
-    return bool((np.bincount(owner, squares, len(mean)) < 2e-5 * variance).all() and np.isfinite(variance).all())
+    return bool((np.bincount(owner, squares, len(mean)) < 1e-4 * variance).all() and np.isfinite(variance).all())
 
 
 def _apart(new: Array, old: Array) -> Array:
@@ -113,17 +113,17 @@ def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
     )
     summed = core & ~overflowed & (nodes.log_weight > -np.inf)
     owner, value = nodes.owner[summed], valued.value[summed]
-    weight = np.maximum(np.exp(nodes.log_weight[summed]), 1e-320)  # an infinite value counts, however light
-    weight /= np.bincount(owner, weight, size)[owner]
+    root = np.exp(nodes.log_weight[summed] / 2)  # a weight may underflow where its product with a square does not
+    root = np.where(np.isinf(value), np.maximum(root, 1e-150), root)  # an infinite value counts, however light
+    root /= np.sqrt(np.bincount(owner, root**2, size))[owner]
+    weight = root**2
     mean = np.bincount(owner, weight * value, size)
     centre = np.where(np.isfinite(mean), mean, 0.0)
     deviation = value - centre[owner]
     correction = np.bincount(owner, weight * deviation, size)
     mean = np.where(np.isfinite(mean), mean + correction, mean)
     own = np.exp(2 * np.broadcast_to(valued.log_sd, summed.shape)[summed])
-    variance = np.maximum(
-        np.bincount(owner, (np.sqrt(weight) * deviation) ** 2 + weight * own, size) - correction**2, 0
-    )
+    variance = np.maximum(np.bincount(owner, (root * deviation) ** 2 + weight * own, size) - correction**2, 0)
     spread = np.bincount(owner, weight * (np.abs(deviation) + np.sqrt(np.where(own < np.inf, own, 0.0))), size)
     missed = np.zeros(size)
     far = ~core | overflowed

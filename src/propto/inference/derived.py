@@ -212,8 +212,13 @@ class Derived(Law):
     def atoms(self) -> Array:
         if self.kind == "continuous":
             return super().atoms()
-        values = np.sort(self.ppf(np.linspace(0.002, 0.998, 250)[:, None]), axis=0)
-        values[(np.diff(values, axis=0, prepend=np.nan) == 0) | (self.pmf(values) == 0)] = np.nan
+        for count in (6, 250):  # a few quantiles may find all the mass
+            values = np.sort(self.ppf(np.linspace(0.002, 0.998, count)[:, None]), axis=0)
+            values[np.diff(values, axis=0, prepend=np.nan) == 0] = np.nan
+            masses = atom_masses(self, values)
+            if (masses.sum(axis=0) > 1 - _TOLERANCE).all():
+                break
+        values[masses == 0] = np.nan
         values = np.sort(values, axis=0)
         whole = self.kind == "discrete" and not (values % 1 > 0).any()
         return values[:0] if whole else values[~np.isnan(values).all(axis=1)]

@@ -10,6 +10,7 @@ import numpy as np
 from propto.arrays import Array
 from propto.laws.columns import SLACK, distinct, normalised, pick, search, stacked
 from propto.laws.law import Law
+from propto.laws.peaks import as_listed
 from propto.laws.roots import bracketed, invert
 
 _LANDMARK_LEVELS = np.array([[1e-4], [0.02], [0.16], [0.5], [0.84], [0.98], [1 - 1e-4]])
@@ -61,6 +62,8 @@ class Mixture(Law):
     def _atoms(self) -> Array:
         """None are listed if a component has too many to list."""
         tables = self._each(lambda law: law.atoms(), np.nan)
+        if any((table % 1 > 0).any() for table in tables):  # with none listed, all would be taken for integers
+            tables = self._each(lambda law: (as_listed(law) or law).atoms(), np.nan)
         if any(law.kind != "continuous" and not len(table) for law, table in zip(self.laws, tables, strict=True)):
             return np.empty((0, self.size))
         return distinct(np.concatenate(tables))

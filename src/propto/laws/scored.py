@@ -14,9 +14,9 @@ from propto.arrays import Array
 from propto.laws.columns import pick, search
 from propto.laws.law import Law
 from propto.laws.mixture import Mixture
+from propto.laws.smoothing import denoised
 
 _KNOTS = 241
-_CANDIDATE_WIDTHS = (2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.17)  # of the smoothing, as multiples of the usual one
 _FLANK, _DEEP = 3, 4.0  # a step between knots is a gap if it is this many times those a few knots away on both sides
 _FEWEST_TO_SPLIT = 1000
 
@@ -155,7 +155,7 @@ def from_points(values: Array, weights: Array, ends: tuple[float, float], moment
         sides = [y[:, 0] <= cut, y[:, 0] > cut]
         parts = [from_points(values[side], weights[side], ends, moments) for side in sides]
         return Blend(parts, np.log([weights[side].sum() for side in sides]), moments)
-    return Scored(scores, _smoothed(scores, middle, (high - low) / 2, size), ends, moments)
+    return Scored(*denoised(scores, middle, (high - low) / 2, size, np.isfinite(ends)), ends, moments)
 
 
 def _valley(scores: Array, knots: Array) -> float | None:
@@ -165,28 +165,3 @@ def _valley(scores: Array, knots: Array) -> float | None:
     depth = step / (np.maximum(np.maximum(before, after), np.median(steps)) + 1e-300)
     deepest = int(np.argmax(depth * (np.abs(scores[_FLANK : -_FLANK - 1]) < scores[-1] - 1)))
     return float(knots[deepest + _FLANK] + step[deepest] / 2) if depth[deepest] > _DEEP else None
-
-
-def _smoothed(scores: Array, knots: Array, noise: Array, size: float) -> Array:
-    """Each column by local quadratics, at the greatest width that keeps it within the noise, or else as it is."""
-    centre, result = knots[len(knots) // 2], knots.copy()
-    rough = np.arange(knots.shape[1])
-    for multiple in _CANDIDATE_WIDTHS:
-        smooth = centre[rough] + _smoother(scores, multiple * size ** (-1 / 9)) @ (knots - centre)[:, rough]
-        misfit = (np.abs(smooth - knots[:, rough]) / noise[:, rough])[np.abs(scores) < scores[-1] - 0.5]
-        fits = (misfit.max(axis=0) < 2) & (np.diff(smooth, axis=0) > 0).all(axis=0)
-        result[:, rough[fits]], rough = smooth[:, fits], rough[~fits]
-        if not len(rough):
-            break
-    for column in rough:  # far out, one point may serve several knots
-        distinct, first = np.unique(knots[:, column], return_index=True)
-        result[:, column] = np.interp(scores, np.append(scores[first[:-1]], scores[-1]), distinct)
-    return result
-
-
-def _smoother(scores: Array, width: float) -> Array:
-    """The matrix of a local quadratic fit, which trusts the middle of a sample more than its tails."""
-    apart = (scores - scores[:, None]) / width
-    kernel, powers = np.exp(-(apart**2) / 2 - scores**2 / 8), np.stack([np.ones_like(apart), apart, apart**2], axis=1)
-    weighted = powers * kernel[:, None]
-    return np.asarray(np.linalg.solve(weighted @ powers.transpose(0, 2, 1), weighted)[:, 0])

@@ -1,0 +1,80 @@
+"""Taking the noise out of a sample's quantiles. `knots` has a row for each normal score and a column for each law."""
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from propto.arrays import Array
+
+_CANDIDATE_WIDTHS = (2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.17)  # of the smoothing, as multiples of the usual one
+_EDGES = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)  # shares of the mass next to a bound
+_FEWEST_IN_EDGE = 300  # points; fewer cannot tell a level density from one that falls to 0
+_FARTHEST = 8.0  # the score to which knots are continued towards a bound
+
+
+def denoised(scores: Array, knots: Array, noise: Array, size: float, bounded: Array) -> tuple[Array, Array]:
+    """New scores and knots, from `size` effective points. Towards each `bounded` end, knots are logs of distances."""
+    step = scores[1] - scores[0]
+    extra = int((_FARTHEST - scores[-1]) / step) if bounded.any() else 0
+    wide = scores[0] + step * np.arange(-extra, len(scores) + extra)
+    own = slice(extra, extra + len(scores))
+    edges = [(side, *_level_edge(wide, own, side * knots[::side], size)) for side in np.array([1, -1])[bounded]]
+
+    def with_edges(table: Array) -> Array:
+        table = _continued(table, extra)
+        for side, edge, share in edges:
+            table += (share * (edge - side * table[::side]))[::side] * side
+        return np.maximum.accumulate(table, axis=0)
+
+    return wide, with_edges(_smoothed(scores, with_edges(knots)[own], noise, size))
+
+
+def _continued(knots: Array, extra: int) -> Array:
+    """With more rows at both ends, at the slope of a long stretch, since the last few knots rest on a point or two."""
+    stretch, steps = len(knots) // 12, np.arange(1, extra + 1)[:, None]
+    before = knots[0] - steps[::-1] * (knots[stretch] - knots[0]) / stretch
+    return np.concatenate([before, knots, knots[-1] + steps * (knots[-1] - knots[-1 - stretch]) / stretch])
+
+
+def _level_edge(scores: Array, own: slice, knots: Array, size: float) -> tuple[Array, Array]:
+    """The knots of a density that meets its lower bound at a finite height, and the share that they should have.
+
+    There the distance from the bound is a smooth multiple of the level, so the log of their ratio is fitted by a line,
+    over the widest edge where that stays within the noise. The share is 0 in columns where none does.
+    """
+    levels, log_levels = ndtr(scores), log_ndtr(scores)[:, None]
+    edge, share = np.zeros((2, len(scores), knots.shape[1]))
+    for width in reversed([each for each in _EDGES if each * size >= _FEWEST_IN_EDGE]):
+        rows = (levels[own] < width) & (levels[own] * size > 10)
+        precision = np.sqrt(levels[own][rows] * size)[:, None]
+        design = np.column_stack([np.ones(len(levels)), levels / width])
+        inputs, ratios = design[own][rows] * precision, (knots - log_levels[own])[rows] * precision
+        line = np.linalg.pinv(inputs) @ ratios
+        fits = (np.abs(ratios - inputs @ line).max(axis=0) < 2.5) & (np.abs(line[1]) < 0.25)
+        edge[:, fits] = log_levels + design @ line[:, fits]
+        share[:, fits] = np.cos(np.pi / 2 * np.minimum(levels / width, 1))[:, None] ** 2
+    return edge, share
+
+
+def _smoothed(scores: Array, knots: Array, noise: Array, size: float) -> Array:
+    """Each column by local quadratics, at the greatest width that keeps it within the noise, or else as it is."""
+    centre, result = knots[len(knots) // 2], knots.copy()
+    rough = np.arange(knots.shape[1])
+    for multiple in _CANDIDATE_WIDTHS:
+        smooth = centre[rough] + _smoother(scores, multiple * size ** (-1 / 9)) @ (knots - centre)[:, rough]
+        misfit = (np.abs(smooth - knots[:, rough]) / noise[:, rough])[np.abs(scores) < scores[-1] - 0.5]
+        fits = (misfit.max(axis=0) < 2) & (np.diff(smooth, axis=0) > 0).all(axis=0)
+        result[:, rough[fits]], rough = smooth[:, fits], rough[~fits]
+        if not len(rough):
+            break
+    for column in rough:  # far out, one point may serve several knots
+        distinct, first = np.unique(knots[:, column], return_index=True)
+        result[:, column] = np.interp(scores, np.append(scores[first[:-1]], scores[-1]), distinct)
+    return result
+
+
+def _smoother(scores: Array, width: float) -> Array:
+    """The matrix of a local quadratic fit, which trusts the middle of a sample more than its tails."""
+    apart = (scores - scores[:, None]) / width
+    kernel, powers = np.exp(-(apart**2) / 2 - scores**2 / 8), np.stack([np.ones_like(apart), apart, apart**2], axis=1)
+    weighted = powers * kernel[:, None]
+    return np.asarray(np.linalg.solve(weighted @ powers.transpose(0, 2, 1), weighted)[:, 0])
