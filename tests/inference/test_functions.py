@@ -87,6 +87,12 @@ def test_a_function_with_an_atom():
     assert spiked.pdf([-inf, 1.5, inf]) == pytest.approx([0, 0.7 * st.expon.pdf(1.5, 0, 1.5), 0])
 
 
+def test_an_atom_between_the_integers():
+    post = pp.fit("m ~ Mixture([0.3, 0.7], [Point(0.5), Poisson(3)])")
+    assert [post["m"].mode(), post["2^m"].mode()] == pytest.approx([0.5, 2**0.5])
+    assert post.prob("m^2 - m + 0.25 == 0") == pytest.approx(0.3)
+
+
 def test_a_removable_singularity():
     found = pp.fit("t ~ Normal(0, 0.5)")["sin(t) / t"]
     assert found.mean() == pytest.approx(np.sqrt(2 * np.pi) * special.erf(8**-0.5), rel=1e-9)
@@ -96,6 +102,8 @@ def test_a_removable_singularity():
 def test_moments_that_hang_on_a_discrete_tail():
     post = pp.fit("n ~ Poisson(4)")
     assert post["exp(3 * n)"].mean() == pytest.approx(np.exp(4 * np.expm1(3)), rel=1e-8)
+    mean, square = (1 + 0.001 * np.expm1([0.5, 1])) ** 1000
+    assert_moments(pp.fit("n ~ Binomial(1000, 0.001)")["exp(n / 2)"], mean, np.sqrt(square - mean**2), 1e-9)
     assert post["factorial(n)"].mean() == inf
     assert post["(n - 4.5)^2"].support() == (0.25, inf)
 

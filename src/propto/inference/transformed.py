@@ -165,7 +165,7 @@ class Transformed:
             whole = np.concatenate(cuts)
             atoms = self._law.atoms()
             cuts = [np.where(np.abs(whole - np.rint(whole)) <= 1e-13 * np.abs(whole), np.rint(whole), whole)]
-            cuts += [np.broadcast_to(atoms, (len(atoms), len(self._members)))] if self._law.kind == "mixed" else []
+            cuts.append(np.broadcast_to(atoms, (len(atoms), len(self._members))))
         lower, upper = self._law.support()
         return np.sort(np.fmin(np.fmax(np.concatenate(cuts), lower), upper), axis=0)
 
