@@ -1,6 +1,7 @@
 """Whatever the text and the data, the only exception is a refusal, and there is no warning."""
 
 import random
+from contextlib import suppress
 
 import pytest
 from robustness.mutants import VALID, exercise, garbled, mutant
@@ -29,6 +30,20 @@ FOUND = [
 @pytest.mark.parametrize(("text", "data"), FOUND)
 def test_inputs_that_a_search_found(text, data):
     exercise(text, data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a ~ Truncated(Beta(2, 2), lower=0.5, upper=3); x ~ Bernoulli(a)",
+        "a ~ Beta(1, 1); x ~ Mixture([0.5, 0.5], [Mixture([a, 1 - a], [Point(0), Poisson(3)]), Point(1)])",
+        "a ~ Normal(0, 1e-300); x ~ Normal(a, t)",
+        "a ~ Jeffreys(); x ~ Poisson(choose(a, inf))",
+    ],
+)
+def test_derivations_that_a_search_found(text):
+    with suppress(pp.ProptoError):
+        str(pp.derive(text))
 
 
 def test_garbled_text_is_refused_or_reads_back_the_same():

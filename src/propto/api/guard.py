@@ -8,7 +8,8 @@ import numpy as np
 
 from propto.errors import ProptoError
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def guarded(function: Callable[P, R]) -> Callable[P, R]:

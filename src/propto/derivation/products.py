@@ -12,6 +12,7 @@ from propto.derivation.symbolic import Sym, power, special
 
 _MOST_TERMS = 120  # of a formula multiplied out; a larger one is left as it is
 _MOST_UNKNOWNS = 12
+_LARGEST_FACTORED = 10**40  # SymPy looks for primes as large as the coefficients
 _LOGS = (sympy.log, sympy.loggamma, sympy.Sum, sympy.Piecewise)
 
 
@@ -103,7 +104,8 @@ def _masked(e: Sym) -> tuple[Sym, dict[Sym, Sym]]:
             return part.func(*map(mask, part.args))
         if part.is_Pow and part.exp.is_Integer and abs(part.exp) <= 6:
             return mask(part.base) ** part.exp
-        return part if part.is_Rational or part.is_Symbol else hidden.setdefault(part, sympy.Dummy())
+        is_plain = part.is_Symbol or (part.is_Rational and max(abs(part.p), part.q) < _LARGEST_FACTORED)
+        return part if is_plain else hidden.setdefault(part, sympy.Dummy())
 
     return mask(e), {dummy: part for part, dummy in hidden.items()}
 

@@ -54,12 +54,17 @@ def number(value: Fraction | float) -> Sym:
     return sympy.Rational(value.numerator, value.denominator)
 
 
+def _log(x: Sym) -> Sym:
+    """SymPy's own log of 0 has no sign, and cannot be compared."""
+    return -sympy.oo if x.is_zero else sympy.log(x)
+
+
 def _lgamma(a: Sym) -> Sym:
     return sympy.loggamma(a, evaluate=a in (1, 2))
 
 
 def _gamma_share(tail: Any) -> Callable[[Sym, Sym], Sym]:
-    return lambda a, x: sympy.log(special(tail, a, x)) - _lgamma(a)
+    return lambda a, x: _log(special(tail, a, x)) - _lgamma(a)
 
 
 def _expit(z: Sym) -> Sym:
@@ -81,7 +86,7 @@ _FUNCTIONS: dict[str, Callable[..., Sym]] = {
     "logarithm": lambda x: x,
     "expit": _expit,
     "softplus": lambda z: sympy.log(1 + sympy.exp(z)),
-    "log1mexp": lambda a: sympy.log(1 - sympy.exp(a)),
+    "log1mexp": lambda a: _log(1 - sympy.exp(a)),
     "logaddexp": lambda a, b: sympy.log(sympy.exp(a) + sympy.exp(b)),
     "blend": lambda z, a, b: a if a == b else _expit(z) * a + _expit(-z) * b,
     "sign": sympy.sign,
@@ -98,7 +103,7 @@ _FUNCTIONS: dict[str, Callable[..., Sym]] = {
     "choose": lambda n, k: special(sympy.binomial, n, k),
     "log_gamma_lower": _gamma_share(sympy.lowergamma),
     "log_gamma_upper": _gamma_share(sympy.uppergamma),
-    "log_beta_lower": lambda a, b, x: sympy.log(sympy.betainc(a, b, 0, x) / special(sympy.beta, a, b)),
+    "log_beta_lower": lambda a, b, x: _log(sympy.betainc(a, b, 0, x) / special(sympy.beta, a, b)),
 }
 _TESTS = {"lt": sympy.Lt, "le": sympy.Le, "eq": sympy.Eq}
 _CONNECTIVES = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
@@ -133,13 +138,16 @@ class Converter:
                 return self.symbols[e.name]
             case "ln" | "abs":
                 size = self.magnitude(self(e.args[0]))
-                return size if e.op == "abs" else -sympy.oo if size == 0 else sympy.log(size)
+                return size if e.op == "abs" else _log(size)
             case "mul" | "times":
                 return self._product([self(arg) for arg in e.args])
             case "min" | "max":
                 return self._extreme(e.op, [self(arg) for arg in e.args])
             case "where":
-                return sympy.Piecewise((self(e.args[1]), self.condition(e.args[0])), (self(e.args[2]), True))
+                holds = self.condition(e.args[0])
+                if holds in (sympy.true, sympy.false):  # the other branch may be undefined
+                    return self(e.args[1] if holds else e.args[2])
+                return sympy.Piecewise((self(e.args[1]), holds), (self(e.args[2]), True))
             case "sum":
                 rows, size = self.sizes[e.value.table]
                 each = {name: in_row(self.symbols[name], rows) for name in e.value.columns if name in self.symbols}

@@ -120,6 +120,8 @@ class Translator(ABC):
     def _call(self, node: Call) -> Value:
         check_function(node)
         arguments = [self.value(argument) for argument in node.arguments]
+        if node.name == "choose" and {INF, -INF} & set(entries(tuple(arguments))):
+            raise node.place.error("choose needs finite arguments.")
         if node.name in ("min", "max") and len(arguments) == 1:
             if isinstance(arguments[0], Expr):
                 raise node.place.error(f"{node.name} takes two or more arguments, or a vector. It does not span rows.")

@@ -203,7 +203,7 @@ class Writer(Arithmetic):
         """As a sum of indicators, which needs no environment to typeset."""
         terms, left = [], sympy.true
         for value, condition in e.args:
-            if value != 0:
+            if value not in (0, sympy.nan):  # SymPy leaves NaN in cases that cannot arise
                 indicator = filled("1{}", r"\mathbf{1}{}", self(left & condition).bracketed("[", "]"))
                 factors = [indicator] if value == 1 else [indicator, self(value).within(PRODUCT)]
                 terms.append(joined(" ", r"\,", factors, PRODUCT))
