@@ -75,7 +75,7 @@ class Wishart(Block):
                 centre, weight = centre + share * (mean - centre), weight + own_weight
             else:
                 rows += [spread, np.sqrt(own_weight) * mean[None]]
-        root = np.linalg.qr(np.concatenate(rows), mode="r")
+        root = np.asarray(np.linalg.qr(np.concatenate(rows), mode="r"))
         shapes = (df - np.arange(size)) / 2
         log_mass = (gammaln(shapes + count / 2) - gammaln(shapes)).sum() + size / 2 * np.log(first_weight / weight)
         log_mass += df * log_determinant - (df + count) * np.log(np.abs(root.diagonal())).sum()

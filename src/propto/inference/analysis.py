@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import lru_cache
 
+from propto.algebra.node import Expr
 from propto.algebra.program import Program
 from propto.data.request import Request
 from propto.engines.conditional import Conditional
@@ -44,7 +46,7 @@ class Analysis:
     def _query(self, text: str) -> Query:
         return read_query(text, self.structure)
 
-    def check_scalars(self, scalars: dict[str, float]) -> None:
+    def check_scalars(self, scalars: Mapping[str, float]) -> None:
         for rule, holds in zip(self.structure.rules, self._rules(scalars), strict=True):
             if not holds:
                 values = " and ".join(f"{name} = {scalars[name]:.15g}" for name in rule.shown)

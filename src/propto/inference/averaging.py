@@ -9,21 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from propto import laws
-from propto.algebra import build
 from propto.algebra.collect import line
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.solve import crossings, is_smooth, switches
+from propto.algebra.solve import is_smooth, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
 from propto.engines.conditional import Conditional
-from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.cubature import Cubature
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
-from propto.engines.panel_law import PanelLaw
 from propto.engines.recoordinated import Recoordinated
-from propto.engines.rules import VALUE
 from propto.engines.sampling.sample import Sample
-from propto.engines.target import in_coordinates
 from propto.inference.cloud import (
     MOST_POINTS,
     evaluated,
@@ -31,12 +26,12 @@ from propto.inference.cloud import (
     for_groups,
     law_at,
     origin,
-    product,
     sampled,
     solved,
 )
 from propto.inference.compression import ORDERS, compressed
 from propto.inference.joint import Joint
+from propto.inference.lines import ALONG, Ruling, squarest_axis
 from propto.inference.question import Question, Variable
 from propto.inference.transformed import Transformed
 from propto.kernel.ledger import group_index
@@ -45,7 +40,6 @@ _MOST_TENSOR_DIMENSIONS = 4
 _NESTED_TOLERANCE = 1e-5
 _MANY_GROUPS = 100
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
-_ALONG = build.symbol("#along")
 
 
 @dataclass(frozen=True)
@@ -107,20 +101,14 @@ class Averaging:
         return max(leaves, key=lambda v: self._influence(values, {name: np.roll(values[name], 1) for name in v.names}))
 
     @cached_property
-    def _axis(self) -> int:
-        """The axis of the grid that crosses the value's level sets most squarely, and never runs along one."""
-        assert self.last is not None
-        assert isinstance(self.last.step, Cubature)
-        others = self._probe.values if len(self.question.variables) > 1 or self.question.keys else {}
-        weight, moved = self.last.step.displaced()
-        start, *ends = (
-            self._parts({name: each[0] for name, each in others.items()} | values, len(weight)) for values in moved
-        )
-        slopes = np.nan_to_num(np.array(ends) - start)  # (axes, parts, points)
-        share = slopes / (np.linalg.norm(slopes, axis=0) + 1e-300)
-        against = np.minimum((share < 0) @ weight, (share > 0) @ weight) / weight.sum()
-        steepness = np.minimum(share**-2.0, 1e4) @ weight / weight.sum()
-        return int(np.argmin((steepness * np.where(against > 0, 1e3 * (1 + 1e4 * against), 1)).sum(axis=1)))
+    def _ruling(self) -> Ruling | None:
+        """The lines of the grid, if that is what is treated exactly."""
+        if self.last is None or not isinstance(self.last.step, Cubature):
+            return None
+        probe = self._probe.values if len(self.question.variables) > 1 or self.question.keys else {}
+        others = {name: each[0] for name, each in probe.items()}
+        axis = squarest_axis(self.last.step, lambda values, count: self._parts(others | values, count))
+        return Ruling(self.joint, self.last.step, axis)
 
     @cached_property
     def _probe(self) -> Nodes:
@@ -204,11 +192,14 @@ class Averaging:
         return self._grown(cloud, [variable for variable in shared if variable not in weighted], resolution, 0)
 
     def _grown(self, cloud: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
+        value = self.question.value
         if not self.is_random:
+            alone = list(variables) == [*self.question.variables] == [self.last] and not self.question.keys
+            kinked = alone and resolution.reach == 1 and switches(value) and self._ruling
+            if kinked and (nodes := kinked.cut_at_kinks(value, resolution)):
+                return nodes
             for variable in variables:
-                cloud = self._across_kinks(variable, resolution) or expanded(
-                    self.joint, variable, cloud, resolution, [self.question.value, *self.question.kinks]
-                )
+                cloud = expanded(self.joint, variable, cloud, resolution, [value, *self.question.kinks])
             return cloud
         for dimension, variable in enumerate(variables, done):
             core = cloud.scout < 0
@@ -218,75 +209,35 @@ class Averaging:
             cloud = sampled(self.joint, variable, cloud, np.where(core, uniforms, 0.8), resolution.scouts)
         return cloud
 
-    def _across_kinks(self, variable: Variable, resolution: Resolution) -> Nodes | None:
-        """For a kinked function on a grid alone: nodes along its lines, cut at the kinks."""
-        step = variable.step
-        if not isinstance(step, Cubature) or len(self.question.variables) > 1 or self.question.keys:
-            return None
-        roots = [crossings(_on_a_line(switch, step), _ALONG.name) for switch in switches(self.question.value)]
-        if not any(roots) or None in roots or resolution.reach > 1:
-            return None
-        lines, law = self._on_lines(origin(), step, resolution)
-        along = law.plain_nodes(
-            3, np.array(evaluated(self.joint, lines, *[root for each in roots for root in each or ()]))
-        )
-        cloud = product(
-            lines, replace(along, values={_ALONG.name: along.values[VALUE]}), np.arange(law.size), resolution
-        )
-        names = {each.name: each.value for each in step.maps} | {each.u.name: each.u for each in step.maps}
-        values = evaluated(self.joint, cloud, *[_on_a_line(e, step) for e in names.values()])
-        plain = step.nodes(resolution)
-        return joined([replace(cloud, values=dict(zip(names, values, strict=True))), plain[plain.scout >= 0]])
-
     def fibres(self, resolution: Resolution, members: Array) -> Fibres:
-        last, value = self.last, self.question.value
-        assert last is not None
-        law: laws.Law
-        others = [variable for variable in self.question.variables if variable != last]
-        coordinate = None
-        if isinstance(last.step, Cubature):
-            value, coordinate = self._in_own_coordinate(value, last.step)
-            value, name = _on_a_line(value, last.step), _ALONG.name
-            cloud, law = self._on_lines(self.cloud(others, [], resolution, members)[0], last.step, resolution)
+        others = [variable for variable in self.question.variables if variable != self.last]
+        if self._ruling:
+            cloud, law = self._ruling.crossed(self.cloud(others, [], resolution, members)[0], resolution)
+            along = self._along_lines(self._ruling, law, cloud)
         else:
-            cloud, (staged,) = self.cloud(others, [value], resolution, members)
-            name, law = last.names[0], law_at(self.joint, last, cloud)
-            if last.maps and line(value, name) is None and _hugs_a_bound(law):
-                solution, which = solved(self.joint, last, cloud)
-                staged, name, law = last.maps[0].into(staged), last.maps[0].u.name, solution.in_coordinate().take(which)
-            value = staged
+            cloud, (value,) = self.cloud(others, [self.question.value], resolution, members)
+            along = self._along_last(value, cloud)
         weight = np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
         weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
-        along = self._along(value, name, law, cloud)
-        if coordinate and isinstance(along, laws.Law):
-            along = Recoordinated(along, coordinate)
-        elif coordinate:
-            along = self._along(_on_a_line(self.question.value, last.step), name, law, cloud)  # type: ignore[arg-type]
         return Fibres(offsets_of(cloud.owner, len(members)), weight, along, cloud.scout)
 
-    def _in_own_coordinate(self, value: Expr, step: Cubature) -> tuple[Expr, Coordinate | None]:
-        """A parameter between fixed bounds is a monotone function of its coordinate, which is linear along a line."""
-        for each in step.maps:
-            if (
-                value.op == "sym"
-                and value.name == each.name
-                and (each.lower.free | each.upper.free).isdisjoint(step.names)
-            ):
-                ends = evaluated(self.joint, origin(), each.lower, each.upper)
-                return each.u, Coordinate(kind_between(each.lower, each.upper), ends[0], ends[1], np.zeros(1))
-        return value, None
+    def _along_lines(self, ruling: Ruling, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
+        if found := ruling.coordinate_of(self.question.value):
+            along = self._along(ruling.written(found[0]), ALONG.name, law, cloud)
+            if isinstance(along, laws.Law):
+                return Recoordinated(along, found[1])
+        return self._along(ruling.written(self.question.value), ALONG.name, law, cloud)
 
-    def _on_lines(self, cloud: Nodes, step: Cubature, resolution: Resolution) -> tuple[Nodes, PanelLaw]:
-        lines = step.lines(resolution.level, self._axis)
-        count = len(lines.log_weight)
-        values = {
-            f"#{part}{n}": column
-            for part, each in (("base", lines.base), ("slope", lines.direction))
-            for n, column in enumerate(each.T)
-        }
-        nodes = Nodes.plain(np.zeros(count, dtype=np.intp), {**values, "#line": np.arange(count)}, lines.log_weight)
-        cloud = product(cloud, nodes, np.zeros(len(cloud.owner), dtype=np.intp), resolution)
-        return cloud, lines.law.take(cloud.values["#line"])
+    def _along_last(self, value: Expr, cloud: Nodes) -> laws.Law | Transformed:
+        last = self.last
+        assert last is not None
+        law = law_at(self.joint, last, cloud)
+        if last.maps and line(value, last.names[0]) is None and _hugs_a_bound(law):
+            solution, which = solved(self.joint, last, cloud)
+            return self._along(
+                last.maps[0].into(value), last.maps[0].u.name, solution.in_coordinate().take(which), cloud
+            )
+        return self._along(value, last.names[0], law, cloud)
 
     def _along(self, value: Expr, name: str, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
         if value.op == "sym":
@@ -304,14 +255,6 @@ def _pruned(cloud: Nodes, mass: float) -> Nodes:
     """Without its lightest points, which have this much mass between them."""
     order = np.argsort(cloud.log_weight)
     return cloud[np.sort(order[np.cumsum(np.exp(cloud.log_weight[order])) > mass])]
-
-
-def _on_a_line(e: Expr, step: Cubature) -> Expr:
-    """`e` at the distance `_ALONG` on a line of the grid."""
-    slides = {
-        m.u.name: build.symbol(f"#base{n}") + build.symbol(f"#slope{n}") * _ALONG for n, m in enumerate(step.maps)
-    }
-    return build.substitute(in_coordinates(e, step.maps), slides)
 
 
 def _hugs_a_bound(law: laws.Law) -> bool:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from propto.arrays import Array
+from propto.laws.forwarding import Forwarding
 from propto.laws.law import Law
 
 
-class Stacked(Law):
+class Stacked(Forwarding):
     """Member i is member places[i] of parts[part[i]]."""
 
     def __init__(self, parts: Sequence[Law], part: Array, places: Array) -> None:
@@ -38,37 +39,9 @@ class Stacked(Law):
             result[..., members] = values
         return result
 
-    def support(self) -> tuple[Array, Array]:
-        lower, upper = self._each("support")
-        return lower, upper
-
     def atoms(self) -> Array:
         answers = self._answers("atoms")
         result = np.full((max(len(values) for _, values in answers), self.size), np.nan)
         for members, values in answers:
             result[: len(values), members] = values
         return result
-
-    def logpdf(self, x: Array) -> Array:
-        return self._each("logpdf", x)
-
-    def pmf(self, x: Array) -> Array:
-        return self._each("pmf", x)
-
-    def cdf(self, x: Array) -> Array:
-        return self._each("cdf", x)
-
-    def sf(self, x: Array) -> Array:
-        return self._each("sf", x)
-
-    def ppf(self, q: Array) -> Array:
-        return self._each("ppf", q)
-
-    def isf(self, q: Array) -> Array:
-        return self._each("isf", q)
-
-    def mean(self) -> Array:
-        return self._each("mean")
-
-    def var(self) -> Array:
-        return self._each("var")

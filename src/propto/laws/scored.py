@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri, softmax
 
 from propto.arrays import Array
 from propto.laws.columns import pick, search
 from propto.laws.law import Law
 from propto.laws.mixture import Mixture
-from propto.laws.smoothing import denoised
+from propto.laws.smoothing import Quantiles, denoised
 
 _KNOTS = 241
+_REACH = 7.0  # as a normal score
 _FLANK, _DEEP = 3, 4.0  # a step between knots is a gap if it is this many times those a few knots away on both sides
 _FEWEST_TO_SPLIT = 1000
 
@@ -128,6 +129,15 @@ def _bounded(y: Array, ends: tuple[float, float]) -> Array:
     return np.asarray(lower + (np.exp(y) if upper == np.inf else (upper - lower) * expit(y)))
 
 
+def through(law: Law, link: Callable[[Array], Array], ends: tuple[float, float]) -> Scored:
+    """The law of a smooth, monotone function of a nearly normal variable, whose values fill these ends."""
+    z = np.linspace(-_REACH, _REACH, 4 * _KNOTS)[:, None]
+    values = np.sort(link(np.where(z < 0, law.ppf(ndtr(z)), law.isf(ndtr(-z)))), axis=0)
+    weight = softmax(-(z[:, 0] ** 2) / 2)
+    moments = weight @ values, weight @ (values - weight @ values) ** 2
+    return Scored(z[:, 0], unbounded(values, ends), ends, lambda: moments)
+
+
 def from_cumulants(mean: float, variance: float, skew: float, kurtosis: float) -> Scored:
     """The Cornish-Fisher expansion, for a law that is nearly normal."""
     z = np.linspace(-4, 4, _KNOTS)
@@ -146,8 +156,12 @@ def from_points(values: Array, weights: Array, ends: tuple[float, float], moment
     size = float(np.clip(1 / (weights**2).sum(axis=0).max(), 100, 1e7))
     scores = np.linspace(-1, 1, _KNOTS) * -ndtri(3 / size)
     order = np.argsort(np.where(weights > 0, y, np.nan), axis=0)
-    reached, levels = np.cumsum(np.take_along_axis(weights, order, 0), axis=0), ndtr(scores)[:, None]
-    noise = np.sqrt(levels * (1 - levels) / size) * np.ones(y.shape[1])
+    ranked, levels = np.take_along_axis(weights, order, 0), ndtr(scores)[:, None]
+    reached, squares = np.cumsum(ranked, axis=0), np.cumsum(ranked**2, axis=0)
+    below = pick(squares, search(reached, levels * np.ones(y.shape[1])))  # a tail may have heavier points than the bulk
+    noise = np.sqrt(
+        np.fmax((1 - levels) ** 2 * below + levels**2 * (squares[-1] - below), levels * (1 - levels) / size)
+    )
     low, middle, high = (
         np.nan_to_num(pick(y, pick(order, search(reached, levels + side * noise)))) for side in (-1, 0, 1)
     )
@@ -155,7 +169,8 @@ def from_points(values: Array, weights: Array, ends: tuple[float, float], moment
         sides = [y[:, 0] <= cut, y[:, 0] > cut]
         parts = [from_points(values[side], weights[side], ends, moments) for side in sides]
         return Blend(parts, np.log([weights[side].sum() for side in sides]), moments)
-    return Scored(*denoised(scores, middle, (high - low) / 2, size, np.isfinite(ends)), ends, moments)
+    quantiles = Quantiles(scores, middle, (high - low) / 2, noise, size)
+    return Scored(*denoised(quantiles, np.isfinite(ends)), ends, moments)
 
 
 def _valley(scores: Array, knots: Array) -> float | None:

@@ -1,4 +1,6 @@
-"""Taking the noise out of a sample's quantiles. `knots` has a row for each normal score and a column for each law."""
+"""Taking the noise out of a sample's quantiles."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
@@ -6,18 +8,30 @@ from scipy.special import log_ndtr, ndtr
 from propto.arrays import Array
 
 _CANDIDATE_WIDTHS = (2.8, 2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.17)  # of the smoothing, as multiples of the usual one
-_EDGES = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)  # shares of the mass next to a bound
+_EDGES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)  # shares of the mass next to a bound
 _FEWEST_IN_EDGE = 300  # points; fewer cannot tell a level density from one that falls to 0
 _FARTHEST = 8.0  # the score to which knots are continued towards a bound
 
 
-def denoised(scores: Array, knots: Array, noise: Array, size: float, bounded: Array) -> tuple[Array, Array]:
-    """New scores and knots, from `size` effective points. Towards each `bounded` end, knots are logs of distances."""
+class Quantiles(NamedTuple):
+    """Tables with a row for each normal score and a column for each law."""
+
+    scores: Array
+    knots: Array
+    noise: Array  # the standard errors of the knots
+    level_noise: Array  # and of the mass below them
+    size: float  # in effective points
+
+
+def denoised(quantiles: Quantiles, bounded: Array) -> tuple[Array, Array]:
+    """New scores and knots. Towards each of the two ends that is `bounded`, knots must be logs of distances."""
+    scores, knots, noise, level_noise, size = quantiles
     step = scores[1] - scores[0]
     extra = int((_FARTHEST - scores[-1]) / step) if bounded.any() else 0
     wide = scores[0] + step * np.arange(-extra, len(scores) + extra)
     own = slice(extra, extra + len(scores))
-    edges = [(side, *_level_edge(wide, own, side * knots[::side], size)) for side in np.array([1, -1])[bounded]]
+    sides = np.array([1, -1])[bounded]
+    edges = [(side, *_level_edge(wide, own, side * knots[::side], level_noise[::side])) for side in sides]
 
     def with_edges(table: Array) -> Array:
         table = _continued(table, extra)
@@ -35,7 +49,7 @@ def _continued(knots: Array, extra: int) -> Array:
     return np.concatenate([before, knots, knots[-1] + steps * (knots[-1] - knots[-1 - stretch]) / stretch])
 
 
-def _level_edge(scores: Array, own: slice, knots: Array, size: float) -> tuple[Array, Array]:
+def _level_edge(scores: Array, own: slice, knots: Array, level_noise: Array) -> tuple[Array, Array]:
     """The knots of a density that meets its lower bound at a finite height, and the share that they should have.
 
     There the distance from the bound is a smooth multiple of the level, so the log of their ratio is fitted by a line,
@@ -43,13 +57,14 @@ def _level_edge(scores: Array, own: slice, knots: Array, size: float) -> tuple[A
     """
     levels, log_levels = ndtr(scores), log_ndtr(scores)[:, None]
     edge, share = np.zeros((2, len(scores), knots.shape[1]))
-    for width in reversed([each for each in _EDGES if each * size >= _FEWEST_IN_EDGE]):
-        rows = (levels[own] < width) & (levels[own] * size > 10)
-        precision = np.sqrt(levels[own][rows] * size)[:, None]
+    ratios, counts = knots - log_levels[own], (levels[own, None] / level_noise) ** 2
+    for width in _EDGES:
+        weight = np.where((levels[own, None] < width) & (counts > 10), counts, 0.0)
         design = np.column_stack([np.ones(len(levels)), levels / width])
-        inputs, ratios = design[own][rows] * precision, (knots - log_levels[own])[rows] * precision
-        line = np.linalg.pinv(inputs) @ ratios
-        fits = (np.abs(ratios - inputs @ line).max(axis=0) < 2.5) & (np.abs(line[1]) < 0.25)
+        squares = np.einsum("ri,rj,rc->cij", design[own], design[own], weight)
+        line = np.einsum("cij,jc->ic", np.linalg.pinv(squares), design[own].T @ (weight * ratios))
+        misfit = (np.abs(ratios - design[own] @ line) * np.sqrt(weight)).max(axis=0)
+        fits = (weight.max(axis=0) >= _FEWEST_IN_EDGE) & (misfit < 2.5) & (np.abs(line[1]) < 0.25)
         edge[:, fits] = log_levels + design @ line[:, fits]
         share[:, fits] = np.cos(np.pi / 2 * np.minimum(levels / width, 1))[:, None] ** 2
     return edge, share
