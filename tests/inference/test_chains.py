@@ -94,5 +94,5 @@ def test_chains_that_diverge_are_refused():
 
 def test_without_nutpie_the_refusal_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "nutpie.compiled_pyfunc", None)
-    with pytest.raises(pp.ProptoError, match=r"needs nutpie.*\[sampler\]"):
+    with pytest.raises(pp.ProptoError, match=r"needs nutpie.*sampler extra.*pip install"):
         pp.fit(CROSSED, sales()[1])

@@ -145,3 +145,72 @@ def test_refusals():
         pp.fit(tied("a ~ Flat(lower=0); b ~ Beta(2, 2); c ~ Beta(2, 2); d ~ Beta(2, 2)", "abcd"), y=1)
     with pytest.raises(pp.ProptoError, match="values from 0 to inf"):
         pp.fit(tied("a ~ Poisson(3); b ~ Beta(2, 2); c ~ Beta(2, 2); d ~ Beta(2, 2)", "abcd"), y=1)
+
+
+def test_uneven_weights_near_a_bound_make_no_false_pole():
+    x = np.random.default_rng(1).standard_t(2, 200)[:30] + 1
+    priors = "; ".join(f"{name} ~ HalfNormal(2)" for name in "abcd")
+    found = pp.fit(priors + "; x ~ StudentT(a + 1, b * c, d)", x=x)["a"]
+    a, centre, d = np.arange(0.025, 10, 0.05), np.arange(0.02, 3, 0.04), np.arange(0.2, 3, 0.04)
+    z = (x - centre[:, None, None]) / d[:, None]
+    prior = special.k0(centre / 4)[:, None] * np.exp(-(d**2) / 8) / d ** len(x)  # K0 is the law of a product
+
+    def height(a):
+        return (np.exp(stats.t.logpdf(z, a + 1).sum(axis=-1)) * prior).sum() * np.exp(-(a**2) / 8)
+
+    heights = np.array([height(each) for each in a])
+    assert found.pdf([1e-7, 1e-4, 1e-3]) == pytest.approx([height(0) / heights.sum() / 0.05] * 3, rel=0.25)
+    assert height(found.mode()) > 0.98 * heights.max()
+    assert found.hdi(0.5)[0] > 0.3
+
+
+def test_the_error_covers_the_true_one_in_a_conjugate_regression():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(15, 4))
+    y = generator.normal(X @ [1, 2, 0, -1])
+    shape = np.linalg.inv(X.T @ X + np.eye(4) / 4)
+    mean = shape @ X.T @ y
+    scale = 2 + y @ (y - X @ mean) / 2
+    exact = {f"b[{n}]": stats.t(21, mean[n], np.sqrt(scale / 10.5 * shape[n, n])) for n in range(4)}
+    model = "v ~ InverseGamma(3, 2); b ~ Normal(0, 2 * sqrt(v), size=4); x ~ Normal(X @ b, sqrt(v))"
+    post = pp.fit(tied(model, [*exact, "v"]), X=X, x=y, y=1)
+    assert post.method == "sampling"
+    assert "falls short" not in str(post)
+    for name, law in (exact | {"v": stats.invgamma(10.5, scale=scale)}).items():
+        assert abs(post[name].mean() - law.mean()) / law.std() < post.error < 0.003
+
+
+def test_a_sample_that_falls_short_says_so(monkeypatch):
+    monkeypatch.setattr("propto.engines.sampling.importance._WORK", 1)
+    post = pp.fit(tied("a ~ Gamma(1, 1); b ~ Beta(1, 5); c ~ StudentT(5, 1, 2); d ~ Normal(a, 1)", "abcd"), y=1)
+    assert post.error > 0.003
+    assert f"falls short of the usual 0.003 sd: a mean may be off by {post.error:.2g} sd" in str(post)
+
+
+def test_separated_classes_with_cauchy_priors():
+    """Each row has one coefficient, so the posterior is a product, which the tie hides."""
+    X, hit = np.repeat(np.eye(4), 6, axis=0), np.arange(24) % 6 < np.repeat([6, 0, 4, 3], 6)
+    model = "b ~ Cauchy(0, 2.5, size=4); hit ~ Bernoulli(logit=X @ b)"
+    post = pp.fit(tied(model, [f"b[{n}]" for n in range(4)]), X=X, hit=hit, y=1)
+    assert "importance sampling" in str(post)
+    b = stats.cauchy(0, 2.5).ppf((np.arange(100_000) + 0.5) / 100_000)
+    for n, hits in enumerate([6, 0, 4, 3]):
+        weight = special.softmax(hits * special.log_expit(b) + (6 - hits) * special.log_expit(-b))
+        assert [weight @ (b < end) for end in post[f"b[{n}]"].ppf(LEVELS)] == pytest.approx(LEVELS, abs=0.002)
+    assert (post["b[0]"].mean(), post["b[1]"].mean()) == (np.inf, -np.inf)
+
+
+def test_odds_ratios_and_chances_need_no_larger_sample(monkeypatch):
+    text, data = regression(10)
+    post, (b, logs) = pp.fit(text, data), plainly_sampled(**data)
+    monkeypatch.delattr("propto.engines.sampling.nearly_normal.by_importance")
+    weight, exact = special.softmax(logs), {"1 - exp(b[0])": 1 - np.exp(b[:, :1])}
+    exact["expit(b[1] - 2 * b[2])"] = special.expit(b[:, 1:2] - 2 * b[:, 2:3])
+    for text, values in exact.items():
+        found, (mean, error) = post[text], average(values, weight)
+        assert abs(found.mean() - mean) < 4 * np.hypot(error, post.error / 3 * found.std())
+        variance, error = average((values - mean) ** 2, weight)
+        assert abs(found.var() - variance) < 4 * error
+        share, error = average(values < found.ppf(LEVELS), weight)
+        assert (np.abs(share - LEVELS) < 4 * error).all()
+        assert post.prob(f"{text} < {found.ppf(0.2)}") == pytest.approx(0.2)

@@ -34,3 +34,20 @@ def test_cumulants_give_the_quantiles_of_a_nearly_normal_law():
     exact = stats.gamma(60)
     law = scored.from_cumulants(*exact.stats("mvsk"))
     assert law.ppf(LEVELS[:, None])[:, 0] == pytest.approx(exact.ppf(LEVELS), abs=0.002 * exact.std())
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("exact", [stats.truncnorm(-1.5, np.inf, 1.5), stats.truncnorm(-np.inf, 1.5, -1.5)], ids="<>")
+@np.errstate(all="ignore")
+def test_a_density_that_is_level_at_a_bound_has_no_pole_there(exact, seed):
+    law, side = law_of(exact.rvs(COUNT, random_state=seed), exact.support()), np.sign(exact.mean())
+    x = side * np.array([1e-12, 1e-7, 1e-4, 1e-3, 0.01])
+    assert np.exp(law.logpdf(x[:, None]))[:, 0] == pytest.approx(exact.pdf(x), rel=0.2)
+    assert regions.mode(law)[0] == pytest.approx(1.5 * side, abs=0.15)
+
+
+@np.errstate(all="ignore")
+def test_a_true_pole_and_a_true_zero_at_a_bound_are_kept():
+    exact = stats.beta(0.5, 2)
+    law, x = law_of(exact.rvs(COUNT, random_state=0), exact.support()), np.array([1e-4, 1e-2, 0.9, 0.95])
+    assert np.exp(law.logpdf(x[:, None]))[:, 0] == pytest.approx(exact.pdf(x), rel=0.25)

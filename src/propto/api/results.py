@@ -14,6 +14,7 @@ from propto.api.marginal import Marginal, checked_probability
 from propto.arrays import Array
 from propto.decision import conflict
 from propto.derivation import shrinkage
+from propto.engines.sampling.sample import TOLERANCE
 from propto.errors import ProptoError
 from propto.inference.answers import law_of
 from propto.inference.joint import Joint
@@ -124,7 +125,13 @@ def _event_numbers(post: Posterior, event: str, every_group: bool) -> Numbers:
 def remarks_on(post: Posterior) -> list[str]:
     """All that is said beside the numbers."""
     discounted = ["Earlier rows are discounted."] * post.history.discounted
-    return [*discounted, *shrinkage.remarks(post.joint), *conflict.remarks(post.joint)]
+    rough = []
+    if post.method == "sampling" and post.error > TOLERANCE:
+        rough = [
+            f"The sample falls short of the usual {TOLERANCE} sd: a mean may be off by {post.error:.2g} sd, "
+            "and an interval's ends by several times that."
+        ]
+    return [*rough, *discounted, *shrinkage.remarks(post.joint), *conflict.remarks(post.joint)]
 
 
 @guarded

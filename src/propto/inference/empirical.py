@@ -8,17 +8,17 @@ import numpy as np
 
 from propto import laws
 from propto.algebra import build
-from propto.algebra.collect import affine
 from propto.algebra.enclosure import enclose
 from propto.algebra.node import CONDITIONS, Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.engines.nodes import Resolution
-from propto.engines.sampling.diagnostics import WORST_PARETO_K, pareto_k
+from propto.engines.sampling.diagnostics import WORST_PARETO_K, has_remote_variance, pareto_k
 from propto.engines.sampling.sample import Sample, generator_for, resampled
 from propto.errors import ProptoError
 from propto.inference.averaging import Averaging
 from propto.inference.cloud import evaluated
+from propto.inference.cumulants import law_from_cumulants
 from propto.inference.derived import is_stepped
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
@@ -36,7 +36,8 @@ _TAIL_POINTS = 4000
 def sampled_law(averaging: Averaging, text: str) -> Law:
     """For a question that has no variable to treat exactly."""
     joint, value, variables = averaging.joint, averaging.question.value, averaging.question.variables
-    if len(variables) == 1 and isinstance(step := variables[0].step, Sample) and (law := _linear(joint, step, value)):
+    step = variables[0].step if len(variables) == 1 else None
+    if isinstance(step, Sample) and (law := law_from_cumulants(value, step, joint.environment)):
         return law
     check_defined(averaging, text)
     cloud = averaging.cloud(variables, [], Resolution(), np.arange(1))[0]
@@ -47,24 +48,13 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
         mean, variance, _ = moments_of(averaging, text)
         if np.isfinite(variance).all():
             _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
+            stretched = any(isinstance(each.step, Sample) and each.step.is_stretched for each in variables)
+            if stretched and has_remote_variance(values[:, 0], np.exp(cloud.log_weight)):
+                raise _heavy(text)
         return mean, variance
 
     picked = {name: name.rpartition("@")[0] for name in cloud.values.keys() - joint.analysis.names}
     return _law(value, values, cloud.log_weight[:, None], _ends(joint, value, picked), moments)
-
-
-def _linear(joint: Joint, step: Sample, value: Expr) -> Law | None:
-    """A linear form, or a comparison of two, from its cumulants."""
-    compared = value.op in ("lt", "le")
-    found = affine(value.args[1] - value.args[0] if compared else value, frozenset(step.names))
-    if found is None:
-        return None
-    numbers = step.cumulants({name: float(evaluate(slope, joint.environment)) for name, slope in found[0].items()})
-    if numbers is None:
-        return None
-    law = scored.from_cumulants(numbers[0] + float(evaluate(found[1], joint.environment)), *numbers[1:])
-    zero = np.zeros(1)
-    return laws.Atoms(np.array([[0.0], [1.0]]), np.log([law.cdf(zero), law.sf(zero)])) if compared else law
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:

@@ -13,7 +13,7 @@ from propto.engines.cover import Status
 from propto.engines.gaussian import listed
 from propto.engines.peaks import find_peaks
 from propto.engines.sampling.chains import Chains, Effort, run
-from propto.engines.sampling.importance import Importance, Stratum, scouts_of
+from propto.engines.sampling.importance import Stratum, by_importance, scouts_of
 from propto.engines.sampling.nearly_normal import NearlyNormal, may_be_nearly_normal
 from propto.engines.sampling.sample import DoubtError, Sample, generator_for
 from propto.engines.target import Target
@@ -51,7 +51,7 @@ def sampled(pool: Pool, target: Target | None, joint: Joint) -> Sample:
     doubts = []
     try:
         if strata:
-            return _by_importance(strata, joint.seed)
+            return by_importance(strata, joint.seed)
     except DoubtError as doubt:
         doubts.append(f"Importance sampling failed, as {doubt}.")
     try:
@@ -71,12 +71,6 @@ def _strata(pool: Pool, target: Target | None, joint: Joint) -> list[Stratum]:
 
 def _is_possible(target: Target) -> bool:
     return bool((target(target.scattered(1024, np.random.default_rng(0))) > -np.inf).any())
-
-
-def _by_importance(strata: list[Stratum], seed: int | None) -> Sample:
-    if not all(each.peaks for each in strata):
-        raise DoubtError("the density has no clear peak")
-    return Importance(strata, seed)
 
 
 def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:

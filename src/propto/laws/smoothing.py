@@ -39,7 +39,26 @@ def denoised(quantiles: Quantiles, bounded: Array) -> tuple[Array, Array]:
             table += (share * (edge - side * table[::side]))[::side] * side
         return np.maximum.accumulate(table, axis=0)
 
-    return wide, with_edges(_smoothed(scores, with_edges(knots)[own], noise, size))
+    table = with_edges(_smoothed(scores, with_edges(knots)[own], noise, size))
+    for side in sides:
+        table = _without_false_pole(wide, own, side * table[::side], level_noise[::side])[::side] * side
+    return wide, table
+
+
+def _counts(scores: Array, level_noise: Array) -> Array:
+    """The effective points below each knot."""
+    return np.asarray((ndtr(scores)[:, None] / level_noise) ** 2)
+
+
+def _without_false_pole(scores: Array, own: slice, knots: Array, level_noise: Array) -> Array:
+    """Among the last few points the density may rise towards the lower bound only if it does so where they are many."""
+    counts, log_levels = _counts(scores[own], level_noise), log_ndtr(scores)
+    counts[len(counts) // 2 :] = np.inf
+    few, some, many = (own.start + np.argmax(counts > least, axis=0) for least in (30, 100, 600))
+    columns, steps = np.arange(knots.shape[1]), np.diff(knots, axis=0)
+    rises = knots[many, columns] - knots[some, columns] >= log_levels[many] - log_levels[some]
+    surplus = np.maximum(steps - np.diff(log_levels)[:, None], 0) * (np.arange(len(steps))[:, None] < few * ~rises)
+    return np.concatenate([knots[:-1] + np.cumsum(surplus[::-1], axis=0)[::-1], knots[-1:]])
 
 
 def _continued(knots: Array, extra: int) -> Array:
@@ -57,14 +76,14 @@ def _level_edge(scores: Array, own: slice, knots: Array, level_noise: Array) -> 
     """
     levels, log_levels = ndtr(scores), log_ndtr(scores)[:, None]
     edge, share = np.zeros((2, len(scores), knots.shape[1]))
-    ratios, counts = knots - log_levels[own], (levels[own, None] / level_noise) ** 2
+    ratios, counts = knots - log_levels[own], _counts(scores[own], level_noise)
     for width in _EDGES:
         weight = np.where((levels[own, None] < width) & (counts > 10), counts, 0.0)
         design = np.column_stack([np.ones(len(levels)), levels / width])
         squares = np.einsum("ri,rj,rc->cij", design[own], design[own], weight)
         line = np.einsum("cij,jc->ic", np.linalg.pinv(squares), design[own].T @ (weight * ratios))
         misfit = (np.abs(ratios - design[own] @ line) * np.sqrt(weight)).max(axis=0)
-        fits = (weight.max(axis=0) >= _FEWEST_IN_EDGE) & (misfit < 2.5) & (np.abs(line[1]) < 0.25)
+        fits = (weight.max(axis=0) >= _FEWEST_IN_EDGE) & (misfit < 2.5) & (np.abs(line[1]) < 0.6)
         edge[:, fits] = log_levels + design @ line[:, fits]
         share[:, fits] = np.cos(np.pi / 2 * np.minimum(levels / width, 1))[:, None] ** 2
     return edge, share

@@ -36,6 +36,13 @@ def has_wild_tail(weight: Array, k: float) -> bool:
     return not (k <= WORST_PARETO_K or weight.max() < _EVEN * weight.mean())
 
 
+def has_remote_variance(values: Array, weight: Array) -> bool:
+    """Whether much of it comes from beyond 30 sd, as it does where the true variance is infinite."""
+    squares = (values - weight @ values) ** 2
+    variance = weight @ squares
+    return not weight @ (squares * (squares > 30**2 * variance)) <= 0.15 * variance
+
+
 def _halves(chains: Array) -> Array:
     half = chains.shape[1] // 2
     return np.concatenate([chains[:, :half], chains[:, half : 2 * half]])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,9 +17,10 @@ from propto.engines.gaussian import listed
 from propto.engines.nodes import RUNGS, Nodes, joined
 from propto.engines.peaks import Peak
 from propto.engines.rays import rays, runs_away
-from propto.engines.sampling.diagnostics import effective_size, has_wild_tail, pareto_k
+from propto.engines.sampling.diagnostics import effective_size, has_remote_variance, has_wild_tail, pareto_k
 from propto.engines.sampling.proposal import Sobol, fitted
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled, weighted_points
+from propto.engines.sampling.stretch import stretch_about
 from propto.engines.target import Target
 
 _COPIES = 16
@@ -80,13 +82,32 @@ def scouts_of(strata: list[Stratum], log_mass: float) -> Nodes:
     return replace(found, log_weight=found.log_weight - log_mass)
 
 
+def by_importance(strata: list[Stratum], seed: int | None) -> Importance:
+    """In the plain coordinates, and then in stretched ones if long tails may have held the first sample back."""
+    if not all(each.peaks for each in strata):
+        raise DoubtError("the density has no clear peak")
+    try:
+        plain = Importance(strata, seed, is_stretched=False)
+    except DoubtError:
+        return Importance(strata, seed, is_stretched=True)
+    if plain.error > TOLERANCE and plain.may_be_bettered:
+        with suppress(DoubtError):
+            return min(plain, Importance(strata, seed, is_stretched=True), key=lambda each: each.error)
+    return plain
+
+
 class Importance(Sample):
-    def __init__(self, strata: list[Stratum], seed: int | None) -> None:
-        self._strata, self.names, self.maps = strata, strata[0].names, ()
+    def __init__(self, strata: list[Stratum], seed: int | None, *, is_stretched: bool) -> None:
+        self._strata, self.names, self.maps, self.is_stretched = strata, strata[0].names, (), is_stretched
         generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
         self._most = max(_FEWEST_POINTS, min(_WORK / cost, _MOST_NUMBERS / max(len(self.names), 16)))
+        self._is_cheap = cost * self._most < _WORK / 4
         pilot = _power_of_two(max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2, self._most / 64)))
-        fits = [fitted(each.target, each.peaks, pilot, generator) for each in strata]
+        pilot *= 4 if is_stretched and self._is_cheap else 1
+        fits = [
+            fitted(each.target, each.peaks, stretch_about(each.peaks[0]) if is_stretched else None, pilot, generator)
+            for each in strata
+        ]
         self._proposals = [proposal for proposal, _ in fits]
         masses = np.array([mass + each.log_constant for (_, mass), each in zip(fits, strata, strict=True)])
         self._scouts = scouts_of(strata, float(np.logaddexp.reduce(masses)))
@@ -102,6 +123,11 @@ class Importance(Sample):
     def scouts(self) -> Nodes:
         return self._scouts
 
+    @property
+    def may_be_bettered(self) -> bool:
+        """Not if its weights are even, and only the cost of the density has kept it small."""
+        return self._is_cheap or effective_size(self._weight) < 0.7 * len(self._weight)
+
     def describe(self, environment: Environment) -> str:
         modes = max(len(each.peaks) for each in self._strata)
         about = f" about {modes} modes" if modes > 1 else ""
@@ -115,7 +141,7 @@ class Importance(Sample):
             self._strata, self._proposals, self._first_counts, uniforms, strict=True
         ):
             points, log_weight = proposal.weighed(stratum.target, own)
-            values.append(stratum.values(points))
+            values.append(stratum.values(proposal.stretch(points) if proposal.stretch else points))
             logs.append(log_weight + stratum.log_constant - np.log(first * _COPIES * multiple))
         return _concatenated(values), np.concatenate(logs)
 
@@ -142,7 +168,7 @@ class Importance(Sample):
         """Three standard errors of the mean, in sd; where there is no sd, those of the median in half the IQR."""
         weight = self._weight / self._weight.sum()
         column = np.where(weight > 0, column, 0.0)
-        if self._has_no_variance(name):
+        if self._has_no_variance(name) or (self.is_stretched and has_remote_variance(column, weight)):
             column = np.sign(column - np.quantile(column, 0.5, weights=weight, method="inverted_cdf")) * 1.9
             scale = 1.0
         else:

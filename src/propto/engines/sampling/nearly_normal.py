@@ -21,7 +21,7 @@ from propto.engines.coordinates import kind_between
 from propto.engines.gaussian import listed
 from propto.engines.nodes import Nodes
 from propto.engines.sampling.diagnostics import has_wild_tail, pareto_k
-from propto.engines.sampling.importance import Importance, Stratum, scouts_of, weights_in_words
+from propto.engines.sampling.importance import Stratum, by_importance, scouts_of, weights_in_words
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled
 from propto.errors import ProptoError
 
@@ -147,7 +147,7 @@ class NearlyNormal(Sample):
     def points(self) -> Nodes:
         """Control variates serve only linear forms, so anything else needs a plain sample, which is far larger."""
         try:
-            return Importance([self._stratum], self._seed).points
+            return by_importance([self._stratum], self._seed).points
         except DoubtError as doubt:
             raise ProptoError(f"Only sums of {listed(self.names)} can be given accurately: {doubt}.") from None
 

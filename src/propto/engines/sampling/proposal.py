@@ -12,6 +12,7 @@ from propto.arrays import Array
 from propto.engines.peaks import Peak
 from propto.engines.sampling.diagnostics import effective_size
 from propto.engines.sampling.sample import DoubtError
+from propto.engines.sampling.stretch import Stretch
 from propto.engines.target import Target
 
 _BITS = 30
@@ -55,8 +56,10 @@ class Part:
 
 
 class Proposal:
-    def __init__(self, parts: list[Part]) -> None:
-        self.parts = parts
+    """The parts, and the points that they give, are in the coordinates of the stretch if there is one."""
+
+    def __init__(self, parts: list[Part], stretch: Stretch | None) -> None:
+        self.parts, self.stretch = parts, stretch
         self.dimensions = len(parts[0].centre) + 2  # of the uniform numbers that a point takes
         guards = [Part(part.share * _GUARD_SHARE, part.centre, part.root * 1.5, _GUARD_DF) for part in parts]
         self._guarded = [*(replace(part, share=part.share * (1 - _GUARD_SHARE)) for part in parts), *guards]
@@ -80,17 +83,21 @@ class Proposal:
     def weighed(self, target: Target, uniforms: Array) -> tuple[Array, Array]:
         """Points and their log weights."""
         points = self.points(uniforms)
-        log_weight = target(points) - self.log_density(points)
+        logs = self.stretch.log_density(target, points) if self.stretch else target(points)
+        log_weight = logs - self.log_density(points)
         if not np.isfinite(log_weight.max()):
             raise DoubtError("the density is infinite or undefined at the points that were tried")
         return points, log_weight
 
 
-def fitted(target: Target, peaks: list[Peak], count: int, generator: np.random.Generator) -> tuple[Proposal, float]:
+def fitted(
+    target: Target, peaks: list[Peak], stretch: Stretch | None, count: int, generator: np.random.Generator
+) -> tuple[Proposal, float]:
     """The best proposal from some rounds of `count` points each, and the rough log mass of the density."""
+    peaks = list(map(stretch.seen, peaks)) if stretch else peaks
     shares = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks]) + 0.02
     parts = [Part(share, peak.centre, peak.root, 8.0) for share, peak in zip(shares / shares.sum(), peaks, strict=True)]
-    proposal, sobol = Proposal(parts), Sobol(target.dimensions + 2, 1, generator)
+    proposal, sobol = Proposal(parts, stretch), Sobol(target.dimensions + 2, 1, generator)
     most_parts = len(peaks) + min(7, count // (8 * target.dimensions**2))
     best, best_size, log_mass, idle = proposal, 0.0, 0.0, 0
     for turn in range(_MOST_ROUNDS):
@@ -104,7 +111,7 @@ def fitted(target: Target, peaks: list[Peak], count: int, generator: np.random.G
         if turn and (size > _GOOD_ENOUGH * count or idle > (1 if best_size > count / 2 else 3)):
             break
         parts = _split(proposal.parts, most_parts) if turn else proposal.parts
-        proposal = Proposal(_refitted(parts, points, _tempered(weight, count / 10)))
+        proposal = Proposal(_refitted(parts, points, _tempered(weight, count / 10)), stretch)
     return best, log_mass
 
 

@@ -23,6 +23,7 @@ class DoubtError(Exception):
 
 class Sample(Numerical):
     method = "sampling"
+    is_stretched = False  # whether its points reach far into heavy tails
     grouped: Mapping[str, tuple[str, ...]] = {}  # the keys of parameters whose values have a column for each group
 
     @property
