@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from propto import progress
+from propto import blas, progress
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -24,7 +24,12 @@ def blocks_of(length: int, step: int) -> list[slice]:
 
 def each_block(work: Callable[[Block], Result], blocks: Sequence[Block], fewest: int = 16) -> list[Result]:
     """`work` on each block, in order. Threads are used from `fewest` blocks up, and never inside one another."""
+    with blas.scope:
+        blas.scope.limit()
+        return _shared_out(work, blocks, fewest)
 
+
+def _shared_out(work: Callable[[Block], Result], blocks: Sequence[Block], fewest: int) -> list[Result]:
     def reported(block: Block) -> Result:
         progress.report()
         return work(block)

@@ -6,6 +6,7 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from propto import blas
 from propto.errors import ProptoError
 
 P = ParamSpec("P")
@@ -22,7 +23,8 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> R:
         try:
-            return quiet(*arguments, **options)
+            with blas.scope:
+                return quiet(*arguments, **options)
         except RecursionError:
             raise ProptoError(
                 "The formulas are too long to work with. Shorten the longest product, or the deepest nesting."

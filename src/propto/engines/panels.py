@@ -156,20 +156,20 @@ def singled_out(owner: Array, left: Array, right: Array) -> tuple[Array, Array, 
     return owner[parent], left[parent] + place, np.where(narrow[parent], left[parent] + place + 1, right[parent])
 
 
-def _evaluated(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool) -> Array:
-    """At the nodes, and then just inside the two ends."""
+def at_nodes(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool, nodes: Array) -> Array:
+    """At these points of [-1, 1] in each panel. A panel of one integer is evaluated once."""
     if not lattice:
-        return f(middle[:, None] + half[:, None] * probes(), owner)
-    logs, single = np.empty((len(owner), ORDER + 2)), half <= 1
+        return f(middle[:, None] + half[:, None] * nodes, owner)
+    logs, single = np.empty((len(owner), len(nodes))), half <= 1
     logs[single] = f(middle[single, None], owner[single])
-    logs[~single] = f(middle[~single, None] + half[~single, None] * probes(), owner[~single])
+    logs[~single] = f(middle[~single, None] + half[~single, None] * nodes, owner[~single])
     return logs
 
 
 def _examined(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool, rows: slice) -> tuple[Array, ...]:
     """For some panels: the density over its greatest value, the log of that, and the logs of the mass and of its error."""
     half = half[rows]
-    logs = _evaluated(f, owner[rows], middle[rows], half, lattice)
+    logs = at_nodes(f, owner[rows], middle[rows], half, lattice, probes())
     top = logs.max(axis=1, initial=-1e308)
     probed = np.exp(logs - top[:, None])
     shape = probed[:, :ORDER]

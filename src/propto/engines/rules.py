@@ -9,9 +9,9 @@ import numpy as np
 from propto.arrays import Array, ragged
 from propto.engines.cover import Status, keyed, split_at
 from propto.engines.integral import DEPTH, Integral
-from propto.engines.legendre import ORDER
+from propto.engines.legendre import ORDER, gauss
 from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
-from propto.engines.panels import nodes_in, singled_out, weights_in
+from propto.engines.panels import at_nodes, nodes_in, singled_out, weights_in
 from propto.engines.tails import climb
 
 VALUE, COORDINATE, OFFSET = "value", "coordinate", "offset"
@@ -57,7 +57,7 @@ class Rules:
         panel = panels.starts[members][place] + within
         middle, half = panels.middle[panel], panels.half[panel]
         order = ORDER if lattice else order_at(level)
-        if level == len(_ORDERS) - 1 and cuts is None and (panels.density[panel] > 0).all():
+        if order == ORDER and level < len(_ORDERS) and cuts is None and (panels.density[panel] > 0).all():
             offsets, logs = nodes_in(middle, half, lattice), np.log(panels.density[panel])
         else:
             if cuts is not None:
@@ -66,7 +66,7 @@ class Rules:
                 )
             place, middle, half = divided(place, middle, half, level, order, cuts, lattice)
             offsets = nodes_in(middle, half, lattice, order)
-            logs = integral.normalised(offsets, members[place])
+            logs = at_nodes(integral.normalised, members[place], middle, half, lattice, gauss(order)[0])
         log_weight = logs + np.log(weights_in(half, lattice, order))
         if lattice:  # a panel of one integer needs one node
             log_weight[half <= 1, 0], log_weight[half <= 1, 1:] = logs[half <= 1, 0], -np.inf

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+import numpy as np
+
 from propto import laws
 from propto.arrays import Array
 from propto.laws.law import Law
 
+_FAR_TAIL, _MOST_FAR_TAILS = 1e-9, 16
+
 
 class Listed(laws.Atoms):
-    """The list gives probabilities and quantiles. Moments and support can hang on the far tails, which `whole` has."""
+    """The list gives most probabilities, and quantiles. Whatever hangs on the far tails comes from `whole`."""
 
     def __init__(self, values: Array, log_weights: Array, whole: Law) -> None:
         super().__init__(values, log_weights)
@@ -19,6 +25,16 @@ class Listed(laws.Atoms):
 
     def support(self) -> tuple[Array, Array]:
         return self._whole.support()
+
+    def _with_far_tail(self, listed: Array, exact: Callable[[Array], Array], x: Array) -> Array:
+        far = listed < _FAR_TAIL
+        return np.where(far, exact(x), listed) if 0 < far.sum() <= _MOST_FAR_TAILS else listed
+
+    def cdf(self, x: Array) -> Array:
+        return self._with_far_tail(super().cdf(x), self._whole.cdf, x)
+
+    def sf(self, x: Array) -> Array:
+        return self._with_far_tail(super().sf(x), self._whole.sf, x)
 
     def mean(self) -> Array:
         return self._whole.mean()

@@ -96,10 +96,10 @@ def question_of(
     value: Expr, keys: tuple[str, ...], steps: tuple[Step, ...], pins: tuple[tuple[tuple[str, ...], int], ...]
 ) -> Question:
     """`value` holds `pinned_name`s for the groups in `pins`. Normal variables are merged wherever they add up."""
+    grouped = {own: frozenset(name for each in steps if each.keys == own for name in each.names) for own, _ in pins}
     variables = []
     for step in steps:
-        grouped = frozenset(name for each in steps if each.keys == step.keys for name in each.names if pins)
-        variables += [Variable(step), *(Variable(step, group, grouped) for own, group in pins if own == step.keys)]
+        variables += [Variable(step), *(Variable(step, group, grouped[own]) for own, group in pins if own == step.keys)]
     variables = needed_for(value, variables)
     if len(variables) > 1 or any(isinstance(variable.step, Block) for variable in variables):
         value, variables = _standardised(value, variables)
