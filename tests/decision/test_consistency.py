@@ -96,3 +96,8 @@ def test_symbolic_inputs_allow_a_proof_but_no_simulation():
     assert "There is no table" in str(result)
     with pytest.raises(pp.ProptoError, match="give a value to a"):
         pp.consistency("theta ~ Beta(a, a); x ~ Bernoulli(theta)", np.mean)
+
+
+@pytest.mark.parametrize("model", ["t ~ Gamma(2, b); x ~ Exponential(t)", "t ~ Beta(2, b); x ~ Geometric(t)"])
+def test_an_infinite_expected_variance_is_not_called_finite(model):
+    assert pp.consistency(model).expected_variance == (sympy.oo, False)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from propto.api.judging import estimator_for, inputs_for, is_model, name_of, target_of
+from propto.api.judging import estimator_for, inputs_for, is_model, name_of, target_of, with_priors
 from propto.api.model import Model, as_model
-from propto.api.options import checked_count, checked_seed, completed, gathered
+from propto.api.options import checked_count, checked_seed, gathered
 from propto.decision import convergence
 from propto.decision.arms import is_list
 from propto.decision.convergence import Paths
@@ -194,5 +194,6 @@ def consistency(
         raise ProptoError(f"eps must be a positive number, but it is {eps!r:.80}.")
     listed = () if rows is None else rows if is_list(rows) else [rows]
     sizes = sorted({checked_count(size, "rows", 1, _MOST_ROWS) for size in listed})
-    model, values = completed(model, gathered(inputs, values))
-    return Consistency(model, estimator, of, eps, sizes, checked_seed(seed), values)
+    name = name_of(estimator)
+    model, given, values = with_priors(model, {name: estimator}, gathered(inputs, values))
+    return Consistency(model, given[name], of, eps, sizes, checked_seed(seed), values)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from propto.algebra.printing import number_text
 from propto.api.evaluation import Evaluation, targets_of
-from propto.api.model import Model, as_model
+from propto.api.model import Model
+from propto.api.options import completed
 from propto.data import Source, open_source
 from propto.derivation.conjugate import Finder
 from propto.derivation.families import Named
@@ -202,7 +203,7 @@ def derive(
     >>> derive("theta ~ Beta(a, a); x ~ Bernoulli(theta)").estimator
     (a + sum(x))/(2*a + n)
     """
-    model = as_model(model)
+    model, values = completed(model, values)
     source = open_source(data, values, model.wanted)
     by_row = _column_shapes(model, columns)
     model, constants = _with_constants(model, source)
@@ -229,7 +230,7 @@ def conjugate_prior(
     >>> conjugate_prior("x ~ Exponential(theta)").prior
     'theta ~ Gamma(shape=alpha, rate=beta)'
     """
-    model = as_model(likelihood)
+    model, values = completed(likelihood, values)
     by_row = _column_shapes(model, columns)
     source = open_source(None, values, model.wanted)
     model, constants = _with_constants(model, source)

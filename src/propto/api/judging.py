@@ -129,6 +129,18 @@ def target_of(structure: Structure, of: Any) -> str:
     return of
 
 
+def with_priors(
+    model: str | Model, estimators: Mapping[str, Any], values: Mapping[str, Any]
+) -> tuple[Model, dict[str, Any], dict[str, Any]]:
+    """The model and the estimators with any distributions that are passed by keyword written in; the other values."""
+    model, rest = completed(model, values)
+    given = dict(estimators)
+    for name in filter(lambda name: is_model(given[name]), estimators):
+        given[name], unused = completed(given[name], values)
+        rest = {key: value for key, value in rest.items() if key in unused}
+    return model, given, rest
+
+
 def inputs_for(model: Model, values: Mapping[str, Any], others: list[Any]) -> dict[str, Any]:
     """Without those that only the other models use."""
     theirs = {name for other in others if is_model(other) for name in as_model(other).wanted.inputs}
@@ -188,7 +200,7 @@ def risk(
     >>> risk("theta ~ Beta(2, 2); x ~ Bernoulli(theta)", ["bayes", "mean(x)"], rows=10).best
     'bayes'
     """
-    (model, values), given = completed(model, gathered(inputs, values)), _by_name(estimators)
+    model, given, values = with_priors(model, _by_name(estimators), gathered(inputs, values))
     experiment = Experiment.of(model.statements, inputs_for(model, values, [*given.values()]))
     of = target_of(experiment.structure, of)
     read, rules = loss_for(experiment, of, loss), {}

@@ -8,7 +8,7 @@ import numpy as np
 
 from propto.api.prediction import Prediction
 from propto.arrays import Array
-from propto.decision import losses
+from propto.decision import choosing, losses
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _loss(marginal: Marginal, text: str) -> losses.Loss:
 
 
 def estimate(marginal: Marginal, loss: str) -> Any:
-    return marginal._plain(losses.bayes_estimate(marginal.joint, _loss(marginal, loss), marginal.law))
+    return marginal._plain(choosing.bayes_estimate(marginal.joint, _loss(marginal, loss), marginal.law))
 
 
 def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
@@ -33,7 +33,9 @@ def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
             raise ProptoError(f"An estimate must be a finite number, but it is {value!r:.80}.")
         values = np.broadcast_to(values, (*values.shape[:-1], marginal.law.size))
         rows = values.reshape(-1, marginal.law.size)
-        return np.reshape([losses.expected_loss(marginal.joint, read, row, marginal.law) for row in rows], values.shape)
+        return np.reshape(
+            [choosing.expected_loss(marginal.joint, read, row, marginal.law) for row in rows], values.shape
+        )
 
     return marginal._at(at, value)
 

@@ -24,6 +24,7 @@ _WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 _PADDED = re.compile(r"0\d+")
 _ENTRY = re.compile(r"""\s*("[^"]*"|'[^']*'|[^\[\],\s][^\[\],]*)""")
 _SUMMARY = re.compile(r"(?:pp\.)?Summary\s*\((.*)\)", re.IGNORECASE | re.DOTALL)
+_DISTRIBUTION = re.compile(r"([A-Za-z_]+)\(.*\)", re.DOTALL)
 _SETTING = re.compile(r"\s*(?:`([^`]+)`|([^=]*[^=\s]))\s*=(.*)", re.DOTALL)
 _WORDS = {"": None, "true": True, "false": False}
 _OPTIONS = ("weights", "seed", "encoding", "discount", "batch")
@@ -44,10 +45,12 @@ def read_model(text: str) -> str:
 
 
 def read_value(text: str) -> Any:
-    """A number, a label, a column `1,,0` (a blank is missing), a vector or matrix in brackets, or a Summary."""
+    """A number, a label, a column `1,,0` (a blank is missing), an array in brackets, a Summary or a distribution."""
     text = text.strip()
     if summary := _SUMMARY.fullmatch(text):
         return _summary(summary[1])
+    if (call := _DISTRIBUTION.fullmatch(text)) and _is_distribution(call[1]):
+        return text
     try:
         if text.startswith("["):
             return json.loads(_ENTRY.sub(lambda entry: json.dumps(_cell(entry[1])), text))
@@ -55,6 +58,12 @@ def read_value(text: str) -> Any:
     except (ValueError, RecursionError, csv.Error):
         raise ProptoError(f"Cannot read {text:.80}. Write a number, 1,1,0,1 or [[1, 0], [0, 1]].") from None
     return _cell(cells[0]) if len(cells) == 1 else _column([cell.strip() for cell in cells])
+
+
+def _is_distribution(name: str) -> bool:
+    from propto.model.forms import distribution_name
+
+    return distribution_name(name) is not None
 
 
 def _column(cells: list[str]) -> list[Any]:

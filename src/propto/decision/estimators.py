@@ -12,8 +12,9 @@ import numpy as np
 from propto.algebra.build import ONE, ZERO, call
 from propto.algebra.program import evaluate
 from propto.arrays import Array
+from propto.decision.choosing import bayes_estimate
 from propto.decision.experiment import SAMPLE, Experiment
-from propto.decision.losses import Loss, bayes_estimate, read_loss
+from propto.decision.losses import Loss, read_loss
 from propto.decision.samples import Samples
 from propto.decision.simulation import fixed_values
 from propto.decision.statistic import Aggregate, Statistic

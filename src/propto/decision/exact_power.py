@@ -12,6 +12,7 @@ from propto.algebra.build import ONE
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.decision.boundary import Surface, direction
+from propto.decision.censoring import is_censored
 from propto.decision.experiment import Experiment
 from propto.decision.integration import integrate
 from propto.decision.marginal import Unconditional
@@ -72,7 +73,7 @@ def _totals(experiment: Experiment, stages: Mapping[str, Sequence[Stage]]) -> li
     for observation in experiment.structure.observations:
         own = stages[observation.name]
         total = total_of(experiment.structure.distributions[observation.name], own)
-        plain = observation.condition is ONE
+        plain = observation.condition is ONE and not is_censored(observation)
         if not (total and plain and set(observation.columns) <= {observation.name, *own[0].inputs}):
             raise OutOfReachError
         found.append(total)

@@ -14,10 +14,12 @@ from propto.algebra.collect import affine, line
 from propto.algebra.node import Expr
 from propto.algebra.solve import crossings
 from propto.arrays import Array
+from propto.decision.censoring import is_censored
+from propto.decision.choosing import expected_loss
 from propto.decision.estimators import Estimator, Formula
 from propto.decision.experiment import Experiment
 from propto.decision.integration import NEGLIGIBLE, Totals, Weighted, added, expectation, integrate
-from propto.decision.losses import ESTIMATE, Loss, expected_loss
+from propto.decision.losses import ESTIMATE, Loss
 from propto.decision.marginal import Unconditional
 from propto.decision.reductions import Ranked, Reduction, T, Total, reductions
 from propto.decision.samples import Samples
@@ -54,7 +56,7 @@ class ExactRisk:
         self._known = {**experiment.constants, **fixed_values(experiment.structure, experiment.constants)}
         first, *others = experiment.structure.observations
         self._each = experiment.structure.distributions.get(first.name)
-        if others or len(first.columns) > 1 or first.condition is not ONE:
+        if others or len(first.columns) > 1 or first.condition is not ONE or is_censored(first):
             self._each = None
 
     def _determining(self) -> Iterator[Reduction]:

@@ -14,6 +14,7 @@ from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.data import Source, open_source
 from propto.data.request import Reduced
+from propto.decision.censoring import limit_inputs, recorded
 from propto.decision.samples import Samples, statistics_of
 from propto.decision.simulation import draw_samples, value_of
 from propto.decision.statistic import Aggregate
@@ -52,12 +53,14 @@ def planned(statements: Sequence[Statement], values: Mapping[str, Any]) -> tuple
     observed = Roles(outline, dict.fromkeys(outline.inputs, Shape("scalar")), False, ()).awaited
     if not observed:
         raise ProptoError("The model has nothing to observe. Add a statement such as x ~ Bernoulli(theta).")
-    if missing := [name for name in outline.inputs if name not in values]:
-        raise outline.inputs[missing[0]].place.error(f"the input {missing[0]} needs a value.")
     shapes = {**source.shapes, **dict.fromkeys(observed, Shape("column"))}
-    structure = resolve(statements, shapes, has_data=True)
-    if censored := [each.name for each in structure.observations if any(part.censored for part in each.parts)]:
-        raise ProptoError(f"{censored[0]} is censored, but the model does not say how future rows will come to be so.")
+    missing = [name for name in outline.inputs if name not in values]
+    flags = {name for variable in observed for name in {*outline.needs(variable)} - {*outline.feeding(variable)}}
+    if flags.issuperset(missing):  # a missing flag is better met with how to write its limit
+        structure = resolve(statements, dict.fromkeys(missing, Shape("column")) | shapes, has_data=True)
+        limit_inputs(structure)
+    if missing:
+        raise outline.inputs[missing[0]].place.error(f"the input {missing[0]} needs a value.")
     return structure, source
 
 
@@ -165,7 +168,8 @@ class Experiment:
 
     def simulated(self, parameters: Mapping[str, Array], rows: int, rng: np.random.Generator) -> Samples:
         columns = {name: values[:rows] for name, values in self.columns.items()}
-        drawn = draw_samples(self.structure, {**self.constants, **columns}, parameters, rows, rng)
+        inputs = {**self.constants, **columns}
+        drawn = recorded(self.structure, draw_samples(self.structure, inputs, parameters, rows, rng), inputs)
         size = len(next(iter(drawn.values())))
         return Samples(size, dict.fromkeys(drawn, ({**columns, **drawn}, np.ones((size, rows)))))
 

@@ -8,6 +8,7 @@ from propto.algebra import build
 from propto.algebra.build import ZERO
 from propto.algebra.collect import line
 from propto.algebra.node import Expr
+from propto.algebra.solve import is_smooth
 from propto.engines.conditional import Conditional
 from propto.inference.integrals import without_integrals
 from propto.inference.pool import Pool
@@ -47,11 +48,16 @@ def _without(x: Expr, piece: Piece, variable: Variable, names: frozenset[str], i
     inside = build.add(*[term for term in log_density.terms if parameter.name in term.free])
     gaps = [Term(gap) for gap in (x - piece.lower, piece.upper - x) if moves and parameter.name in gap.free]
     given = Pool(dict.fromkeys(names, parameter), [*terms, Term(inside)], gaps).conditional(parameter)
-    if not given.has_formulas and not (is_last and not step.keys):
+    if not given.has_formulas and (not is_last or step.keys or (not moves and _is_better_averaged(inside, step))):
         return None
     if step.parents:  # its normaliser varies with them, and they may be integrated out next
         outside.append(-variable.own(step.log_mass))
     return Piece(piece.kind, ZERO, given.log_mass + build.add(*outside), ends[0], ends[1], ZERO)
+
+
+def _is_better_averaged(log_density: Expr, step: Conditional) -> bool:
+    """Each quadrature would sum over the data afresh, where one set of nodes serves for any smooth function."""
+    return is_smooth(log_density, log_density.free) and any(e.op == "sum" for part in step.parts for e in part.walk())
 
 
 def _is_infinite(e: Expr) -> bool:

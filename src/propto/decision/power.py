@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from propto.arrays import Array
+from propto.decision.censoring import recorded
 from propto.decision.exact_power import OutOfReachError, exact_outcome
 from propto.decision.experiment import at_once
 from propto.decision.reductions import Stage
@@ -52,10 +53,9 @@ def _stops(
         rows = {name: each[look].rows for name, each in stages.items()}
         first = next(iter(stages.values()))[look]
         inputs: dict[str, Any] = {**_covariates(world.columns, first, start, set(rows.values())), **first.inputs}
-        drawn, start = (
-            draw_samples(world.structure, {**world.constants, **inputs}, truth, rows, rng),
-            start + first.rows,
-        )
+        known = {**world.constants, **inputs}
+        drawn = recorded(world.structure, draw_samples(world.structure, known, truth, rows, rng), known)
+        start += first.rows
         columns = {}
         for each in trial.analysis.structure.observations:
             name = each.name

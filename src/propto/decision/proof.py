@@ -14,6 +14,7 @@ from propto.algebra.build import ONE
 from propto.algebra.collect import expanded, line
 from propto.algebra.node import Expr
 from propto.decision.cases import cases
+from propto.decision.censoring import is_censored
 from propto.decision.limits import Limits, Region, UndecidedError, modest
 from propto.decision.statistic import ROWS, Statistic
 from propto.derivation.setting import Setting
@@ -103,7 +104,7 @@ class Prover:
         self._target = read_query(of, self._structure).value
         modest(self._convert(self._target))
         plain = all(len(o.columns) == 1 and o.condition is ONE and not o.keys for o in self._structure.observations)
-        if not plain:
+        if not plain or any(map(is_censored, self._structure.observations)):
             raise UndecidedError
 
     def by_symmetry(self) -> Proof | None:
@@ -241,4 +242,4 @@ def expected_variance(statements: Sequence[Statement]) -> tuple[Sym, Sym]:
     if found is None:
         return None, None
     finite = sympy.And(*found.conditions)
-    return (sympy.oo, False) if finite == sympy.false else (found.whole, finite == sympy.true or finite)
+    return (sympy.oo, False) if found.general is sympy.oo else (found.whole, finite == sympy.true or finite)

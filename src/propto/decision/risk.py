@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from propto.arrays import Array
+from propto.decision.choosing import expected_loss
 from propto.decision.estimators import Bayes, Estimator
 from propto.decision.exact_risk import TRUSTED, ExactRisk, check_defined, losses
 from propto.decision.experiment import Experiment, at_once
-from propto.decision.losses import Loss, expected_loss
+from propto.decision.losses import Loss
 from propto.decision.poles import unseen
 from propto.decision.simulation import draw_parameters
 from propto.errors import ProptoError
@@ -24,6 +25,7 @@ _PRECISION = 0.005
 _DRAWS = (4000, 4_000_000), (4000, 120_000), (200, 600)  # the first and the most, by the posterior's depth
 _MOST_CELLS, _ENOUGH_OF_A_TAIL = 60_000_000, 100_000
 _MOST_ROWS = 100_000
+_INTEGRATED_AT_ONCE = 2000  # posteriors whose nodes stay in the processor's cache
 
 
 class Finding(NamedTuple):
@@ -161,7 +163,8 @@ class Comparison:
         self, names: list[str], fixed: Mapping[str, float], size: int, rng: np.random.Generator
     ) -> dict[str, Array]:
         """The losses on `size` samples."""
-        step = min(at_once(self.rows), 100_000)
+        integrated = any(self.estimators[name].depth for name in names)
+        step = min(at_once(self.rows), _INTEGRATED_AT_ONCE if integrated else 100_000)
         parts = [self._batch(names, fixed, min(step, size - start), rng) for start in range(0, size, step)]
         return {name: np.concatenate([part[name] for part in parts]) for name in names}
 

@@ -13,6 +13,7 @@ from propto.algebra.node import CONDITIONS, Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.decision.arms import Arms, in_arm, is_list
+from propto.decision.censoring import limit_inputs
 from propto.decision.earlier import arms_of, continued
 from propto.decision.experiment import Experiment, check_arguments
 from propto.decision.reductions import Stage
@@ -24,6 +25,7 @@ from propto.inference.joint import Joint
 from propto.language import Statement, parse_expression, written
 from propto.language.syntax import Call, near_miss
 from propto.model import read_query
+from propto.model.blanks import as_text
 from propto.model.distribution import Standard
 from propto.model.forms import distribution_name
 from propto.model.outline import Outline
@@ -112,6 +114,8 @@ class Trial:
         looks = {len(each) for each in (by_input or steps).values()}
         if len(looks) > 1:
             raise ProptoError("Each size needs the same number of looks.")
+        if max(looks) > 1 and (timed := sorted(limit_inputs(self.analysis.structure) & by_input.keys())):
+            raise ProptoError(f"Each look adds new rows, so it cannot follow the same ones to a later {timed[0]}.")
         added = [{name: each[look] for name, each in by_input.items()} for look in range(*looks)]
         for inputs in added:
             known = fixed_values(self.world.structure, self.world.constants)
@@ -132,6 +136,7 @@ class Trial:
             for name in self.analysis.observed
         )
         used = {name for each in structure.observations for part in each.parts for name in part.log_density.free}
+        used |= limit_inputs(structure) & self.analysis.columns.keys()
         if not sized and used.isdisjoint([*structure.scalars, *self.analysis.columns]):
             return None
         return max(map(len, self.analysis.columns.values()), default=1)
@@ -199,8 +204,10 @@ def _world(
 def _true(statement: Statement, value: Any, arms: Arms) -> Statement:
     if is_number(value):
         node = parse_expression(repr(float(value)))
-    elif isinstance(value, str) or type(value).__module__.startswith("propto."):  # what `elicit` returns reads as text
-        node = arms.expression(str(value))
+    elif isinstance(value, str):
+        node = arms.expression(value)
+    elif hasattr(value, "dist"):
+        node = parse_expression(as_text(f"The truth of {statement.name}", value, statement.name))
     else:
         raise ProptoError(
             f"The truth of {statement.name} must be a number or text such as 'Beta(8, 12)', not {value!r:.80}."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -134,7 +134,7 @@ def remarks(joint: Joint) -> list[str]:
         ):
             continue
         line = f"The mean of {parameter.name} is w × (sample estimate) + (1 - w) × (prior mean {_span(prior_mean)}), "
-        line += f"with w = {_span(weight)}"
+        line += f"with w = {_span(weight, _weight_text)}"
         if place is not None and not parameter.keys:
             rows = _span(worth * joint.reduced.statistics[place].weight)
             line += "" if rows in ("inf", "nan") else f": the prior is worth {rows} row{'' if rows == '1' else 's'}"
@@ -142,6 +142,13 @@ def remarks(joint: Joint) -> list[str]:
     return lines
 
 
-def _span(values: Array) -> str:
-    least, most = f"{values.min():.4g}", f"{values.max():.4g}"
+def _weight_text(weight: float) -> str:
+    """Near 1, what matters is the distance from it."""
+    if f"{weight:.4g}" != "1" or weight == 1:
+        return f"{weight:.4g}"
+    return f"1 - {1 - weight:.2g}"
+
+
+def _span(values: Array, text: Callable[[float], str] = "{:.4g}".format) -> str:
+    least, most = text(values.min()), text(values.max())
     return least if least == most else f"{least} to {most}"

@@ -21,6 +21,7 @@ from propto.derivation.shrinkage import blends, ledgers_of
 from propto.derivation.simplex import Shares
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
+from propto.derivation.tilting import square, tilted_mean
 from propto.engines.conditional import Span
 from propto.errors import ProptoError
 from propto.inference.plan import pool_of
@@ -127,10 +128,31 @@ class Working:
         return self.convert(build.substitute(quantity, self.fixed))
 
     def _mean(self, quantity: Expr) -> Formula | None:
-        return self._finished(self._moments.expectation(self._target(quantity)))
+        target = self._target(quantity)
+        mean = self._finished(self._moments.expectation(target) or self._tilted(quantity))
+        return self._divergent(target) if mean and mean.general is sympy.oo else mean
+
+    def _divergent(self, target: Sym) -> Formula | None:
+        """A mean that does not exist is infinite only if the quantity is bounded on the other side."""
+        varying = target.as_independent(*[stage.symbol for stage in self.stages], as_Add=True)[1].together()
+        signs = [
+            next((sign for sign in (1, -1) if self.convert.is_nonnegative(sign * factor)), 0)
+            for factor in sympy.Mul.make_args(varying)
+        ]
+        return Formula(sympy.Mul(*signs, sympy.oo)) if all(signs) else None
 
     def _variance(self, quantity: Expr) -> Formula | None:
-        return self._finished(self._moments.variance(self._target(quantity)))
+        found = self._moments.variance(self._target(quantity))
+        if not found and (first := self._tilted(quantity)) and (second := self._tilted(square(quantity))):
+            found = second[0] - first[0] ** 2, second[1]
+        return self._finished(found)
+
+    def _tilted(self, quantity: Expr) -> Found:
+        quantity = build.substitute(quantity, self.fixed)
+        for stage in self.stages:
+            if not stage.step.parents and quantity.free & self.setting.parameters.keys() == {stage.step.name}:
+                return tilted_mean(quantity, stage, self.convert)
+        return None
 
     def student(self, stage: Stage) -> Named | None:
         """The marginal of a Normal parameter whose precision is in proportion to a Gamma one."""

@@ -1,13 +1,21 @@
 """`propto bayes-factor`."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from propto.cli import inputs
 from propto.cli.outputs import json_option, strict_json
 from propto.errors import ProptoError
+
+if TYPE_CHECKING:
+    from propto.api.model import Model
+
+
+def _names(model: "Model", values: dict[str, Any]) -> set[str]:
+    wanted = model.completed(values).wanted
+    return {*wanted.variables, *wanted.inputs, *wanted.keys, *(node.name for node, _ in model.blanks)}
 
 
 def _from_log(log: float) -> str:
@@ -39,8 +47,7 @@ def command(model1: str, model0: str, data: str | None, values: dict[str, Any], 
 
     if data == "-":
         raise ProptoError("Each model reads the data, so give a file, not standard input.")
-    wanted = [as_model(text).wanted for text in (model1, model0)]
-    first, second = ({*each.variables, *each.inputs, *each.keys} for each in wanted)
+    first, second = (_names(as_model(text), values) for text in (model1, model0))
     fits = [
         inputs.fitted(text, data, {name: value for name, value in values.items() if name not in others}, **options)
         for text, others in ((model1, second - first), (model0, first - second))
