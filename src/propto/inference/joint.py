@@ -77,6 +77,7 @@ class Joint:
                 steps, leftover = remainder.solve(self)
                 self.steps = (*steps, *self.steps)
                 self._leftovers.append(leftover)
+            self.method: Method = max([step.method for step in self.steps], key=METHODS.index, default=METHODS[0])
             self.roots: dict[Step, Root] = {
                 step: self._root(step) for step in self.steps if isinstance(step, Conditional) and not step.parents
             }
@@ -165,10 +166,6 @@ class Joint:
             for step in self.steps:
                 known.update(self.drawn(step, known, size, generator))
         return {name: known[name] for step in self.steps for name in step.names}
-
-    @property
-    def method(self) -> Method:
-        return METHODS[max((METHODS.index(step.method) for step in self.steps), default=0)]
 
     @cached_property
     def log_evidence(self) -> float:
