@@ -77,6 +77,19 @@ def test_a_long_product():
     assert post.log_evidence == pytest.approx(math.log(integrate.quad(density, -12, 12)[0]), abs=1e-8)
 
 
+def test_kinks_within_kinks():
+    post = pp.fit(with_mean(nested("abs({} - 1)", "a", 22)), x=0.3)
+
+    def density(a):
+        mean = a
+        for _ in range(22):
+            mean = abs(mean - 1)
+        return math.exp(-(a**2) / 2 - (0.3 - mean) ** 2 / 2) / math.tau
+
+    expected = sum(integrate.quad(density, start, start + 1)[0] for start in range(-12, 12))
+    assert post.log_evidence == pytest.approx(math.log(expected), abs=1e-8)
+
+
 def test_a_full_stack_is_a_refusal():
     @guarded
     def endless():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, Literal
 
 from propto.algebra import build
@@ -11,6 +12,8 @@ from propto.algebra.logs import ln, log
 from propto.algebra.node import CONDITIONS, Expr
 
 Bound = tuple[Literal["lower", "upper"], Expr]
+
+_MOST_CROSSINGS = 1024  # their number can double with each level of nesting
 
 
 def switches(e: Expr) -> list[Expr]:
@@ -35,6 +38,7 @@ def is_smooth(e: Expr, names: frozenset[str]) -> bool:
     return not any(each.op in breaking and not each.free.isdisjoint(names) for each in e.walk())
 
 
+@lru_cache(maxsize=4096)
 def crossings(e: Expr, name: str, target: Expr = ZERO) -> list[Expr] | None:
     """Values of the symbol that include all at which `e - target` can change sign: zeros, poles and jumps.
 
@@ -50,7 +54,7 @@ def crossings(e: Expr, name: str, target: Expr = ZERO) -> list[Expr] | None:
     roots: dict[Expr, None] = {}
     for inner, value in equations:
         each = crossings(inner, name, value)
-        if each is None:
+        if each is None or len(each) > _MOST_CROSSINGS:
             return None
         roots.update(dict.fromkeys(each))
     return list(roots)
