@@ -76,8 +76,8 @@ def test_nested_groups_with_an_unknown_spread():
 
 
 def test_a_funnel():
-    text = "v ~ Normal(0, 3); x ~ Normal(0, exp(v / 2), size=9); y ~ Bernoulli(0.5 + sin(X @ x) / 1e9)"
-    post = pp.fit(text, X=np.ones((1, 9)), y=[1])
+    text = "v ~ Normal(0, 3); x ~ Normal(0, exp(v / 2), size=5); y ~ Bernoulli(0.5 + sin(X @ x) / 1e9)"
+    post = pp.fit(text, X=np.ones((1, 5)), y=[1])
     assert "nutpie" in str(post)
     assert_close(post, "v", 0, 3)
     assert_close(post, "x[0] / exp(v / 2)", 0, 1)

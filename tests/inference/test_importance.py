@@ -214,3 +214,9 @@ def test_odds_ratios_and_chances_need_no_larger_sample(monkeypatch):
         share, error = average(values < found.ppf(LEVELS), weight)
         assert (np.abs(share - LEVELS) < 4 * error).all()
         assert post.prob(f"{text} < {found.ppf(0.2)}") == pytest.approx(0.2)
+
+
+def test_the_error_allows_for_a_neck_that_few_points_reach():
+    names = [f"x[{n}]" for n in range(5)]
+    post = pp.fit(tied("v ~ Normal(0, 1.5); x ~ Normal(0, exp(v / 2), size=5)", names), y=1, seed=1)
+    assert abs(post["v"].mean()) < post.error * 1.5

@@ -32,8 +32,21 @@ def effective_size(weight: Array) -> float:
     return float(weight.sum() ** 2 / (weight**2).sum())
 
 
-def has_wild_tail(weight: Array, k: float) -> bool:
-    return not (k <= WORST_PARETO_K or weight.max() < _EVEN * weight.mean())
+def is_efficient(weight: Array) -> bool:
+    return effective_size(weight) > 0.7 * len(weight)
+
+
+def _tail_shape(weight: Array) -> float:
+    return 0.0 if weight.max() < _EVEN * weight.mean() else float(pareto_k(weight))
+
+
+def has_wild_tail(weight: Array) -> bool:
+    return not _tail_shape(weight) <= WORST_PARETO_K
+
+
+def caution(weight: Array) -> float:
+    """A factor for standard errors, which are too small as k nears 1/2: most samples then lack the heaviest points."""
+    return 1.0 if is_efficient(weight) else float(np.interp(_tail_shape(weight), [0.2, 0.5], [1, 3]))
 
 
 def has_remote_variance(values: Array, weight: Array) -> bool:

@@ -17,7 +17,14 @@ from propto.engines.gaussian import listed
 from propto.engines.nodes import RUNGS, Nodes, joined
 from propto.engines.peaks import Peak
 from propto.engines.rays import rays, runs_away
-from propto.engines.sampling.diagnostics import effective_size, has_remote_variance, has_wild_tail, pareto_k
+from propto.engines.sampling.diagnostics import (
+    caution,
+    effective_size,
+    has_remote_variance,
+    has_wild_tail,
+    is_efficient,
+    pareto_k,
+)
 from propto.engines.sampling.proposal import Sobol, fitted
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled, weighted_points
 from propto.engines.sampling.stretch import stretch_about
@@ -126,7 +133,7 @@ class Importance(Sample):
     @property
     def may_be_bettered(self) -> bool:
         """Not if its weights are even, and only the cost of the density has kept it small."""
-        return self._is_cheap or effective_size(self._weight) < 0.7 * len(self._weight)
+        return self._is_cheap or not is_efficient(self._weight)
 
     def describe(self, environment: Environment) -> str:
         modes = max(len(each.peaks) for each in self._strata)
@@ -154,12 +161,12 @@ class Importance(Sample):
             values, logs = [_concatenated([*values, batch[0]])], [np.concatenate([*logs, batch[1]])]
             done, count, top = max(2 * done, 1), len(logs[0]), logs[0].max()
             self._weight = np.exp(logs[0] - top)
-            self.error = max(self._error_of(name, column) for name, column in values[0].items())
+            self.error = caution(self._weight) * max(self._error_of(name, column) for name, column in values[0].items())
             progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
             hopeless = count >= 4 * _FEWEST_POINTS and self.error * np.sqrt(count / self._most) > _WORST_ERROR
             if (self.error < TOLERANCE and count >= _FEWEST_POINTS) or 2 * count > self._most or hopeless:
                 break
-        if has_wild_tail(self._weight, float(pareto_k(self._weight))) or not self.error <= _WORST_ERROR:
+        if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
             raise DoubtError(f"its weights are too uneven: {weights_in_words(self._weight)}")
         self.log_mass = build.const(float(top + np.log(self._weight.sum() / done)))
         self._points = weighted_points(values[0], logs[0])[logs[0] > top - 700]

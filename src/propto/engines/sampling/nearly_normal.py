@@ -20,7 +20,7 @@ from propto.arrays import Array
 from propto.engines.coordinates import kind_between
 from propto.engines.gaussian import listed
 from propto.engines.nodes import Nodes
-from propto.engines.sampling.diagnostics import has_wild_tail, pareto_k
+from propto.engines.sampling.diagnostics import has_wild_tail
 from propto.engines.sampling.importance import Stratum, by_importance, scouts_of, weights_in_words
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled
 from propto.errors import ProptoError
@@ -107,7 +107,7 @@ class NearlyNormal(Sample):
                     raise DoubtError("it is far from normal")
                 wanted = count if needed < count else int(min(1.15 * needed, 4 * count))
         moments = self._moments(self._root / np.linalg.norm(self._root, axis=1, keepdims=True))
-        if has_wild_tail(self._weights, float(pareto_k(self._weights))) or not np.abs(moments[2:]).max() < _MOST_SKEW:
+        if has_wild_tail(self._weights) or not np.abs(moments[2:]).max() < _MOST_SKEW:
             raise DoubtError("it is far from normal")
 
     def _settle(self, z: Array, ahead: Array, behind: Array, cubic: Array) -> None:
