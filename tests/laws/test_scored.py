@@ -12,7 +12,7 @@ def law_of(values, ends):
     return scored.from_points(values[:, None], np.ones((len(values), 1)), ends, lambda: (None, None))
 
 
-@pytest.mark.parametrize("exact", [stats.norm(1e9, 2), stats.gamma(3), stats.beta(2, 5), stats.t(2)], ids=str)
+@pytest.mark.parametrize("exact", [stats.norm(1e9, 2), stats.gamma(3), stats.beta(2, 5), stats.t(2)], ids=range(4))
 @np.errstate(all="ignore")
 def test_a_sample_gives_quantiles_a_density_and_a_mode(exact):
     law, x = law_of(exact.rvs(COUNT, random_state=0), exact.support()), exact.ppf(LEVELS)

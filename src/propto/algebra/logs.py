@@ -27,6 +27,17 @@ def ln(argument: Operand) -> Expr:
     return _expanded(build.const(argument))
 
 
+def log_size(e: Expr) -> Expr:
+    """As `ln`, but where a sum of either sign overflows, the sizes of its terms give a finite bound."""
+
+    def bounded(part: Expr) -> Expr | None:
+        if part.op != "ln" or part.args[0].op != "add" or all(each.op != "exp" for each in part.walk()):
+            return None
+        return build.call("min", part, log_sum([*map(log_size, part.args[0].args)]))
+
+    return build.rewrite(ln(e), bounded)
+
+
 @lru_cache(maxsize=4096)
 def _expanded(e: Expr) -> Expr:
     match e.op:

@@ -81,7 +81,7 @@ class Grid:
         return Grid(first, step, np.log(np.where(density > -density.min(), density, 0.0)) + top)
 
     def roughness(self) -> Array:
-        """For each axis, the part of the mass that varies too fast for the step. Far mass counts more, as in a variance."""
+        """For each axis, the part of the mass that varies too fast for the step. Far mass counts for more."""
         squares = sum(np.ix_(*[stretched(self.axis(n)) ** 2 for n in range(self.logs.ndim)]))
         density = np.exp(self.logs - self.logs.max()) * (1 + squares / 10)
         rough = np.zeros(density.ndim)

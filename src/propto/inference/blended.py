@@ -65,7 +65,8 @@ def _batches(
     batches = []
     for n, log_weight in enumerate(points.log_weight):
         given = environment | {name: points.values[name][n] for name in parents}
-        batches.append((np.exp(log_weight), integrand.problem(given, compiled(*integrand.arguments)(given), size).batch))
+        problem = integrand.problem(given, compiled(*integrand.arguments)(given), size)
+        batches.append((np.exp(log_weight), problem.batch))
     return batches
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from propto import progress
 from propto.algebra.collect import line
-from propto.algebra.logs import ln
+from propto.algebra.logs import log_size
 from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
 from propto.engines.conditional import Conditional
@@ -125,7 +125,7 @@ def _valued(averaging: Averaging, chunk: Array, no_variance: Array, resolution: 
     variables = [variable for variable in question.variables if not (linear and variable == last)]
     maps = [] if averaging.is_random else [each for variable in variables for each in variable.maps or ()]
     parts = [in_coordinates(e, maps) for e in linear or [question.value]]
-    cloud, expressions = averaging.cloud(variables, [*parts, *map(ln, parts)], resolution, chunk[active])
+    cloud, expressions = averaging.cloud(variables, [*parts, *map(log_size, parts)], resolution, chunk[active])
     values = evaluated(joint, cloud, *expressions)
     valued = (
         _affine_in(law_at(joint, last, cloud), cloud, *values)
