@@ -110,3 +110,11 @@ def test_infinite_losses_and_missing_estimates(theta):
         theta.expected_loss(-1, "log(estimate / theta)^2")
     with pytest.raises(pp.ProptoError, match="finite"):
         theta.expected_loss(np.nan)
+
+
+def test_a_sum_that_overflows_far_out_has_a_finite_mean():
+    post = pp.fit("r ~ Gamma(10, 5); x ~ Poisson(r)")
+    assert post["exp(4 * r) - r"].mean() == pytest.approx(5**10 - 2, rel=1e-9)
+    assert post["exp(5.5 * r) - r"].mean() == np.inf
+    linex = "exp(4 * (r - estimate)) - 4 * (r - estimate) - 1"
+    assert post["r"].expected_loss(2, linex) == pytest.approx(5**10 * np.exp(-8) - 1, rel=1e-9)

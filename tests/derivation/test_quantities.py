@@ -45,3 +45,8 @@ def test_a_divergent_mean_keeps_its_sign(of, mean):
 def test_a_weight_just_under_one_is_not_shown_as_one():
     (line,) = remarks(pp.fit("p ~ Beta(1, 1); k ~ Binomial(999998, p)", k=3000).joint)
     assert "w = 1 - 2e-06" in line
+
+
+def test_a_condition_is_not_stated_on_a_reciprocal():
+    derived = pp.derive("t ~ Normal(0, 1); x ~ Normal(t, 1)", of="exp(t^2)")
+    assert derived.conditions == (derived.symbols["n"] > 1,)

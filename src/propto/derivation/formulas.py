@@ -61,6 +61,8 @@ def _sides(margin: Sym) -> tuple[Sym, Sym]:
 
 def _factors(margin: Sym) -> list[Sym]:
     """A product of things that cannot be negative is positive where each of them is."""
+    if margin.is_Pow and margin.exp == -1:
+        return _factors(margin.base)
     bases = [factor.base if factor.is_Pow else factor for factor in sympy.Mul.make_args(margin)]
     return bases if all(base.is_nonnegative for base in bases) else [margin]
 
