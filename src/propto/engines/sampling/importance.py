@@ -161,9 +161,10 @@ class Importance(Sample):
             values, logs = [_concatenated([*values, batch[0]])], [np.concatenate([*logs, batch[1]])]
             done, count, top = max(2 * done, 1), len(logs[0]), logs[0].max()
             self._weight = np.exp(logs[0] - top)
-            self.error = caution(self._weight) * max(self._error_of(name, column) for name, column in values[0].items())
+            spread = max(self._error_of(name, column) for name, column in values[0].items())
+            self.error = caution(self._weight) * spread
             progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
-            hopeless = count >= 4 * _FEWEST_POINTS and self.error * np.sqrt(count / self._most) > _WORST_ERROR
+            hopeless = count >= 4 * _FEWEST_POINTS and spread * np.sqrt(count / self._most) > _WORST_ERROR
             if (self.error < TOLERANCE and count >= _FEWEST_POINTS) or 2 * count > self._most or hopeless:
                 break
         if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
