@@ -6,7 +6,7 @@ import propto as pp
 
 
 def summary(marginal):
-    return np.reshape([marginal.mean(), marginal.std(), *marginal.interval(0.95)], (4, -1))
+    return np.array([marginal.mean(), marginal.std(), *marginal.interval(0.95)]).reshape(4, -1)
 
 
 def summaries(text, *names):
@@ -14,7 +14,7 @@ def summaries(text, *names):
 
     def solve(data):
         post = model.fit(data)
-        return np.hstack([summary(post[name]) for name in names])
+        return np.concatenate([summary(post[name]) for name in names], axis=1)
 
     return solve
 

@@ -20,12 +20,12 @@ class _Scope:
     """May be entered many times over, by any thread. The last to leave puts the thread counts back."""
 
     def __init__(self) -> None:
-        self._lock, self._depth = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._entries: list[None] = []  # appending and popping are atomic, so that entering needs no lock
         self._saved: list[tuple[Any, int]] | None = None
 
     def __enter__(self) -> None:
-        with self._lock:
-            self._depth += 1
+        self._entries.append(None)
 
     def limit(self) -> None:
         """Takes effect until the outermost scope ends. A closed form never asks, and so pays nothing."""
@@ -37,12 +37,12 @@ class _Scope:
                         library.set_num_threads(1)
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if not self._depth and self._saved is not None:
-                for library, threads in self._saved:
+        self._entries.pop()
+        if self._saved is not None and not self._entries:
+            with self._lock:
+                saved, self._saved = self._saved or [], None
+                for library, threads in saved:
                     library.set_num_threads(threads)
-                self._saved = None
 
 
 scope = _Scope()

@@ -2,8 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from time import monotonic
 
 _QUIET, _INTERVAL = 2.0, 0.2  # seconds
@@ -12,6 +11,7 @@ _WIDTH = 78  # a line that wraps cannot be overwritten
 
 class _State(threading.local):
     started: float | None = None
+    depth = 0
     due = 0.0
     text = ""
     shown = 0  # characters
@@ -20,20 +20,21 @@ class _State(threading.local):
 _state = _State()
 
 
-@contextmanager
-def task() -> Iterator[None]:
+class task(ContextDecorator):  # noqa: N801
     """Work during which `report` may show. Inside another task it is part of that one."""
-    if _state.started is not None:
-        yield
-        return
-    _state.started = monotonic()
-    _state.due, _state.text, _state.shown = _state.started + _QUIET, "integrating", 0
-    try:
-        yield
-    finally:
-        _state.started = None
-        if _state.shown:
-            _write(f"\r{' ' * (_state.shown + 2)}\r")  # with room for the ^C that a terminal echoes
+
+    def __enter__(self) -> None:
+        _state.depth += 1
+        if _state.depth == 1:
+            _state.started = monotonic()
+            _state.due, _state.text, _state.shown = _state.started + _QUIET, "integrating", 0
+
+    def __exit__(self, *_: object) -> None:
+        _state.depth -= 1
+        if not _state.depth:
+            _state.started = None
+            if _state.shown:
+                _write(f"\r{' ' * (_state.shown + 2)}\r")  # with room for the ^C that a terminal echoes
 
 
 def report(text: str | None = None) -> None:

@@ -43,3 +43,22 @@ def test_an_exact_zero_is_refused_with_advice(family):
 def test_two_columns_cannot_index_one_parameter():
     with pytest.raises(pp.ProptoError, match=r"No other column can index it.*X @ s"):
         pp.fit("s[home] ~ Normal(0, 1); y ~ Normal(s[home] - s[away], 1)", y=[1], home=["a"], away=["b"])
+
+
+def test_the_distance_from_a_bound_keeps_its_digits():
+    post = pp.fit("p ~ Beta(1, 1); k ~ Binomial(n, p)", k=1e13 - 3, n=1e13)
+    assert post["1 - p"].interval() == pytest.approx(stats.gamma(4, scale=1e-13).interval(0.95), rel=1e-8, abs=0)
+
+
+def test_a_function_that_is_constant_on_the_support_has_no_spread():
+    whole_part = pp.fit("a ~ Beta(4, 3)")["floor(a)"]
+    assert (whole_part.mean(), whole_part.std()) == (0, 0)
+
+
+def test_a_far_tail_of_a_listed_function_keeps_its_digits():
+    assert pp.fit("n ~ Poisson(4)")["2 * n"].sf(100) == pytest.approx(stats.poisson(4).sf(50), rel=1e-8, abs=0)
+
+
+def test_a_comparison_with_an_undefined_side_is_refused():
+    with pytest.raises(pp.ProptoError, match="undefined"):
+        pp.fit("a ~ Normal(0, 1)").prob("log(a) > 0")

@@ -49,7 +49,7 @@ def _mp_lpoch(mp: Any, a: Any, k: Any) -> Any:
 
 
 def _condition(test: Callable[..., Any], slopes: str) -> Function:
-    return Function(lambda *args: test(*args) * 1.0, None, slopes, lambda mp, *args: mp.mpf(bool(test(*args))))
+    return Function(test, None, slopes, lambda mp, *args: mp.mpf(bool(test(*args))))
 
 
 def _mills_slope_partials(z: Expr) -> list[Expr]:

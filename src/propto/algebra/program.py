@@ -13,7 +13,7 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.build import ONE
 from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS
-from propto.algebra.node import MARKERS, Expr, Intractable, node
+from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, node
 from propto.algebra.staging import apart_from
 
 Environment: TypeAlias = Mapping[str, Any]
@@ -98,11 +98,24 @@ class Program:
                 return self._logarithm(e)
             case "integral":
                 raise Intractable("an integral must be replaced by its value before it is evaluated")
+        if e.op in CONDITIONS:
+            return self._step(np.multiply, self._truth(e), self._slot(ONE))
         function = FUNCTIONS[e.op].evaluate
         slots = [self._slot(arg) for arg in e.args]
         if e.op in FOLDED:
             return self._fold(function, slots)
         return self._step(function, *slots)
+
+    def _truth(self, e: Expr) -> int:
+        """A condition as booleans, which are cheaper to combine than the numbers that it otherwise stands for."""
+        if e.op not in CONDITIONS or e.op == "is":
+            return self._slot(e)
+        slots = [(self._truth if e.op in ("and", "or", "not") else self._slot)(arg) for arg in e.args]
+        return (
+            self._step(FUNCTIONS[e.op].evaluate, *slots)
+            if e.op == "not"
+            else self._fold(FUNCTIONS[e.op].evaluate, slots)
+        )
 
     def _fold(self, function: Callable[..., Any], slots: list[int]) -> int:
         result = slots[0]

@@ -60,7 +60,7 @@ class Marginal:
     def var(self) -> Any:
         """Infinite if it diverges."""
         variance = self.law.var()
-        if np.isnan(variance).any():
+        if np.count_nonzero(variance != variance):
             raise ProptoError(f"A tail of {self.name} is so heavy that its sd cannot be computed. Use its quantiles.")
         return self._plain(variance)
 

@@ -213,7 +213,7 @@ class Solution:
         only = self.conditional.only
         if only and only.formula and only.formula.log_mass is not None:
             proper = self._is_proper(only)
-            if proper.all():
+            if np.count_nonzero(proper) == proper.size:
                 return None
             member = int(np.argmin(proper))
             empty = (self._full(only.lower) >= self._full(only.upper))[member]
@@ -245,10 +245,12 @@ class Solution:
         at_anchor = build.substitute(log_kernel, {only.variable.name: anchor, only.integrand.mapped.u.name: anchor})
         return at_anchor + float(quadrature.integral.log_rise[0])
 
-    def in_coordinate(self) -> PanelLaw:
+    def in_coordinate(self) -> PanelLaw | None:
         """The law of the coordinate, which resolves mass that lies closer to a bound than floats can."""
         assert self.conditional.only is not None
         quadrature, endless = self._quadrature(self.conditional.only), np.full(self.size, np.inf)
+        if (quadrature.integral.status != Status.FINE).all():
+            return None
         return PanelLaw(quadrature.panels, Coordinate("line", -endless, endless, quadrature.coordinate.anchor))
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:

@@ -14,7 +14,7 @@ import numpy as np
 
 from propto.arrays import Array, ragged, segment_max
 from propto.engines.curve import Batch
-from propto.engines.tails import climb
+from propto.engines.tails import Ladder
 
 _SLACK = 8.0  # how far the log density may rise above a cell's ends: a Gaussian cell is then 8 sd wide
 _BLIND_SLACK = 0.05  # the same, where nothing is known of the curvature
@@ -89,9 +89,9 @@ def _cuts_inside(owner: Array, left: Array, right: Array, cuts: Array) -> tuple[
     return first, np.maximum(np.searchsorted(cuts, keyed(owner, right)) - first, 0)
 
 
-def cover(batch: Batch, cuts: Array, depth: float) -> Cover:
+def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float) -> Cover:
     """Leaves out only what is below exp(-depth) of the whole. `cuts` are the `keyed` kinks and jumps."""
-    ladder, lattice = climb(batch), batch.curve.kind == "lattice"
+    lattice = batch.curve.kind == "lattice"
     status = np.where(ladder.improper, Status.IMPROPER, np.where(ladder.undefined, Status.UNRESOLVED, Status.FINE))
     owner, place = ragged(np.where(status == Status.FINE, ladder.last - ladder.first, 0))
     place += ladder.first[owner]

@@ -131,14 +131,15 @@ def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
         above, below, squares, first, second = _tails(valued, far, centre, size)
         mean = np.where(above | below, np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0), mean)
         variance = np.where(squares, np.inf, variance)
-        missed = np.where(np.isfinite(mean), np.exp(first) / spread, 0.0)
-        missed = np.nan_to_num(np.fmax(missed, np.exp(second) / variance), nan=0.0, posinf=1.0)
+        constant = spread == 0  # which has no scale of its own
+        missed = np.where(np.isfinite(mean), np.exp(first) / (spread + constant), 0.0)
+        missed = np.nan_to_num(np.fmax(missed, np.exp(second) / (variance + constant)), nan=0.0, posinf=1.0)
     endless = np.bincount(owner, own == np.inf, size) > 0
     unknown = np.bincount(owner, np.isnan(value + own) & (own != np.inf), size) > 0
     unknown &= ~(endless & (np.bincount(owner, np.isnan(value), size) == 0)) & ~np.isinf(mean)
     variance = np.where(np.isfinite(mean) & ~endless, variance, np.inf)
     missed = np.where(unknown, np.inf, missed * np.isfinite(mean))
-    return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread), missed
+    return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread) + (spread == 0), missed
 
 
 def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from propto.engines.coordinates import Coordinate
 from propto.engines.cover import Cover, Status, cover, every_integer, keyed, one_by_one
 from propto.engines.curve import ROUNDING, Batch
 from propto.engines.panels import refined
+from propto.engines.tails import Ladder, climb
 
 DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
 WORST_ERROR = 1e-6
@@ -74,6 +76,10 @@ class Integral:
         # Far out in an outer integral's tail, a log mass is huge and its decimals do not matter.
         self.rough_log_mass = np.where(vague & (self.error < 1e-3 * np.abs(log_mass)), log_mass, self.log_mass)
 
+    @cached_property
+    def ladder(self) -> Ladder:
+        return climb(self.batch)
+
     def _cover(self, depth: float) -> tuple[Cover, Array]:
         """The cover, and which members are concave."""
         batch = self.batch
@@ -81,13 +87,14 @@ class Integral:
         if not concave.any():
             if self.lattice and (whole := every_integer(batch)):
                 return whole, concave
-            found = cover(batch, self._cuts(), depth)
+            found = cover(batch, self.ladder, self._cuts(), depth)
             return one_by_one(found) if self.lattice and batch.curve.repeats else found, concave
         quick, concave = concave_cover(batch, concave, depth)
         if concave.all():
             return quick, concave
         rest = np.flatnonzero(~concave)
-        slow = cover(batch.take(rest), np.empty(0, dtype=complex), depth)
+        others = batch.take(rest)
+        slow = cover(others, climb(others), np.empty(0, dtype=complex), depth)
         for name in ("peak", "width", "status", "log_beyond"):
             getattr(quick, name)[rest] = getattr(slow, name)
         left, right = np.append(quick.left, slow.left), np.append(quick.right, slow.right)

@@ -12,7 +12,6 @@ from propto.engines.integral import DEPTH, Integral
 from propto.engines.legendre import ORDER, gauss
 from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.panels import at_nodes, nodes_in, singled_out, weights_in
-from propto.engines.tails import climb
 
 VALUE, COORDINATE, OFFSET = "value", "coordinate", "offset"
 """What nodes hold: the variable, its coordinate, and the coordinate's offset from the anchor."""
@@ -86,7 +85,7 @@ class Rules:
         of those to show a trend, the second has the outermost rungs, made light because the panels hold their mass.
         """
         integral = self.integral
-        panels, ladder = integral.panels, climb(integral.batch)
+        panels, ladder = integral.panels, integral.ladder
         rungs = ladder.u - integral.coordinate.anchor[:, None]
         offsets, logs = np.zeros((panels.size, RAYS, RUNGS)), np.full((panels.size, RAYS, RUNGS), np.nan)
         ends = np.column_stack([panels.starts[:-1], panels.starts[1:] - 1]).clip(0, len(panels.half) - 1)

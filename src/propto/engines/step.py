@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import numpy as np
@@ -68,3 +68,7 @@ class Numerical(Step):
 
     @abstractmethod
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]: ...
+
+
+def least_exact(steps: Iterable[Step]) -> Method:
+    return max((step.method for step in steps), key=METHODS.index, default=METHODS[0])

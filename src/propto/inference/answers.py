@@ -66,6 +66,8 @@ def question_for(joint: Joint, query: Query) -> Question:
 
 def law_of(joint: Joint, query: Query, text: str, only: Array | None = None) -> Law:
     """One member for each group, or for `only` these, if the query runs over groups."""
+    if not query.keys and (root := joint.root_of(query.value)):
+        return root.solution.law
     if query.keys and not joint.labels(query.keys).size:
         return laws.Normal(np.empty(0), np.empty(0))  # any law will do for no groups
     if joint.method == "sampling" and empirical.needs_draws(joint, query):

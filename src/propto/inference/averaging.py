@@ -38,6 +38,8 @@ from propto.kernel.ledger import group_index
 
 _MOST_TENSOR_DIMENSIONS = 4
 _NESTED_TOLERANCE = 1e-5
+_CHEAP_FIRST_LEVEL = 2
+_NEGLIGIBLE = 1e-12
 _MANY_GROUPS = 100
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
 
@@ -61,7 +63,15 @@ class Averaging:
         shared = [variable for variable in question.variables if not variable.varies_by_group and variable != self.last]
         compressible = shared and all(variable.maps for variable in shared) and self.last in question.variables
         many = len(groups) > _MANY_GROUPS and compressible and not self.is_random
-        self.first_level = -len(ORDERS) if many else 0
+        cheap = question.dimensions == 2 and len(groups) == 1 and self._has_cheap_points
+        self.first_level = -len(ORDERS) if many else _CHEAP_FIRST_LEVEL if cheap else 0
+
+    @property
+    def _has_cheap_points(self) -> bool:
+        """Whether a level costs little more than its bookkeeping, so that the coarsest are not worth trying."""
+        steps = [variable.step for variable in self.question.variables]
+        plain = all(isinstance(step, Conditional) for step in steps)
+        return plain and self.last is not None and self.last.step.method == "closed form"
 
     def asking(self, question: Question, members: Array | None = None) -> Averaging:
         """Another question about the same groups, or some of them. The same variable stays exact if it can."""
@@ -162,7 +172,7 @@ class Averaging:
             return self._random_cloud(shared, resolution)
         if resolution.level >= 0:
             cloud = self._grown(origin(), shared, resolution, 0)
-            return cloud if resolution.scouts or not self.tolerance else _pruned(cloud, self.tolerance / 20)
+            return cloud if resolution.scouts else _pruned(cloud, max(self.tolerance / 20, _NEGLIGIBLE))
         whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
         maps = [each for variable in shared for each in variable.maps or ()]
         few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
@@ -232,11 +242,10 @@ class Averaging:
         last = self.last
         assert last is not None
         law = law_at(self.joint, last, cloud)
-        if last.maps and line(value, last.names[0]) is None and _hugs_a_bound(law):
+        if last.maps and value.op != "sym" and _hugs_a_bound(law):
             solution, which = solved(self.joint, last, cloud)
-            return self._along(
-                last.maps[0].into(value), last.maps[0].u.name, solution.in_coordinate().take(which), cloud
-            )
+            if in_coordinate := solution.in_coordinate():
+                return self._along(last.maps[0].into(value), last.maps[0].u.name, in_coordinate.take(which), cloud)
         return self._along(value, last.names[0], law, cloud)
 
     def _along(self, value: Expr, name: str, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
@@ -258,13 +267,14 @@ def _pruned(cloud: Nodes, mass: float) -> Nodes:
 
 
 def _hugs_a_bound(law: laws.Law) -> bool:
-    """Whether some of the mass is too close to a bound for floats to tell it from the bound."""
+    """Whether some of the mass is too close to a bound for floats to keep the digits of its distance."""
     some = law.take(np.linspace(0, law.size - 1, min(law.size, 64)).astype(np.intp))
-    lower, upper = (
-        np.where(np.isfinite(end), end + side * (1e-12 * np.abs(end) + 1e-290), end)
-        for end, side in zip(some.support(), (1, -1), strict=True)
-    )
-    return bool((some.cdf(lower) + some.sf(upper) > 1e-9).any())
+    lower, upper = some.support()
+    if np.isinf(lower).all() and np.isinf(upper).all():
+        return False
+    closeness, mass = np.array([[1e-12], [1e-7]]), np.array([[1e-9], [0.1]])
+    above, below = (np.nan_to_num(closeness * np.abs(end), posinf=0) + 1e-290 for end in (lower, upper))
+    return bool((some.cdf(lower + above) + some.sf(upper - below) > mass).any())
 
 
 def _outermost(scouts: Nodes, all_rays: bool) -> Nodes:

@@ -18,7 +18,7 @@ from propto.arrays import Array
 from propto.data.request import Reduced
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.cover import Status
-from propto.engines.step import METHODS, Block, Method, Numerical, Step
+from propto.engines.step import Block, Numerical, Step, least_exact
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.kinds import GroupTable, alike
@@ -77,7 +77,7 @@ class Joint:
                 steps, leftover = remainder.solve(self)
                 self.steps = (*steps, *self.steps)
                 self._leftovers.append(leftover)
-            self.method: Method = max([step.method for step in self.steps], key=METHODS.index, default=METHODS[0])
+            self.method = least_exact(self.steps) if self._leftovers else self.plan.method
             self.roots: dict[Step, Root] = {
                 step: self._root(step) for step in self.steps if isinstance(step, Conditional) and not step.parents
             }
@@ -95,6 +95,13 @@ class Joint:
                 environment[name] = GroupTable(summands, group_index(keys).name, size, dict(environment))
         return environment
 
+    def root_of(self, value: Expr) -> Root | None:
+        """The solved step, if the value is just a parameter that has no parents."""
+        for step, root in self.roots.items():
+            if isinstance(step, Conditional) and step.variable is value:
+                return root
+        return None
+
     def labels(self, keys: tuple[str, ...]) -> Labels:
         if keys not in self._labels:
             self._labels[keys] = Labels.among(keys, self.reduced, self.plan.structure.observations)
@@ -111,8 +118,8 @@ class Joint:
         for name, total in self.plan.prior_totals.items():
             if name not in self.analysis.names and not np.isfinite(evaluate(total.value, self.environment)):
                 raise ProptoError(f"Each part of the mixture prior of {name.rpartition(' ')[0]} must be proper.")
-        sums = (values for statistics in self.reduced.statistics for values in statistics.sums)
-        infinite = any(math.isinf(values[0] if len(values) == 1 else values.sum()) for values in sums)
+        sums = [each[0] if len(each) == 1 else each.sum() for part in self.reduced.statistics for each in part.sums]
+        infinite = any(map(math.isinf, sums))
         if infinite and evaluate(self.plan.constant, self.environment) == -np.inf:
             raise refusal(self, (), Status.IMPOSSIBLE)
 

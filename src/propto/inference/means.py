@@ -32,7 +32,9 @@ _WORST, _RANDOM_WORST = 1e-4, 3e-3
 def _chunks(averaging: Averaging) -> list[Array]:
     size, variables = len(averaging.groups), averaging.question.variables
     inner = sum(variable.varies_by_group for variable in variables) - (_linear_part(averaging) is not None)
-    shared = 1 if len(variables) == sum(v.varies_by_group for v in variables) else 30 if averaging.first_level else 3000
+    shared = (
+        1 if len(variables) == sum(v.varies_by_group for v in variables) else 30 if averaging.first_level < 0 else 3000
+    )
     points = shared * (30_000 if averaging.is_random else 150 ** max(inner, 0))
     points = averaging.sample_size if averaging.is_sampled else points
     return np.array_split(np.arange(size), min(size, 1 + size * points // 600_000))
@@ -56,7 +58,8 @@ def check_defined(averaging: Averaging, text: str) -> None:
         return
     for members in np.array_split(np.arange(len(averaging.groups)), 1 + len(averaging.groups) // 200):
         cloud = _everything(averaging, members)
-        undefined = np.isnan(evaluated(averaging.joint, cloud, value)[0]) & (cloud.scout < 0)
+        sides = value.args if value.op in ("lt", "le", "eq") else (value,)  # a comparison with NaN is merely false
+        undefined = np.isnan(evaluated(averaging.joint, cloud, *sides)).any(axis=0) & (cloud.scout < 0)
         share = np.bincount(cloud.owner[undefined], np.exp(cloud.log_weight[undefined]), 1).max()
         if share > _NEGLIGIBLE:
             raise ProptoError(

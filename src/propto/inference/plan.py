@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO
@@ -10,7 +11,7 @@ from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.engines.conditional import Conditional
 from propto.engines.gaussian import gaussian_block
-from propto.engines.step import Step
+from propto.engines.step import Method, Step, least_exact
 from propto.inference.blocks import eliminate_joints
 from propto.inference.integrals import without_integrals
 from propto.inference.pool import Pool
@@ -33,6 +34,11 @@ class Plan:
     @property
     def structure(self) -> Structure:
         return self.kernel.structure
+
+    @cached_property
+    def method(self) -> Method:
+        """Of the steps; the remainders may need less exact ones."""
+        return least_exact(self.steps)
 
 
 def plan_for(structure: Structure) -> Plan:

@@ -7,8 +7,8 @@ from propto.arrays import Array
 from propto.inference.averaging import Fibres
 from propto.inference.transformed import Transformed
 
-_RANKS = (np.arange(200) + 0.5) / 200
-_SCORES = np.linspace(-4, 4, 9) + 0.01
+_RANKS = (np.arange(48) + 0.5) / 48
+_SCORES = np.linspace(-3.6, 3.6, 7) + 0.01
 
 
 def rough_quantile(fibres: Fibres, owner: Array, q: Array, step: int) -> tuple[Array, Array]:

@@ -53,10 +53,12 @@ def _deepened(tail: Array, a: Array, b: Array, x: Array, y: Array) -> Array:
 
 def gamma_tail(a: Array, y: Array, upper: bool) -> Array:
     tail: Array = special.gammaincc(a, y) if upper else special.gammainc(a, y)
-    if not (a > HUGE_SHAPE).any():
+    if not (a > HUGE_SHAPE).any() or not (far := (a > HUGE_SHAPE) & (y < a - 4 * np.sqrt(a))).any():
         return tail
-    below = _far_below(a, y)
-    return np.where((a > HUGE_SHAPE) & (y < a - 4 * np.sqrt(a)), 1 - below if upper else below, tail)
+    below = _far_below(*(np.broadcast_to(each, far.shape)[far] for each in (a, y)))
+    tail = np.array(tail)
+    tail[far] = 1 - below if upper else below
+    return tail
 
 
 def _far_below(a: Array, y: Array) -> Array:

@@ -64,7 +64,7 @@ class Named(Law):
     def _checked(self, x: Array, q: Array, upper: bool) -> Array:
         """The quantiles x, solved afresh where they miss q: SciPy's inverses go astray at some extremes."""
         right = np.abs(self._tail(x, upper) - q) <= _MISS * np.minimum(q, 0.9999 - q)
-        if right.all():
+        if np.count_nonzero(right) == right.size:
             return x
         q = np.broadcast_to(q, x.shape)
         wrong = ~right & (q > 0) & (q < 1) & np.isfinite(sum(self._arguments))

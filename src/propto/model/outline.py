@@ -76,7 +76,7 @@ class Outline:
         found: dict[str, int | None] = dict.fromkeys(indexed + _plain_names([side for p in products for side in p]))
         for left, right in products:
             call = self.calls.get(right.name) if isinstance(right, Name) else None
-            size = forms.size_of(call) if call else None
+            size = None if call is None else forms.size_of(call)
             if isinstance(left, Name) and not left.indices:
                 found[left.name] = len(right.items) if isinstance(right, Items) else size
         return found
