@@ -10,7 +10,6 @@ import click
 
 from propto.cli import commands
 from propto.errors import ProptoError
-from propto.views.tables import printable_lines
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
@@ -34,6 +33,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ProptoError as refusal:
+            from propto.views.tables import printable_lines
+
             raise click.ClickException(printable_lines(str(refusal))) from None
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)

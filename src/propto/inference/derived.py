@@ -81,14 +81,9 @@ class Derived(Law):
             except OverBudgetError:
                 break
             moved = np.where(fresh == answer[active], 0.0, np.abs(fresh - answer[active]) / unit)
-            # Slow convergence is erratic, so that one small change may be luck.
-            error[active] = (
-                np.maximum(moved, change[active] / 4)
-                if level > max(averaging.first_level, 0) + 2
-                else 0.0
-                if self._is_exact
-                else moved
-            )
+            error[active] = 0.0 if self._is_exact else moved
+            if level > max(averaging.first_level, 0) + 2:  # slow convergence is erratic: one small change may be luck
+                error[active] = np.maximum(moved, change[active] / 4)
             answer[active], change[active] = fresh, moved
             active, self._finest = active[~(error[active] <= tolerance)], max(self._finest, level)
             if not len(active):
