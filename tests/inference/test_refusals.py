@@ -1,6 +1,8 @@
 """Models that have no posterior are refused, with the reason."""
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import propto as pp
 
@@ -75,3 +77,21 @@ def test_an_invalid_model(text, x, reason):
 def test_an_undefined_quantity(query):
     with pytest.raises(pp.ProptoError, match="undefined"):
         pp.fit("t ~ Normal(2, 1)")[query].mean()
+
+
+TIED = [*np.linspace(1, 3, 30), 7, 7, 7]
+SPIKED = "m ~ Normal(0, 5); s ~ {}; x ~ Mixture([0.5, 0.5], [Normal(m, s), Normal(0, 3)])"
+
+
+def test_tied_rows_that_let_a_component_collapse_are_refused():
+    """Three ties give s^-3, and the spike is s wide, so that the mass near s = 0 is the integral of s^-2."""
+    with pytest.raises(pp.ProptoError, match=r"improper.*tie at 7"):
+        pp.fit(SPIKED.format("HalfNormal(1)"), x=TIED)
+
+
+def test_tied_rows_are_harmless_under_a_prior_that_keeps_the_scale_from_zero():
+    m, s = np.meshgrid(np.linspace(-12, 14, 1301), np.exp(np.linspace(-3, 4, 141)))
+    rows = np.log(stats.norm.pdf(TIED, m[..., None], s[..., None]) + stats.norm.pdf(TIED, 0, 3)).sum(axis=-1)
+    weight = np.exp(rows - rows.max()) * stats.norm.pdf(m, 0, 5) * stats.invgamma.pdf(s, 3, scale=2) * s
+    mean = pp.fit(SPIKED.format("InverseGamma(3, 2)"), x=TIED)["m"].mean()
+    assert mean == pytest.approx((weight * m).sum() / weight.sum(), abs=1e-6)

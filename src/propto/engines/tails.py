@@ -40,12 +40,16 @@ def climb(batch: Batch) -> Ladder:
     u = np.clip(np.clip(0.0, low, high) + rungs, low, high)
     raw = batch.values(u, members)
     finite = np.isfinite(raw)
-    trusted = is_trusted(raw, batch.noise(u, members))
+    noise = batch.noise(u, members)
+    trusted = is_trusted(raw, noise)
+    ceiling = np.where(trusted, raw, -np.inf)
+    ceiling = np.maximum(np.roll(ceiling, 1, axis=1), np.roll(ceiling, -1, axis=1))
+    trusted |= finite & (raw + 3 * noise < ceiling - 40)  # noisy, but plainly far below a trusted neighbour
     ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
     values = np.where(trusted, raw, np.nan)
     improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
     endless = (raw == np.inf) & (np.abs(rungs) <= _MODEST[linear])  # an inner integral that diverges on a whole stretch
-    improper |= (endless[:, 1:] & endless[:, :-1] & (u[:, 1:] > u[:, :-1])).any(axis=1)
+    improper |= curve.is_opaque & (endless[:, 1:] & endless[:, :-1] & (u[:, 1:] > u[:, :-1])).any(axis=1)
     log_beyond = np.full(batch.size, -np.inf)
     reach = []
     for limit, step in ((batch.low, -1), (batch.high, 1)):

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.engines.cubature import cubature
+from propto.engines.spikes import endless_spike
 from propto.engines.step import Step
 from propto.engines.target import Density, Target
+from propto.errors import ProptoError
 from propto.inference.plan import MOST_BY_QUADRATURE, innermost, is_continuous
 from propto.inference.pool import Pool
 
@@ -45,6 +47,7 @@ class Remainder:
         if not all(map(is_continuous, parameters)):
             return self._nested if few else self._sampled(joint, None)
         target = Target(self._density, joint.environment)
+        _refuse_spikes(target)
         if few:
             work = (_GRID_WORK if self._density.is_smooth else _ROUGH_GRID_WORK)[len(parameters)]
             if grid := cubature(target, max(work, 2e4 * target.cost)):
@@ -57,3 +60,14 @@ class Remainder:
         from propto.inference.sampling import sampled
 
         return [sampled(self._pool, target, joint)], build.ZERO
+
+
+def _refuse_spikes(target: Target) -> None:
+    if spike := endless_spike(target):
+        location, scale, value = spike
+        raise ProptoError(
+            f"The posterior of {location} and {scale} is improper, or all in one spike: rows tie at {value:.12g}, "
+            f"and their likelihood grows without limit as {location} settles there and {scale} nears 0. "
+            f"Give {scale} a prior that keeps it from 0, such as InverseGamma, "
+            "or record rounded values as intervals with Censored(..., until=)."
+        )
