@@ -18,6 +18,15 @@ class Case:
     query: str = "{}"  # how to ask for a parameter
 
 
+class _Gumbel(type(stats.gumbel_r)):
+    def _logsf(self, x):
+        """SciPy's underflows, which cuts off the tail of a truncated model's location."""
+        return np.where(x < 700, np.log(self._sf(np.minimum(x, 700))), -x)
+
+
+gumbel = _Gumbel(name="gumbel")
+
+
 class Truncated:
     """The few methods of a frozen distribution that are needed here, above a lower bound."""
 
@@ -57,7 +66,7 @@ def prior(rng, role, unit):
             (f"StudentT({a + 1}, {m}, {s})", stats.t(a + 1, m, s)),
             (f"Laplace({m}, {s})", stats.laplace(m, s)),
             (f"Logistic({m}, {s})", stats.logistic(m, s)),
-            (f"Gumbel({m}, {s})", stats.gumbel_r(m, s)),
+            (f"Gumbel({m}, {s})", gumbel(m, s)),
             (f"Uniform({m}, {m + 3 * s})", stats.uniform(m, m + 3 * s - m)),
             (f"Truncated(Normal({m}, {s}), lower={m - s / 2})", Truncated(stats.norm(m, s), m - s / 2)),
         ],
@@ -95,7 +104,7 @@ CONTINUOUS = [
     ("Cauchy({}, {})", [("real", 1), ("positive", 1)], stats.cauchy),
     ("Laplace({}, {})", [("real", 1), ("positive", 1)], stats.laplace),
     ("Logistic({}, {})", [("real", 1), ("positive", 1)], stats.logistic),
-    ("Gumbel({}, {})", [("real", 1), ("positive", 1)], stats.gumbel_r),
+    ("Gumbel({}, {})", [("real", 1), ("positive", 1)], gumbel),
     ("StudentT({}, {}, {})", [("shape", 0), ("real", 1), ("positive", 1)], stats.t),
     ("Exponential({})", [("positive", -1)], lambda r: stats.expon(0, 1 / r)),
     ("Gamma({}, {})", [("shape", 0), ("positive", -1)], lambda a, r: stats.gamma(a, scale=1 / r)),

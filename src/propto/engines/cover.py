@@ -110,6 +110,7 @@ def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float) -> Cover:
         counts = np.bincount(cells.owner[rough], minlength=batch.size)
         hopeless = counts > (0 if turn == _MOST_ROUNDS else allowance(batch.size, MOST_CELLS))
         status[hopeless] = Status.UNRESOLVED
+        status[search.endless & batch.curve.is_opaque] = Status.IMPROPER
         rough &= status[cells.owner] == Status.FINE
         if not rough.any():
             break
@@ -117,8 +118,7 @@ def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float) -> Cover:
         search.unaided |= (counts > crowd) & (not search.coarse or not batch.curve.tables)
         search.turn, search.coarse = turn + 1, turn < _COARSE_ROUNDS and counts.max() < min(crowd, 500) / 4
         cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
-    status[(level == -np.inf) & ~ladder.improper & ~ladder.undefined] = Status.IMPOSSIBLE
-    status[search.endless & batch.curve.is_opaque] = Status.IMPROPER
+    status[(level == -np.inf) & (status != Status.IMPROPER) & ~ladder.undefined] = Status.IMPOSSIBLE
     best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])
     peak, width = np.zeros(batch.size), np.ones(batch.size)
     side, span = np.where(cells.at_left[best] >= cells.at_right[best], 1, -1), cells.right[best] - cells.left[best]

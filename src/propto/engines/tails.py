@@ -14,6 +14,7 @@ _LOG_RUNGS = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
 _MODERATE = {True: 1e16, False: 64}  # by whether the coordinate is linear: beyond this, floats may overflow
 _OPAQUE_REACH = {True: 1e32, False: 64}
 _MODEST = {True: 1e4, False: 16}
+_CLIFF = 1e9  # a fall in log density that nothing further out makes up
 _LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two rungs
 
 
@@ -45,6 +46,8 @@ def climb(batch: Batch) -> Ladder:
     ceiling = np.where(trusted, raw, -np.inf)
     ceiling = np.maximum(np.roll(ceiling, 1, axis=1), np.roll(ceiling, -1, axis=1))
     trusted |= finite & (raw + 3 * noise < ceiling - 40)  # noisy, but plainly far below a trusted neighbour
+    if curve.is_opaque and linear:
+        trusted &= ~_past_a_cliff(np.where(trusted, raw, np.nan), rungs)
     ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
     values = np.where(trusted, raw, np.nan)
     improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
@@ -66,6 +69,17 @@ def climb(batch: Batch) -> Ladder:
         end = np.where(dead, following, np.where(closed, len(rungs) - 1, outer))
         reach.append(end if step == 1 else len(rungs) - 1 - end)
     return Ladder(u, values, reach[0], reach[1], improper, np.asarray(np.isnan(raw).all(axis=1)), log_beyond)
+
+
+def _past_a_cliff(values: Array, rungs: Array) -> Array:
+    """The rungs beyond a moderate one where the density has long vanished: inner integrals break down out there."""
+    top = np.fmax.reduce(values, axis=1, keepdims=True)
+    past = np.zeros(values.shape, dtype=bool)
+    for outward in (rungs, -rungs):
+        highest = np.fmax.reduce(values[:, outward >= _MODERATE[True]], axis=1, keepdims=True)
+        falling = values[:, outward == _MODERATE[True]] == highest
+        past |= falling & (highest < top - _CLIFF) & (outward > _MODERATE[True])
+    return past
 
 
 def is_trusted(values: Array, noise: Array) -> Array:
