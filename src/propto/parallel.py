@@ -38,19 +38,19 @@ def _shared_out(work: Callable[[Block], Result], blocks: Sequence[Block], fewest
         return list(map(reported, blocks))
     waiting = iter(enumerate(blocks))
     results: dict[int, Result] = {}
-    failures: list[BaseException] = []
+    failures: list[tuple[int, BaseException]] = []  # the earliest block's is raised, whichever thread is quicker
     settings = np.geterr()
 
     def drain() -> None:
-        _state.busy = True
+        _state.busy, place = True, -1
         try:
             with np.errstate(**settings):
                 for place, block in waiting:
-                    if failures:
+                    if any(failed < place for failed, _ in failures):
                         return
                     results[place] = reported(block)
         except BaseException as failure:  # Ctrl-C too: it must stop the other threads
-            failures.append(failure)
+            failures.append((place if isinstance(failure, Exception) else -1, failure))
         finally:
             _state.busy = False
 
@@ -61,5 +61,5 @@ def _shared_out(work: Callable[[Block], Result], blocks: Sequence[Block], fewest
     for thread in threads:
         thread.join()
     if failures:
-        raise failures[0]
+        raise min(failures, key=lambda each: each[0])[1]
     return [results[place] for place in range(len(blocks))]
