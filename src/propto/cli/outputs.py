@@ -43,6 +43,14 @@ def strict_json(value: Any) -> str:
     return json.dumps(_strict(value), allow_nan=False, default=str)
 
 
+def write_plot(draw: Callable[..., Any], path: str | None) -> None:
+    """What --plot asks for, if it was given."""
+    if path is not None:
+        from propto.api.pictures import save_figure
+
+        save_figure(draw, path)
+
+
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command takes these as `**outputs`, and hands them to `emit`."""
     for option in reversed(_OUTPUT_OPTIONS):

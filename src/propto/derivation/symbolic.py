@@ -225,8 +225,3 @@ class Converter:
 def in_row(column: Sym, row: Sym = ROW) -> Sym:
     """A column's value in one row."""
     return sympy.IndexedBase(column)[row]
-
-
-def to_sympy(e: Expr, symbols: Mapping[str, Sym] | None = None) -> Sym:
-    """`e` in SymPy, with these SymPy expressions in place of these names."""
-    return Converter(symbols)(e)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from propto.algebra import build
@@ -87,9 +87,6 @@ class Question:
     @property
     def dimensions(self) -> int:
         return sum(len(variable.names) for variable in self.variables)
-
-    def with_last(self, last: Variable) -> Question:
-        return replace(self, variables=(*(each for each in self.variables if each != last), last))
 
 
 def question_of(

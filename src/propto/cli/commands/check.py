@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import json_option, plot_option, strict_json
+from propto.cli.outputs import json_option, plot_option, strict_json, write_plot
 from propto.errors import ProptoError
 
 
@@ -41,9 +41,6 @@ def command(
     table, keywords = inputs.supplied(data, values)
     post = inputs.fitted(model, data, values, **options)
     found = post.check(statistic, table, replicates=replicates, **options, **keywords)
-    if plot is not None:
-        from propto.api.pictures import save_figure
-
-        save_figure(found.plot, plot)
+    write_plot(found.plot, plot)
     shown = {name: getattr(found, name) for name in ("statistic", "observed", "p_value", "p_below", "error")}
     click.echo(strict_json(shown | {"replicates": len(found.replicated)}) if as_json else found)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs, planning
-from propto.cli.outputs import json_option, plot_option, strict_json
+from propto.cli.outputs import json_option, plot_option, strict_json, write_plot
 
 
 @click.command()
@@ -41,8 +41,5 @@ def command(
 
     sizes = rows and inputs.read_value(rows)
     result = consistency(model, estimator, rows=sizes, inputs=values, **options)
-    if plot is not None:
-        from propto.api.pictures import save_figure
-
-        save_figure(result.plot, plot)
+    write_plot(result.plot, plot)
     click.echo(strict_json(consistency_data(result)) if as_json else result)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs, planning
-from propto.cli.outputs import json_option, plot_option, strict_json
+from propto.cli.outputs import json_option, plot_option, strict_json, write_plot
 
 
 @click.command()
@@ -43,8 +43,5 @@ def command(
     result = risk(model, estimators or "bayes", inputs=values, **options)
     truth = inputs.read_settings(at)
     risks = result.at(truth) if truth else {}
-    if plot is not None:
-        from propto.api.pictures import save_figure
-
-        save_figure(result.plot, plot)
+    write_plot(result.plot, plot)
     click.echo(strict_json(risk_data(result, risks)) if as_json else of_risk(result, risks, truth).text())

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import PROBABILITY, json_option, plot_option, strict_json
+from propto.cli.outputs import PROBABILITY, json_option, plot_option, strict_json, write_plot
 
 
 @click.command()
@@ -47,8 +47,5 @@ def command(
         raise click.UsageError(f"--set cannot give {clashing[0]} to this command. Use another name in the model.")
     table, keywords = inputs.supplied(data, values | ({"prior": list(priors)} if priors else {}))
     found = sensitivity(model, table, **options, **keywords)
-    if plot is not None:
-        from propto.api.pictures import save_figure
-
-        save_figure(found.plot, plot)
+    write_plot(found.plot, plot)
     click.echo(strict_json({"table": found.table.to_dicts(), "notes": found.notes}) if as_json else found)
