@@ -20,7 +20,7 @@ DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
 WORST_ERROR = 1e-6
 _TOLERANCE = 2e-11  # for each panel, as a part of the whole mass
 _OPAQUE_TOLERANCE = 1e-9
-_TOLERABLE_NOISE = 2e-9
+_TOLERABLE_NOISE = 2e-10
 
 
 @dataclass(frozen=True, eq=False)
