@@ -10,7 +10,7 @@ import propto as pp
 
 SEEDS = [*range(5), *range(6, 18), *range(19, 27), 28, 30, 31, 33, 35, 38, 39, *range(41, 47), 48, 49]
 SEEDS += [98, 529, 646, 1517]  # overflow in a far tail, scales of 1e9 and 1e-9, and a peak beside a noisy bound
-SEEDS += [1973]  # a heavy tail that reaches far outside a truncation
+SEEDS += [1134, 1973]  # rows that all tie at a scale of 1e-9, and a heavy tail far outside a truncation
 
 
 def test_random_models_agree_with_a_slow_integral_and_are_calibrated():

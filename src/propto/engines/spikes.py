@@ -13,6 +13,7 @@ from propto.engines.tails import has_stopped_falling, is_trusted
 from propto.engines.target import Target
 
 _MOST_COLUMNS = 3
+_LEAST_SCALE = 1e-30  # stands for the spread of rows that are all 0
 _SHRINKING = np.array([-14.0, -28.0])  # logs of the scale, against the spread of the rows
 
 
@@ -29,7 +30,8 @@ def endless_spike(target: Target) -> tuple[str, str, float] | None:
         for column, sign in product(table.columns.values(), (1, -1))  # a table may hold -x, and other functions of x
     ]
     for (column, row), location, scale in product(tied, locations, scales):
-        value, log_spread = column[row], np.log(np.ptp(column) or 1.0)
+        value = column[row]
+        log_spread = np.log(np.ptp(column) or min(abs(value), 1.0) or _LEAST_SCALE)
         points = np.zeros((2, 2, len(maps)))  # at the value and one scale away from it; for each scale
         points[..., locations], points[..., scales] = np.median(column), log_spread
         points[..., scale] = log_spread + _SHRINKING
