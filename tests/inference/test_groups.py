@@ -162,3 +162,20 @@ def test_two_parameters_in_groups_of_very_different_sizes():
 
     grids = [Grid(lambda a, n=n: log_density(a, x[:n]), a=graded(1e-4, 80, 200)) for n in sizes]
     assert found.mean() == pytest.approx([grid.mean(grid.values["a"]) for grid in grids], abs=1e-7)
+
+
+@pytest.mark.parametrize("groups", [15, 16, 40])
+def test_groups_are_not_merged_when_only_their_rows_differ(groups):
+    x, y = np.tile([0.0, 1.0], groups), np.tile([0, 1], groups)
+    x[1], y[4] = 0, 1
+    u, weight = special.roots_hermitenorm(80)
+
+    def log_density(b):
+        logits = (2 * y - 1)[:, None, None] * (x[:, None, None] * b[:, None] + u)
+        each = special.expit(logits).reshape(groups, 2, len(b), -1).prod(axis=1) @ weight / weight.sum()
+        return st.norm.logpdf(b) + np.log(each).sum(axis=0)
+
+    model = "b ~ Normal(0, 1); u[g] ~ Normal(0, 1); y ~ Bernoulli(logit=b * x + u[g])"
+    post, grid = pp.fit(model, g=np.repeat(np.arange(groups), 2), x=x, y=y), Grid(log_density, b=even(-4, 9))
+    assert_moments(post["b"], *grid.moments(grid.values["b"]))
+    assert post.log_evidence == pytest.approx(grid.log_mass, abs=1e-6)

@@ -16,9 +16,13 @@ _FEWEST = 16
 
 
 def alike(parts: Iterable[Expr], index: str, size: int, environment: Environment) -> tuple[Array, Array] | None:
-    """One group of each kind, as these expressions see them, and each group's kind; None if most differ."""
-    read = {e for part in parts for e in part.walk() if e.op in ("at", "sum") and index in e.free}
-    if any(e.op == "sum" for e in read) or size < _FEWEST:
+    """One group of each kind, as these expressions see them, and each group's kind; None if most differ.
+
+    Groups are compared by their statistics. Any other use of the index, such as a sum over a group's rows or an
+    integral that holds one, may tell them all apart.
+    """
+    read = {e for part in parts for e in part.walk() if any(arg.op == "sym" and arg.name == index for arg in e.args)}
+    if any(e.op != "at" for e in read) or size < _FEWEST:
         return None
     first, kind = distinct_rows([environment[name] for name in sorted({e.name for e in read})] or [np.zeros(size)])
     return (first, kind) if 4 * len(first) < 3 * len(kind) else None
