@@ -147,7 +147,7 @@ def test_nested_and_crossed_groups():
         ("Censored(Weibull(t, 1), right=r)", {"x": 0, "r": 1}, {"r": 0}, "above 0"),
         ("Censored(Weibull(t, 1), right=r)", {"x": 1, "r": 1}, {"x": -1}, "0 or more"),
         ("Censored(Normal(t, 1), right=r, left=l)", {"x": 1, "r": 1, "l": 0}, {"l": 1}, "both"),
-        ("Censored(Normal(t, 1), until=u)", {"x": 1, "u": math.inf}, {"u": 1}, "below u"),
+        ("Censored(Normal(t, 1), until=u)", {"x": 1, "u": math.inf}, {"u": 0.5}, "above u"),
         ("Mixture([t, 1 - t], [Density(2 * x, 0, 1), Uniform(-2, 0)])", {"x": -1}, {"x": 3}, "at most 1"),
         ("Mixture([t, 1 - t], [Point(-1), Poisson(2)])", {"x": -1}, {"x": -2}, "-1, or a whole number"),
     ],

@@ -97,15 +97,21 @@ class Rows:
         return ()
 
     def _intervals(self) -> list[Case]:
+        """Equal ends are an exact value."""
         x, law = self._x, self._law
         end = data_only(self._node.keywords["until"], "until=", self._names, self._known)
         self._rule(
-            call("lt", x, end), f"the real value lies above {x} and at or below {end}, so {x} must be below {end}"
+            call("le", x, end), f"the real value lies above {x} and at or below {end}, so {x} cannot be above {end}"
         )
-        needs = self._room(ONE, x, law.upper, "above") + self._room(ONE, law.lower, end, "up to the end of", False)
+        gap = end - x
+        apart = ONE if end is INF or (gap.op == "const" and gap.value > 0) else call("lt", x, end)
+        needs = self._room(apart, x, law.upper, "above")
+        needs += self._room(apart, law.lower, end, "up to the end of", False)
         bounded = call("lt", end, INF)
-        found = [Case(bounded, law.log_between(x, end, closed=False), needs, True)] if bounded is not ZERO else []
-        return found + ([Case(call("not", bounded), law.log_sf(x), needs, True)] if bounded is not ONE else [])
+        closed, endless = call("and", apart, bounded), call("and", apart, call("not", bounded))
+        found = self._exact(call("not", apart))
+        found += [Case(closed, law.log_between(x, end, closed=False), needs, True)] if closed is not ZERO else []
+        return found + ([Case(endless, law.log_sf(x), needs, True)] if endless is not ZERO else [])
 
     def _part(self, case: Case) -> Part:
         log_density, constraints = case.log_density, list(self._ledger.constraints)

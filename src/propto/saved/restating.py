@@ -29,7 +29,7 @@ def restated(state: State, requests: Sequence[Request]) -> Reduced:
             statistics.append(replace(_of_no_rows(request, size), left_out=found.left_out if found else 0))
             continue
         if own is not request:
-            found = recovered(request, own, found, _in_common_terms(state, request))
+            found = recovered(request, own, found, _in_common_terms(state, request, found))
         if own.keys != keys:
             if sorted(own.keys) != sorted(keys):
                 raise UnrecoverableError(f"the statistics of {request.name} for each {' and '.join(keys) or 'row'}")
@@ -41,8 +41,11 @@ def restated(state: State, requests: Sequence[Request]) -> Reduced:
     return Reduced(old.scalars, labels, tuple(statistics), fingerprints)
 
 
-def _in_common_terms(state: State, request: Request) -> Callable[[Expr], Expr]:
-    """Constants become their values, and a column has one symbol whatever is known of its sign."""
+def _in_common_terms(state: State, request: Request, found: Statistics) -> Callable[[Expr], Expr]:
+    """Constants become their values, and a column has one symbol whatever is known of its sign.
+
+    If every row was censored, no interval had equal ends, so a file need hold no statistics of exact values.
+    """
     expressions = [*request.sums, *request.minima]
     expressions += [e for each in request.moments for e in (each.weight, *each.values)]
     expressions += [e for each in request.tallies for e in (each.weight, *each.values)]
@@ -58,7 +61,16 @@ def _in_common_terms(state: State, request: Request) -> Callable[[Expr], Expr]:
             return build.ZERO if seen and e.value not in seen else build.is_label(build.symbol(name), e.value)
         return None
 
-    return lambda e: build.rewrite(e, rule)
+    always = _implied_by(request.censored) if found.censored == found.rows.sum() else set()
+    true = {build.rewrite(each, rule): build.ONE for each in always if each.op == "lt"}
+    return lambda e: build.rewrite(build.rewrite(e, rule), true.get)
+
+
+def _implied_by(condition: Expr) -> set[Expr]:
+    if condition.op not in ("and", "or"):
+        return {condition}
+    first, *others = map(_implied_by, condition.args)
+    return first.union(*others) if condition.op == "and" else first.intersection(*others)
 
 
 def _of_no_rows(request: Request, size: int) -> Statistics:
