@@ -2,11 +2,12 @@
 
 import sys
 import threading
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, suppress
 from time import monotonic
 
 _QUIET, _INTERVAL = 2.0, 0.2  # seconds
 _WIDTH = 78  # a line that wraps cannot be overwritten
+_UNUSABLE = (AttributeError, OSError, ValueError)  # standard error may be None, closed, or only partly a file
 
 
 class _State(threading.local):
@@ -45,11 +46,19 @@ def report(text: str | None = None) -> None:
     if (now := monotonic()) < _state.due:
         return
     _state.due = now + _INTERVAL
-    if "ipykernel" in sys.modules or sys.stderr.isatty():
+    if _is_watched():
         line = f"propto: {_state.text} ({now - _state.started:.0f} s)"[: _WIDTH - 2].ljust(_state.shown)
         _state.shown = len(line)
         _write(f"\r{line}")
 
 
+def _is_watched() -> bool:
+    with suppress(*_UNUSABLE):
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    return False
+
+
 def _write(text: str) -> None:
-    print(text, end="", file=sys.stderr, flush=True)
+    with suppress(*_UNUSABLE):
+        sys.stderr.write(text)
+        sys.stderr.flush()

@@ -23,6 +23,7 @@ from propto.decision.proof import Proof, Prover, expected_variance, from_express
 from propto.decision.trial import is_number
 from propto.derivation.setting import Setting, shapes_without_data
 from propto.errors import ProptoError
+from propto.forks import check_polars
 from propto.inference.answers import law_of
 from propto.language import Statement, parse_expression
 from propto.model import Query, resolve
@@ -124,6 +125,7 @@ class Consistency:
         """By `rows`: `prob` = P(|estimate - truth| > eps) and the quadratic Bayes `risk`, with their errors."""
         import polars as pl
 
+        check_polars()
         return pl.DataFrame(self.columns)
 
     @cached_property

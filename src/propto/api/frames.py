@@ -12,6 +12,7 @@ from propto.api.marginal import Marginal, checked_probability
 from propto.api.results import FEW_GROUPS, expressions_of, names_of, statistics_of
 from propto.arrays import Array
 from propto.data import write_table
+from propto.forks import check_polars
 from propto.inference.labels import Labels
 from propto.views.result import STATISTICS, key_titles
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 def group_frame(labels: Labels, columns: Mapping[str, Array], others: Sequence[str] = ()) -> pl.DataFrame:
     """The key columns, then these. `others` are the names of columns still to be added."""
+    check_polars()
     keys = [
         pl.Series(title, column, dtype=pl.String if column.dtype.kind in "OUT" else None)
         for title, column in zip(key_titles(labels.keys, [*columns, *others]), labels.columns, strict=True)
@@ -35,6 +37,7 @@ def group_statistics(marginal: Marginal, prob: float) -> dict[str, Array]:
 
 
 def named_frame(names: list[str], columns: Mapping[str, Array | None]) -> pl.DataFrame:
+    check_polars()
     blank = [None] * len(names)
     numbers = {key: blank if values is None else values for key, values in columns.items()}
     return pl.DataFrame({"name": names, **numbers}, schema={"name": pl.String} | dict.fromkeys(STATISTICS, pl.Float64))

@@ -1,6 +1,7 @@
 """The `propto` command."""
 
 import io
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -25,9 +26,12 @@ class _Commands(click.Group):
         return command
 
     def main(self, *arguments: Any, **options: Any) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # so that θ does not end a run in a Latin-1 locale
-            sys.stdout.reconfigure(errors="backslashreplace")
-        return super().main(*arguments, **options)
+        # Windows gives redirected output a code page that lacks most of our symbols, where a terminal has them all.
+        encoding = "utf-8" if sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING") else None
+        for stream in sys.stdout, sys.stderr:
+            if isinstance(stream, io.TextIOWrapper):  # so that θ does not end a run in a Latin-1 locale
+                stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        return super().main(*arguments, **options | {"windows_expand_args": False})  # globs are the library's to open
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

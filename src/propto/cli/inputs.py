@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from propto.cli import paths
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
@@ -127,14 +128,17 @@ def fitted(model: str, data: str | None, values: dict[str, Any], **options: Any)
 
 def model_argument(name: str = "model", required: bool = True) -> Decorator:
     """Text or a file. The command receives the text."""
-    return click.argument(name, required=required, callback=lambda _, __, text: text and read_model(text))
+    return click.argument(
+        name, required=required, callback=lambda *given: (text := paths.read(*given)) and read_model(text)
+    )
 
 
 def data_argument(required: bool = False) -> Decorator:
     """A file, a glob or `-`, all of which the library opens."""
-    return click.argument("data", required=required)
+    return click.argument("data", required=required, callback=paths.read)
 
 
+state_argument = click.argument("state", callback=paths.read)
 set_option = click.option(
     "--set",
     "values",

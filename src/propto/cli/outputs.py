@@ -9,22 +9,30 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from propto.cli import paths
+
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
 
 PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
+
+def file_option(name: str, purpose: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An option that names a file to write."""
+    return click.option(name, metavar="FILE", callback=paths.written, help=purpose)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-plot_option = click.option("--plot", metavar="FILE", help="Draw it, as PNG, SVG or PDF.")
+plot_option = file_option("--plot", "Draw it, as PNG, SVG or PDF.")
 
 _OUTPUT_OPTIONS = (
     click.option("--of", multiple=True, metavar="EXPR", help="Also summarise this expression. Repeatable."),
     click.option("--event", "events", multiple=True, metavar="EVENT", help="Give its probability. Repeatable."),
     click.option("--prob", type=PROBABILITY, default=0.95, metavar="P", help="Of the intervals.  [default: 0.95]"),
     json_option,
-    click.option("--output", metavar="FILE", help="Write the summary, with every group, as CSV or Parquet."),
+    file_option("--output", "Write the summary, with every group, as CSV or Parquet."),
     plot_option,
-    click.option("--report", metavar="FILE", help="Write a report as one HTML file."),
+    file_option("--report", "Write a report as one HTML file."),
 )
 
 

@@ -1,6 +1,5 @@
 """Files, globs and standard input as tables. Small ones are read at once, and large ones are left to stream."""
 
-import glob
 import shutil
 import sys
 import tempfile
@@ -17,10 +16,12 @@ from propto.data.cells import POSITION, Cells
 from propto.data.columns import Place
 from propto.data.delimited import delimited_sheet
 from propto.data.frames import Table, reading
+from propto.data.paths import matching
 from propto.data.sheets import Sheet, match_columns
 from propto.data.stray_rows import data_rows
 from propto.data.workbooks import workbook_sheet
 from propto.errors import ProptoError
+from propto.forks import check_polars
 from propto.model.structure import Wanted
 
 MOST_BYTES_IN_MEMORY = 64 << 20  # of text, or of the wanted columns of Parquet files
@@ -47,7 +48,7 @@ class _Files:
         self._title = "standard input" if pattern == "-" else pattern
         self._names, self._wanted = names, wanted
         self._scratch = _Scratch()
-        self._paths = {title: self._rereadable(title) for title in _matching(pattern)}
+        self._paths = {title: self._rereadable(title) for title in matching(pattern)}
         self._found: dict[str, str] = {}  # each name's column in the table
         self._header: Sequence[str] = ()
         self._places: list[Place] = []
@@ -143,19 +144,9 @@ class _Files:
         return texts.frame.select(POSITION, **columns)
 
 
-def _matching(pattern: str) -> list[str]:
-    if Path(pattern).is_dir():
-        raise ProptoError(f"{pattern} is a folder. Name a file, or a pattern such as {Path(pattern) / '*.parquet'}.")
-    if pattern == "-" or Path(pattern).exists():
-        return [pattern]
-    found = sorted(path for path in glob.glob(pattern, recursive=True) if Path(path).is_file())
-    if not found:
-        raise ProptoError(f"No file matches {pattern}." if glob.has_magic(pattern) else f"There is no file {pattern}.")
-    return found
-
-
 def open_path(pattern: str, names: Sequence[str], wanted: Wanted, encoding: str) -> Table:
     if "\0" in pattern:
         raise ProptoError(f"There is no file {pattern!r}.")
+    check_polars()
     with reading(pattern):
         return _Files(pattern, names, wanted).table(encoding)

@@ -11,6 +11,7 @@ from propto.arrays import Array
 from propto.data import keywords
 from propto.data.columns import Column, Place, column_of, levels_of, row_number
 from propto.errors import ProptoError
+from propto.forks import check_polars
 
 MOST_LABELS = 100_000  # of a column that is compared or counted, in a table that is not in memory
 TEXT = (nw.String, nw.Categorical, nw.Enum)
@@ -118,6 +119,7 @@ def open_frame(data: Any, names: Sequence[str]) -> Table:
                 f"The data must be a path, a mapping or a data frame, but they are of type {type(data).__name__}. "
                 "Give a column under its name, as in x=[1, 0, 1]."
             )
+        _check_engine(frame)
         columns = frame.columns
     for name in names:
         if columns.count(name) > 1:
@@ -125,10 +127,17 @@ def open_frame(data: Any, names: Sequence[str]) -> Table:
     return Table(frame, {name: name for name in names if name in columns}, columns, "the data frame")
 
 
+def _check_engine(frame: Any) -> None:
+    if isinstance(frame, nw.LazyFrame) or frame.implementation.is_polars():  # every lazy query ends in Polars
+        check_polars()
+
+
 def columns_in(name: str, value: Any) -> tuple[tuple[int, ...], list[Column]] | None:
     """A keyword's series or frame as columns; None if it is neither."""
     with reading(name):
         found = nw.from_native(value, allow_series=True, pass_through=True)
+    if isinstance(found, nw.Series | nw.DataFrame):
+        _check_engine(found)
     if isinstance(found, nw.Series):
         return _of_series(name, found, row_number)
     if isinstance(found, nw.LazyFrame):

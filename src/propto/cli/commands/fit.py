@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import emit, output_options
+from propto.cli.outputs import emit, file_option, output_options
 
 
 @click.command()
@@ -15,7 +15,7 @@ from propto.cli.outputs import emit, output_options
 @inputs.weights_option
 @inputs.encoding_option
 @output_options
-@click.option("--save", metavar="FILE", help="Keep the posterior, for propto update and propto show.")
+@file_option("--save", "Keep the posterior, for propto update and propto show.")
 @inputs.seed_option
 def command(
     model: str,

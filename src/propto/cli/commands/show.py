@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
+from propto.cli.inputs import state_argument
 from propto.cli.outputs import emit, output_options
 
 
 @click.command()
-@click.argument("state")
+@state_argument
 @output_options
 def command(state: str, **outputs: Any) -> None:
     """Print a saved posterior.

@@ -10,8 +10,8 @@ from propto.cli.outputs import emit, output_options
 
 
 @click.command()
-@click.argument("state")
-@click.argument("data", required=False)
+@inputs.state_argument
+@inputs.data_argument()
 @click.option(
     "--discount", type=click.FloatRange(0, 1), default=1, metavar="D", help="Multiply the earlier rows' weights by D."
 )

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,6 +31,20 @@ _INCHES_TO_A_NAME = 0.2
 
 def on_screen(sheet: Sheet, ax: Any = None) -> Figure:
     """On the given axes, one for each chart, or on an empty figure, or on a new one that pyplot will show."""
+    figure = _drawn(sheet, ax)
+    vars(figure)["_repr_mimebundle_"] = partial(_on_display, figure)
+    return figure
+
+
+def _on_display(figure: Figure, **_: Any) -> None:
+    """A notebook shows a cell's value and then every figure that pyplot still holds, so pyplot must let this go."""
+    from matplotlib import pyplot
+
+    if "inline" in pyplot.get_backend():
+        pyplot.close(figure.canvas.figure)
+
+
+def _drawn(sheet: Sheet, ax: Any) -> Figure:
     if isinstance(ax, Figure):
         return _laid_out(sheet, ax)
     if ax is None:
