@@ -64,10 +64,14 @@ class Derivation(Shown):
 
     def __init__(self, model: Model, shapes: Mapping[str, Shape], rows: int | None, of: str | None) -> None:
         self.model, self._of, self.given = model, of, Given(None, {}, set())
+        self._arguments = model, shapes, rows, of
         self.working = Working(Setting.of(model.statements, shapes, rows))
         structure = self.working.setting.structure
         self.lines, self.closed_form = structure.lines, self.working.closed_form
         self.targets = targets_of(structure, of)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Derivation, self._arguments, {"given": self.given}
 
     def _each(self, values: dict[str, Any]) -> Any:
         return next(iter(values.values())) if len(values) == 1 else values
@@ -164,6 +168,7 @@ class ConjugatePrior(Shown):
     """
 
     def __init__(self, likelihood: Model, shapes: Mapping[str, Shape], of: Sequence[str]) -> None:
+        self._arguments = likelihood, shapes, of
         found = Finder(likelihood.text, shapes).find(of)
         self.family, self.prior = found.family, "\n".join(found.priors)
         self.model = f"{self.prior}\n{likelihood.text}"
@@ -171,6 +176,9 @@ class ConjugatePrior(Shown):
         self.lines, self.estimator = self.derivation.lines, self.derivation.estimator
         self.update = found.updates_in(self.derivation.working)
         self.steps = conjugate_steps(self.derivation.working, self.family, self.update, self.derivation.targets)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ConjugatePrior, self._arguments
 
 
 def _with_constants(model: Model, source: Source) -> tuple[Model, set[str]]:

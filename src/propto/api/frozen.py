@@ -56,8 +56,9 @@ def _backed(base: Any, marginal: Marginal) -> Any:
     methods = {f"_{method}": asking(method) for method in (*density, "cdf", "sf", "ppf", "isf")}
     methods["_stats"] = lambda _: (marginal.mean(), marginal.var(), None, None)
     methods["_rvs"] = lambda _, size=None, random_state=None: marginal.rvs(size, random_state)
+    methods["__reduce__"] = lambda _: (_backed, (base, marginal))
     lower, upper = marginal.support()
-    return type("Posterior", (base,), methods)(a=lower, b=upper, name=marginal.name)()
+    return type("Posterior", (base,), methods)(a=lower, b=upper, name=marginal.name)
 
 
 def frozen(marginal: Marginal) -> Any:
@@ -74,11 +75,11 @@ def frozen(marginal: Marginal) -> Any:
     if law.kind == "mixed":
         raise ProptoError(f"{marginal.name} has both point masses and a density, which SciPy cannot hold. Use rvs.")
     if law.kind == "continuous":
-        return _backed(stats.rv_continuous, marginal)
+        return _backed(stats.rv_continuous, marginal)()
     values = law.atoms()[:, 0]
     values = np.unique(values[~np.isnan(values)])
     if not len(values):
-        return _backed(stats.rv_discrete, marginal)
+        return _backed(stats.rv_discrete, marginal)()
     masses = marginal.pmf(values)
     if not abs(masses.sum() - 1) < 1e-9:
         raise ProptoError(f"{marginal.name} has too many values, not all whole, for SciPy to list. Use rvs.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,8 @@ class Marginal:
 
     Over groups, results are arrays in the order of `labels`, and arguments broadcast against that last axis.
     """
+
+    remake: Callable[[], Marginal]  # which a pickle holds in place of the law
 
     def __init__(self, name: str, law: Law, joint: Joint, query: Query, of_parameters: bool = False) -> None:
         self.name, self.law, self.joint, self.query = name, law, joint, query
@@ -185,6 +188,9 @@ class Marginal:
         from propto.api.rankings import discoveries
 
         return discoveries(self, self._groups("discoveries"), above, below, checked_probability(fdr, "fdr"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.call, (self.remake,)
 
     def __repr__(self) -> str:
         from propto.api.results import marginal_numbers

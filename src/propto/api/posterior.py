@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
+from operator import getitem
 from typing import TYPE_CHECKING, Any
 
 from propto.api.guard import guarded
@@ -65,7 +66,12 @@ class Posterior:
         if expression not in self._marginals:
             law = law_of(self.joint, query, expression)
             self._marginals[expression] = Marginal(expression, law, self.joint, query, of_parameters=True)
+            self._marginals[expression].remake = partial(getitem, self._unasked(), expression)
         return self._marginals[expression]
+
+    def _unasked(self) -> Posterior:
+        """A copy that holds no marginals, so that one can refer to it without making a cycle."""
+        return Posterior(self.model, self.joint, self.history)
 
     @guarded
     def prob(self, event: str) -> Any:
@@ -108,7 +114,10 @@ class Posterior:
         return as_html(result_of(self))
 
     def predictive(self, what: str, table: Any = None, /, *, rows: int = 1, **inputs: Any) -> Marginal:
-        """The distribution of a new observation, of the total of `rows` of them, or of a statement over a table."""
+        """The distribution of a new observation, of the total of `rows` of them, or of a statement over a table.
+
+        `weights=` says how many rows each row of the table stands for.
+        """
         from propto.api.prediction import predictive
 
         return predictive(self, what, table, rows, inputs)

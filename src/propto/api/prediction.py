@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propto.api.guard import guarded
 from propto.api.marginal import Marginal
 from propto.data import open_source, reduce
-from propto.decision.new_rows import NewRows
+from propto.decision.new_rows import Inputs, NewRows
 from propto.decision.prediction import predicted
 from propto.errors import ProptoError
 from propto.views.checks import PredictiveCheck
@@ -27,7 +29,7 @@ __all__ = ["Prediction", "PredictiveCheck", "check", "predictive", "summary_of"]
 class Prediction(Marginal):
     """The `Marginal` of something new. A loss for it is written in `estimate` and its name."""
 
-    notes: tuple[str, ...] = ()  # so that a misspelt label does not pass unseen for a new group
+    notes: tuple[str, ...] = ()  # which groups were taken as new
 
     def __repr__(self) -> str:
         return "\n".join([super().__repr__(), *map(printable, self.notes)])
@@ -42,10 +44,26 @@ def _count(value: Any, name: str) -> int:
     return int(value)
 
 
+def _had_weights(post: Posterior) -> bool:
+    weighted = any(each.weight != each.rows.sum() for each in post.joint.reduced.statistics)
+    return weighted and not post.history.discounted
+
+
 def predictive(post: Posterior, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Prediction:
-    new = NewRows(post.joint, post.model.statements, what, table, _count(rows, "rows"), inputs)
-    found = predicted(new)
+    rows, inputs, wanted = _count(rows, "rows"), dict(inputs), post.model.wanted
+    weights = None if "weights" in (*wanted.inputs, *wanted.keys) else inputs.pop("weights", None)
+    if table is not None and weights is None and post.history.weights is None and _had_weights(post):
+        raise ProptoError("The fit had weights. Pass those of the table too, or weights=1 for single rows.")
+    new = NewRows(post.joint, post.model.statements, what, table is not None)
+    return _prediction(post, what, new.read(table, inputs, weights, post.history.weights), rows)
+
+
+@guarded
+def _prediction(post: Posterior, what: str, inputs: Inputs, rows: int) -> Prediction:
+    new = NewRows(post.joint, post.model.statements, what, inputs.from_table)
+    found = predicted(new, new.kinds(inputs, rows))
     prediction = Prediction(new.name, found.law, found.joint, found.query)
+    prediction.remake = partial(_prediction, post, what, inputs, rows)
     if new.groups.new:
         prediction.notes = (f"Taken as new, since the fit has no such group: {', '.join(new.groups.new)}.",)
     return prediction
@@ -82,8 +100,7 @@ def check(
     source = open_source(data, values, post.model.wanted, weights=weights, encoding=encoding)
     if not source.has_data:
         raise ProptoError("A fit does not keep its rows, so pass the data too, as in post.check('max(x)', table).")
-    weighted = any(each.weight != each.rows.sum() for each in joint.reduced.statistics)
-    if weights is None and weighted and not post.history.discounted:
+    if weights is None and _had_weights(post):
         raise ProptoError("The fit had weights. Pass them to the check too, or weights=1 for single rows.")
     for name, shape in post.model.supply_of(joint.analysis)[1].items():
         if name not in source.shapes and name in post.model.wanted.inputs and shape.kind in ("scalar", "constant"):

@@ -9,7 +9,8 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.data import Source
-from propto.data.columns import Column
+from propto.data.columns import Column, refusal
+from propto.errors import ProptoError
 
 
 def columns_of(source: Source) -> dict[str, Column]:
@@ -20,6 +21,27 @@ def columns_of(source: Source) -> dict[str, Column]:
             with source.table.reading():
                 columns[name] = source.table.column(name)
     return columns
+
+
+def row_counts(source: Source, length: int) -> Array:
+    """How many rows each of `length` stands for, by the source's weights. A missing weight leaves its row out."""
+    column = source.weights
+    if isinstance(column, str) and source.table:
+        with source.table.reading():
+            column = source.table.column(column)
+    if not isinstance(column, Column):
+        return np.ones(length)
+    if len(column.values) not in (1, length):
+        raise ProptoError(f"There are {len(column.values)} weights, but {length} rows.")
+    counts = cells(column, ())[0]
+    counts = np.where(np.isnan(counts), 0.0, counts)
+    if (bad := (counts < 0) | np.isinf(counts) | (counts != np.floor(counts))).any():
+        raise refusal(
+            column.place(int(bad.argmax())),
+            f"the weight is {counts[bad][0]:g}, but here it counts rows, so it must be a whole number, 0 or more. "
+            "Pass weights=1 for single rows.",
+        )
+    return np.broadcast_to(counts, length)
 
 
 def cells(column: Column, labels: Collection[str]) -> tuple[Array, Array]:

@@ -25,6 +25,7 @@ from propto.inference.question import pinned_name
 from propto.model import Query
 from propto.model.knowledge import Knowledge
 from propto.model.structure import Parameter, Pick, Piece
+from propto.near_misses import meant
 
 
 def step_for(variable: Expr, pieces: Sequence[Piece], unknowns: frozenset[str], keys: tuple[str, ...]) -> Conditional:
@@ -98,7 +99,10 @@ class Groups:
 
         def rule(part: Expr) -> Expr | None:
             if part.op == "is":
-                return build.const(int(str(labels[part.args[0].name]) == part.value))
+                column = part.args[0]
+                compared = [each.value for each in e.walk() if each.op == "is" and each.args[0] is column]
+                check_spelling(column.name, str(labels[column.name]), compared)
+                return build.const(int(str(labels[column.name]) == part.value))
             parameter = self._parameters.get(part.name) if part.op == "sym" else None
             if parameter is None or labels.keys().isdisjoint(parameter.keys):
                 return None
@@ -115,6 +119,7 @@ class Groups:
             self._joint.labels(parameter.keys).find(pick.labels)
             self.picks[symbol.name] = pick
         except ProptoError:
+            self._check_labels(parameter.keys, pick.labels)
             if any(parameter.name in prior.names for prior in self._joint.plan.structure.joints):
                 raise  # a component of a vector has no prior of its own for a new group to follow
             if symbol.name not in self._new:
@@ -122,6 +127,15 @@ class Groups:
                 pieces = changed_pieces(parameter.pieces, lambda e: self.placed(own(e), labels))
                 self._new[symbol.name] = replace(parameter, symbol=symbol, keys=(), pieces=pieces)
         return symbol
+
+    def _check_labels(self, keys: tuple[str, ...], labels: Sequence[str | float]) -> None:
+        try:
+            columns = self._joint.labels(keys).columns
+        except ProptoError:  # no data are grouped in this way
+            return
+        for key, column, label in zip(keys, columns, labels, strict=True):
+            if column.dtype.kind not in "iufb" or isinstance(label, str):
+                check_spelling(key, str(label), map(str, np.unique(column)))
 
     @property
     def names(self) -> frozenset[str]:
@@ -169,6 +183,13 @@ class Groups:
             if step in extended.roots and extended.roots[step].solution.fault():
                 raise ProptoError(f"The fit has no {step.name}, and its prior is improper, so it cannot be predicted.")
         return extended
+
+
+def check_spelling(key: str, label: str, known: Iterable[str]) -> None:
+    if like := meant([label], known):
+        raise ProptoError(
+            f"There is no {key} {label!r}. Did you mean {like[label]!r}? A new {key} needs a label less like that."
+        ) from None
 
 
 def _label(value: Any) -> str | float:

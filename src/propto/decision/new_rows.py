@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from propto.arrays import Array, distinct_rows
 from propto.data import open_source
 from propto.data.columns import refusal
 from propto.data.rows import common_length
-from propto.decision.columns import cells, columns_of
+from propto.decision.columns import cells, columns_of, row_counts
 from propto.decision.new_groups import Groups
 from propto.decision.simulation import value_of
 from propto.errors import ProptoError
@@ -44,62 +44,66 @@ class Kind:
     ledger: Ledger  # what the distribution requires of the parameters
 
 
-class NewRows:
-    def __init__(
-        self, joint: Joint, model: Sequence[Statement], what: str, table: Any, rows: int, inputs: Mapping[str, Any]
-    ) -> None:
-        self.groups, self._joint = Groups(joint), joint
-        self._statement, self.name = _statement(joint, model, what, table is not None)
-        self._outline = Outline([*(each for each in model if each.name != self._statement.name), self._statement])
-        self._read_inputs(table, inputs)
-        if self._length > 1 and table is None and "~" not in what:
-            raise ProptoError(
-                f"The inputs have {self._length} rows. Give one value of each to predict a row, or pass them as a "
-                f"table to predict their total, as in predictive({what!r}, {{...}})."
-            )
-        self.kinds = [kind for chosen in self._alike() if (kind := self._kind(chosen, rows))]
-        if not self.kinds:
-            raise ProptoError(f"There are no rows for which to predict {self.name}.")
+@dataclass(frozen=True)
+class Inputs:
+    """The new rows, copied from wherever they were given. Every array has an entry for each."""
 
-    def _read_inputs(self, table: Any, inputs: Mapping[str, Any]) -> None:
+    labels: dict[str, Array]
+    numbers: dict[str, Array]
+    counts: Array  # how many rows each stands for
+    from_table: bool
+
+
+class NewRows:
+    def __init__(self, joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> None:
+        self.groups, self._joint, self._what = Groups(joint), joint, what
+        self._statement, self.name = _statement(joint, model, what, has_table)
+        self._outline = Outline([*(each for each in model if each.name != self._statement.name), self._statement])
+
+    def read(self, table: Any, inputs: Mapping[str, Any], weights: Any, usual_weights: str | None) -> Inputs:
+        """Without `weights`, the column that gave the fit its weights gives them, if the table has it."""
         structure, whole = self._joint.plan.structure, self._outline.wanted()
         needs = self._outline.needs(self._statement.name)
         keys = self.groups.keys_above(needs)
         needs = [name for name in needs if not _is_parameter(self._joint, name)]
         matrices = [n for n in inputs if f"{n}[0]" in structure.symbols and n in needs and n not in whole.constants]
         inputs = {**inputs, **{name: np.atleast_2d(inputs[name]) for name in matrices}}
-        source = open_source(table, inputs, replace(whole, variables=(), inputs=tuple(needs), keys=keys))
+        wanted = replace(whole, variables=(), inputs=tuple(needs), keys=keys)
+        source = open_source(table, inputs, wanted, weights=weights, usual_weights=usual_weights)
         columns = columns_of(source)
-        self._length = common_length(columns, self.name)
-        if table is not None and all(column.scalar for column in columns.values()) and source.table is not None:
-            self._length = source.table.length()
-        self._labels: dict[str, Array] = {}
-        self._numbers = {name: np.full(1, value) for name, value in source.scalars.items()}
+        length = common_length(columns, self.name)
+        if table is not None and all(column.scalar for column in columns.values()):
+            length = source.table.length() if source.table else _length_of(table, source.names)
+        if length > 1 and table is None and "~" not in self._what:
+            raise ProptoError(
+                f"The inputs have {length} rows. Give one value of each to predict a row, or pass them as a "
+                f"table to predict their total, as in predictive({self._what!r}, {{...}})."
+            )
+        labels, numbers = {}, {name: np.full(1, value) for name, value in source.scalars.items()}
         for name, column in columns.items():
             values, missing = cells(column, keys + whole.texts)
             if missing.any():
                 raise refusal(column.place(int(missing.argmax())), f"{name} is missing, but the prediction needs it.")
             if name in keys + whole.texts:
-                self._labels[name] = np.broadcast_to(values, self._length)
+                labels[name] = values
             if name not in whole.texts and (name in needs or name not in keys):
-                self._numbers[name] = cells(column, ())[0]
-                if (endless := np.isinf(self._numbers[name])).any():
+                numbers[name] = cells(column, ())[0]
+                if (endless := np.isinf(numbers[name])).any():
                     raise refusal(column.place(int(endless.argmax())), f"{name} is infinite, but it must be finite.")
+        counts = row_counts(source, length)
+        kept = counts > 0
+        labels, numbers = ({n: np.broadcast_to(v, length)[kept] for n, v in each.items()} for each in (labels, numbers))
+        return Inputs(labels, numbers, counts[kept], table is not None)
 
-    def _alike(self) -> list[Array]:
-        if not self._labels or not self._length:
-            return [np.arange(self._length)] if self._length else []
-        first, kind = distinct_rows(list(self._labels.values()))
-        if len(first) > _MOST_KINDS:
-            raise ProptoError(
-                f"A total can run over at most {_MOST_KINDS} values of {' and '.join(self._labels)}, but the table "
-                f"has {len(first):,}. Predict each group, or simulate from the posterior's draws."
-            )
-        return [np.flatnonzero(kind == each) for each in range(len(first))]
+    def kinds(self, inputs: Inputs, copies: int) -> list[Kind]:
+        kinds = [kind for chosen in _alike(inputs) if (kind := self._kind(inputs, chosen, copies))]
+        if not kinds:
+            raise ProptoError(f"There are no rows for which to predict {self.name}.")
+        return kinds
 
-    def _kind(self, chosen: Array, copies: int) -> Kind | None:
-        labels = {name: values[chosen[0]] for name, values in self._labels.items()}
-        columns = {name: np.broadcast_to(values, self._length)[chosen] for name, values in self._numbers.items()}
+    def _kind(self, inputs: Inputs, chosen: Array, copies: int) -> Kind | None:
+        labels = {name: values[chosen[0]] for name, values in inputs.labels.items()}
+        columns = {name: values[chosen] for name, values in inputs.numbers.items()}
         if self._statement.condition:
             names = _Names(self._joint, self._outline, self.groups, labels, columns)
             condition = names.scalar(self._statement.condition)
@@ -113,8 +117,8 @@ class NewRows:
         distribution, ledger = self._distribution(names)
         self._check_rules(ledger, columns)
         first, row = distinct_rows([columns[name] for name in names.varying] or [np.zeros(len(chosen))])
-        table = Table({name: columns[name][first] for name in names.varying}, np.bincount(row) * float(copies))
-        return Kind(distribution, table, ledger)
+        counts = np.bincount(row, inputs.counts[chosen]) * copies
+        return Kind(distribution, Table({name: columns[name][first] for name in names.varying}, counts), ledger)
 
     def _distribution(self, names: _Names) -> tuple[Distribution, Ledger]:
         name, known = self._statement.name, Knowledge()
@@ -142,6 +146,27 @@ class NewRows:
                 row = int(broken.argmax())
                 values = [f"{name} = {np.resize(known[name], row + 1)[row]:.15g}" for name in rule.shown]
                 raise ProptoError(f"{' and '.join(values)}, but {rule.needs}.")
+
+
+def _length_of(table: Mapping[Any, Any], used: Collection[str]) -> int:
+    """The rows of a mapping, none of whose columns the prediction needs."""
+    lengths = {len(v) for name, v in table.items() if name not in used and np.iterable(v) and not isinstance(v, str)}
+    if len(lengths) > 1:
+        raise ProptoError(f"The table's columns must be equally long, but they have {min(lengths)} and {max(lengths)}.")
+    return max(lengths, default=1)
+
+
+def _alike(inputs: Inputs) -> list[Array]:
+    """The rows that have each set of labels."""
+    if not len(inputs.counts):
+        return []
+    first, kind = distinct_rows(list(inputs.labels.values()) or [np.zeros(len(inputs.counts))])
+    if len(first) > _MOST_KINDS:
+        raise ProptoError(
+            f"A total can run over at most {_MOST_KINDS} values of {' and '.join(inputs.labels)}, but the table "
+            f"has {len(first):,}. Predict each group, or simulate from the posterior's draws."
+        )
+    return [np.flatnonzero(kind == each) for each in range(len(first))]
 
 
 def _is_parameter(joint: Joint, name: str) -> bool:

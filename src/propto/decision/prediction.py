@@ -52,9 +52,8 @@ def _together(*_: Any) -> Any:
     return 0.0
 
 
-def predicted(new: NewRows) -> Predicted:
-    with np.errstate(all="ignore"):
-        return _Predictor(new.name, new.groups, new.groups.extended(), new.kinds).predicted()
+def predicted(new: NewRows, kinds: Sequence[Kind]) -> Predicted:
+    return _Predictor(new.name, new.groups, new.groups.extended(), kinds).predicted()
 
 
 class _Predictor:

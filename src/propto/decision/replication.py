@@ -10,8 +10,9 @@ import numpy as np
 from propto.algebra import build
 from propto.arrays import Array
 from propto.data import Source
+from propto.data.columns import Column
 from propto.data.rows import common_length
-from propto.decision.columns import cells, columns_of
+from propto.decision.columns import cells, columns_of, row_counts
 from propto.decision.simulation import drawn, value_of
 from propto.decision.statistic import Statistic
 from propto.errors import ProptoError
@@ -82,13 +83,11 @@ class Replication:
         return common_length({name: self._columns[name] for name in names}, observation.name)
 
     def _counts(self, length: int) -> Array:
-        weights, table = self._source.weights, self._source.table
-        column = table.column(weights) if isinstance(weights, str) and table else weights
-        if column is None or isinstance(column, str) or len(column.values) not in (1, length):
-            return np.ones(length, dtype=np.intp)
-        counts = np.nan_to_num(np.broadcast_to(cells(column, ())[0], length))
-        if (counts % 1 != 0).any() or (counts < 0).any() or counts.sum() > 50 * _VALUES_AT_ONCE:
-            raise ProptoError("In a check, weights must be whole numbers of rows, and total at most 100 million.")
+        weights = self._source.weights
+        apart = isinstance(weights, Column) and len(weights.values) not in (1, length)  # they are another variable's
+        counts = np.ones(length) if apart else row_counts(self._source, length)
+        if counts.sum() > 50 * _VALUES_AT_ONCE:
+            raise ProptoError(f"In a check, weights may total at most 100 million rows, not {counts.sum():,.0f}.")
         return np.asarray(counts, dtype=np.intp)
 
     def _known(self, rows: Mapping[str, Mapping[str, Array]]) -> dict[str, Any]:

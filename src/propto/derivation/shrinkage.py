@@ -20,7 +20,22 @@ from propto.inference.joint import Joint
 from propto.inference.plan import Plan
 from propto.kernel.forms import Form, recognise
 from propto.kernel.ledger import Ledger, group_index
-from propto.model.structure import Parameter, Structure
+from propto.model.distribution import Standard
+from propto.model.structure import Observation, Parameter, Structure
+
+
+class Worth(NamedTuple):
+    """What a prior is worth, in the unit in which the data are worth `data` and one row `row`."""
+
+    prior: Expr
+    data: Expr
+    row: Expr
+
+    def unit(self, structure: Structure, observation: Observation) -> str | None:
+        """The name of that unit, if it is a trial or an exposure. Any other worth is best put in rows."""
+        law = structure.distributions.get(observation.name)
+        family = law.family.name if isinstance(law, Standard) else None
+        return "trial" if family == "Binomial" else "exposure" if family == "Poisson" and self.row is not ONE else None
 
 
 class Blend(NamedTuple):
@@ -41,14 +56,15 @@ class Blend(NamedTuple):
     def prior_mean(self) -> Expr:
         return self.form.shift + self.form.scale * self.prior_top / self.prior_bottom
 
-    def worth(self, summands: Mapping[str, Expr], variable: str) -> Expr | None:
-        """The prior's worth over the data's, by whichever side counts the rows whatever the outcomes were.
+    def worth(self, summands: Mapping[str, Expr], variable: str) -> Worth | None:
+        """By whichever side counts the rows whatever the outcomes were.
 
         `summands` gives, for each statistic, what one row adds to it.
         """
         for prior, data in ((self.prior_bottom, self.bottom), (self.prior_top, self.top)):
-            if data is not ZERO and variable not in expanded(build.substitute(data, summands)).free:
-                return prior / data
+            row = expanded(build.substitute(data, summands))
+            if data is not ZERO and variable not in row.free:
+                return Worth(prior, data, row)
         return None
 
 
@@ -100,25 +116,30 @@ def ledgers_of(ledgers: Iterable[Ledger], name: str) -> list[Ledger]:
     return [each for each in ledgers if any(name in part.log_density.free for part in each.observation.parts)]
 
 
-def _worth(blend: Blend, ledger: Ledger) -> Expr | None:
+def _worth(blend: Blend, ledger: Ledger) -> Worth | None:
     statistics = {symbol: summand for (summand, _), symbol in ledger.sums.items()}
     for (asked, _), symbols in ledger.centred.items():
         statistics |= {symbols.weight: asked.weight, **dict(zip(symbols.means, asked.values, strict=True))}
     marks = {symbol: build.symbol(symbol.name) for symbol in statistics}
     plain = blend._replace(top=build.rewrite(blend.top, marks.get), bottom=build.rewrite(blend.bottom, marks.get))
     worth = plain.worth({symbol.name: summand for symbol, summand in statistics.items()}, ledger.observation.name)
-    return worth and build.substitute(worth, {symbol.name: symbol for symbol in statistics})
+    own = build.substitution({symbol.name: symbol for symbol in statistics})
+    return worth and worth._replace(data=own(worth.data))
 
 
 @lru_cache(maxsize=64)
-def _programs(plan: Plan) -> list[tuple[Parameter, Program, int | None]]:
-    """Each gives w, the prior mean and the prior's worth over the data's; the number says whose rows those are."""
+def _programs(plan: Plan) -> list[tuple[Parameter, Program, int | None, str]]:
+    """Each gives w, the prior mean and the prior's worth in the named unit, or as a share of the numbered rows."""
     found, ledgers = [], plan.kernel.ledgers
     for parameter, blend in blends(plan.structure, plan.steps):
         users = ledgers_of(ledgers, parameter.name)
-        worth = _worth(blend, users[0]) if len(users) == 1 else None
-        place = ledgers.index(users[0]) if worth else None
-        found.append((parameter, Program([blend.weight, blend.prior_mean, worth or ONE]), place))
+        amount, place, unit = ONE, None, ""
+        if len(users) == 1 and (worth := _worth(blend, users[0])):
+            amount, unit = worth.prior, worth.unit(plan.structure, users[0].observation) or ""
+            if not unit:
+                alike = worth.row.free.isdisjoint(users[0].observation.columns)
+                amount, place, unit = amount / worth.data, ledgers.index(users[0]), "row" if alike else "average row"
+        found.append((parameter, Program([blend.weight, blend.prior_mean, amount]), place, unit))
     return found
 
 
@@ -126,7 +147,7 @@ def _programs(plan: Plan) -> list[tuple[Parameter, Program, int | None]]:
 def remarks(joint: Joint) -> list[str]:
     """A line for each parameter whose posterior mean is such a blend."""
     lines = []
-    for parameter, program, place in _programs(joint.plan):
+    for parameter, program, place, unit in _programs(joint.plan):
         groups = {group_index(parameter.keys).name: slice(None)} if parameter.keys else {}
         weight, prior_mean, worth = map(np.atleast_1d, program(joint.environment | groups))
         if not (
@@ -135,9 +156,11 @@ def remarks(joint: Joint) -> list[str]:
             continue
         line = f"The mean of {parameter.name} is w × (sample estimate) + (1 - w) × (prior mean {_span(prior_mean)}), "
         line += f"with w = {_span(weight, _weight_text)}"
-        if place is not None and not parameter.keys:
-            rows = _span(worth * joint.reduced.statistics[place].weight)
-            line += "" if rows in ("inf", "nan") else f": the prior is worth {rows} row{'' if rows == '1' else 's'}"
+        if unit and not parameter.keys and np.isfinite(worth).all():
+            rows = None if place is None else joint.reduced.statistics[place]
+            amount = _span(worth * rows.weight if rows else worth)
+            words = f"an exposure of {amount}" if unit == "exposure" else f"{amount} {unit}{'s' * (amount != '1')}"
+            line += f": the prior is worth {words}" + " of weight 1" * bool(rows and rows.weight != rows.rows.sum())
         lines.append(line + ".")
     return lines
 

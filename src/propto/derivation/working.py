@@ -40,6 +40,7 @@ class Shrinkage:
     prior_mean: Sym
     prior_rows: Sym | None  # how many rows the prior is worth
     conditions: tuple[Sym, ...]  # under which the prior has a mean
+    prior_units: tuple[str, Sym] | None = None  # its worth in trials or in exposure, where a row holds several
 
 
 class Working:
@@ -177,17 +178,20 @@ class Working:
                 worth = shares.prior_total * convert(setting.samples[0].size) / shares.count
                 estimate, mean = (shares.alpha[place] - shares.prior[place]) / shares.count, shares.prior[place]
                 rows = worth if len(setting.samples) == 1 else None
-                return Shrinkage(shares.count / shares.total, estimate, mean / shares.prior_total, rows, ())
+                units = None if rows in (None, shares.prior_total) else ("trial", shares.prior_total)
+                return Shrinkage(shares.count / shares.total, estimate, mean / shares.prior_total, rows, (), units)
         found = {each.name: blend for each, blend in blends(setting.structure, [stage.step for stage in self.stages])}
         if name not in found:
             return None
-        blend, rows = found[name], None
+        blend, rows, units = found[name], None, None
         conditions = inequalities([convert(blend.prior_bottom)], convert)
         ledgers = ledgers_of(setting.kernel.ledgers, name)
         if len(ledgers) == 1:
             sample = setting.samples[setting.kernel.ledgers.index(ledgers[0])]
             summands = {mark.name: statistic.function for mark, statistic in sample.statistics.items()}
-            worth = blend.worth(summands, sample.observation.name)
-            rows = worth and tidy(convert(worth * sample.size))
+            if own := blend.worth(summands, sample.observation.name):
+                rows = tidy(convert(own.prior / own.data * sample.size))
+                unit = own.unit(setting.structure, sample.observation)
+                units = (unit, tidy(convert(own.prior))) if unit else None
         weight, estimate, mean = (tidy(convert(e)) for e in (blend.weight, blend.sample_estimate, blend.prior_mean))
-        return None if sympy.false in conditions else Shrinkage(weight, estimate, mean, rows, conditions)
+        return None if sympy.false in conditions else Shrinkage(weight, estimate, mean, rows, conditions, units)

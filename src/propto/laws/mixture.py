@@ -10,7 +10,7 @@ import numpy as np
 from propto.arrays import Array
 from propto.laws.columns import SLACK, distinct, normalised, pick, search, stacked
 from propto.laws.law import Law
-from propto.laws.peaks import as_listed
+from propto.laws.peaks import as_listed, atom_masses
 from propto.laws.roots import bracketed, invert
 
 _LANDMARK_LEVELS = np.array([[1e-4], [0.02], [0.16], [0.5], [0.84], [0.98], [1 - 1e-4]])
@@ -123,6 +123,14 @@ class Mixture(Law):
     def var(self) -> Array:
         mean = self.mean()
         return np.where(np.isfinite(mean), self._average(lambda law: law.var() + (law.mean() - mean) ** 2), np.inf)
+
+    def mode(self) -> Array | None:
+        """Among atoms, by the logs of their masses, which may all be too small for a float."""
+        atoms = self._atoms
+        if self.kind != "mixed" or np.isnan(atoms).all(axis=0).any():
+            return None
+        own = self._each(lambda law: np.log(atom_masses(law, atoms)), -np.inf)
+        return pick(atoms, np.logaddexp.reduce(np.array(own) + self._log_weights[:, None]).argmax(axis=0))
 
     def landmarks(self) -> Array:
         return np.concatenate(self._each(_landmarks, np.nan))

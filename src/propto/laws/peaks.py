@@ -134,8 +134,8 @@ def mode(law: Law) -> Array:
         atoms = law.atoms()
         if not len(atoms):
             return _highest(law)
-        masses = atom_masses(law, atoms)
-        heaviest, some = pick(atoms, masses.argmax(axis=0)), masses.any(axis=0)
+        masses = np.where(np.isnan(atoms), -1.0, atom_masses(law, atoms))  # a listed atom has mass, though it underflow
+        heaviest, some = pick(atoms, masses.argmax(axis=0)), masses.max(axis=0) >= 0
         return heaviest if some.all() else np.where(some, heaviest, _highest(law))
 
 

@@ -188,8 +188,11 @@ class Telling(Premises):
         note = "The estimator is a weighted average of the sample estimate and the prior mean."
         yield step("Shrinkage", provided(statement, [*map(write, found.conditions)]), note)
         if found.prior_rows is not None:
-            worth = equal(self.letter("n_0", "m_0"), write(found.prior_rows))
-            yield step("Shrinkage", worth, "The prior is worth this many rows:")
+            unit, amount = found.prior_units or ("row", found.prior_rows)
+            words = "much exposure" if unit == "exposure" else f"many {unit}s"
+            yield step(
+                "Shrinkage", equal(self.letter("n_0", "m_0"), write(amount)), f"The prior is worth this {words}:"
+            )
 
     def numbers(
         self, targets: Mapping[str, Expr], statistics: Mapping[Sym, float], means: Mapping[str, float]
