@@ -11,6 +11,7 @@ from propto.api.posterior import Posterior
 from propto.data import Source, open_source, reduce
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
+from propto.inference.audit import audited
 from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.language import parse
@@ -100,7 +101,7 @@ class Model:
         source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
         analysis = self.checked_analysis(source)
         history = History(weights=weights) if isinstance(weights, str) else None
-        return Posterior(self, Joint(analysis, reduce(source, analysis.requests), seed), history)
+        return Posterior(self, audited(Joint(analysis, reduce(source, analysis.requests), seed), source), history)
 
 
 _parsed = lru_cache(maxsize=64)(Model)

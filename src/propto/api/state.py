@@ -16,6 +16,7 @@ from propto.api.posterior import Posterior
 from propto.data import Source, merge, open_source, reduce
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
+from propto.inference.audit import audited
 from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.saved import storage
@@ -69,7 +70,7 @@ def _updated(
     reduced = merge(old, new, requests, discount)
     discounted = earlier.history.discounted or bool(discount != 1 and any(each.rows.any() for each in old.statistics))
     history = History(batches, discounted, weights if isinstance(weights, str) else usual)
-    return Posterior(model, Joint(analysis, reduced, earlier.seed if seed is None else seed), history)
+    return Posterior(model, audited(Joint(analysis, reduced, earlier.seed if seed is None else seed)), history)
 
 
 def _with_batch(batches: tuple[str, ...], batch: str | None) -> tuple[str, ...]:
@@ -99,7 +100,7 @@ def to_bytes(post: Posterior) -> bytes:
 def from_bytes(content: bytes, title: str = "the copy") -> Posterior:
     with _naming(title):
         model, analysis, state = _opened(content)
-        return Posterior(model, Joint(analysis, state.reduced, state.seed), state.history)
+        return Posterior(model, audited(Joint(analysis, state.reduced, state.seed)), state.history)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from propto.data.request import Reduced
 from propto.decision.strengths import STRENGTHS, strengthened
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
+from propto.inference.audit import audited
 from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.model.blanks import as_text
@@ -137,7 +138,7 @@ class Sweep:
     def _fit(self, model: Model) -> Posterior:
         analysis = model.checked_analysis(self._source)
         history = History(weights=self._weights if isinstance(self._weights, str) else None)
-        return Posterior(model, Joint(analysis, self._reduced(analysis), self._seed), history)
+        return Posterior(model, audited(Joint(analysis, self._reduced(analysis), self._seed)), history)
 
     def _reduced(self, analysis: Analysis) -> Reduced:
         """The rows are read again only if the prior changes what is asked of them."""

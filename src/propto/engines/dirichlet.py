@@ -116,11 +116,23 @@ class Dirichlet(Block):
         """The name of any array that has an entry for each group."""
         return next(e.name for alpha in self.parts for e in alpha.walk() if e.op == "at")
 
-    def draw(self, environment: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
+    def _alpha_at(self, environment: Environment, size: int) -> Array:
+        """Shape (components, draws of its parents, groups)."""
         groups = len(environment[self._statistic]) if self.keys else 1
         given = {name: np.reshape(environment[name], (size, -1)) for name in self.parents}
         values = self._alpha({**environment, **given, group_index(self.keys).name: np.arange(groups)})
-        alpha = np.array([np.broadcast_to(value, (size, groups)) for value in values])
+        return np.array([np.broadcast_to(value, (size, groups)) for value in values])
+
+    def log_density(self, environment: Environment) -> Array:
+        from scipy.special import gammaln
+
+        shares = np.array([environment[name] for name in self.names])
+        alpha = self._alpha_at(environment, shares.shape[1])
+        logs = (alpha - 1) * np.log(shares.reshape(alpha.shape)) - gammaln(alpha)
+        return np.asarray((gammaln(alpha.sum(axis=0)) + logs.sum(axis=0)).sum(axis=1))
+
+    def draw(self, environment: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        alpha = self._alpha_at(environment, size)
         # In logs, since Gamma draws with a tiny shape can all underflow to 0.
         logs = np.log(generator.standard_gamma(alpha + 1)) - generator.standard_exponential(alpha.shape) / alpha
         shares = np.exp(logs - logs.max(axis=0))

@@ -12,7 +12,7 @@ from propto.algebra.build import ONE, PI, ZERO
 from propto.algebra.collect import affine_parts, partition, separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment, Program
+from propto.algebra.program import Environment, Program, evaluate
 from propto.algebra.solve import switches
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
@@ -56,9 +56,9 @@ class _Fit:
     """The triangles of the QR decompositions of [design, residual], one for each distinct set of parents' values."""
 
     def __init__(self, triangle: Array) -> None:
-        self._factor, self._projection = triangle[:, :-1, :-1], triangle[:, :-1, -1]
-        diagonal = np.abs(np.einsum("nii->ni", self._factor))
-        self._flat = ~(diagonal > 1e-12 * np.linalg.norm(self._factor, axis=1)).all(axis=1)
+        self.factor, self._projection = triangle[:, :-1, :-1], triangle[:, :-1, -1]
+        diagonal = np.abs(np.einsum("nii->ni", self.factor))
+        self._flat = ~(diagonal > 1e-12 * np.linalg.norm(self.factor, axis=1)).all(axis=1)
         singular = self._flat & np.isfinite(triangle).all(axis=(1, 2))
         self.log_determinant = np.where(singular, -np.inf, np.log(diagonal).sum(axis=1))
         self.residual = triangle[:, -1, -1] ** 2
@@ -67,7 +67,7 @@ class _Fit:
     def root(self) -> Array:
         """Times its transpose, the covariance."""
         flat = self._flat[:, None, None]
-        return np.where(flat, np.nan, np.linalg.inv(np.where(flat, np.eye(self._factor.shape[1]), self._factor)))
+        return np.where(flat, np.nan, np.linalg.inv(np.where(flat, np.eye(self.factor.shape[1]), self.factor)))
 
     @cached_property
     def mean(self) -> Array:
@@ -196,6 +196,13 @@ class Gaussian(Block):
             np.einsum("nij,nj->ni", fit.root[which], noise) if self._given else noise @ fit.root[0].T
         )
         return dict(zip(self.names, values.T, strict=True))
+
+    def log_density(self, environment: Environment) -> Array:
+        fit, which = self._fit(environment, tuple(environment[e.name] for e in self._given))
+        apart = np.column_stack([environment[name] for name in self.names]) - fit.mean[which]
+        precision, squares = evaluate(self._precision, environment), (fit.factor[which] @ apart[..., None]) ** 2
+        log_height = fit.log_determinant[which] + len(self.names) / 2 * np.log(precision / (2 * np.pi))
+        return np.asarray(log_height - precision * squares.sum(axis=(1, 2)) / 2)
 
 
 def _rows(square: Square, environment: Environment) -> Table:

@@ -54,6 +54,10 @@ class Block(Step):
     @abstractmethod
     def draw(self, environment: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]: ...
 
+    @abstractmethod
+    def log_density(self, environment: Environment) -> Array:
+        """At each of the draws that the environment holds, summed over any groups."""
+
 
 class Numerical(Step):
     """Several parameters with no parents, integrated together for one set of data."""
@@ -68,6 +72,13 @@ class Numerical(Step):
 
     @abstractmethod
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]: ...
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array] | None:
+        """Some typical points, and at each the log density that was fitted there plus `log_mass`.
+
+        None if that is just the kernel of the parameters that it was given.
+        """
+        return None
 
 
 def least_exact(steps: Iterable[Step]) -> Method:

@@ -176,6 +176,10 @@ class Wishart(Block):
             for i, row in zip(used, root, strict=True)
         }
 
+    def log_density(self, environment: Environment) -> Array:
+        """Less its own kernel, which the plain log joint density leaves out too."""
+        return np.asarray(-self._posterior(environment).log_mass)
+
     def draw(self, environment: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
         prior, posterior, every = self._prior, self._posterior(environment), np.arange(self._size)
         bartlett = np.tril(generator.standard_normal((size, self._size, self._size)))

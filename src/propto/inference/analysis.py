@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 
 from propto.algebra.node import Expr
 from propto.algebra.program import Program
@@ -13,8 +13,10 @@ from propto.engines.conditional import Conditional
 from propto.engines.step import Block
 from propto.errors import ProptoError
 from propto.inference.integrals import computable
+from propto.inference.log_joint import LogJoint
 from propto.inference.plan import plan_for
 from propto.inference.remainder import Remainder
+from propto.kernel.kernel import Kernel, row_by_row
 from propto.kernel.ledger import group_index
 from propto.model import Query, read_query
 from propto.model.structure import Structure
@@ -29,7 +31,12 @@ class Analysis:
         self.requests: tuple[Request, ...] = tuple(ledger.request for ledger in self.plan.kernel.ledgers)
         self.group_tables = self._group_tables()
         self.query = lru_cache(maxsize=256)(self._query)
+        self.log_joint = cache(LogJoint)
         self._rules = Program([computable(rule.holds) for rule in structure.rules])
+
+    @cached_property
+    def row_by_row(self) -> Kernel:
+        return row_by_row(self.plan.structure)
 
     def _group_tables(self) -> dict[tuple[str, ...], dict[str, list[Expr]]]:
         """For each grouping, the names under which sums run over its groups, each with its summands."""

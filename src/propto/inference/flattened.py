@@ -66,18 +66,21 @@ class Flattened:
         self._coordinates: dict[str, Expr] = {}
         self._maps: dict[str, Mapped] = {}
         self._contexts: dict[tuple[Keys, bool], dict[str, Expr]] = defaultdict(dict)
-        self._output = self._recorded(pulls)
+        self._output, self._log_jacobian = map(self._summed, self._terms(pulls))
         self._parameters = {
             name: self._tape.named(self._among(Term(self._maps[name].value, each.keys), data=False))
             for name, each in pool.parameters.items()
         }
 
-    def _recorded(self, pulls: Mapping[str, Pull]) -> Expr:
+    def _terms(self, pulls: Mapping[str, Pull]) -> tuple[list[Term], list[Term]]:
+        """Those of the log density, and those among them that are the logs of Jacobians."""
         own = replace(self._pool, constraints=[c for c in self._pool.constraints if self._is_bound(c)])
         terms, maps = own.mapped()
         terms += [Term(outside_of(c.value), c.keys) for c in self._pool.constraints if not self._is_bound(c)]
-        for each in maps:
-            terms += self._placed(each, pulls.get(each.name, Pull()))
+        jacobians = [term for each in maps for term in self._placed(each, pulls.get(each.name, Pull()))]
+        return terms + jacobians, jacobians
+
+    def _summed(self, terms: list[Term]) -> Expr:
         together: dict[tuple[Keys, bool], list[Expr]] = defaultdict(list)
         for term in terms:
             data = group_index(term.keys).name in term.value.free
@@ -168,6 +171,9 @@ class Flattened:
 
     def log_density(self, point: Array) -> float:
         return float(self._tape.values(self._variables(point))[self._output.name])
+
+    def log_kernel(self, points: Array) -> Array:
+        return np.subtract(*self._read(points, [self._output, self._log_jacobian]))
 
     def values(self, points: Array) -> dict[str, Array]:
         return dict(zip(self._parameters, self._read(points, list(self._parameters.values())), strict=True))

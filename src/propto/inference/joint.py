@@ -26,11 +26,20 @@ from propto.inference.labels import Labels
 from propto.inference.pool import group_count
 from propto.inference.refusals import refusal
 from propto.inference.validity import check_ranges
+from propto.kernel.kernel import Kernel
 from propto.kernel.ledger import group_index
 
 _TRIALS = 3
 _DRAWS_AT_ONCE = 50_000
 _MANY = 64
+
+
+def environment_of(kernel: Kernel, reduced: Reduced) -> dict[str, Any]:
+    """The value of each of a kernel's symbols for data."""
+    environment: dict[str, Any] = {**reduced.scalars, "#kept": {}}
+    for ledger, statistics in zip(kernel.ledgers, reduced.statistics, strict=True):
+        ledger.fill(environment, statistics)
+    return environment
 
 
 class Root:
@@ -85,9 +94,7 @@ class Joint:
                 self._check_children()
 
     def _environment(self) -> dict[str, Any]:
-        environment: dict[str, Any] = {**self.reduced.scalars, "#kept": {}}
-        for ledger, statistics in zip(self.plan.kernel.ledgers, self.reduced.statistics, strict=True):
-            ledger.fill(environment, statistics)
+        environment = environment_of(self.plan.kernel, self.reduced)
         for keys, tables in self.analysis.group_tables.items():
             size = self.labels(keys).size
             environment[group_count(keys).name] = float(size)
@@ -155,16 +162,20 @@ class Joint:
         else:
             values = np.empty((size, len(groups)))
             for rows in np.array_split(np.arange(size), min(size, 1 + size * len(groups) // _DRAWS_AT_ONCE)):
-                given = {
-                    name: np.broadcast_to(known[name][rows].reshape(len(rows), -1), values[rows].shape).ravel()
-                    for name in step.parents
-                }
-                given[group_index(step.keys).name] = np.tile(groups, len(rows))
-                solution = Solution(step, {**self.environment, **given}, len(rows) * len(groups))
-                if fault := solution.fault():
-                    raise refusal(self, (step,), fault[1], fault[0] % len(groups) if step.keys else None)
-                values[rows] = solution.law.draw((), generator).reshape(len(rows), -1)
+                values[rows] = self.solved(step, known, rows, groups).law.draw((), generator).reshape(len(rows), -1)
         return {step.name: values if step.keys else values[:, 0]}
+
+    def solved(self, step: Conditional, known: Environment, rows: Array, groups: Array) -> Solution:
+        """A member for each of these groups, at each of these rows of its parents' values."""
+        shape = len(rows), len(groups)
+        given = {
+            name: np.broadcast_to(known[name][rows].reshape(len(rows), -1), shape).ravel() for name in step.parents
+        }
+        given[group_index(step.keys).name] = np.tile(groups, len(rows))
+        solution = Solution(step, {**self.environment, **given}, len(rows) * len(groups))
+        if fault := solution.fault():
+            raise refusal(self, (step,), fault[1], int(groups[fault[0] % len(groups)]) if step.keys else None)
+        return solution
 
     def draws(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         """Joint draws of every parameter that is not fixed."""
@@ -174,27 +185,27 @@ class Joint:
                 known.update(self.drawn(step, known, size, generator))
         return {name: known[name] for step in self.steps for name in step.names}
 
+    def evidence_terms(self) -> list[Expr | float]:
+        """The log evidence, less the masses of the steps that were integrated together on a grid or by sampling."""
+        terms: list[Expr | float] = [self.plan.constant, *self._leftovers]
+        for name, total in self.plan.prior_totals.items():
+            if name in self.analysis.names:
+                log_total = float(evaluate(total.value, self.environment))
+                if not math.isfinite(log_total):
+                    raise ProptoError(f"There is no evidence, because the prior of {name} is improper.")
+                terms.append(-total.value * (group_count(total.keys) if total.keys else 1))
+        for step, root in self.roots.items():
+            if step.keys:
+                terms.append(float(root.solution.log_mass[root.members(np.arange(self.labels(step.keys).size))].sum()))
+            else:
+                terms.append(root.solution.exact_log_mass())
+        return terms
+
     @cached_property
     def log_evidence(self) -> float:
         with np.errstate(all="ignore"):
-            terms = [
-                self.plan.constant,
-                *self._leftovers,
-                *(s.log_mass for s in self.steps if isinstance(s, Numerical)),
-            ]
-            for name, total in self.plan.prior_totals.items():
-                if name in self.analysis.names:
-                    log_total = float(evaluate(total.value, self.environment))
-                    if not math.isfinite(log_total):
-                        raise ProptoError(f"There is no evidence, because the prior of {name} is improper.")
-                    terms.append(-total.value * (group_count(total.keys) if total.keys else 1))
-            for step, root in self.roots.items():
-                if step.keys:
-                    groups = np.arange(self.labels(step.keys).size)
-                    terms.append(build.const(float(root.solution.log_mass[root.members(groups)].sum())))
-                else:
-                    terms.append(root.solution.exact_log_mass())
-            value = float(precise(build.add(*terms), self.environment))
+            masses = [step.log_mass for step in self.steps if isinstance(step, Numerical)]
+            value = float(precise(build.add(*self.evidence_terms(), *masses), self.environment))
         if math.isnan(value):
             raise ProptoError("The evidence needs more of the data than a Summary or a saved file holds. Fit the rows.")
         return value

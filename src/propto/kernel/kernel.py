@@ -71,6 +71,39 @@ def kernel_of(structure: Structure) -> Kernel:
     return Kernel(structure, tuple(ledgers), tuple(terms), tuple(constraints), tuple(ranges), scatters)
 
 
+def row_by_row(structure: Structure) -> Kernel:
+    """The log likelihood with no algebra done on it: each row's own log density, summed over the distinct rows."""
+    grouped = frozenset(parameter.name for parameter in structure.parameters if parameter.keys)
+    ledgers = [Ledger(f"#{n}", replace(each, rules=())) for n, each in enumerate(structure.observations)]
+    terms = []
+    for ledger in ledgers:
+        columns = frozenset(ledger.observation.columns)
+        for part in ledger.observation.parts:
+            summand = build.add(part.log_density, *map(penalty, part.constraints))
+            by_group = not summand.free.isdisjoint(grouped)
+            total = ledger.tally(part.condition, summand, _cells(summand, columns), by_group)
+            terms.append(Term(total, ledger.observation.keys if by_group else ()))
+    return Kernel(structure, tuple(ledgers), tuple(terms), (), (), ())
+
+
+def _cells(e: Expr, columns: frozenset[str]) -> set[Expr]:
+    """The columns that it reads, and their comparisons with labels."""
+    found: set[Expr] = set()
+
+    def note(part: Expr) -> Expr | None:
+        if part.op in ("sym", "is") and part.free <= columns:
+            found.add(part)
+        return part if part in found or part.free.isdisjoint(columns) else None
+
+    build.rewrite(e, note)
+    return found
+
+
+def penalty(constraint: Expr) -> Expr:
+    """A stand-in for the log of 0 where a constraint fails. It is finite, so that it cannot pass for rounding."""
+    return where(call("le", 0, constraint), 0, -1000)
+
+
 def _scattered(ledger: Ledger, scatter: Scatter) -> Scattered:
     moments = ledger.moments(ONE, scatter.weight, scatter.values, grouped=False)
     moments.spreads.add(False)

@@ -42,6 +42,9 @@ class Differentiable(Protocol):
 
     def log_density(self, point: Array) -> float: ...
 
+    def log_kernel(self, points: Array) -> Array:
+        """The log density of the parameters themselves, without the Jacobians of their coordinates."""
+
     def values(self, points: Array) -> dict[str, Array]:
         """The parameters at some points."""
 
@@ -194,6 +197,10 @@ class Chains(Sample):
                 f"its log is uncertain by {error:.2g}."
             )
         return build.const(estimate)
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        points = generator.choice(self._run.points.reshape(-1, self._density.dimensions), count)
+        return self._density.values(points), self._density.log_kernel(points)
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         """Each draw of the chains is used once before any is used again."""

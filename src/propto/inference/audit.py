@@ -1,0 +1,121 @@
+"""The audit that every numerical fit must pass.
+
+Bayes' theorem says that at any point, the log posterior density plus the log evidence equals the log of prior times
+likelihood. The left side comes from the fitted steps, with every shortcut that they took, and the right side from
+`log_joint`, with none. If the two differ at a few posterior points by more than rounding, the fit is refused.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from propto.algebra.build import add, to_float
+from propto.algebra.node import Expr
+from propto.algebra.program import Environment, evaluate
+from propto.arrays import Array
+from propto.data import Source, reduce
+from propto.engines.conditional import Conditional
+from propto.engines.curve import ROUNDING
+from propto.engines.step import Block, Numerical
+from propto.errors import ProptoError
+from propto.inference.joint import Joint, environment_of
+from propto.inference.log_joint import log_prior_of
+from propto.kernel.kernel import Kernel
+
+_TOLERANCE = 1e-4  # in log density; a misfit of this size moves no mean by more than as many sd
+_TOLERANCE_PER_GROUP = 1e-8  # each group's integral is good to about a tenth of this
+_LEVELS = np.array([0.3, 0.62, 0.85])  # of the quantiles at which a conditional law is tried
+_MANY_GROUPS = 2000  # from which two points are tried, and not three
+_MOST_ROWS = 1000  # that are read again; with more, the fit's statistics stand for them
+
+
+@np.errstate(all="ignore")
+def audited(joint: Joint, source: Source | None = None) -> Joint:
+    """The fit, unless it disagrees with its model. `source` holds the rows, if they are all still at hand."""
+    if joint.method == "closed form":
+        return joint
+    groups = sum(len(each.rows) for each in joint.reduced.statistics)
+    points, fitted, has_evidence = fitted_log_joint(joint, 3 - (groups >= _MANY_GROUPS))
+    kernel, environment = _likelihood(joint, source)
+    log_joint = joint.analysis.log_joint(kernel, has_evidence)
+    gaps = fitted - log_joint(joint, environment, points)
+    usable = np.isfinite(gaps)  # a point within rounding of a bound tells nothing
+    gaps = np.abs(gaps[usable] - (0.0 if has_evidence else gaps[usable][:1]))
+    tolerance = _TOLERANCE + _TOLERANCE_PER_GROUP * groups
+    if (gaps > tolerance).any():
+        rounding = 100 * ROUNDING * log_joint.magnitude(joint, environment, points)[usable].max()
+        if gaps.max() > tolerance + rounding:
+            raise ProptoError(
+                f"The fit failed its audit: its log density differs from the model's own by {gaps.max():.2g}, so its "
+                "numbers cannot be trusted. This is a fault in propto. Another way of writing the model may avoid it."
+            )
+    return joint
+
+
+def _likelihood(joint: Joint, source: Source | None) -> tuple[Kernel, Environment]:
+    in_memory = source is not None and not source.summaries and (source.table is None or source.table.in_memory)
+    if source is None or not in_memory or sum(int(each.rows.sum()) for each in joint.reduced.statistics) > _MOST_ROWS:
+        return joint.plan.kernel, joint.environment
+    kernel = joint.analysis.row_by_row
+    return kernel, environment_of(kernel, reduce(source, [ledger.request for ledger in kernel.ledgers]))
+
+
+@np.errstate(all="ignore")
+def fitted_log_joint(joint: Joint, count: int) -> tuple[dict[str, Array], Array, bool]:
+    """Some posterior points, and at each the fitted log density plus the log evidence, if there is one."""
+    known: dict[str, Any] = dict(joint.environment)
+    known |= {name: np.full(count, evaluate(value, known)) for name, value in joint.plan.fixed.items()}
+    generator, total = np.random.default_rng(0), np.zeros(count)
+    for place, step in enumerate(joint.steps):
+        if isinstance(step, Numerical):
+            values, log_density = step.witnesses(count, generator) or _kernel_at(joint, step, count, generator)
+        elif isinstance(step, Block):
+            values = step.draw(known, count, generator)
+            log_density = step.log_density(known | values)
+        else:
+            assert isinstance(step, Conditional)
+            values, log_density = _quantiles(joint, step, known, np.resize(np.roll(_LEVELS, place), count))
+        known |= values
+        total += log_density
+    try:
+        log_evidence = sum(_number(term, joint.environment) for term in joint.evidence_terms())
+    except ProptoError:  # an improper prior
+        log_evidence = np.nan
+    points = {each.name: known[each.name] for each in joint.plan.structure.parameters}
+    return (points, total, False) if np.isnan(log_evidence) else (points, total + log_evidence, True)
+
+
+def _kernel_at(
+    joint: Joint, step: Numerical, count: int, generator: np.random.Generator
+) -> tuple[dict[str, Array], Array]:
+    pool, values = (
+        next(each for each in joint.plan.remainders if step.names[0] in each.names),
+        step.draw(count, generator),
+    )
+    mixtures = [log_prior_of(each) for each in pool.parameters.values() if len(each.pieces) > 1]
+    return values, evaluate(add(pool.log_kernel(pool.names), *mixtures), joint.environment | values)
+
+
+def _number(term: Expr | float, environment: Environment) -> float:
+    if isinstance(term, float):
+        return term
+    return to_float(term.value) if term.op == "const" else float(evaluate(term, environment))
+
+
+def _quantiles(joint: Joint, step: Conditional, known: Environment, levels: Array) -> tuple[dict[str, Array], Array]:
+    """A quantile of each group's law given each point's parents, and the total of their log densities."""
+    groups = np.arange(joint.labels(step.keys).size if step.keys else 1)
+    if root := joint.roots.get(step):
+        law, kinds, at = root.solution.law, root.members(groups), levels[:, None]
+    else:
+        same_parents = step.keys and all(known[name].ndim == 1 for name in step.parents)
+        some, kinds = (same_parents and joint.alike(step.parts, step.keys)) or (groups, groups)
+        law, at = joint.solved(step, known, np.arange(len(levels)), some).law, np.repeat(levels, len(some))
+    x = law.ppf(at)
+    log_density = law.logpdf(x)
+    if law.kind != "continuous":
+        log_density = np.where((mass := law.pmf(x)) > 0, np.log(mass), log_density)
+    x, log_density = (each.reshape(len(levels), -1)[:, kinds] for each in (x, log_density))
+    return {step.name: x if step.keys else x[:, 0]}, log_density.sum(axis=1)

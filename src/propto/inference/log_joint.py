@@ -1,0 +1,105 @@
+"""The model's log joint density as it was written: every prior, plus the likelihood, summed over every group.
+
+Nothing is integrated out, merged, thinned or approximated, so a fit can be checked against it. The likelihood comes
+from a kernel: one that keeps each row whole where the rows are at hand, and otherwise the fit's own statistics.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.build import MINUS_INF, call, where
+from propto.algebra.logs import ln, log_sum
+from propto.algebra.node import Expr
+from propto.algebra.precise import magnitude
+from propto.algebra.program import Environment, Program
+from propto.arrays import Array
+from propto.inference.labels import places_among
+from propto.inference.pool import log_prior
+from propto.kernel.kernel import Kernel, Term, penalty
+from propto.kernel.ledger import group_index
+from propto.model.structure import Parameter, Piece, Simplex
+
+if TYPE_CHECKING:
+    from propto.inference.joint import Joint
+
+
+class LogJoint:
+    """Without `constants`, the terms that involve no parameter are left out, as an improper prior's total must be.
+
+    A Wishart prior is left out with its likelihood. It is in closed form, and shares no term with the rest.
+    """
+
+    def __init__(self, kernel: Kernel, constants: bool) -> None:
+        structure = kernel.structure
+        whole = {name for each in structure.joints for name in each.names}
+        self._keys = {each.name: each.keys for each in structure.parameters}
+        terms = [Term(log_prior_of(each), each.keys) for each in structure.parameters if each.name not in whole]
+        terms += [Term(_log_dirichlet(each), each.keys) for each in structure.joints if isinstance(each, Simplex)]
+        terms += [*kernel.terms, *(Term(penalty(each.value), each.keys) for each in kernel.constraints)]
+        together: dict[tuple[tuple[str, ...], bool], list[Expr]] = defaultdict(list)
+        for term in terms:
+            together[term.keys, group_index(term.keys).name in term.value.free] += [
+                e for e in term.value.terms if constants or not e.free.isdisjoint(self._keys)
+            ]
+        self._sums = {context: build.add(*values) for context, values in together.items()}
+        self._values = [Program([e]) for e in self._sums.values()]
+
+    @cached_property
+    def _magnitudes(self) -> list[Program]:
+        return [Program([magnitude(e)]) for e in self._sums.values()]
+
+    def __call__(self, joint: Joint, environment: Environment, points: Mapping[str, Array]) -> Array:
+        """`points` gives each parameter's values, with shape (count,) or (count, groups)."""
+        return self._total(self._values, joint, environment, points)
+
+    def magnitude(self, joint: Joint, environment: Environment, points: Mapping[str, Array]) -> Array:
+        """The size of the terms that cancel in it."""
+        return self._total(self._magnitudes, joint, environment, points)
+
+    def _total(
+        self, programs: list[Program], joint: Joint, environment: Environment, points: Mapping[str, Array]
+    ) -> Array:
+        count = len(next(iter(points.values())))
+        total = np.zeros(count)
+        for ((keys, of_data), e), program in zip(self._sums.items(), programs, strict=True):
+            if not keys:
+                total += program({**environment, **points})[0]
+                continue
+            groups = joint.reduced.labels[keys] if of_data else joint.labels(keys).columns
+            known: dict[str, Any] = {**environment, group_index(keys).name: np.arange(len(groups[0]))}
+            for name in e.free & points.keys():
+                known[name] = points[name].reshape(count, -1)
+                if (own := self._keys[name]) and (labels := joint.labels(own).columns) is not groups:
+                    known[name] = known[name][:, places_among(own, labels, keys, groups)]
+            total += np.broadcast_to(program(known)[0], (count, len(groups[0]))).sum(axis=1)
+        return total
+
+
+def log_prior_of(parameter: Parameter) -> Expr:
+    """A probability where the value has one, and otherwise a density."""
+    x, pieces = parameter.symbol, parameter.pieces
+    penalties = [penalty(each) for each in parameter.constraints]
+    if len(pieces) == 1:
+        return build.add(log_prior(pieces[0]), *penalties)
+
+    def inside(piece: Piece) -> Expr:
+        whole = [call("eq", call("floor", x), x)] * (piece.kind == "integer")
+        return call("and", call("le", piece.lower, x), call("le", x, piece.upper), *whole)
+
+    mass, density = (
+        log_sum([where(inside(p), log_prior(p), MINUS_INF) for p in pieces if (p.kind == "continuous") == smooth])
+        for smooth in (False, True)
+    )
+    return build.add(where(call("lt", MINUS_INF, mass), mass, density), *penalties)
+
+
+def _log_dirichlet(prior: Simplex) -> Expr:
+    each = [(alpha - 1) * ln(x) - call("lgamma", alpha) for x, alpha in zip(prior.components, prior.alpha, strict=True)]
+    return build.add(call("lgamma", build.add(*prior.alpha)), *each)
