@@ -1,104 +1,98 @@
-"""Fit random models, and check each against a slow integral and all by simulation-based calibration.
+"""Fit random models, check each against SciPy's densities, and check all by simulation-based calibration.
 
-python tests/calibration/calibrate.py 2000 [FIRST_SEED]
+python tests/calibration/calibrate.py 3000 --workers 2
+python tests/calibration/calibrate.py --seeds 17 204
 """
 
+import argparse
+import signal
 import sys
-import time
-import warnings
 from collections import Counter
-from dataclasses import dataclass, field
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
-import propto as pp
-
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from calibration.random_models import random_case
-from calibration.slow_integral import reference
+from calibration.checks import KINDS, TooSlow, examine, random_case
 
-LEVELS = np.array([0.025, 0.5, 0.975])
-DRAWS = 99
-
-
-@dataclass
-class Outcome:
-    verdict: str  # "agrees", "no reference", "wrong" or "refused"
-    detail: str = ""
-    ranks: list = field(default_factory=list)  # uniform on (0, 1) if all is well: a parameter's, the log likelihood's
+VERDICTS = ("agrees", "no reference", "refused", "too slow", "wrong", "crashed")
+FALSE_ALARM = 0.001  # the chance that the ranks of right posteriors fail
+MOST_REFUSED = 0.01
+MOST_UNCOVERED = 0.02  # of sampled means, beyond three standard errors. With 16 copies, 0.009 are expected
 
 
-def examine(seed):
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        case = random_case(seed)
+def examine_within(seconds, seed):
+    def stop(number, frame):
+        raise TooSlow
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
-        post = pp.fit(case.text, **case.data)
-        marginals = {name: post[case.query.format(name)] for name in case.priors}
-        found = {name: (each.mean(), each.std(), each.ppf(LEVELS)) for name, each in marginals.items()}
-        first = post[case.query.format("a") if case.priors else "t[0]"]
-        rank = first.cdf(case.truth["a"] if case.priors else case.truth["t"][0])
-        draws = post.draws(DRAWS, seed=seed)
-        log_evidence = post.log_evidence if case.query == "{}" else None
-    except pp.ProptoError as refusal:
-        return Outcome("refused", f"{case.text}: {refusal}")
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        drawn = case.log_likelihood(
-            {name: draws[name] if case.query == "{}" else draws[name][:, 0] for name in case.truth}
-        )
-        true = case.log_likelihood(case.truth)
-        ties = np.random.default_rng(seed).uniform() * (1 + (drawn == true).sum())
-        verdict, detail = compared(case, found, log_evidence) if case.priors else ("no reference", "")
-    return Outcome(verdict, detail and f"{case.text}: {detail}", [rank, ((drawn < true).sum() + ties) / (DRAWS + 1)])
-
-
-def compared(case, found, log_evidence):
-    coarse, fine = reference(case, {name: quantiles for name, (_, _, quantiles) in found.items()})
-    tolerance = 1e-8 if len(found) == 1 else 1e-6
-    errors = {} if log_evidence is None else {"log evidence": (log_evidence - fine["log_evidence"]) / 10}
-    doubt = abs(fine["log_evidence"] - coarse["log_evidence"])
-    for name, (mean, sd, _) in found.items():
-        unit = np.array([fine[name][1], fine[name][1], 1, 1, 1])
-        unit[:2] *= 1 if np.isfinite(fine[name][0]) else np.nan
-        doubt = np.nanmax([doubt, *np.abs(fine[name] - coarse[name]) / unit])
-        misses = (np.array([mean, sd, *LEVELS]) - fine[name]) / unit
-        errors |= {
-            f"{what} of {name}": miss
-            for what, miss, u in zip(["mean", "sd", *LEVELS], misses, unit, strict=True)
-            if u == u
-        }
-    wrong = {what: f"{error:.1e}" for what, error in errors.items() if not abs(error) < tolerance + 30 * doubt}
-    if not doubt < 1e-4:
-        return "no reference", ""
-    return ("wrong", f"{wrong}, with the reference good to {doubt:.0e}") if wrong else ("agrees", "")
+        return examine(seed)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def uniformity(outcomes):
-    """Kolmogorov-Smirnov p-values for the ranks of the parameter and of the log likelihood."""
-    ranks = np.array([outcome.ranks for outcome in outcomes if outcome.ranks])
-    return [stats.kstest(column, "uniform").pvalue for column in ranks.T]
+    """A Kolmogorov-Smirnov p-value for each sort of rank."""
+    roles = sorted({role for each in outcomes for role in each.ranks})
+    ranks = {role: [each.ranks[role] for each in outcomes if role in each.ranks] for role in roles}
+    return {role: stats.kstest(each, "uniform").pvalue for role, each in ranks.items()}
 
 
-def main(count, first=0):
-    outcomes = []
-    for seed in range(first, first + count):
-        start = time.process_time()
-        try:
-            outcomes.append(examine(seed))
-        except Exception as error:
-            outcomes.append(Outcome("crashed", f"{random_case(seed).text}: {error!r}"))
-        if outcomes[-1].detail or time.process_time() - start > 10:
-            print(seed, outcomes[-1].verdict, outcomes[-1].detail, f"({time.process_time() - start:.0f} s)", flush=True)
-    print(dict(Counter(outcome.verdict for outcome in outcomes)))
-    print(
-        "uniformity of ranks, p = {:.3f} for a parameter and {:.3f} for the log likelihood".format(
-            *uniformity(outcomes)
+def report(outcomes):
+    """Print a tally by kind, and say whether all is well."""
+    kinds = {kind: [each for each in outcomes if each.kind == kind] for kind in sorted({o.kind for o in outcomes})}
+    print(f"\n{'':17}", *[f"{each:>12}" for each in VERDICTS], f"{'s a model':>10}{'in propto':>10}  ranks' p-values")
+    p_values = []
+    for kind, some in (kinds | {"all": outcomes}).items():
+        counts, found = Counter(each.verdict for each in some), uniformity(some)
+        seconds = np.mean([[each.seconds, each.own_seconds] for each in some], axis=0)
+        ranks = ", ".join(f"{role} {p:.3f}" for role, p in found.items())
+        print(
+            f"{kind:17}", *[f"{counts[each]:12}" for each in VERDICTS], f"{seconds[0]:10.2f}{seconds[1]:10.2f} ", ranks
         )
+        p_values += found.values()
+    print("Methods and references:", dict(Counter(each.method for each in outcomes if each.method).most_common()))
+    misses = np.array([miss for each in outcomes for miss in each.misses])
+    uncovered = np.count_nonzero(misses > 3)
+    print(f"Of {len(misses)} sampled means, {uncovered} are off by more than three standard errors.")
+    return (
+        counts["wrong"] + counts["crashed"] == 0
+        and counts["refused"] + counts["too slow"] < MOST_REFUSED * len(outcomes)
+        and min(p_values, default=1) * len(p_values) > FALSE_ALARM
+        and uncovered <= stats.binom.isf(FALSE_ALARM, len(misses), MOST_UNCOVERED)
     )
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("count", type=int, nargs="?", default=len(KINDS), help="of consecutive seeds")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--seeds", type=int, nargs="+", help="just these seeds")
+    parser.add_argument("--kind", choices=sorted({kind.__name__ for kind in KINDS}), help="just the seeds of this kind")
+    parser.add_argument("--workers", type=int, default=1, help="processes")
+    parser.add_argument("--slow", type=float, default=10, help="seconds of CPU from which a model is listed")
+    parser.add_argument("--limit", type=float, default=120, help="seconds of CPU after which it counts as refused")
+    options = parser.parse_args()
+    seeds = options.seeds or range(options.first, options.first + options.count)
+    seeds = [seed for seed in seeds if options.kind in (None, KINDS[seed % len(KINDS)].__name__)]
+    outcomes = []
+    with ProcessPoolExecutor(options.workers) if options.workers > 1 else nullcontext() as pool:
+        for each in (pool.map if pool else map)(partial(examine_within, options.limit), seeds):
+            outcomes.append(each)
+            if each.detail or each.seconds > options.slow:
+                detail = each.detail or random_case(each.seed).text
+                times = f"{each.seconds:.1f} s, {each.own_seconds:.1f} in propto"
+                print(f"{each.seed} {each.kind} {each.verdict} ({each.method}; {times}) {detail}", flush=True)
+    passed = report(outcomes)
+    print("Passed." if passed else "Failed.")
+    return not passed
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    sys.exit(main())

@@ -37,7 +37,7 @@ def _edges(case, count):
     return edges
 
 
-def reference(case, cuts):
+def slow_integral(case, cuts):
     """At two resolutions: the log evidence, and each parameter's mean, sd and cdf at its `cuts`.
 
     The mean is NaN where the far tails, which are left out, could matter.

@@ -1,21 +1,9 @@
-"""Random valid models with simulated data, each with its own densities written in scipy.stats."""
-
-from collections.abc import Callable
-from dataclasses import dataclass, field
+"""Models with one or two parameters, in many families and at scales from 1e-9 to 1e9."""
 
 import numpy as np
+from calibration.case import Case, number, pick
+from calibration.groups import conjugate_groups
 from scipy import special, stats
-
-
-@dataclass
-class Case:
-    text: str
-    data: dict
-    priors: dict  # name -> frozen distribution; empty for a hierarchy, which has no reference integral
-    log_likelihood: Callable  # of a mapping from names to arrays
-    truth: dict
-    kinks: np.ndarray = field(default_factory=lambda: np.empty(0))
-    query: str = "{}"  # how to ask for a parameter
 
 
 class _Gumbel(type(stats.gumbel_r)):
@@ -33,6 +21,9 @@ class Truncated:
     def __init__(self, base, lower):
         self.base, self.lower, self.mass = base, lower, base.sf(lower)
 
+    def logpdf(self, x):
+        return self.base.logpdf(x) - np.log(self.mass)
+
     def isf(self, q):
         return self.base.isf(q * self.mass)
 
@@ -44,15 +35,6 @@ class Truncated:
 
     def sf(self, x):
         return np.minimum(self.base.sf(x) / self.mass, 1)
-
-
-def number(rng, low, high):
-    """Log-uniform, with three digits."""
-    return float(f"{np.exp(rng.uniform(np.log(low), np.log(high))):.3g}")
-
-
-def pick(rng, options):
-    return options[rng.integers(len(options))]
 
 
 def prior(rng, role, unit):
@@ -150,10 +132,9 @@ def argument(rng, name, role, unit, z):
     return pick(rng, links[role]) if rng.random() < 0.35 else (prior(rng, role, unit), name, lambda t: t)
 
 
-def random_case(seed):
-    rng = np.random.default_rng(seed)
+def small(rng):
     if rng.random() < 0.08:
-        return hierarchy(rng)
+        return conjugate_groups(rng)
     discrete = rng.random() < 0.3
     form, roles, family = pick(rng, DISCRETE if discrete else CONTINUOUS)
     unit = 10.0 ** int(rng.integers(-9, 10)) if rng.random() < 0.6 else 1.0
@@ -178,22 +159,25 @@ def random_case(seed):
     def law(values):
         return family(*[function(values) for function in functions])
 
-    case = observed(
-        rng, form.format(*texts), law, truth, {name: each.ppf(0.5) for name, each in priors.items()}, len(z), discrete
+    typical = {name: each.ppf(0.5) for name, each in priors.items()}
+    text, data, log_rows = observed(rng, form.format(*texts), law, truth, typical, len(z), discrete)
+    data |= {"z": z} if "* z" in text else {}
+    kinks = np.unique([data["x"], data["x"] / z] if form.startswith(ROUGH) else [])
+    case = Case(
+        "; ".join([*lines, text]), data, priors, lambda values: log_rows(values).sum(axis=-1), truth, kinks=kinks
     )
-    case.text, case.priors = "; ".join([*lines, case.text]), priors
-    case.data |= {"z": z} if "* z" in case.text else {}
-    if form.startswith(ROUGH):
-        case.kinks = np.unique([case.data["x"], case.data["x"] / z])
     if grouped:  # a second group, with half the rows, must not disturb the first
         half = len(z) // 2 + 1
-        case.data = {name: np.append(column, column[:half]) for name, column in case.data.items()}
-        case.data["g"], case.query = ["first"] * len(z) + ["second"] * half, "{}['first']"
+        case.data = {name: np.append(column, column[:half]) for name, column in data.items()}
+        case.data["g"] = ["first"] * len(z) + ["second"] * half
+        case.log_other_group = lambda values: (
+            log_rows(values)[..., :half].sum(axis=-1) + sum(each.logpdf(values[name]) for name, each in priors.items())
+        )
     return case
 
 
 def observed(rng, text, law, truth, typical, rows, discrete):
-    """The statement of the data, which may be censored or truncated at a point that depends on the prior alone."""
+    """The statement, data and rows' log densities. A point of censoring or truncation depends on the prior alone."""
     true_law, u, kind = law(truth), rng.uniform(size=rows), pick(rng, ["plain"] * 4 + ["right", "left", "truncated"])
     x = true_law.ppf(u)
     limit = float(np.median(law(typical).ppf(0.2 if kind == "truncated" else 0.5)))
@@ -203,63 +187,14 @@ def observed(rng, text, law, truth, typical, rows, discrete):
 
     if kind == "truncated" and not discrete and not text.startswith(ROUGH) and np.min(true_law.sf(limit)) > 1e-9:
         x = true_law.isf(u * true_law.sf(limit))
-        case = Case(f"x ~ Truncated({text}, lower={limit})", {"x": x}, {}, None, truth)
-        case.log_likelihood = lambda values: (height(values, x) - law(values).logsf(limit)).sum(axis=-1)
-        return case
+        return f"x ~ Truncated({text}, lower={limit})", {"x": x}, lambda v: height(v, x) - law(v).logsf(limit)
     if kind in ("right", "left") and not discrete:
         flag = x > limit if kind == "right" else x < limit
         x = np.where(flag, limit, x)
 
         def censored(values):
             tail = law(values).logsf(x) if kind == "right" else law(values).logcdf(x)
-            return np.where(flag, tail, height(values, x)).sum(axis=-1)
+            return np.where(flag, tail, height(values, x))
 
-        return Case(f"x ~ Censored({text}, {kind}=flag)", {"x": x, "flag": flag}, {}, censored, truth)
-    return Case(f"x ~ {text}", {"x": x}, {}, lambda values: height(values, x).sum(axis=-1), truth)
-
-
-def hierarchy(rng):
-    groups, rows = pick(rng, [1, 2, 5, 20, 150]), pick(rng, [1, 3])
-    g = np.repeat(np.arange(groups), rows)
-    spread_text, spread = prior(rng, "shape", 1)
-    m, s, n = rng.normal(), float(spread.ppf(rng.uniform())), rng.integers(0, 30, len(g))
-    mean = special.expit(m)
-    effect, likelihood, draw, law = pick(
-        rng,
-        [
-            (
-                "Beta(mean=expit(a), concentration=10 * b)",
-                "Binomial(n, t[g])",
-                stats.beta(10 * s * mean, 10 * s * (1 - mean)),
-                lambda t: stats.binom(n, t),
-            ),
-            (
-                "Gamma(b, b / exp(a))",
-                "Poisson(n * t[g])",
-                stats.gamma(s, scale=np.exp(m) / s),
-                lambda t: stats.poisson(n * t),
-            ),
-            (
-                "Normal(a, b / 4)",
-                "Binomial(n, logit=t[g])",
-                stats.norm(m, s / 4),
-                lambda t: stats.binom(n, special.expit(t)),
-            ),
-            (
-                "LogNormal(a, b / 6)",
-                "Poisson(n * t[g])",
-                stats.lognorm(s / 6, scale=np.exp(m)),
-                lambda t: stats.poisson(n * t),
-            ),
-            ("Normal(a, b)", "Normal(t[g], 1 + n / 10)", stats.norm(m, s), lambda t: stats.norm(t, 1 + n / 10)),
-        ],
-    )
-    t = draw.ppf(rng.uniform(size=groups))
-    x = law(t[g]).rvs(size=len(g), random_state=rng)
-
-    def log_likelihood(values):
-        given = law(np.asarray(values["t"])[..., g])
-        return (given.logpdf(x) if likelihood.startswith("Normal") else given.logpmf(x)).sum(axis=-1)
-
-    text = f"a ~ Normal(0, 1); b ~ {spread_text}; t[g] ~ {effect}; x ~ {likelihood}"
-    return Case(text, {"x": x, "n": n, "g": g}, {}, log_likelihood, {"a": m, "b": s, "t": t})
+        return f"x ~ Censored({text}, {kind}=flag)", {"x": x, "flag": flag}, censored
+    return f"x ~ {text}", {"x": x}, lambda values: height(values, x)
