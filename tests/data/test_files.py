@@ -32,6 +32,9 @@ SAME = {
     "no last line end": CLEAN.rstrip(),
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": SEMICOLONS,
+    "thousands that another column settles": CLEAN.replace("1200", '"1,200"'),
+    "thousands with decimals": CLEAN.replace("1200", '"1,200.0"'),
+    "thousands points": SEMICOLONS.replace("1200", "1.200"),
     "title": "Orders, by shop\n\n" + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "blank rows": CLEAN.replace("\nC", "\n\n  \nC") + ",,,,\n\n",
@@ -49,10 +52,7 @@ REFUSED = {
         ",7,", ",1201,"
     ): r"^orders.csv, line 3: k = 1201, but Binomial\(n, p\) needs 0 <= k <= n, and n = 1200 there",
     "Title\n\n" + CLEAN.replace("Café", '"two\nlines"').replace("\nNorth,9,9", "\n\nNorth,9,12"): "line 8: k = 12",
-    CLEAN.replace("1200", '"1,200"'): "line 3: n = '1,200', which could have a decimal mark or a thousands separator",
     CLEAN.replace("1200", "1,200"): "line 3: the row has more cells than the header's 5",
-    CLEAN.replace("1200", '"1,200.0"'): "line 3: .* without thousands separators",
-    SEMICOLONS.replace("1200", "1.200"): "line 3: n = '1.200', but orders.csv, line 2 has a decimal comma",
     "shop;n;k;x;flag\nNorth;1.200;1;1;1\n": "line 2: n = '1.200', which could have",
     CLEAN.replace(",7,", ",seven,"): "line 3: k = 'seven', but the model needs a number",
     CLEAN.replace("North,9", "north,9"): "line 4: shop = 'north', which differs from 'North' only in letter case",
@@ -121,14 +121,14 @@ def test_the_encoding_is_named_and_never_guessed(saved):
     for encoding in ("cp1252", "utf-16"):
         path = saved(CLEAN.encode(encoding))
         assert_same(reduced(path, BY_SHOP, encoding=encoding), reduced(COLUMNS, BY_SHOP))
-        with pytest.raises(ProptoError, match=r"not utf-8 text .* --encoding"):
+        with pytest.raises(ProptoError, match="encoding"):
             reduced(path, BY_SHOP)
     with pytest.raises(ProptoError, match="no text encoding called 'klingon'"):
         reduced(path, BY_SHOP, encoding="klingon")
 
 
 def test_a_bad_byte_far_into_a_file(saved):
-    with pytest.raises(ProptoError, match="not utf-8 text"):
+    with pytest.raises(ProptoError, match=r"line 150002.*encoding"):
         reduced(saved(b"g,x\n" + b"abcdefgh,1\n" * 150_000 + b"Caf\xe9,1\n"), request("x", keys=("g",)))
 
 

@@ -1,4 +1,4 @@
-"""Text cells read as numbers or as labels. What could be read in two ways is refused."""
+"""Columns of text cells, and how they are read as labels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,19 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from propto.data.columns import BLANKS, FLAGS, refusal, shown, spelt_twice
+from propto.data.columns import refusal, shown, spelt_twice
+from propto.data.sheets import NAME_THE_ENCODING, UNDECODED
+from propto.errors import ProptoError
 
 POSITION = "position"  # the column that says where a row came from
 
-_COMMA = r"^[+-]?\d*,\d+(e[+-]?\d+)?$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_GROUPED_DIGITS = r"^[+-]?\d{1,3}([.,'\s]\d{2,3})+([.,]\d+)?$"
-_BLANK_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+BLANK_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _SPREADSHEET_ERROR = r"^#(DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)$"
-_TWO_READINGS = (
-    "which could have a decimal mark or a thousands separator. "
-    "Save the numbers without thousands separators, with decimal points and commas between cells, or as a workbook."
-)
 
 
 @dataclass(frozen=True)
@@ -36,6 +31,11 @@ class Cells:
     def at(self, position: int, value: pl.Expr) -> Any:
         return self.frame.filter(pl.col(POSITION) == position).select(value).head(1).collect(engine="streaming").item()
 
+    def refusal(self, position: int, column: str, name: str, why: str) -> ProptoError:
+        text = self.at(position, pl.col(column).str.strip_chars())
+        why = f"which did not decode. {NAME_THE_ENCODING}" if UNDECODED in text else why
+        return refusal(self.place(position), f"{name} = {shown(text)}, {why}")
+
 
 def first(where: pl.Expr) -> pl.Expr:
     """The position of the first such row, or null."""
@@ -46,66 +46,6 @@ def as_number(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.Float64, strict=False)
 
 
-def _tidy(column: str) -> pl.Expr:
-    return pl.col(column).str.strip_chars().str.to_lowercase().str.replace("−", "-", literal=True)
-
-
-def _read(column: str) -> pl.Expr:
-    text = _tidy(column)
-    flag = text.replace_strict(FLAGS, default=None, return_dtype=pl.Float64)
-    return pl.coalesce(as_number(text.str.replace(",", ".", literal=True)), flag)
-
-
-def numbers(cells: Cells, names: dict[str, str], points_may_group: bool) -> dict[str, pl.Expr]:
-    """For each column, its numbers. `names` are the columns' names in the model."""
-    odd = cells.ask([(as_number(pl.col(c)).is_null() & pl.col(c).is_not_null()).any() for c in names])
-    untidy = [column for column, is_odd in zip(names, odd, strict=True) if is_odd]
-    if untidy or points_may_group:
-        _check_numbers(cells, names, points_may_group)
-    return {column: _read(column) if column in untidy else as_number(pl.col(column)) for column in names}
-
-
-def _check_numbers(cells: Cells, names: dict[str, str], points_may_group: bool) -> None:
-    def kinds(column: str) -> dict[str, pl.Expr]:
-        text = _tidy(column)
-        comma, point, unsure = (
-            text.str.contains(_COMMA),
-            text.str.contains(".", literal=True),
-            text.str.contains(_THOUSANDS),
-        )
-        word = (_read(column).is_null() & ~text.is_in(BLANKS)) | (text.str.contains(",", literal=True) & ~comma)
-        return {
-            "word": word,
-            "comma": comma,
-            "point": point,
-            "sure comma": comma & ~unsure,
-            "sure point": point & ~unsure,
-        }
-
-    asked = [(kind, column, first(where)) for column in names for kind, where in kinds(column).items()]
-    answers = zip(cells.ask([question for _, _, question in asked]), asked, strict=True)
-    earliest: dict[str, tuple[int, str]] = {}
-    for position, kind, column in sorted((at, kind, column) for at, (kind, column, _) in answers if at is not None):
-        earliest.setdefault(kind, (position, column))
-
-    def refuse(kind: str, why: str) -> None:
-        position, column = earliest[kind]
-        text = cells.at(position, pl.col(column).str.strip_chars())
-        if kind == "word" and pl.Series([text]).str.contains(_GROUPED_DIGITS).item():
-            why = "but numbers must be written without thousands separators."
-        raise refusal(cells.place(position), f"{names[column]} = {shown(text)}, {why}")
-
-    if "word" in earliest:
-        refuse("word", "but the model needs a number there. Leave the cell empty, or write NA, if it is missing.")
-    if "comma" in earliest and "sure comma" not in earliest:
-        refuse("comma", _TWO_READINGS)
-    if "comma" in earliest and "point" in earliest:
-        other = cells.place(earliest["sure comma"][0])
-        refuse("point", f"but {other} has a decimal comma. Use one decimal mark, and no thousands separators.")
-    if points_may_group and "point" in earliest and "sure point" not in earliest:
-        refuse("point", _TWO_READINGS)
-
-
 def labels(cells: Cells, column: str, name: str, is_key: bool) -> pl.Expr:
     """The column as text, or as what a frame would hold if every label is a plain integer, a date or a flag."""
     raw = pl.col(column)
@@ -113,7 +53,7 @@ def labels(cells: Cells, column: str, name: str, is_key: bool) -> pl.Expr:
     distinct = cells.frame.group_by(raw).agg(pl.col(POSITION).min()).drop_nulls().collect(engine="streaming")
     texts = distinct.select(tidy).to_series()
     among_codes = texts.filter(texts != "NA").str.contains("^[A-Z]{2,4}$").any()  # Namibia, or North America
-    blanks = [blank for blank in _BLANK_LABELS if blank != "NA" or not among_codes]
+    blanks = [blank for blank in BLANK_LABELS if blank != "NA" or not among_codes]
     label: pl.Expr = pl.when(~tidy.is_in(blanks)).then(tidy)
     if distinct.select(label.eq_missing(raw).all()).item():
         label = raw
@@ -143,8 +83,8 @@ def _typed(texts: pl.Series, is_key: bool) -> Callable[[Any], pl.Expr] | None:
 
 
 def _check_spelling(cells: Cells, distinct: pl.DataFrame, column: str, name: str) -> None:
-    for label, position in distinct.filter(pl.col(column).str.contains(_SPREADSHEET_ERROR)).head(1).rows():
-        raise refusal(cells.place(position), f"{name} = {shown(label)}, which is a spreadsheet's error, not a label.")
+    for position in distinct.filter(pl.col(column).str.contains(f"{_SPREADSHEET_ERROR}|{UNDECODED}"))[POSITION][:1]:
+        raise cells.refusal(position, column, name, "which is a spreadsheet's error, not a label.")
     folded = pl.col(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     repeats = distinct.filter(~folded.is_first_distinct())
     if len(repeats):

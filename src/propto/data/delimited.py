@@ -1,4 +1,4 @@
-"""CSV and TSV files as sheets."""
+"""Text files as sheets."""
 
 import codecs
 import csv
@@ -13,7 +13,8 @@ from typing import TextIO
 
 import polars as pl
 
-from propto.data.sheets import HEAD_ROWS, Header, Sheet, find_header
+from propto.data.sheets import HEAD_ROWS, NAME_THE_ENCODING, Header, Sheet, find_header, has_row_names
+from propto.data.spaced import is_named_column, spaced
 from propto.errors import ProptoError
 
 _SEPARATORS = ";,\t|"  # a lone column has no separator, so any comma in it is part of a number
@@ -24,13 +25,10 @@ _SPARE_COLUMNS = 2  # read beyond the header's, to notice a row that a stray sep
 @contextmanager
 def _opened(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
     try:
-        with path.open(encoding=encoding) as file:
+        with path.open(encoding=encoding, errors="replace") as file:
             yield file
     except UnicodeError as error:
-        raise ProptoError(
-            f"{title} is not {encoding} text ({getattr(error, 'reason', error)}). "
-            "Name its encoding, as in --encoding cp1252 or --encoding utf-16 (encoding= in Python)."
-        ) from None
+        raise ProptoError(f"{title} is not {encoding} text ({error}). {NAME_THE_ENCODING}") from None
     except LookupError:
         raise ProptoError(f"There is no text encoding called {encoding!r}.") from None
 
@@ -57,18 +55,15 @@ def delimited_sheet(
         head = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
         text = _for_polars(file, path, scratch)
     separator, header, above = _layout(head, names, title)
-    cells = pl.scan_csv(
-        text,
-        has_header=False,
-        separator=separator,
-        skip_lines=above,
-        schema={f"cell{i}": pl.String for i in range(len(header.names) + _SPARE_COLUMNS)},
-        missing_columns="insert",
-        extra_columns="ignore",
-        truncate_ragged_lines=True,
-        raise_if_empty=False,
-        glob=False,
-    )
+    lines, width = head.split("\n")[: -1 if len(head) >= _HEAD_CHARACTERS - 1 else None], len(header.names)
+    may_be_spaced = not header.matches or (width == 1 and is_named_column(lines[above - 1 :]))
+    if may_be_spaced and (table := spaced(lines, names)):
+        above = table.header.row + 1
+        parts = [*table.cells, pl.when(~table.fits).then(pl.first())]
+        cells = _scanned(text, "\x1f", above, 1, None).select(each.alias(f"cell{i}") for i, each in enumerate(parts))
+        return Sheet(title, table.header.names, cells, lambda row: f"{title}, line {above + row + 1}", " ")
+    columns = [""] * _starts_with_names(lines[above:], separator, width) + header.names
+    cells = _scanned(text, separator, above, len(columns) + _SPARE_COLUMNS, '"')
 
     def place(row: int) -> str:
         """Counted only for a message, since a quoted cell may span lines."""
@@ -83,7 +78,31 @@ def delimited_sheet(
             advice = "Put quotes around a whole cell, and double those inside it."
             raise ProptoError(f"{title}, line {above + line + 1}: a quote is unpaired or out of place. {advice}")
 
-    return Sheet(title, header.names, cells, place, separator == ";" and len(header.names) > 1, diagnose)
+    return Sheet(title, columns, cells, place, separator if len(columns) > 1 else ",", diagnose)
+
+
+def _scanned(text: Path | bytes, separator: str, above: int, width: int, quote: str | None) -> pl.LazyFrame:
+    return pl.scan_csv(
+        text,
+        has_header=False,
+        separator=separator,
+        quote_char=quote,
+        encoding="utf8-lossy" if isinstance(text, Path) else "utf8",
+        skip_lines=above,
+        schema={f"cell{i}": pl.String for i in range(width)},
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
+        glob=False,
+    )
+
+
+def _starts_with_names(lines: Sequence[str], separator: str, width: int) -> bool:
+    """Whether the rows have names, which R gives no header. Only a tab is never a stray separator."""
+    rows = [cells for _, _, cells in islice(_records(iter(lines), separator), HEAD_ROWS) if cells]
+    is_full = has_row_names(rows, width) and any(cells[-1].strip() for cells in rows)
+    return is_full and (separator == "\t" or lines[0].startswith('"1"'))
 
 
 def _stray_quote(lines: Iterator[str], separator: str) -> int | None:

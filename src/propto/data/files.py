@@ -11,14 +11,14 @@ from pathlib import Path
 import narwhals as nw
 import polars as pl
 
-from propto.data import cells
-from propto.data.cells import POSITION, Cells
+from propto.data.cells import POSITION, Cells, labels
 from propto.data.columns import Place
 from propto.data.delimited import delimited_sheet
 from propto.data.frames import Table, reading
 from propto.data.paths import matching
 from propto.data.sheets import Sheet, match_columns
 from propto.data.stray_rows import data_rows
+from propto.data.text_numbers import numbers
 from propto.data.workbooks import workbook_sheet
 from propto.errors import ProptoError
 from propto.forks import check_polars
@@ -137,10 +137,10 @@ class _Files:
             parts.append(self._chosen(rows, places, sheet.place))
         texts = Cells(pl.concat(parts), self._place)
         numeric = {column: name for name, column in self._found.items() if name not in labelled}
-        columns = cells.numbers(texts, numeric, any(sheet.points_may_group for sheet in sheets))
+        columns = numbers(texts, numeric, sheets)
         for name, column in self._found.items():
             if name in labelled:
-                columns[column] = cells.labels(texts, column, name, name in self._wanted.keys)
+                columns[column] = labels(texts, column, name, name in self._wanted.keys)
         return texts.frame.select(POSITION, **columns)
 
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from propto.data.columns import FLAGS, Place, number_in
+from propto.data.columns import FLAGS, Place, number_in, shown
 from propto.errors import ProptoError
 
 HEAD_ROWS = 100  # searched for the header
+UNDECODED = "\ufffd"  # stands for bytes that are not text in the file's encoding
+NAME_THE_ENCODING = "Name the file's encoding, as in --encoding cp1252 or --encoding utf-16 (encoding= in Python)."
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Sheet:
     header: list[str]
     cells: pl.LazyFrame  # the rows below the header, as text; any columns beyond the header's must be empty
     place: Place
-    points_may_group: bool = False  # whether `1.234` could be a thousand and more
+    separator: str | None = None  # none in a workbook
     diagnose: Callable[[], None] = lambda: None  # raises a better refusal than Polars' own, if it finds the cause
 
 
@@ -48,6 +50,12 @@ def find_header(rows: Sequence[Sequence[str]], names: Sequence[str]) -> Header |
     return best
 
 
+def has_row_names(rows: Sequence[Sequence[str]], width: int) -> bool:
+    """Whether each row has a cell more than the header, and starts with one that no other row does."""
+    names = {row[0].strip() for row in rows if len(row) == width + 1} - {""}
+    return 0 < len(names) == len(rows)
+
+
 def _is_number(cell: str) -> bool:
     return cell.lower() not in FLAGS and number_in(cell) is not None
 
@@ -67,4 +75,12 @@ def match_columns(header: Sequence[str], names: Sequence[str], others: Sequence[
                 raise ProptoError(f"{title}: the column {header[place]} could be {other} or {name}. Spell it as one.")
         if places:
             found[name] = places[0]
+    lacking = {_ascii(name) for name in names if name not in found}
+    for cell in header:
+        if UNDECODED in cell and (_ascii(cell) in lacking or (lacking and not found)):
+            raise ProptoError(f"{title}: the column name {shown(cell)} did not decode. {NAME_THE_ENCODING}")
     return found
+
+
+def _ascii(name: str) -> bytes:
+    return name.encode("ascii", "ignore").strip().lower()

@@ -5,12 +5,18 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from propto.data.cells import POSITION, Cells, as_number, first
+from propto.data.cells import POSITION, Cells, first
 from propto.data.columns import refusal, shown
 from propto.data.sheets import Sheet
+from propto.data.text_numbers import read
 
 _TOTAL = r"(?i)^\s*(grand |sub-? ?)?totals?\s*:?\s*$"
 _CLOSING = r"(?i)^((grand )?totals?\b.*|(sum|summe|gesamt|overall|all|average|mean):?)$"  # suspect in the last row only
+_SHIFTED = "the row has more cells than the header's {}. Put quotes around text or a number that holds the separator."
+_MISALIGNED = (
+    "the row's cells do not line up with the header's {}. Put quotes around text that holds a space, "
+    "and write NA for a missing value."
+)
 _NOT_DATA = "Delete the row, or give the data as a frame or a Parquet file if it is an observation."
 
 
@@ -18,11 +24,12 @@ def data_rows(sheet: Sheet, label_places: Sequence[int], number_places: Sequence
     """The sheet's rows that are not blank, each with its `POSITION`."""
     columns, width = sheet.cells.collect_schema().names(), len(sheet.header)
     cells = Cells(sheet.cells.with_row_index(POSITION), sheet.place)
-    filled = [pl.col(column).str.strip_chars().ne("").fill_null(False) for column in columns]
+    marked = cells.frame.with_columns(pl.col(columns).str.strip_chars().ne("").fill_null(False).name.suffix(" filled"))
+    filled = [pl.col(f"{column} filled") for column in columns]
     any_filled = pl.any_horizontal(filled)
     leading = pl.coalesce(pl.when(is_filled).then(column) for is_filled, column in zip(filled, columns, strict=True))
     totals = [text.str.contains(_TOTAL) for text in (leading, *(pl.col(columns[place]) for place in label_places))]
-    shifted, total, blank, last = cells.ask(
+    shifted, total, blank, last = Cells(marked, sheet.place).ask(
         [
             first(pl.any_horizontal(False, *filled[width:])),
             first(pl.any_horizontal(totals)),
@@ -31,16 +38,13 @@ def data_rows(sheet: Sheet, label_places: Sequence[int], number_places: Sequence
         ]
     )
     if shifted is not None:
-        raise refusal(
-            sheet.place(shifted),
-            f"the row has more cells than the header's {width}. Put quotes around text that holds the separator, "
-            "and write numbers without thousands separators.",
-        )
+        message = _MISALIGNED if sheet.separator == " " else _SHIFTED
+        raise refusal(sheet.place(shifted), message.format(width))
     if total is not None:
         raise refusal(sheet.place(total), f"the row is labelled as a total of other rows. {_NOT_DATA}")
     if last:
         _check_last_row(cells, columns[:width], last, number_places)
-    return cells.frame if blank is None else cells.frame.filter(any_filled)
+    return cells.frame if blank is None else marked.filter(any_filled).select(POSITION, *columns)
 
 
 def _check_last_row(cells: Cells, columns: list[str], last: int, number_places: Sequence[int]) -> None:
@@ -59,8 +63,7 @@ def _check_last_row(cells: Cells, columns: list[str], last: int, number_places: 
 
 def _adds_up(cells: Cells, columns: list[str], last: int) -> bool:
     """Whether some column's last number is the sum of at least three others."""
-    for column in columns:
-        value = as_number(pl.col(column).str.strip_chars().str.replace(",", ".", literal=True))
+    for value in (read(column, mark) for column in columns for mark in ".,"):
         total, terms = cells.ask([value.sum(), (value != 0).sum()])
         if terms > 3 and math.isclose(total, 2 * (cells.at(last, value) or math.nan), rel_tol=1e-6):
             return True
