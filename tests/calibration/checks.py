@@ -17,11 +17,13 @@ from calibration.regressions import regression, tall
 from calibration.small import small
 
 import propto as pp
+from propto.inference.audit import fitted_log_joint
 
 _COMMON = [small, regression, mixed_model, small, curve, regression, small, conjugate_groups, mixed_model]
 KINDS = [*_COMMON, mixture, *_COMMON, periodic, *_COMMON, tall, small, *_COMMON[:6], mixture, periodic, two_groupings]
 LEVELS = np.array([[0.025], [0.5], [0.975]])
 _STATISTICS = ("mean", "sd", "2.5%", "median", "97.5%")
+_IDENTITY = 2e-5  # in log density
 _BEYOND = 1e-9  # a true value's tail probability
 
 
@@ -100,6 +102,7 @@ class Fit:
             name: self.seen(name, [getattr(each, "error", post.error)])[0] for name, each in self.marginals.items()
         }
         self.tails = {name: np.atleast_1d(each.cdf(self.truth[name])) for name, each in self.marginals.items()}
+        self.identity = fitted_log_joint(post.joint, 6)
         cheap = case.cost < 2000 and all(np.ndim(each) == 0 for each in case.truth.values()) and case.kinks is None
         self.joint_draws = post.joint.draws(499 if cheap else 49, rng)
         self.draws = {name: x[:, 0] if case.log_other_group else x for name, x in self.joint_draws.items()}
@@ -132,7 +135,16 @@ def _ranked(case, fit, outcome, rng):
 
 
 def _identity(case, fit):
-    yield from ()
+    """Log posterior density plus log evidence is the log joint density, at any point."""
+    points, fitted, has_evidence = fit.identity
+    if case.log_other_group:
+        first, second = ({name: x[:, group] for name, x in points.items()} for group in (0, 1))
+        right = case.log_joint(first) + case.log_other_group(second)
+    else:
+        right = case.log_joint(points)
+    gaps = np.abs(fitted - right - (0 if has_evidence else np.median(fitted - right)))
+    if not (gaps < _IDENTITY + 1e-11 * np.abs(right)).all():
+        yield f"log posterior plus log evidence is {gaps.max():.1e} from the log joint density"
 
 
 def _compared(case, fit, outcome, rng):

@@ -8,7 +8,7 @@ the cdf at the cuts. `width` is 1 for a shared parameter, and otherwise the numb
 import numpy as np
 from scipy import special, stats
 
-_STRETCH, _REACH = 3.0, 7.0
+_STRETCH = 3.0
 
 
 def watched(groups):
@@ -81,7 +81,7 @@ def by_group(name, log_groups, start):
             bend = np.fmax(np.nan_to_num(4 * (2 * middle - low - high) / width**2, posinf=0), 0.5 / widest**2)
             step = np.nan_to_num((high - low) / width / bend, posinf=0, neginf=0)
             centre, width = centre + np.clip(step, -1.5, 1.5), bend**-0.5
-        t, h = np.linspace(-_REACH, _REACH, 31 if fine else 24, retstep=True)
+        t, h = np.linspace(*((-8.5, 8.5, 36) if fine else (-7.5, 7.5, 27)), retstep=True)
         offsets, slopes = stretched(t)
         logs = np.array([log_groups(centre + width * each, values) for each in offsets]) + np.log(slopes)[:, None, None]
         logs = np.where(logs < np.inf, logs, -np.inf)

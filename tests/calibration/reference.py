@@ -16,7 +16,7 @@ COPIES = 16
 MARK = 7.5  # standard errors. With 16 copies, chance exceeds it once in 500,000 comparisons
 _WORK = 2.5e6  # values of a density
 _AT_ONCE = 200_000
-_FAR, _WIDTHS = 7.5, 16.0  # a grid's reach: as a score, and in posterior sd
+_FAR = 7.5  # a score
 _DF = 6
 
 
@@ -131,7 +131,8 @@ def _summary(case, scores, log_weights, cuts, fine):
 def _on_grid(case, scores, cuts, side, fine):
     """Trapezoid rules, on which the sinc interpolant gives each axis's cdf. A quantity's cdf is left unknown."""
     centres, widths = (np.zeros(1), np.full(1, 3.0)) if case.rugged else (scores.mean(axis=0), scores.std(axis=0))
-    ends = [unstretched(np.clip((limit - centres) / widths, -_WIDTHS, _WIDTHS)) for limit in (-_FAR, _FAR)]
+    far, reach = (_FAR, 24) if fine else (_FAR - 0.7, 16)  # the coarse grid is shorter too, to show what tails hold
+    ends = [unstretched(np.clip((limit - centres) / widths, -reach, reach)) for limit in (-far, far)]
     t, steps = np.linspace(*ends, side, retstep=True)
     offsets, slopes = stretched(t)
     points, weights = (
@@ -187,7 +188,7 @@ def _by_importance(case, scores, truth, cuts, rng):
         np.log(share / np.linalg.det(root)) + standard.logpdf((points - centre) @ np.linalg.inv(root).T)
         for share, centre, root in zip(shares, centres, roots, strict=True)
     ]
-    logs, given = _evaluated(case, np.clip(points, -_FAR, _FAR), cuts, False)
+    logs, given = _evaluated(case, np.clip(points, -_FAR, _FAR), cuts, True)
     logs = np.where(np.abs(points).max(axis=1) < _FAR, logs, -np.inf) - special.logsumexp(heights, axis=0)
     values, mass = _averaged(logs - np.log(len(logs)), given)
     if not 1 / (mass @ mass) > 60:
