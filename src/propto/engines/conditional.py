@@ -24,6 +24,7 @@ from propto.engines.panel_law import PanelLaw
 from propto.engines.quadrature import Quadrature
 from propto.engines.rules import COORDINATE, RAYS, VALUE
 from propto.engines.step import Step
+from propto.engines.sweep import Sweep
 from propto.kernel.forms import Form, recognise
 
 
@@ -31,15 +32,17 @@ class Span:
     """exp(log_kernel) between two bounds, on the reals or the integers."""
 
     def __init__(
-        self, log_kernel: Expr, variable: Expr, lower: Expr, upper: Expr, integer: bool, unknowns: frozenset[str]
+        self,
+        log_kernel: Expr,
+        variable: Expr,
+        lower: Expr,
+        upper: Expr,
+        integer: bool,
+        unknowns: frozenset[str],
+        sweep: Sweep | None = None,
     ) -> None:
-        self.log_kernel, self.variable, self.lower, self.upper, self.integer = (
-            log_kernel,
-            variable,
-            lower,
-            upper,
-            integer,
-        )
+        self.log_kernel, self.variable, self.lower, self.upper = log_kernel, variable, lower, upper
+        self.integer, self._sweep = integer, sweep
         self.form: Form | None = None if integer else recognise(log_kernel, variable, lower, upper, unknowns)
 
     @property
@@ -49,7 +52,7 @@ class Span:
 
     @cached_property
     def integrand(self) -> Integrand:
-        return Integrand(self.log_kernel, self.variable, self.lower, self.upper, self.integer)
+        return Integrand(self.log_kernel, self.variable, self.lower, self.upper, self.integer, self._sweep)
 
     @cached_property
     def log_mass(self) -> Expr:

@@ -89,8 +89,11 @@ def _cuts_inside(owner: Array, left: Array, right: Array, cuts: Array) -> tuple[
     return first, np.maximum(np.searchsorted(cuts, keyed(owner, right)) - first, 0)
 
 
-def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float) -> Cover:
-    """Leaves out only what is below exp(-depth) of the whole. `cuts` are the `keyed` kinks and jumps."""
+def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float, probes: Array) -> Cover:
+    """Leaves out only what is below exp(-depth) of the whole.
+
+    `cuts` are the `keyed` kinks and jumps, and `probes` the points at which the first cells end, besides the rungs.
+    """
     lattice = batch.curve.kind == "lattice"
     status = np.where(ladder.improper, Status.IMPROPER, np.where(ladder.undefined, Status.UNRESOLVED, Status.FINE))
     owner, place = ragged(np.where(status == Status.FINE, ladder.last - ladder.first, 0))
@@ -101,7 +104,10 @@ def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float) -> Cover:
     wide = right > left
     search = _Search(batch, cuts)
     ends = ladder.values[owner, place][wide], ladder.values[owner, place + 1][wide]
-    cells = search.examine(owner[wide], left[wide], right[wide], *ends)
+    owner, left, right = owner[wide], left[wide], right[wide]
+    cells = (
+        search.divided(owner, left, right, *ends, probes) if len(probes) else search.examine(owner, left, right, *ends)
+    )
     for turn in range(_MOST_ROUNDS + 1):
         highest, log_width = np.maximum(cells.at_left, cells.at_right), np.log(cells.right - cells.left)
         level = segment_max(highest + log_width, cells.owner, batch.size)
@@ -230,8 +236,14 @@ class _Search:
         spread = np.sinh(np.arcsinh(a) * (1 - share) + np.arcsinh(b) * share)
         inner = np.where(b - a > np.maximum(1.0, np.minimum(np.abs(a), np.abs(b))), spread, a + (b - a) * share)
         inner = np.floor(inner) + 0.5 if self._lattice else inner
-        parent, lefts, rights = split_at(owner, left, right, np.unique(np.append(cuts, keyed(owner[cell], inner))))
-        at_left, at_right = cells.at_left[chosen][parent], cells.at_right[chosen][parent]
+        points = np.unique(np.append(cuts, keyed(owner[cell], inner)))
+        return self.divided(owner, left, right, cells.at_left[chosen], cells.at_right[chosen], points)
+
+    def divided(
+        self, owner: Array, left: Array, right: Array, at_left: Array, at_right: Array, points: Array
+    ) -> _Cells:
+        parent, lefts, rights = split_at(owner, left, right, points)
+        at_left, at_right = at_left[parent], at_right[parent]
         if self._shares_ends:
             new = np.flatnonzero(lefts > left[parent])
             at_left[new] = at_right[new - 1] = self._batch.values(lefts[new], owner[parent[new]])

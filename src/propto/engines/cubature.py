@@ -16,8 +16,9 @@ from propto.engines.legendre import gauss
 from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.panel_law import PanelLaw
 from propto.engines.panels import Panels
-from propto.engines.peaks import Peak, find_peaks
+from propto.engines.peaks import Peak
 from propto.engines.rays import beyond, rays, runs_away
+from propto.engines.shares import Shares
 from propto.engines.step import Numerical
 from propto.engines.surrogate import surrogate
 from propto.engines.target import Target
@@ -33,13 +34,13 @@ _SURROGATE_ERROR, _OPAQUE_SURROGATE_ERROR = 2e-7, 3e-6
 _COSTLY = 300  # rows, from which a surrogate is worth trying
 _APART = 6.0  # in widths: nearer peaks share a grid
 _STEPS_IN_A_PANEL = 9
-_MOST_PEAKS = 24
+_MOST_PEAKS = 200
 
 
-def cubature(target: Target, budget: float) -> Cubature | None:
+def cubature(target: Target, found: list[Peak], budget: float) -> Cubature | None:
     """None if the density has no clear peak, seems improper, or needs more than `budget` rows' worth of work."""
     peaks: list[Peak] = []
-    for peak in find_peaks(target):
+    for peak in (image for each in found for image in each.images(target.symmetry)):
         if all(
             np.linalg.norm(other.whitened(peak.centre)) > _APART
             or peak.log_mass - peak.height < other.log_mass - other.height - 3
@@ -78,6 +79,7 @@ class Cubature(Numerical):
         noise = float(target.noise(anchor[None])[0] + 2e-16 * np.abs(anchor / width).max())
         self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
         self._height = 0.0 if self._anchored else peaks[0].height
+        self._division = Shares(self.peaks)
         self._shares: list[LogDensity] = [partial(self._share, n) for n in range(len(peaks))]
         leeway = _OPAQUE_SURROGATE_ERROR if target.density.is_opaque else _SURROGATE_ERROR
         worth_it = len(peaks) == 1 and target.cost > _COSTLY
@@ -87,12 +89,25 @@ class Cubature(Numerical):
         self.is_smooth = target.density.is_smooth
         care = _FULL if self.is_smooth else _KINKED
         care = _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else care
-        self._depth, self.tolerance = care.depth, care.tolerance
-        base = [resolved(share, len(anchor), care, self._quick_budget) for share in self._quick]
+        self.tolerance = care.tolerance
+        lightness = (
+            np.array([peaks[0].log_mass - peak.log_mass for peak in peaks]) / 2
+        )  # halved, as far mass counts more
+        self._depths = care.depth - lightness
+        cares = [
+            care._replace(depth=depth, roughness=min(care.roughness * np.exp(light), 1e-2))
+            for depth, light in zip(self._depths, lightness, strict=True)
+        ]
+        if len(peaks) > 1:
+            step = np.full(len(anchor), care.first_step * 1.5)
+            regions = [(grown(f, step, d, None, budget), d) for f, d in zip(self._shares, self._depths, strict=True)]
+            self._division = Shares(self.peaks, regions)
+        base = [resolved(f, len(anchor), own, self._quick_budget) for f, own in zip(self._quick, cares, strict=True)]
         self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
         self._lines: dict[tuple[int, int], Lines] = {}
         self._log_total = self._total(base)
-        self.error = float(max(grid.roughness().max() for grid in base)) / 100 + (0.0 if self._anchored else noise)
+        self.error = float(np.max([grid.roughness().max() for grid in base] * np.exp(-lightness))) / 100
+        self.error += 0.0 if self._anchored else noise
         self.error += leeway if quick else 0.0
         at_anchor = build.substitute(
             target.density.value, dict(zip(target.density.coordinates, map(build.exact, anchor), strict=True))
@@ -120,11 +135,7 @@ class Cubature(Numerical):
         peak = self.peaks[n]
         offsets = peak.centre - self.peaks[0].centre + z @ peak.root.T
         logs = self._log_density(offsets) + peak.log_mass - peak.height
-        if len(self.peaks) == 1:
-            return logs
-        points = self.peaks[0].centre + offsets
-        claims = [each.height - 12 * np.log1p((each.whitened(points) ** 2).sum(axis=1) / 24) for each in self.peaks]
-        return np.asarray(logs + claims[n] - np.logaddexp.reduce(claims))
+        return logs if len(self.peaks) == 1 else logs + self._division.log_share(n, offsets)
 
     @staticmethod
     def _total(grids: list[Grid]) -> float:
@@ -143,8 +154,8 @@ class Cubature(Numerical):
             self._grids[key] = [
                 grid.interpolated(grid.step * finer)
                 if interpolate
-                else grown(share, grid.step * finer, self._depth * np.sqrt(reach), grid, 4 * budget)
-                for share, grid in zip(shares, self._grids[1, 1, -1], strict=True)
+                else grown(share, grid.step * finer, depth * np.sqrt(reach), grid, 4 * budget)
+                for share, depth, grid in zip(shares, self._depths, self._grids[1, 1, -1], strict=True)
             ]
         return self._grids[key]
 
@@ -159,8 +170,8 @@ class Cubature(Numerical):
     def nodes(self, resolution: Resolution) -> Nodes:
         grids = self._grids_at(resolution.level, resolution.reach)
         total, parts = self._total(grids), []
-        for peak, grid in zip(self.peaks, grids, strict=True):
-            live = grid.logs > grid.logs.max() - self._depth * np.sqrt(resolution.reach)
+        for peak, depth, grid in zip(self.peaks, self._depths, grids, strict=True):
+            live = grid.logs > grid.logs.max() - depth * np.sqrt(resolution.reach)
             parts.append(self._nodes_at(peak, grid.places(live), grid.logs[live] + grid.log_cell - total))
             if resolution.scouts:  # the rim shows whether the grid is wide enough for what is being averaged
                 rim = dilated(live) & ~live & (grid.logs > -np.inf)
@@ -169,7 +180,7 @@ class Cubature(Numerical):
                     self._nodes_at(peak, grid.places(rim), grid.logs[rim] + grid.log_cell - total, ray * RUNGS)
                 )
         return joined(
-            [*parts, beyond(self.scouts, -self._depth * np.sqrt(resolution.reach))] if resolution.scouts else parts
+            [*parts, beyond(self.scouts, -self._depths[0] * np.sqrt(resolution.reach))] if resolution.scouts else parts
         )
 
     def displaced(self) -> tuple[Array, list[dict[str, Array]]]:

@@ -21,6 +21,7 @@ WORST_ERROR = 1e-6
 _TOLERANCE = 2e-11  # for each panel, as a part of the whole mass
 _OPAQUE_TOLERANCE = 1e-9
 _TOLERABLE_NOISE = 2e-10
+_NOWHERE = np.empty(0, dtype=complex)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Problem:
     upper: Array
     cuts: Callable[[Array], tuple[Array, Array]]  # for some members: the place among them and value of each kink
     log_kernel: Callable[[Array, Array], Array]  # at values of the variable itself, for their owners
+    probes: Callable[[], Array]  # values of the variable near which any member may have a narrow peak
 
     def take(self, members: Array) -> Problem:
         return Problem(
@@ -40,6 +42,7 @@ class Problem:
             self.upper[members],
             lambda some: self.cuts(members[some]),
             lambda x, owner: self.log_kernel(x, members[owner]),
+            self.probes,
         )
 
 
@@ -87,14 +90,14 @@ class Integral:
         if not concave.any():
             if self.lattice and (whole := every_integer(batch)):
                 return whole, concave
-            found = cover(batch, self.ladder, self._cuts(), depth)
+            found = cover(batch, self.ladder, self._cuts(), depth, self._probes())
             return one_by_one(found) if self.lattice and batch.curve.repeats else found, concave
         quick, concave = concave_cover(batch, concave, depth)
         if concave.all():
             return quick, concave
         rest = np.flatnonzero(~concave)
         others = batch.take(rest)
-        slow = cover(others, climb(others), np.empty(0, dtype=complex), depth)
+        slow = cover(others, climb(others), _NOWHERE, depth, _NOWHERE)
         for name in ("peak", "width", "status", "log_beyond"):
             getattr(quick, name)[rest] = getattr(slow, name)
         left, right = np.append(quick.left, slow.left), np.append(quick.right, slow.right)
@@ -103,8 +106,19 @@ class Integral:
     def _cuts(self) -> Array:
         problem, curve = self.problem, self.batch.curve
         if curve.is_smooth or self.lattice:
-            return np.empty(0, dtype=complex)
-        owner, x = problem.cuts(np.arange(self.batch.size))
+            return _NOWHERE
+        return self._keyed(*problem.cuts(np.arange(self.batch.size)))
+
+    def _probes(self) -> Array:
+        x = self.problem.probes()
+        return (
+            self._keyed(np.repeat(np.arange(self.batch.size), len(x)), np.tile(x, self.batch.size))
+            if len(x)
+            else _NOWHERE
+        )
+
+    def _keyed(self, owner: Array, x: Array) -> Array:
+        problem, curve = self.problem, self.batch.curve
         u = Coordinate(curve.kind, problem.lower, problem.upper, np.zeros(self.batch.size)).offset(x, owner)
         return np.unique(keyed(owner, u)[np.isfinite(u)])
 

@@ -15,21 +15,25 @@ from propto.algebra.staging import apart_from
 from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
 from propto.engines.concave import quick_log_mass
-from propto.engines.coordinates import Kind, Mapped, kind_between
+from propto.engines.coordinates import Coordinate, Kind, Mapped, kind_between
 from propto.engines.curve import ROUGH, Batch, Curve
 from propto.engines.integral import Integral, Problem
 from propto.engines.quadrature import Quadrature
+from propto.engines.sweep import Sweep
 from propto.parallel import each_block
 
 _MOST_CUTS = 4_000_000
 _MEMBERS_AT_ONCE = 8192
+_FAINT = 25.0  # in log mass, below the highest peak
 
 
 class Integrand:
     """Calling it gives the log of the integral, so it can stand in an `opaque` node over its `arguments`."""
 
-    def __init__(self, log_kernel: Expr, variable: Expr, lower: Expr, upper: Expr, integer: bool) -> None:
-        name = variable.name
+    def __init__(
+        self, log_kernel: Expr, variable: Expr, lower: Expr, upper: Expr, integer: bool, sweep: Sweep | None = None
+    ) -> None:
+        name, self._sweep = variable.name, None if integer else sweep
         self.mapped = Mapped(name, build.symbol(f"{name}#u"), lower, upper)
         kind: Kind = "lattice" if integer else kind_between(lower, upper)
         lifted = apart_from({name, self.mapped.u.name}, f"{name}#c")
@@ -83,7 +87,24 @@ class Integrand:
         if self._curve is not self._plain and bounded:
             empty = np.where(lower < upper, 1.0, np.nan)
             batch = Batch(self._curve, shared, varying, np.fmin(-np.inf * empty, 0), np.fmax(np.inf * empty, 0))
-        return Problem(batch, lower, upper, partial(self._cuts, plain), plain.values)
+        return Problem(
+            batch, lower, upper, partial(self._cuts, plain), plain.values, partial(self._probes, batch, plain)
+        )
+
+    def _probes(self, batch: Batch, plain: Batch) -> Array:
+        """Where the search for mass must look, since bounds are missing or too loose to show a narrow peak."""
+        sweep, ends = self._sweep, (plain.low.min(keepdims=True), plain.high.max(keepdims=True))
+        if sweep is None or not (batch.curve.is_blind or sweep.has("wave")):
+            return np.empty(0)
+        if sweep.modes and batch.curve.is_blind:
+            return np.array(sweep.modes)
+        found = sweep.probes(plain.environment, Coordinate(batch.curve.kind, *ends, np.zeros(1)))
+        if len(found.outermost):
+            first = np.zeros(len(found.values), dtype=np.intp)
+            masses = plain.values(found.values, first) + np.log(np.gradient(found.values))
+            if np.fmax.reduce(masses[found.are_outermost(found.values)]) > np.fmax.reduce(masses) - _FAINT:
+                raise sweep.too_fast()
+        return found.values
 
     @cached_property
     def _breaks(self) -> list[tuple[Expr | None, list[Expr]]]:

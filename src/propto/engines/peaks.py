@@ -1,148 +1,163 @@
-"""The peaks of a density in several dimensions, by Newton's method from many starts at once.
+"""Searching a density in several dimensions for every peak that matters.
 
-Derivatives are differences in a basis that is whitened as the search goes, so that it needs only values and copes
-with any scale.
+A concave density takes one climb. Any other is climbed from scattered starts, and that is all if they meet at one peak
+and nothing in the model's form can make a narrow or a mirrored one. Otherwise the search goes on in rounds. Each round
+climbs from fresh scattered starts, from the new peaks with their components exchanged, and from the highest summits
+along lines through the best peaks, swept as finely as the likelihood can ripple. A round has more starts the more
+peaks are known. The search has settled when two rounds in a row add no peak with over exp(-20) of the heaviest's mass;
+one round will do if only one peak has ever been met, and the model has no wave or bump.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Iterator
 
 import numpy as np
 
+from propto import progress
 from propto.arrays import Array
-from propto.engines.tails import is_trusted
+from propto.engines.climbing import NEGLIGIBLE, Climber, Peak, first_bases
+from propto.engines.coordinates import kind_between
+from propto.engines.gaussian import listed
 from propto.engines.target import Target
+from propto.errors import ProptoError
 
-_STRIDES = np.array([1, 2, 4, 16, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-5])
-_MOST_TURNS = 120
-_COSTLY = 2000  # rows, from which a stride is tried only if the plain step disappoints
-_NEGLIGIBLE = 30.0  # a peak with this much less log mass than another
+__all__ = ["Peak", "UnsettledError", "find_peaks"]
+
+_MATTERS = 20.0
+_QUIET_ROUNDS, _MOST_ROUNDS = 2, 24
+_MOST_PEAKS = 300
+_STARTS_FOR_A_PEAK, _MOST_STARTS = 3, 300  # of each kind, in a round
+_SWEPT_PEAKS = 2  # in a round
+_LINES_WORK = 1e7  # in rows times points: past it, a round sweeps a parameter only twice
+_TOWARDS_BOUNDS = np.array([-12, -9, -7, -5, -3.5, -2, -1, 0, 1, 2, 3.5, 5, 7, 9, 12])
 
 
-@dataclass(frozen=True)
-class Peak:
-    centre: Array
-    root: Array  # times its transpose, the inverse of the curvature
-    height: float
-
-    @property
-    def log_mass(self) -> float:
-        return self.height + float(np.linalg.slogdet(self.root)[1])
-
-    def whitened(self, points: Array) -> Array:
-        return np.asarray((points - self.centre) @ np.linalg.inv(self.root).T)
+class UnsettledError(ProptoError):
+    """The search kept finding new peaks."""
 
 
 def find_peaks(target: Target) -> list[Peak]:
-    """Those that matter, the heaviest first. None if the search ran away uphill, as it does on an improper density."""
-    peaks = _searched(target.rough) if target.is_costly else []
-    if peaks:
-        points, bases = np.array([peak.centre for peak in peaks]), np.array([peak.root for peak in peaks])
-        peaks, stray = _climbed(target, points, [], bases)
-        peaks = peaks if stray == -np.inf else []
-    peaks = peaks or _searched(target)
-    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
+    """Those that matter, the heaviest first, and without their images under the target's symmetries.
+
+    There are none if a climb ran away uphill, as it does on an improper density.
+    """
+    progress.report("looking for modes")
+    search = _Search(target)
+    if target.is_costly and not target.density.has_fine_ripples and (rough := _Search(target.rough).settled()):
+        points, bases = np.array([peak.centre for peak in rough]), np.array([peak.root for peak in rough])
+        search.climb(points, bases)
+    if search.peaks and not search.strays:  # a few rows that the thinning left out may hold a peak of their own
+        peaks = search.widened(quiet_rounds=1, scattering=False)
+    else:
+        peaks = _Search(target).settled()
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - NEGLIGIBLE]
 
 
-def _searched(target: Target) -> list[Peak]:
-    generator, size = np.random.default_rng(0), target.dimensions
-    starts = np.zeros((1, size))
-    if not target.density.is_concave:
-        count = int(np.clip(1e4 / target.cost, 4 if target.density.is_opaque else 10, 32))
-        scattered = target.scattered(8 * count, generator)
-        heights = target(scattered)
+class _Search(Climber):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._generator = np.random.default_rng(0)
+        self._count = int(np.clip(1e4 / target.cost, 4 if target.density.is_opaque else 10, 32))
+
+    def settled(self) -> list[Peak]:
+        starts = np.zeros((1, self.target.dimensions))
+        self.climb(starts if self.target.density.is_concave else np.vstack([starts, self._scattered(self._count)]))
+        if not self.peaks or (not self.target.density.is_rugged and self._is_outclimbed(-np.inf)):
+            return []
+        return self.widened(_QUIET_ROUNDS, scattering=True)
+
+    def widened(self, quiet_rounds: int, *, scattering: bool) -> list[Peak]:
+        density, swept, quiet = self.target.density, set[Peak](), 0
+        if density.is_concave:
+            return self.peaks
+        new = self.peaks + self.climb(self._mirrored(self.peaks[:1]))
+        if len(self.peaks) == 1 and not density.is_rugged:
+            return self.peaks
+        for _ in range(_MOST_ROUNDS):
+            known = self._mattering(self.peaks)
+            progress.report(f"looking for modes, {len(known)} so far")
+            if len(known) > _MOST_PEAKS:
+                break
+            count = min(self._count // 2 + _STARTS_FOR_A_PEAK * len(known), _MOST_STARTS)
+            through = [peak for peak in known if peak not in swept][:_SWEPT_PEAKS]
+            swept.update(through)
+            starts = [self._mirrored(self._mattering(new)), *([self._scattered(count)] if scattering else [])]
+            points = np.concatenate(starts)
+            summits = [(points, first_bases(points)), *self._summits(through, count)]
+            new = self.climb(*map(np.concatenate, zip(*summits, strict=True)))
+            quiet = 0 if self._mattering(new) else quiet + 1
+            if quiet >= (quiet_rounds if len(self.peaks) > 1 or density.has_fine_ripples else 1):
+                return [] if self._is_outclimbed(self.peaks[0].log_mass - _MATTERS) else self.peaks
+        raise UnsettledError(
+            f"The posterior of {listed([each.name for each in density.maps])} has at least {len(known)} separate "
+            "modes, and the search for them keeps finding more. Narrow the priors, above all that of a period or a "
+            "position, or remove parts of the model that the data do not support."
+        )
+
+    def _mattering(self, peaks: list[Peak]) -> list[Peak]:
+        return [peak for peak in peaks if peak.log_mass > self.peaks[0].log_mass - _MATTERS]
+
+    def _is_outclimbed(self, least_log_mass: float) -> bool:
+        """Whether a climb that reached no peak ended above them all, and not on a ridge too thin to matter."""
+        return any(each.height >= self.top + 0.5 and not each.log_mass < least_log_mass for each in self.strays)
+
+    def _scattered(self, count: int) -> Array:
+        """The highest of many, and as many again whatever their height."""
+        points = self.target.scattered(8 * count, self._generator)
+        heights = self.target(points)
         best, anywhere = np.argsort(-heights)[: count // 2 + 1], np.flatnonzero(np.isfinite(heights))[: count // 2]
-        starts = np.concatenate([starts, scattered[np.union1d(best, anywhere)]])
-    peaks, stray = _climbed(target, starts, [])
-    if peaks and not target.density.is_concave:
-        images = _images(peaks[0].centre)
-        peaks, _ = _climbed(target, images[target(images) > peaks[0].height - _NEGLIGIBLE], peaks)
-    return peaks if peaks and stray < max(peak.height for peak in peaks) + 0.5 else []
+        return np.asarray(points[np.union1d(best, anywhere)])
 
+    def _mirrored(self, peaks: list[Peak]) -> Array:
+        """Where peaks would lie but for the priors, or if one sign or all of them hardly mattered."""
+        size = self.target.dimensions
+        centres = np.reshape([peak.centre for peak in peaks], (-1, size))
+        signs = np.vstack([-np.ones(size), 1 - 2 * np.eye(size)])
+        points = np.concatenate([*self.target.density.moves.images(centres), *(centres * signs[:, None])])
+        heights = np.where(self._is_near(points, np.full(len(points), -np.inf), 1), -np.inf, self.target(points))
+        best = np.argsort(-heights)[:_MOST_STARTS]
+        return np.asarray(points[best[heights[best] > self.top - 2 * NEGLIGIBLE]])
 
-def _images(centre: Array) -> Array:
-    """Where symmetry would put another peak: with signs changed, two coordinates exchanged, or both."""
-    size = len(centre)
-    orders = [np.arange(size)]
-    for a, b in combinations(range(size), 2) if size <= 12 else ():
-        orders.append(np.arange(size))
-        orders[-1][[a, b]] = b, a
-    signs = np.vstack([np.ones(size), -np.ones(size), 1 - 2 * np.eye(size)])
-    return np.asarray((centre[np.array(orders)][:, None] * signs).reshape(-1, size)[1:])
+    def _summits(self, through: list[Peak], count: int) -> Iterator[tuple[Array, Array]]:
+        """For each parameter that ripples, the highest local maxima of lines along it, with bases to climb them in."""
+        for axis, sweep in enumerate(self.target.density.sweeps):
+            if not sweep.ripples:
+                continue
+            bases = [base for peak in through for base in (peak.centre, self._shaken(peak))]
+            bases += [self._shaken(self.peaks[0]) for _ in range(4 if sweep.has("wave", "bump") else not through)]
+            lines, work = [], 0
+            for base in bases:
+                if len(lines) < 2 or work < _LINES_WORK:
+                    probes = self.target.probes(base, axis)
+                    if probes.are_outermost(
+                        np.array([peak.centre[axis] for peak in self._mattering(self.peaks)])
+                    ).any():
+                        raise sweep.too_fast()
+                    lines.append(self._line(base, axis, probes.values))
+                    work += len(probes.values) * self.target.cost
+            points, heights, widths = map(np.concatenate, zip(*lines, strict=True))
+            fresh = np.flatnonzero(heights > -np.inf)
+            fresh = fresh[np.argsort(-heights[fresh])[: 8 * count]]
+            fresh = fresh[~self._is_near(points[fresh], heights[fresh], 3)][
+                : count if sweep.has("wave") else count // 2
+            ]
+            steps = first_bases(points[fresh])
+            steps[:, axis, axis] = np.minimum(steps[:, axis, axis], widths[fresh])
+            yield points[fresh], steps
 
+    def _shaken(self, peak: Peak) -> Array:
+        """The peak with some coordinates drawn afresh, and some with their signs changed."""
+        signs = [-1 if kind_between(each.lower, each.upper) == "line" else 1 for each in self.target.density.maps]
+        choices = [peak.centre, peak.centre * signs, self.target.scattered(1, self._generator)[0]]
+        return np.asarray(np.choose(self._generator.integers(3, size=len(signs)), choices))
 
-def _climbed(target: Target, points: Array, known: list[Peak], bases: Array | None = None) -> tuple[list[Peak], float]:
-    """The peaks reached, with those already known, and the greatest height of a search that reached none."""
-    peaks, heights = list(known), target(points)
-    bases = np.eye(target.dimensions) * (0.3 + 1e-4 * np.abs(points))[:, None] if bases is None else bases
-    points, heights, bases = (each[np.isfinite(heights)] for each in (points, heights, bases))
-    stray = -np.inf
-    for turn in range(_MOST_TURNS):
-        keep = _distinct(points, heights, bases, peaks, turn)
-        points, heights, bases = points[keep], heights[keep], bases[keep]
-        if not len(points):
-            break
-        bases, step, arrived = _newton(target, points, heights, bases)
-        for n in np.flatnonzero(arrived):
-            if all(np.linalg.norm(peak.whitened(points[n])) > 1 for peak in peaks):
-                peaks.append(Peak(points[n] + step[n], bases[n], heights[n]))
-        points, heights, bases, step = (each[~arrived] for each in (points, heights, bases, step))
-        gain = _strode(target, points, heights, step, np.einsum("nij,nj->ni", np.linalg.pinv(bases), step))
-        lost = ~(np.abs(bases).max(axis=(1, 2), initial=0) < 1e60) | (np.abs(bases).max(axis=1).min(axis=1) < 1e-60)
-        if peaks:  # far below a known peak, and hardly climbing
-            lost |= (turn > 5) & (heights + 30 * np.maximum(gain, 0) < max(p.height for p in peaks) - 2 * _NEGLIGIBLE)
-        if (ended := lost | (turn == _MOST_TURNS - 1)).any():  # a height that is only rounding noise proves nothing
-            stray = heights[ended][is_trusted(heights[ended], target.noise(points[ended]))].max(initial=stray)
-        points, heights, bases = points[~lost], heights[~lost], bases[~lost]
-    return sorted(peaks, key=lambda peak: -peak.log_mass), stray
-
-
-def _strode(target: Target, points: Array, heights: Array, step: Array, whitened: Array) -> Array:
-    """Move the points, in place, to the best of several multiples of their steps, and give the gains in height."""
-    start, before = points.copy(), heights.copy()
-    expected, active = (whitened**2).sum(axis=1) / 2, np.arange(len(points))
-    for strides in (_STRIDES[:1], _STRIDES[1:]) if target.cost > _COSTLY else (_STRIDES,):
-        tried = start[active, None] + strides[:, None] * step[active, None]
-        values = target(tried.reshape(-1, target.dimensions)).reshape(len(active), len(strides))
-        values[values == np.inf] = -np.inf
-        rows = np.flatnonzero(values.max(axis=1, initial=-np.inf) > heights[active])
-        best = values[rows].argmax(axis=1)
-        points[active[rows]], heights[active[rows]] = tried[rows, best], values[rows, best]
-        active = np.flatnonzero(~(np.abs(heights - before - expected) < 0.15 * expected))  # not as a parabola would
-    return np.asarray(heights - before)
-
-
-def _distinct(points: Array, heights: Array, bases: Array, peaks: list[Peak], turn: int) -> Array:
-    """Which searches are neither on top of a known peak nor just behind another search."""
-    keep = np.ones(len(points), dtype=bool)
-    for peak in peaks:
-        distance = (peak.whitened(points) ** 2).sum(axis=1) / 2
-        keep &= ~((distance < 4) & (heights < peak.height + 0.01))
-    if turn > 1 and len(points) > 1:
-        apart = np.linalg.norm((points - points[:, None]) @ np.linalg.pinv(bases).transpose(0, 2, 1), axis=2)
-        keep &= ~((np.maximum(apart, apart.T) < 1) & (heights[:, None] > heights)).any(axis=0)
-    return keep
-
-
-def _newton(target: Target, points: Array, heights: Array, bases: Array) -> tuple[Array, Array, Array]:
-    """Better bases, a step uphill, and whether each point is a peak."""
-    count, size = points.shape
-    first, second = np.triu_indices(size, 1)
-    unit = np.eye(size)
-    stencil = np.concatenate([unit, -unit, unit[first] + unit[second]])
-    h = np.maximum(0.03, np.sqrt(1e-11 * np.abs(heights)))[:, None]  # large enough to stand clear of rounding
-    probes = points[:, None] + h[:, None] * (stencil @ bases.transpose(0, 2, 1))
-    rises = target(probes.reshape(-1, size)).reshape(count, -1) - heights[:, None]
-    usable = np.isfinite(rises).all(axis=1)
-    ahead, behind, across = np.split(np.where(usable[:, None], rises, 0.0), [size, 2 * size], axis=1)
-    curvature = -((ahead + behind) / h**2)[:, None] * unit
-    curvature[:, first, second] = curvature[:, second, first] = (ahead[:, first] + ahead[:, second] - across) / h**2
-    bends, axes = np.linalg.eigh(curvature)
-    scales = np.where(usable[:, None], np.clip(np.abs(bends), 1e-3, 1e8) ** -0.5, 0.03)
-    slope = np.einsum("ni,nij->nj", (ahead - behind) / (2 * h), axes) * scales
-    arrived = usable & ((slope**2).sum(axis=1) < 0.01) & (bends > 0.2).all(axis=1) & (bends < 5).all(axis=1)
-    slope = np.where(bends < -1e-3, np.copysign(np.maximum(np.abs(slope), 1), slope), slope)  # off a saddle
-    bases = bases @ axes * scales[:, None]
-    return bases, np.einsum("nij,nj->ni", bases, slope), arrived
+    def _line(self, base: Array, axis: int, u: Array) -> tuple[Array, Array, Array]:
+        """The local maxima along an axis, their heights, and the spacing at each."""
+        each = self.target.density.maps[axis]
+        u = np.union1d(u, _TOWARDS_BOUNDS) if kind_between(each.lower, each.upper) == "between" else u
+        points = np.tile(base, (len(u), 1))
+        points[:, axis] = u
+        heights = np.concatenate([[-np.inf], self.target(points), [-np.inf]])
+        tops = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
+        return points[tops], heights[tops + 1], (np.gradient(u) if len(u) > 1 else np.ones(len(u)))[tops]

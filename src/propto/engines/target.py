@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -13,28 +14,42 @@ from propto.algebra.collect import affine, separate
 from propto.algebra.differences import difference
 from propto.algebra.node import Expr
 from propto.algebra.precise import magnitude
-from propto.algebra.program import Environment, Program, compiled
+from propto.algebra.program import Environment, Program, compiled, evaluate
 from propto.algebra.solve import is_smooth
 from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
-from propto.engines.coordinates import Mapped, kind_between
+from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.curve import ROUGH, ROUNDING, thinned
+from propto.engines.sweep import Probes, Sweep
+from propto.engines.symmetry import Moves
 from propto.parallel import each_block
 
 _THINNED_ROWS = 60  # for each dimension
+_TRIAL_POINTS = 8
 _CONVEX, _CONCAVE = {"softplus", "exp", "abs"}, {"log_Phi"}
 
 
 class Density:
     """The symbolic part, which serves every set of data. Each map's bounds may involve the parameters before it."""
 
-    def __init__(self, log_kernel: Expr, maps: Sequence[Mapped]) -> None:
-        self.maps = tuple(maps)
+    def __init__(self, log_kernel: Expr, maps: Sequence[Mapped], sweeps: Sequence[Sweep], moves: Moves) -> None:
+        self.maps, self.sweeps = tuple(maps), tuple(sweeps)
+        self.moves = moves  # that may leave it as it is
         self.coordinates = [each.u.name for each in maps]
         for each in reversed(maps):
             log_kernel = each.into(log_kernel) + each.log_jacobian
         self.value = log_kernel
         self.is_opaque = any(e.op == "opaque" and not e.free.isdisjoint(self.coordinates) for e in log_kernel.walk())
+
+    @property
+    def is_rugged(self) -> bool:
+        """Whether its form can make peaks that are narrow, or mirror each other."""
+        return len(self.moves) > 0 or any(sweep.ripples for sweep in self.sweeps)
+
+    @property
+    def has_fine_ripples(self) -> bool:
+        """Whether it holds a wave or a bump, which a sample of the rows may not show."""
+        return any(sweep.has("wave", "bump") for sweep in self.sweeps)
 
     @cached_property
     def is_smooth(self) -> bool:
@@ -137,6 +152,29 @@ class Target:
     @property
     def is_costly(self) -> bool:
         return 2 * self.rough.cost < self.cost
+
+    @cached_property
+    def symmetry(self) -> Moves:
+        """The group of the density's moves that leave it the same, to within rounding, at unrelated points."""
+        moves = self.density.moves
+        if not len(moves) or self.density.is_concave:
+            return moves.only([moves.identity])
+        generator = np.random.default_rng(0)
+        points = self.scattered(64, generator) + generator.normal(0, 0.1, (64, self.dimensions))
+        points = points[np.argsort(-self(points))[:_TRIAL_POINTS]]
+        heights, noise = self(points), self.noise(points)
+        slack = 1e-12 * (1 + np.abs(heights)) + 100 * noise
+        kept = [(np.abs(self(images) - heights) < slack).all() for images in moves.each_image(points)]
+        return moves.only(list(compress(moves.members, kept))).group()
+
+    def probes(self, point: Array, axis: int) -> Probes:
+        """The coordinates at which to look for narrow peaks on the line along an axis through a point."""
+        each = self.density.maps[axis]
+        known = {**self.environment, **{name: value[0] for name, value in self.values(point[None]).items()}}
+        lower, upper = (np.full(1, evaluate(end, known), dtype=float) for end in (each.lower, each.upper))
+        coordinate = Coordinate(kind_between(each.lower, each.upper), lower, upper, np.zeros(1))
+        found = self.density.sweeps[axis].probes(known, coordinate)
+        return Probes(*[np.unique(coordinate.offset(x, np.zeros(len(x), dtype=np.intp))) for x in found])
 
     def scattered(self, count: int, generator: np.random.Generator) -> Array:
         """Points to start a search from: near 0, or at the sizes of the numbers in the model and the data."""

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO
+from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.engines.conditional import Conditional
@@ -14,7 +15,7 @@ from propto.engines.gaussian import gaussian_block
 from propto.engines.step import Method, Step, least_exact
 from propto.inference.blocks import eliminate_joints
 from propto.inference.integrals import without_integrals
-from propto.inference.pool import Pool
+from propto.inference.pool import Form, Pool, log_prior
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.model.structure import Parameter, Piece, Structure
 
@@ -101,7 +102,9 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
             log_total = ZERO if parameter.name in prior_totals else first.log_total
             terms.append(Term(first.log_density - log_total, parameter.keys))
     terms, constraints = ([Term(settled(t.value), t.keys) for t in each] for each in (terms, constraints))
-    return Pool(parameters, terms, [c for c in constraints if not c.value.nonnegative]), fixed, prior_totals
+    mixtures = [log_sum(list(map(log_prior, each.pieces))) for each in parameters.values() if each.pieces[1:]]
+    model = Form((*(term.value for term in terms[: len(kernel.terms)]), *mixtures), names)
+    return Pool(parameters, terms, [c for c in constraints if not c.value.nonnegative], [], model), fixed, prior_totals
 
 
 def is_continuous(parameter: Parameter) -> bool:
@@ -115,11 +118,12 @@ def _closed(pool: Pool, among: list[Parameter]) -> Conditional | None:
 
 
 def innermost(pool: Pool, among: list[Parameter]) -> Conditional:
-    """The best one to integrate numerically inside the others: a smooth one first, and a discrete one last."""
+    """The best one to integrate numerically inside the others: a smooth one first, a period or a discrete one last."""
     log_kernel = pool.log_kernel(pool.names)
 
-    def roughness(parameter: Parameter) -> tuple[bool, bool]:
-        return not is_continuous(parameter), not is_smooth(log_kernel, frozenset((parameter.name,)))
+    def roughness(parameter: Parameter) -> tuple[bool, bool, bool]:
+        smooth = is_smooth(log_kernel, frozenset((parameter.name,)))
+        return not is_continuous(parameter), pool.sweep(parameter.name).is_frequency, not smooth
 
     return pool.conditional(min(among, key=roughness))
 

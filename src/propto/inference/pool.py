@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, where
@@ -14,7 +16,9 @@ from propto.algebra.solve import bounds
 from propto.engines.conditional import Conditional, Span
 from propto.engines.coordinates import Mapped
 from propto.engines.step import Block, Step
+from propto.engines.sweep import Sweep
 from propto.engines.target import Density
+from propto.inference.exchanges import exchanges
 from propto.kernel.kernel import Term
 from propto.kernel.ledger import group_index
 from propto.model.structure import Parameter, Piece
@@ -35,6 +39,13 @@ def over_groups(value: Expr, keys: tuple[str, ...]) -> list[Expr]:
     return terms
 
 
+class Form(NamedTuple):
+    """The terms that can give a model several modes, and its parameters, before any is integrated out."""
+
+    terms: tuple[Expr, ...] = ()
+    unknowns: frozenset[str] = frozenset()
+
+
 @dataclass
 class Pool:
     """A parameter with one piece has its prior among the `terms`; a mixture keeps its own until it is eliminated."""
@@ -43,9 +54,11 @@ class Pool:
     terms: list[Term]
     constraints: list[Term]
     steps: list[Step] = field(default_factory=list)  # in the order of elimination: children first
+    model: Form = field(default_factory=Form)
+    modes: Mapping[str, Sequence[float]] = field(default_factory=dict)  # values at peaks that a search has found
 
     def copy(self) -> Pool:
-        return Pool(dict(self.parameters), list(self.terms), list(self.constraints))
+        return Pool(dict(self.parameters), list(self.terms), list(self.constraints), [], self.model, self.modes)
 
     @property
     def names(self) -> frozenset[str]:
@@ -77,7 +90,7 @@ class Pool:
         pools = []
         for names in dict.fromkeys(owner.values()):
             parameters = {name: self.parameters.pop(name) for name in owner if name in names}
-            pools.append(Pool(parameters, _taken(self.terms, names), _taken(self.constraints, names)))
+            pools.append(Pool(parameters, _taken(self.terms, names), _taken(self.constraints, names), [], self.model))
         return pools
 
     def log_kernel(self, names: frozenset[str]) -> Expr:
@@ -98,7 +111,7 @@ class Pool:
         lowers, uppers, indicator = self._limits(name)
         log_kernel = self.log_kernel(frozenset((name,))) + indicator
         log_kernel, rest = self._own_part(log_kernel, name)
-        spans, atoms = [], []
+        spans, atoms, sweep = [], [], self.sweep(name)
         for piece in parameter.pieces:
             own = log_kernel + log_prior(piece) if several else log_kernel
             if piece.kind == "atom":
@@ -107,10 +120,16 @@ class Pool:
                 atoms.append((piece.lower, build.substitute(mass, {name: piece.lower})))
             else:
                 lower, upper = call("max", piece.lower, *lowers), call("min", piece.upper, *uppers)
-                spans.append(Span(own, variable, lower, upper, piece.kind == "integer", self.names))
+                spans.append(Span(own, variable, lower, upper, piece.kind == "integer", self.names, sweep))
         step = Conditional(variable, spans, atoms, self.names, parameter.keys)
         step.rest = rest
         return step
+
+    def sweep(self, name: str) -> Sweep:
+        parameter = self.parameters[name]
+        first, *others = parameter.pieces
+        is_own = not (others or parameter.keys) and first.log_density.free & self.model.unknowns <= {name}
+        return Sweep(name, first.log_density if is_own else ZERO, self.model.terms, self.modes.get(name, ()))
 
     def _own_part(self, log_kernel: Expr, name: str) -> tuple[Expr, Expr]:
         """Split off what ties a kernel to other parameters only in appearance, as a sum of where(c, a, b) does."""
@@ -156,7 +175,8 @@ class Pool:
     def density(self) -> Density:
         """The joint density of all the parameters, which must be continuous."""
         terms, maps = self.mapped()
-        return Density(build.add(*[term.value for term in terms]), maps)
+        sweeps, moves = [self.sweep(each.name) for each in maps], exchanges(*self.model, maps)
+        return Density(build.add(*[term.value for term in terms]), maps, sweeps, moves)
 
     def mapped(self) -> tuple[list[Term], list[Mapped]]:
         """The terms of the log density, and a coordinate for each parameter, whose bounds involve only earlier ones."""

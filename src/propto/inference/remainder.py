@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.engines.cubature import cubature
+from propto.engines.peaks import Peak, UnsettledError, find_peaks
 from propto.engines.spikes import endless_spike
 from propto.engines.step import Step
 from propto.engines.target import Density, Target
@@ -33,33 +37,52 @@ class Remainder:
 
     @cached_property
     def _nested(self) -> tuple[list[Step], Expr]:
-        pool = self._pool.copy()
-        while pool.parameters:
-            pool.eliminate(innermost(pool, pool.ready()))
-        return pool.steps[::-1], build.add(*[term.value for term in pool.terms])
+        return _nested(self._pool.copy())
 
     def solve(self, joint: Joint) -> tuple[list[Step], Expr]:
         """The steps, parents first, and what they leave of the log evidence."""
         parameters = self._pool.parameters.values()
         few = len(parameters) <= MOST_BY_QUADRATURE
         if any(parameter.keys for parameter in parameters):
-            return self._sampled(joint, None)
+            return self._sampled(joint, None, [])
         if not all(map(is_continuous, parameters)):
-            return self._nested if few else self._sampled(joint, None)
+            return self._nested if few else self._sampled(joint, None, [])
         target = Target(self._density, joint.environment)
         _refuse_spikes(target)
+        try:
+            peaks = find_peaks(target)
+        except UnsettledError:  # nested integrals sweep a wave's whole range, however many peaks it has
+            if len(parameters) == 2 and any(sweep.has("wave") for sweep in self._density.sweeps):
+                return self._nested
+            raise
         if few:
             work = (_GRID_WORK if self._density.is_smooth else _ROUGH_GRID_WORK)[len(parameters)]
-            if grid := cubature(target, max(work, 2e4 * target.cost)):
+            if grid := cubature(target, peaks, max(work, 2e4 * target.cost)):
                 return [grid], build.ZERO
             if len(parameters) == 2 or target.cost <= _MOST_NESTED_COST:
-                return self._nested
-        return self._sampled(joint, target)
+                modes = _landmarks(target, peaks)
+                return _nested(replace(self._pool.copy(), modes=modes)) if modes else self._nested
+        return self._sampled(joint, target, peaks)
 
-    def _sampled(self, joint: Joint, target: Target | None) -> tuple[list[Step], Expr]:
+    def _sampled(self, joint: Joint, target: Target | None, peaks: list[Peak]) -> tuple[list[Step], Expr]:
         from propto.inference.sampling import sampled
 
-        return [sampled(self._pool, target, joint)], build.ZERO
+        return [sampled(self._pool, target, peaks, joint)], build.ZERO
+
+
+def _nested(pool: Pool) -> tuple[list[Step], Expr]:
+    while pool.parameters:
+        pool.eliminate(innermost(pool, pool.ready()))
+    return pool.steps[::-1], build.add(*[term.value for term in pool.terms])
+
+
+def _landmarks(target: Target, peaks: list[Peak]) -> dict[str, list[float]]:
+    """If there are several peaks, each parameter's values at and beside them, so that an outer integral meets all."""
+    peaks = [image for peak in peaks for image in peak.images(target.symmetry)]
+    if len(peaks) < 2:
+        return {}
+    points = [peak.centre + side * np.linalg.norm(peak.root, axis=1) for peak in peaks for side in (-3, 0, 3)]
+    return {name: values.tolist() for name, values in target.values(np.array(points)).items()}
 
 
 def _refuse_spikes(target: Target) -> None:

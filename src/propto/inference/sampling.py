@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propto import progress
 from propto.arrays import Array
 from propto.engines.cover import Status
 from propto.engines.gaussian import listed
-from propto.engines.peaks import find_peaks
+from propto.engines.peaks import Peak, find_peaks
 from propto.engines.sampling.chains import Chains, Effort, run
 from propto.engines.sampling.importance import Stratum, by_importance, scouts_of
 from propto.engines.sampling.nearly_normal import NearlyNormal, may_be_nearly_normal
@@ -36,13 +35,13 @@ _ADVICE = (
 )
 
 
-def sampled(pool: Pool, target: Target | None, joint: Joint) -> Sample:
-    """`target` is the pool's density, if all its parameters are continuous and shared."""
+def sampled(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) -> Sample:
+    """`target` is the pool's density, with these peaks, if all its parameters are continuous and shared."""
     if joint.seed is not None and not (isinstance(joint.seed, int | np.integer) and joint.seed >= 0):
         raise ProptoError(f"seed must be a whole number, 0 or more, but it is {joint.seed!r}.")
     if empty := [name for name, each in pool.parameters.items() if each.keys and not joint.labels(each.keys).size]:
         raise ProptoError(f"There are no rows, so there are no groups in which to sample {listed(empty)}.")
-    strata = [] if any(each.keys for each in pool.parameters.values()) else _strata(pool, target, joint)
+    strata = [] if any(each.keys for each in pool.parameters.values()) else _strata(pool, target, peaks, joint)
     if target and strata and may_be_nearly_normal(strata[0]):
         with suppress(DoubtError):
             return NearlyNormal(strata[0], joint.seed)
@@ -62,10 +61,10 @@ def sampled(pool: Pool, target: Target | None, joint: Joint) -> Sample:
     raise ProptoError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
 
 
-def _strata(pool: Pool, target: Target | None, joint: Joint) -> list[Stratum]:
-    progress.report("looking for modes")
-    found = [(target, 0.0)] if target else cases(pool, joint.environment)
-    strata = [Stratum(each, find_peaks(each), tuple(pool.parameters), log_constant) for each, log_constant in found]
+def _strata(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) -> list[Stratum]:
+    names, found = tuple(pool.parameters), () if target else cases(pool, joint.environment)
+    strata = [Stratum(each, find_peaks(each), names, log_constant) for each, log_constant in found]
+    strata += [Stratum(target, peaks, names)] if target else []
     return [each for each in strata if each.peaks or _is_possible(each.target)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from propto.engines.target import Target
 _COPIES = 16
 _WORK = 2e9  # in rows times points
 _MOST_NUMBERS = 2**24  # that are kept
+_MOST_IMAGES = 2**21
 _FEWEST_POINTS = 2**14
 _WORST_ERROR = 0.03  # beyond it chains do as well, and are more robust
 _SPARE = 4  # effective points for each draw
@@ -108,6 +110,8 @@ class Importance(Sample):
         self._strata, self.names, self.maps, self.is_stretched = strata, strata[0].names, (), is_stretched
         generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
         self._most = max(_FEWEST_POINTS, min(_WORK / cost, _MOST_NUMBERS / max(len(self.names), 16)))
+        images = max(len(each.target.symmetry.core) for each in strata)  # of each point that is kept
+        self._most = min(self._most, _MOST_IMAGES / images)
         self._is_cheap = cost * self._most < _WORK / 4
         pilot = _power_of_two(max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2, self._most / 64)))
         pilot *= 4 if is_stretched and self._is_cheap else 1
@@ -120,7 +124,7 @@ class Importance(Sample):
         self._scouts = scouts_of(strata, float(np.logaddexp.reduce(masses)))
         shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
         self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
-        self._refine([Sobol(proposal.dimensions, _COPIES, generator) for proposal in self._proposals])
+        self._refine([Sobol(proposal.dimensions, _COPIES, generator) for proposal in self._proposals], generator)
 
     @property
     def points(self) -> Nodes:
@@ -136,29 +140,50 @@ class Importance(Sample):
         return self._is_cheap or not is_efficient(self._weight)
 
     def describe(self, environment: Environment) -> str:
-        modes = max(len(each.peaks) for each in self._strata)
+        modes = max(sum(len(peak.images(each.target.symmetry)) for peak in each.peaks) for each in self._strata)
         about = f" about {modes} modes" if modes > 1 else ""
         summed = f" in each of {len(self._strata)} discrete cases" if len(self._strata) > 1 else ""
         return f"{listed(self.names)}: importance sampling{about}{summed}, {weights_in_words(self._weight)}"
 
-    def _batch(self, uniforms: list[Array], multiple: int = 1) -> tuple[dict[str, Array], Array]:
-        """Weights total the mass, if each stratum has `multiple` times its first count of points in every copy."""
-        values, logs = [], []
+    def _batch(self, uniforms: list[Array], multiple: int = 1) -> list[tuple[Array, Array]]:
+        """Each stratum's points and log weights.
+
+        Weights total the mass, if each stratum has `multiple` times its first count of points in every copy.
+        """
+        batch = []
         for stratum, proposal, first, own in zip(
             self._strata, self._proposals, self._first_counts, uniforms, strict=True
         ):
             points, log_weight = proposal.weighed(stratum.target, own)
-            values.append(stratum.values(proposal.stretch(points) if proposal.stretch else points))
-            logs.append(log_weight + stratum.log_constant - np.log(first * _COPIES * multiple))
+            log_weight += stratum.log_constant - np.log(first * _COPIES * multiple)
+            batch.append((proposal.stretch(points) if proposal.stretch else points, log_weight))
+        return batch
+
+    def _labelled(
+        self, batch: list[tuple[Array, Array]], generator: np.random.Generator, *, evenly: bool
+    ) -> tuple[dict[str, Array], Array]:
+        """Values and log weights, with each point moved at random by a symmetry, and `evenly` with images of that."""
+        values, logs = [], []
+        for stratum, (points, log_weight) in zip(cycle(self._strata), batch, strict=False):
+            group, images = stratum.target.symmetry, [points]
+            if len(group) > 1:
+                moved = group.moved(points, generator.integers(len(group), size=len(points)))
+                images = list(group.core.each_image(moved)) if evenly else [moved]
+            values += map(stratum.values, images)
+            logs += [log_weight - np.log(len(images))] * len(images)
         return _concatenated(values), np.concatenate(logs)
 
-    def _refine(self, sequences: list[Sobol]) -> None:
+    def _refine(self, sequences: list[Sobol], generator: np.random.Generator) -> None:
+        """The error is that of the points as drawn, so that it holds within one labelling."""
+        drawn: list[tuple[Array, Array]] = []
         values: list[dict[str, Array]] = []
         logs: list[Array] = []
         done = 0
         while True:
             batch = self._batch([s.more(n * max(done, 1)) for s, n in zip(sequences, self._first_counts, strict=True)])
-            values, logs = [_concatenated([*values, batch[0]])], [np.concatenate([*logs, batch[1]])]
+            drawn += batch
+            fresh = [stratum.values(points) for stratum, (points, _) in zip(self._strata, batch, strict=True)]
+            values, logs = [_concatenated(values + fresh)], [np.concatenate(logs + [each for _, each in batch])]
             done, count, top = max(2 * done, 1), len(logs[0]), logs[0].max()
             self._weight = np.exp(logs[0] - top)
             spread = max(self._error_of(name, column) for name, column in values[0].items())
@@ -170,7 +195,12 @@ class Importance(Sample):
         if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
             raise DoubtError(f"its weights are too uneven: {weights_in_words(self._weight)}")
         self.log_mass = build.const(float(top + np.log(self._weight.sum() / done)))
-        self._points = weighted_points(values[0], logs[0])[logs[0] > top - 700]
+        kept, log_weight = (
+            self._labelled(drawn, generator, evenly=True)
+            if any(len(each.target.symmetry) > 1 for each in self._strata)
+            else (values[0], logs[0])
+        )
+        self._points = weighted_points(kept, log_weight)[log_weight > top - 700]
 
     def _error_of(self, name: str, column: Array) -> float:
         """Three standard errors of the mean, in sd; where there is no sd, those of the median in half the IQR."""
@@ -197,7 +227,7 @@ class Importance(Sample):
             multiple = int(shortfall * len(self._weight) / (_COPIES * sum(self._first_counts))) + 1
             shapes = zip(self._first_counts, self._proposals, strict=True)
             uniforms = [generator.random((first * _COPIES * multiple, each.dimensions)) for first, each in shapes]
-            values, log_weight = self._batch(uniforms, multiple)
+            values, log_weight = self._labelled(self._batch(uniforms, multiple), generator, evenly=False)
         chosen = resampled(log_weight, size, generator)
         return {name: column[chosen] for name, column in values.items()}
 

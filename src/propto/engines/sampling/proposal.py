@@ -13,10 +13,12 @@ from propto.engines.peaks import Peak
 from propto.engines.sampling.diagnostics import effective_size
 from propto.engines.sampling.sample import DoubtError
 from propto.engines.sampling.stretch import Stretch
+from propto.engines.symmetry import Moves
 from propto.engines.target import Target
 
 _BITS = 30
 _GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short
+_GUARD_WIDTH = 1.5
 _MOST_ROUNDS = 14
 _GOOD_ENOUGH = 0.85  # effective points per point
 
@@ -61,7 +63,7 @@ class Proposal:
     def __init__(self, parts: list[Part], stretch: Stretch | None) -> None:
         self.parts, self.stretch = parts, stretch
         self.dimensions = len(parts[0].centre) + 2  # of the uniform numbers that a point takes
-        guards = [Part(part.share * _GUARD_SHARE, part.centre, part.root * 1.5, _GUARD_DF) for part in parts]
+        guards = [Part(part.share * _GUARD_SHARE, part.centre, part.root * _GUARD_WIDTH, _GUARD_DF) for part in parts]
         self._guarded = [*(replace(part, share=part.share * (1 - _GUARD_SHARE)) for part in parts), *guards]
 
     def points(self, uniforms: Array) -> Array:
@@ -76,15 +78,31 @@ class Proposal:
         return np.asarray(points)
 
     def log_density(self, points: Array) -> Array:
-        logs = np.array([part.log_density(part.distances(points)) for part in self._guarded])
+        distances = [part.distances(points) for part in self.parts]
+        distances += [each / _GUARD_WIDTH**2 for each in distances]
+        logs = np.array([part.log_density(each) for part, each in zip(self._guarded, distances, strict=True)])
         top = logs.max(axis=0)
         return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))
 
+    def _log_density_over(self, group: Moves, points: Array) -> Array:
+        """The mean of the density at each point's images: that of a point which is then moved at random."""
+        plain, own = (
+            (self.stretch(points), self.stretch.inverse(self.stretch(points))[1]) if self.stretch else (points, 0.0)
+        )
+        total = np.full(len(points), -np.inf)
+        for image in group.each_image(plain):
+            seen, log_slope = self.stretch.inverse(image) if self.stretch else (image, 0.0)
+            total = np.logaddexp(total, self.log_density(seen) + own - log_slope)
+        return np.asarray(total - np.log(len(group)))
+
     def weighed(self, target: Target, uniforms: Array) -> tuple[Array, Array]:
-        """Points and their log weights."""
+        """Points and their log weights. Each stands for all its images under the target's symmetries."""
         points = self.points(uniforms)
         logs = self.stretch.log_density(target, points) if self.stretch else target(points)
-        log_weight = logs - self.log_density(points)
+        if len(target.symmetry) > 1:
+            log_weight = np.fmax(logs - self._log_density_over(target.symmetry, points), -np.inf)
+        else:
+            log_weight = logs - self.log_density(points)
         if not np.isfinite(log_weight.max()):
             raise DoubtError("the density is infinite or undefined at the points that were tried")
         return points, log_weight
@@ -95,7 +113,7 @@ def fitted(
 ) -> tuple[Proposal, float]:
     """The best proposal from some rounds of `count` points each, and the rough log mass of the density."""
     peaks = list(map(stretch.seen, peaks)) if stretch else peaks
-    shares = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks]) + 0.02
+    shares = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks]) + min(0.02, 0.2 / len(peaks))
     parts = [Part(share, peak.centre, peak.root, 8.0) for share, peak in zip(shares / shares.sum(), peaks, strict=True)]
     proposal, sobol = Proposal(parts, stretch), Sobol(target.dimensions + 2, 1, generator)
     most_parts = len(peaks) + min(7, count // (8 * target.dimensions**2))
@@ -144,7 +162,7 @@ def _refitted(parts: list[Part], points: Array, weight: Array) -> list[Part]:
         logs = np.array([part.log_density(each) for part, each in zip(parts, distances, strict=True)])
         claims = np.exp(logs - logs.max(axis=0))
         claims *= weight / claims.sum(axis=0)
-        shares = claims.sum(axis=1) + 0.005
+        shares = claims.sum(axis=1) + min(0.005, 0.1 / len(parts))
         parts = [
             _moved(replace(part, share=share), points, distance, claim, size / effective)
             for part, share, distance, claim in zip(parts, shares / shares.sum(), distances, claims, strict=True)

@@ -28,6 +28,11 @@ class Stretch:
         logs[far[~is_trusted(logs[far], target.noise(points[far]))]] = -np.inf
         return np.asarray(np.fmax(logs + np.log(self.width * np.cosh(v)).sum(axis=1), -np.inf))
 
+    def inverse(self, points: Array) -> tuple[Array, Array]:
+        """The points in these coordinates, and the log of the Jacobian at each."""
+        v = np.arcsinh((points - self.centre) / self.width)
+        return v, np.log(self.width * np.cosh(v)).sum(axis=1)
+
     def seen(self, peak: Peak) -> Peak:
         """The peak in these coordinates."""
         v = np.arcsinh((peak.centre - self.centre) / self.width)
