@@ -36,9 +36,12 @@ def endless_spike(target: Target) -> tuple[str, str, float] | None:
         points[..., locations], points[..., scales] = np.median(column), log_spread
         points[..., scale] = log_spread + _SHRINKING
         points[..., location] = value + np.outer([0, 1], np.exp(log_spread + _SHRINKING))
-        flat = points.reshape(4, -1)
+        beside = points[0, 1].copy()  # the narrower spike, missed by the width of the wider one
+        beside[location] = points[1, 0, location]
+        flat = np.vstack([*points, beside])
         heights = target(flat)
-        inner, outer = heights.reshape(2, 2).min(axis=0) + _SHRINKING  # times the width, a lower bound on the mass
-        if is_trusted(heights, target.noise(flat)).all() and has_stopped_falling(inner, outer):
+        inner, outer = heights[:4].reshape(2, 2).min(axis=0) + _SHRINKING  # times the width, a lower bound on the mass
+        is_narrow = heights[4] < heights[1] - 1  # or the scale is not this location's, and the ties play no part
+        if is_narrow and is_trusted(heights, target.noise(flat))[:4].all() and has_stopped_falling(inner, outer):
             return maps[location].name, maps[scale].name, float(value)
     return None
