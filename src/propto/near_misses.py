@@ -12,12 +12,11 @@ from collections.abc import Iterable
 
 _MARKS = re.compile(r"\d+(?:\.\d+)?|[+<>=≤≥#*]|(?<!\w)-(?=\d)|-$")
 _LEADING_ZEROS = re.compile(r"^0+(?=\d)")
-_WORDS = re.compile(r"[^\W\d_]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _MOST_FOR_TYPOS = 200  # among more labels than this, some honestly differ by one letter
 
 
-def meant(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+def meant(labels: Iterable[str], known: Iterable[str], typos: bool = True) -> dict[str, str]:
     """Those of `labels` that are not known but nearly so, each with the known label that it is like."""
     spellings = dict.fromkeys(known)
     strange = [label for label in labels if label not in spellings]
@@ -30,7 +29,7 @@ def meant(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
         marks, words = _parts(label)
         by_letters = by_marks.get(marks, {})
         like = by_letters.get("".join(words)) if words or marks else None
-        if like is None and len(by_letters) <= _MOST_FOR_TYPOS:
+        if like is None and typos and len(by_letters) <= _MOST_FOR_TYPOS:
             like = next((each for each in by_letters.values() if _is_typo(words, _parts(each)[1])), None)
         if like is not None:
             found[label] = like
@@ -40,7 +39,8 @@ def meant(labels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 def _parts(label: str) -> tuple[tuple[str, ...], list[str]]:
     """The label's numbers and signs, and its words."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", label)).strip()
-    words = _WORDS.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold())
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold()
+    words = "".join(each if unicodedata.category(each)[0] in "LMS" else " " for each in parted).split()
     return tuple(_LEADING_ZEROS.sub("", mark) for mark in _MARKS.findall(plain)), words
 
 

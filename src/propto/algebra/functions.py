@@ -97,6 +97,7 @@ _ELEMENTARY = {
     "atan": Function(np.arctan, lambda x: [1 / (1 + x**2)], "+", _mp("atan")),
     "hold": _IDENTITY,  # keeps a sum from merging with the sum around it
     "logarithm": _IDENTITY,  # marks a value that was computed as a logarithm, so that 0 times it is still 0
+    "elapsed": Function(special.elapsed, lambda x: [ONE], "+"),  # the days between two dates
     "times": Function(special.times, lambda a, b: [b, a], "~~", lambda mp, a, b: a * b if a and b else mp.zero),
     "lorentz": Function(special.lorentz, lambda z: [2 / (1 + z**2) ** 2 - 1 / (1 + z**2)], "-+-", turns=(-1, 1)),
     "expit": Function(

@@ -80,8 +80,13 @@ class Program:
                 return self._inputs[-1][0]
             case "at":
                 return self._step(lambda environment, index: environment[e.name][index], 0, self._slot(e.args[0]))
-            case "is":
-                return self._step(lambda column: np.equal(column, e.value) * 1.0, self._slot(e.args[0]))
+            case "is":  # of a column that is not text, the environment has the answer, under this expression's text
+                text = f"({e})"
+                return self._step(
+                    lambda known, column: known[text] if text in known else np.equal(column, e.value) * 1.0,
+                    0,
+                    self._slot(e.args[0]),
+                )
             case "opaque":
                 return self._step(e.value, 0, *map(self._slot, e.args))
             case "hold" | "logarithm":

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+MICROSECONDS_A_DAY = 86_400_000_000
+
 
 @cache
 def scipy_special() -> Any:
@@ -18,6 +20,11 @@ def scipy_special() -> Any:
 
 def from_scipy(name: str) -> Callable[..., Any]:
     return lambda *args: getattr(scipy_special(), name)(*args)
+
+
+def elapsed(days: Any) -> Any:
+    """To the nearest microsecond, which undoes the rounding of the two dates that were subtracted."""
+    return np.floor(days * MICROSECONDS_A_DAY + 0.5) / MICROSECONDS_A_DAY
 
 
 def polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:

@@ -107,6 +107,7 @@ def check(
             entries = [v for each, v in joint.reduced.scalars.items() if name in (each, each.partition("[")[0])]
             if entries:
                 source.supply(name, np.reshape(entries, shape.sizes)[()])
+                source.shapes[name] = shape
     analysis = post.model.checked_analysis(source)
     if analysis.names != joint.analysis.names:
         raise ProptoError("These data must supply the same variables as those of the fit.")

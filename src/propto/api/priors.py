@@ -116,6 +116,8 @@ def bayes_factor(post1: Posterior, post0: Posterior, /, *, log: bool = False) ->
 
     A hypothesis is a prior: `Point(0.5)`, `Truncated(D, lower=0.5)`, or another model altogether.
     """
+    from propto.api.state import determines
+
     evidences = []
     for which, post in (("first", post1), ("second", post0)):
         if not isinstance(post, Posterior):
@@ -126,7 +128,7 @@ def bayes_factor(post1: Posterior, post0: Posterior, /, *, log: bool = False) ->
             evidences.append(post.log_evidence)
         except ProptoError as refusal:
             raise ProptoError(f"The {which} fit gives no Bayes factor. {refusal}") from None
-    check_comparable(post1.joint, post0.joint)
+    check_comparable(post1.joint, post0.joint, lambda: determines(post1, post0) or determines(post0, post1))
     difference = evidences[0] - evidences[1]
     if log:
         return difference

@@ -14,6 +14,7 @@ import numpy as np
 from propto.api.model import Model, as_model
 from propto.api.posterior import Posterior
 from propto.data import Source, merge, open_source, reduce
+from propto.data.request import Statistics
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.audit import audited
@@ -81,6 +82,15 @@ def _with_batch(batches: tuple[str, ...], batch: str | None) -> tuple[str, ...]:
     if batch in batches:
         raise ProptoError(f"The batch {batch!r} has been counted already, so nothing was changed.")
     return (*batches, str(batch))
+
+
+def determines(post: Posterior, other: Posterior) -> bool:
+    """Whether the first fit's data give the other's model the very statistics that it has."""
+    try:
+        implied = restated(_state_of(post), other.joint.analysis.requests)
+    except UnrecoverableError:
+        return False
+    return all(map(Statistics.agrees_with, implied.statistics, other.joint.reduced.statistics))
 
 
 def save(post: Posterior, path: str | Path) -> None:

@@ -14,6 +14,7 @@ from propto.arrays import Array
 MODULUS = 1 << 64
 UNITS = 2.0**49  # a `scrambled` value times this is a whole number
 _VALUE_STEP, _WEIGHT_STEP, _LIFT = np.array(0.6180339887498949), 0.7548776662466927, np.array(3.0)
+_CONTEXT_STEP = 0.5698402909980532
 _BITS_LESS_UNITS = int(np.float64(8).view(np.uint64)) - 8 * int(UNITS)
 
 
@@ -26,6 +27,11 @@ def identity(parts: Sequence[tuple[str, float]], values: Mapping[str, Any], weig
     return combined if weight is None else (weight - 1.0) * _WEIGHT_STEP + combined
 
 
+def qualified(identity: Any, context: Any) -> Any:
+    """Likewise for a row's identity and one more number, such as its trials."""
+    return identity + context * _CONTEXT_STEP
+
+
 def scrambled(value: Any, floor: Callable[[Any], Any]) -> Any:
     """A frame expression from 9 to 16 that varies erratically with the value."""
     turns = value * float(_VALUE_STEP)
@@ -33,10 +39,18 @@ def scrambled(value: Any, floor: Callable[[Any], Any]) -> Any:
     return lifted * lifted
 
 
-def of_array(values: Array) -> int:
-    """The sum of `scrambled` in `UNITS`. From 8 to 16 a float's bits count those units, which saves a conversion."""
-    turns = values * _VALUE_STEP
+def scrambled_array(values: Array) -> Array:
+    turns: Array = values * _VALUE_STEP
     turns -= np.floor(turns)
     turns += _LIFT
     turns *= turns
-    return (int(np.add.reduce(turns.view(np.uint64))) - len(values) * _BITS_LESS_UNITS) % MODULUS
+    return turns
+
+
+def total(hashes: Array) -> int:
+    """The sum of scrambled values in `UNITS`. From 8 to 16 a float's bits count those, which saves a conversion."""
+    return (int(np.add.reduce(hashes.view(np.uint64))) - len(hashes) * _BITS_LESS_UNITS) % MODULUS
+
+
+def of_array(values: Array) -> int:
+    return total(scrambled_array(values))

@@ -1,7 +1,10 @@
 """Data frames of any library, as tables that hold the wanted columns."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
@@ -9,12 +12,13 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.data import keywords
-from propto.data.columns import Column, Place, column_of, levels_of, row_number
+from propto.data.columns import Column, Place, column_of, levels_of, row_number, spell_dates
 from propto.errors import ProptoError
 from propto.forks import check_polars
 
 MOST_LABELS = 100_000  # of a column that is compared or counted, in a table that is not in memory
 TEXT = (nw.String, nw.Categorical, nw.Enum)
+_FLOAT_DIGITS = 15  # every decimal of so few has a float of its own
 _LIBRARIES = {
     "polars",
     "duckdb",
@@ -54,6 +58,7 @@ class Table:
         self.in_memory = isinstance(frame, nw.DataFrame)
         self.ordered = self.in_memory or frame.implementation.is_polars()
         self.from_text = False  # whether its labels' types were judged from their spelling
+        self.labelled: Collection[str] = names  # those whose numbers must keep every digit
         self._texts: dict[str, list[str] | None] = {}
 
     def reading(self) -> AbstractContextManager[None]:
@@ -88,8 +93,12 @@ class Table:
                 "array. Put them all in the frame."
             )
         if self.in_memory:
-            return _of_series(name, self.frame.get_column(self.names[name]), self.place)
-        return _of_series(name, self.fetch(self.renamed({name: "value"}))["value"], self.place)
+            series = self.frame.get_column(self.names[name])
+        else:
+            series = self.fetch(self.renamed({name: "value"}))["value"]
+        if name not in self.labelled and is_wide(series.dtype):
+            series = _as_floats(series)
+        return _of_series(name, series, self.place)
 
     def column(self, name: str) -> Column:
         shape, columns = self.load(name)
@@ -110,9 +119,22 @@ class Table:
             self._texts[name] = None if labels is None else sorted(filter(None, labels))
         return self._texts[name]
 
+    def holds_dates(self, name: str) -> bool | None:
+        """Of a lazy frame's column. None if nothing shows it."""
+        dtype = self.renamed({name: "value"}).collect_schema()["value"]
+        if dtype in TEXT:
+            return spell_dates(texts) if (texts := self.texts(name)) else None
+        return None if dtype == nw.Unknown else dtype in (nw.Date, nw.Datetime)
+
+
+def is_wide(dtype: Any) -> bool:
+    """Whether it is a type of number that NumPy lacks, with more digits than a float has."""
+    return dtype in (nw.Int128, nw.UInt128) or (dtype == nw.Decimal and dtype.precision > _FLOAT_DIGITS)
+
 
 def open_frame(data: Any, names: Sequence[str]) -> Table:
     with reading("the data frame"):
+        data, repeated = _without_repeats(data)
         frame = nw.from_native(data, pass_through=True)
         if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
             raise ProptoError(
@@ -122,9 +144,20 @@ def open_frame(data: Any, names: Sequence[str]) -> Table:
         _check_engine(frame)
         columns = frame.columns
     for name in names:
-        if columns.count(name) > 1:
+        if name in repeated or columns.count(name) > 1:
             raise ProptoError(f"The data frame has more than one column called {name}.")
     return Table(frame, {name: name for name in names if name in columns}, columns, "the data frame")
+
+
+def _without_repeats(data: Any) -> tuple[Any, set[Any]]:
+    """A frame without the columns that share a name, which Narwhals cannot hold, and those names."""
+    is_arrow, is_pandas = nw.dependencies.is_pyarrow_table(data), nw.dependencies.is_pandas_dataframe(data)
+    names = [*data.column_names] if is_arrow else [*data.columns] if is_pandas else []
+    repeated = {name for name, count in Counter(names).items() if count > 1}
+    if not repeated:
+        return data, repeated
+    kept = [place for place, name in enumerate(names) if name not in repeated]
+    return data.select(kept) if is_arrow else data.iloc[:, kept], repeated
 
 
 def _check_engine(frame: Any) -> None:
@@ -157,20 +190,20 @@ def series_column(name: str, series: Any, place: Place = row_number) -> Column:
     dtype = series.dtype
     if dtype.is_nested():
         raise ProptoError(f"{name} must have one value in each row, but it holds values of type {dtype}.")
-    if dtype == nw.Int128:
-        series = series.cast(nw.Int64)
+    if is_wide(dtype):
+        return of_numerals(name, series.cast(nw.String), place)
     if dtype in TEXT and series.implementation.is_polars():
         return _of_polars_text(name, series.to_native(), place)
-    if dtype in TEXT and series.implementation.is_pandas():
-        codes, distinct = series.to_native().factorize(use_na_sentinel=False)
-        return _of_codes(name, codes, distinct, place)
+    if (dtype in TEXT or dtype == nw.Unknown) and series.implementation.is_pandas():
+        codes, distinct = series.to_native().factorize()
+        return _of_codes(name, codes, np.fromiter([*distinct.tolist(), None], object), place)
     if dtype in TEXT and series.implementation.is_pyarrow():
         codes = series.to_native().combine_chunks()
         codes = codes.dictionary_decode() if dtype != nw.String else codes
         codes = codes.dictionary_encode(null_encoding="encode")
         return _of_codes(name, codes.indices.to_numpy(), codes.dictionary.to_pylist(), place)
     if dtype == nw.Decimal:
-        series, dtype = series.cast(nw.Float64), nw.Float64()
+        series, dtype = _as_floats(series), nw.Float64()
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if not series.null_count():
@@ -184,13 +217,27 @@ def series_column(name: str, series: Any, place: Place = row_number) -> Column:
     if present.missing is not None:
         missing = missing.copy()
         missing[~missing] = present.missing
-    return Column(name, values, place, missing, present.levels)
+    return replace(present, values=values, place=place, missing=missing)
+
+
+def _as_floats(series: Any) -> Any:
+    """Arrow's own cast of a decimal does not give the nearest float."""
+    return (series if series.implementation.is_polars() else series.cast(nw.String)).cast(nw.Float64)
+
+
+def of_numerals(name: str, texts: Any, place: Place) -> Column:
+    """From a series of numbers that were cast to text to keep their digits."""
+    spelt = series_column(name, texts, place)
+    numbers = [] if spelt.levels is None else map(Decimal, spelt.levels.tolist())
+    codes = spelt.values if spelt.missing is None else np.where(spelt.missing, -1, spelt.values.astype(np.intp))
+    return _of_codes(name, codes.astype(np.intp), [*numbers, None], place)
 
 
 def _of_codes(name: str, codes: Array, distinct: Any, place: Place) -> Column:
     """From each row's position among the distinct values, which the frame's own library finds fastest."""
     own = column_of(name, np.asarray(distinct, dtype=object), lambda code: place(int(np.argmax(codes == code))))
-    return Column(name, own.values[codes], place, None if own.missing is None else own.missing[codes], own.levels)
+    missing = None if own.missing is None else own.missing[codes]
+    return replace(own, values=own.values[codes], place=place, missing=missing if np.any(missing) else None)
 
 
 def _of_polars_text(name: str, series: Any, place: Place) -> Column:

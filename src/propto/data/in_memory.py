@@ -11,6 +11,7 @@ from propto.algebra.node import Expr
 from propto.algebra.tables import BLOCK
 from propto.arrays import Array
 from propto.data import fingerprint, pooling
+from propto.data.provenance import Places, Provenance, added
 from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
 from propto.data.rows import Block, Rows
 from propto.errors import ProptoError
@@ -48,6 +49,9 @@ class _Totals:
         self.used = self.censored = self.left_out = self.fingerprint = 0
         self.weight = 0.0
         self.dropped: list[Array] = []
+        self.context, self.covariates = dict.fromkeys(plan.context, 0), dict.fromkeys(plan.covariates, 0.0)
+        self.gaps: dict[str, int] = {}
+        self.skipped = Places()
         self.sums = {e: np.zeros(size) for e in plan.sums}
         self.per_row: dict[Expr, float] = {}  # summands that are the same on every row, so that counts give their sums
         self.minima = {e: np.full(size, np.inf) for e in plan.minima}
@@ -58,6 +62,9 @@ class _Totals:
         for first in range(start, stop, BLOCK):
             block = self.rows.block(first, min(first + BLOCK, stop))
             self.left_out += block.left_out
+            if block.gaps:
+                self.gaps = added(self.gaps, block.gaps)
+            self.skipped = self.skipped.then(Places.of(block.skipped, min(BLOCK, stop - first)))
             if block.dropped is not None:
                 self.dropped.append(block.dropped)
             if block.length:
@@ -76,8 +83,7 @@ class _Totals:
         self.weight += weight
         if plan.censored is not ZERO:
             self.censored += int(np.count_nonzero(_each_row(found[plan.censored], block)))
-        identity = fingerprint.identity(plan.identity, block.values, block.weight)
-        self.fingerprint += fingerprint.of_array(_each_row(identity, block))
+        self._fingerprint(found, block)
         for e, total in self.sums.items():
             self._sum(e, found[e], total, block, weight)
         for e, least in self.minima.items():
@@ -87,6 +93,16 @@ class _Totals:
             parts.append(kept if block.group is not None else _comoments(kept, 1))
         for tally, kept_rows in zip(plan.tallies, self.tallies, strict=True):
             kept_rows.append(self._keep(tally, found, block, block.group if tally.grouped else None))
+
+    def _fingerprint(self, found: dict[Expr, Any], block: Block) -> None:
+        plan = self.rows.plan
+        identity = _each_row(fingerprint.identity(plan.identity, block.values, block.weight), block)
+        hashes = fingerprint.scrambled_array(identity)
+        self.fingerprint += fingerprint.total(hashes)
+        for role, e in plan.context.items():
+            self.context[role] += fingerprint.of_array(fingerprint.qualified(identity, found[e]))
+        for symbol in plan.covariates:
+            self.covariates[symbol] += float(np.einsum("i,i", hashes, _each_row(block.values[symbol], block)))
 
     def _sum(self, e: Expr, value: Any, total: Array, block: Block, weight: float) -> None:
         terms = value if block.weight is None else value * block.weight
@@ -140,6 +156,8 @@ class _Totals:
         self.left_out += other.left_out
         self.fingerprint += other.fingerprint
         self.dropped += other.dropped
+        self.context, self.covariates = added(self.context, other.context), added(self.covariates, other.covariates)
+        self.gaps, self.skipped = added(self.gaps, other.gaps), self.skipped.then(other.skipped)
         self.per_row |= other.per_row
         for e, total in self.sums.items():
             total += other.sums[e]
@@ -205,6 +223,7 @@ def answer(rows: Rows) -> Answer:
         tuple([totals.minima[e] for e in plan.minima]),
         tuple([_finished_moments(*each, totals.size) for each in zip(plan.moments, totals.moments, strict=True)]),
         tuple(map(_finished_tally, plan.tallies, totals.tallies)),
+        Provenance.of(totals.context, totals.covariates, totals.gaps, rows.weighted, totals.skipped),
     )
     return Answer(() if groups is None else groups.labels, statistics, totals.fingerprint % fingerprint.MODULUS)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from propto.arrays import Array
-from propto.data.columns import Column, column_of, nowhere
+from propto.data.columns import EXACT_INTEGERS, Column, column_of, nowhere
 from propto.errors import ProptoError
 
 _PLAIN = (list, tuple, range, np.ndarray, np.generic, int, float, str)
@@ -48,6 +48,12 @@ def _array(name: str, value: Any) -> Array:
         raise ProptoError(f"{name} must have one value in each row, or rows of equal length.") from None
     if array.dtype.kind == "U" and not isinstance(value, np.ndarray):
         return np.asarray(value, dtype=object)  # NumPy would turn the numbers and NaN among texts into text
+    if (
+        array.dtype.kind == "f"
+        and isinstance(value, list | tuple)
+        and (np.abs(array) >= np.float64(EXACT_INTEGERS)).any()
+    ):
+        return np.asarray(value, dtype=object)  # NumPy would round long integers that are beside a NaN
     if array.dtype.kind == "O" and array.ndim == 0 and hasattr(value, "__iter__"):
         raise ProptoError(f"{name} is a {type(value).__name__}. Give a number, a list or an array.")
     return array

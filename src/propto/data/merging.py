@@ -9,17 +9,21 @@ from propto.arrays import Array
 from propto.data import fingerprint, pooling
 from propto.data.groups import combinations
 from propto.data.in_memory import infinities_cancel
+from propto.data.label_types import joined, with_earlier_rounding
+from propto.data.provenance import Provenance
 from propto.data.request import CoMoments, Reduced, Request, Statistics, Tallied, Tally
 from propto.errors import ProptoError
-
-_KINDS = {"U": "text", "i": "numbers", "u": "numbers", "f": "numbers", "b": "flags", "M": "dates"}
 
 
 def merge(old: Reduced, new: Reduced, requests: Sequence[Request], discount: float = 1.0) -> Reduced:
     """What one reduction of both batches would give, with the weight of each row of `old` times `discount`."""
     if not isinstance(discount, int | float | np.number) or not 0 <= discount <= 1:
         raise ProptoError(f"discount = {discount!r}, but it must be a number from 0 to 1.")
-    unions = {keys: united(keys, [old.labels[keys], new.labels[keys]]) for keys in old.labels if keys}
+    unions = {
+        keys: united(keys, [labels, tuple(map(with_earlier_rounding, labels, new.labels[keys]))])
+        for keys, labels in old.labels.items()
+        if keys
+    }
     statistics = []
     for request, earlier, later in zip(requests, old.statistics, new.statistics, strict=True):
         if request.keys:
@@ -35,12 +39,7 @@ def merge(old: Reduced, new: Reduced, requests: Sequence[Request], discount: flo
 def united(keys: tuple[str, ...], sets: Sequence[tuple[Array, ...]]) -> tuple[tuple[Array, ...], list[Array]]:
     """The union of sets of groups, and where each set's groups are in it."""
     filled = [labels for labels in sets if len(labels[0])] or sets[:1]
-    columns = list(zip(*filled, strict=True))
-    for key, parts in zip(keys, columns, strict=True):
-        kinds = list(dict.fromkeys(_KINDS[part.dtype.kind] for part in parts))
-        if len(kinds) > 1:
-            raise ProptoError(f"The labels of {key} were {kinds[0]} in the earlier data, but are {kinds[1]} now.")
-    labels, places, _ = combinations([np.concatenate(parts) for parts in columns])
+    labels, places, _ = combinations([*map(joined, keys, zip(*filled, strict=True))])
     return tuple(labels), np.split(places, np.cumsum([len(each[0]) for each in sets])[:-1])
 
 
@@ -120,7 +119,14 @@ def _added(request: Request, first: Statistics, second: Statistics) -> Statistic
         tuple(map(np.minimum, first.minima, second.minima)),
         tuple(map(pooling.pooled, zip(first.moments, second.moments, strict=True))),
         tuple(map(_both_tallies, request.tallies, first.tallies, second.tallies)),
+        _provenance(first, second),
     )
+
+
+def _provenance(first: Statistics, second: Statistics) -> Provenance | None:
+    if first.provenance and second.provenance:
+        return first.provenance.then(second.provenance)
+    return first.provenance if not second.rows.any() else second.provenance if not first.rows.any() else None
 
 
 def _both_tallies(asked: Tally, first: Tallied, second: Tallied) -> Tallied:

@@ -1,12 +1,14 @@
 """A request, restated in numbers alone and compiled once."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
 from zlib import crc32
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.algebra.program import Program
+from propto.algebra.program import Program, evaluate
+from propto.data.columns import EXACT_INTEGERS, rounded
 from propto.data.request import Moments, Request, Tally
 from propto.model.structure import Rule
 
@@ -28,6 +30,7 @@ class Plan:
         self.sums, self.minima = [*map(numeric, request.sums)], [*map(numeric, request.minima)]
         self.moments = [Moments(numeric(m.weight), (*map(numeric, m.values),)) for m in request.moments]
         self.tallies = [Tally(numeric(t.weight), (*map(numeric, t.values),), t.grouped) for t in request.tallies]
+        self.context = {role: numeric(e) for role, e in request.context.items()}
         self.excluded = _certainly(self.condition, False)
         self.exclusion = Program([self.excluded])
         self.outputs = list(dict.fromkeys(self._expressions()))
@@ -40,9 +43,27 @@ class Plan:
         ]
         self.names = [*dict.fromkeys([*self.numbers, *sorted(compared), *request.keys])]
         self.identity = self._identity()
+        self.observed = [symbol for symbol, _ in self.identity]
+        by_row = [*(name for name in self.numbers if name in request.columns), *self.matches]
+        self.covariates = [symbol for symbol in by_row if symbol not in self.observed]
+
+    def column_of(self, symbol: str) -> str:
+        return self.matches[symbol][0] if symbol in self.matches else symbol
+
+    def thresholds(self, name: str, dtype: Any, scalars: Mapping[str, Any]) -> dict[float, float]:
+        """The constants that a column of narrow floats is compared with, by the values that it would hold for them."""
+        sides = [b for a, b in self._compared if a.op == "sym" and a.name == name and b.free <= scalars.keys()]
+        numbers = sorted(float(evaluate(side, scalars)) for side in sides)
+        return {held: number for number in numbers if (held := rounded(number, dtype)) != number}
+
+    @cached_property
+    def _compared(self) -> set[tuple[Expr, ...]]:
+        parts = (part for e in (self.condition, *self.outputs) for part in e.walk() if part.op in ("lt", "le", "eq"))
+        return {pair for part in parts for pair in (part.args, part.args[::-1])}
 
     def _numeric(self, e: Expr) -> Expr:
         def symbol_for(match: Expr) -> Expr | None:
+            match = self._of_a_long_id(match) or match
             if match.op != "is":
                 return None
             name = f"({match})"
@@ -51,10 +72,18 @@ class Plan:
 
         return build.rewrite(e, symbol_for)
 
+    def _of_a_long_id(self, e: Expr) -> Expr | None:
+        """An equality with a whole number that floats would confuse with its neighbours, as one with a label."""
+        for column, number in (e.args, e.args[::-1]) if e.op == "eq" else ():
+            is_input = column.op == "sym" and column.name in self.request.columns[1:]
+            if is_input and build.is_whole(number) and abs(number.value) >= EXACT_INTEGERS:
+                return build.is_label(column, str(number.value))
+        return None
+
     def _expressions(self) -> Iterator[Expr]:
         yield self.censored
         yield from (rule.holds for rule in self.rules)
-        yield from (*self.sums, *self.minima)
+        yield from (*self.sums, *self.minima, *self.context.values())
         weighted: list[Moments | Tally] = [*self.moments, *self.tallies]
         for each in weighted:
             yield from (each.weight, *each.values)

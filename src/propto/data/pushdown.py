@@ -19,10 +19,12 @@ from propto.data import fingerprint, pooling
 from propto.data.in_memory import Answer, infinities_cancel
 from propto.data.lazy_rows import LazyRows, floats
 from propto.data.lazy_tallies import DistinctRows
+from propto.data.provenance import Provenance
 from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
 from propto.data.translation import choose, floor, number
 
 _LOW_BITS = 26  # a row's hash is summed in two halves, so that 64 bits hold each total
+_SCALE = fingerprint.UNITS / 2**_LOW_BITS
 
 
 class _Query:
@@ -54,8 +56,18 @@ class _FirstPass:
         self._weight = self._translation.column(choose(rows.used, 1 if rows.weight is None else rows.weight, 0))
         self.used, self.wanted, self.weight = query.count(rows.used), query.count(rows.wanted), query.add(self._weight)
         self.censored = query.count(rows.used & rows.pushed(plan.censored, plan.censored))
-        self.hashes = self._hashes()
         knows = self._translation.knows
+        values = {name: number(value) for name, value in self._translation.constants.items()} | rows.values
+        identity = self._translation.column(number(0) + fingerprint.identity(plan.identity, values, rows.weight))
+        hashed = self._hashed(identity)
+        self.hashes = self._halves(hashed)
+        self.context = {
+            role: self._halves(self._hashed(fingerprint.qualified(identity, self._translation.value(e))))
+            for role, e in plan.context.items()
+            if knows(e)
+        }
+        self.covariates = {name: query.add(choose(rows.used, values[name] * hashed, 0)) for name in plan.covariates}
+        self.gaps = {name: None if each is None else query.count(each) for name, each in rows.gaps().items()}
         rows.faults += [rows.used & ~self._translation.truth(rule.holds) for rule in plan.rules if knows(rule.holds)]
         self.sums = {e: self._sum(build.add(*filter(knows, e.terms))) for e in plan.sums}
         self.minima = {e: query.add(self._on_used(e, math.inf), nw.Expr.min) for e in filter(knows, plan.minima)}
@@ -70,13 +82,26 @@ class _FirstPass:
     def total(self, name: str) -> int:
         return int(self.found[name].cast(nw.Int64).sum())
 
-    def _hashes(self) -> tuple[str, str]:
-        rows, column = self._rows, self._translation.column
-        values = {name: number(value) for name, value in self._translation.constants.items()} | rows.values
-        identity = column(number(0) + fingerprint.identity(rows.plan.identity, values, rows.weight))
-        hashed = column(fingerprint.scrambled(identity, floor) * (fingerprint.UNITS / 2**_LOW_BITS))
-        hashed = column(choose(rows.used & hashed.is_finite(), hashed, 0))
-        high = column(floor(hashed))
+    def fingerprint(self, halves: tuple[str, str]) -> int:
+        high, low = map(self.total, halves)
+        return ((high << _LOW_BITS) + low) % fingerprint.MODULUS
+
+    def provenance(self, left_out: int) -> Provenance:
+        return Provenance.of(
+            {role: self.fingerprint(halves) for role, halves in self.context.items()},
+            {name: float(floats(self.found, each).sum()) / _SCALE for name, each in self.covariates.items()},
+            {name: left_out if each is None else self.total(each) for name, each in self.gaps.items()},
+            self._rows.weight is not None,
+            None,
+        )
+
+    def _hashed(self, identity: nw.Expr) -> nw.Expr:
+        column = self._translation.column
+        hashed = column(fingerprint.scrambled(identity, floor) * _SCALE)
+        return column(choose(self._rows.used & hashed.is_finite(), hashed, 0))
+
+    def _halves(self, hashed: nw.Expr) -> tuple[str, str]:
+        high = self._translation.column(floor(hashed))
         low = (hashed - high) * float(2**_LOW_BITS)
         return self._query.add(high.cast(nw.Int64)), self._query.add(low.cast(nw.Int64))
 
@@ -118,21 +143,21 @@ class _Reduction:
         for rule in plan.rules:
             if not self._rows.translation.knows(rule.holds):
                 self._needed(ONE, [rule.holds], False, lambda holds: holds != 0)
-        optional = plan.request.evidence_only
+        optional, left_out = plan.request.evidence_only, first.total(first.wanted) - self._used
         statistics = Statistics(
             self._by_group(first.used).astype(np.int64),
             float(floats(first.found, first.weight).sum()),
             first.total(first.censored),
-            first.total(first.wanted) - self._used,
+            left_out,
             tuple(self._sum(e, asked in optional) for e, asked in zip(plan.sums, plan.request.sums, strict=True)),
             tuple(map(self._minimum, plan.minima)),
             tuple(map(self._moments, plan.moments)),
             tuple(
                 self._tally(t, asked in optional) for t, asked in zip(plan.tallies, plan.request.tallies, strict=True)
             ),
+            first.provenance(left_out),
         )
-        high, low = map(first.total, first.hashes)
-        return Answer(self._labels, statistics, ((high << _LOW_BITS) + low) % fingerprint.MODULUS)
+        return Answer(self._labels, statistics, first.fingerprint(first.hashes))
 
     def _by_group(self, name: str) -> Array:
         keyed = self._codes >= 0

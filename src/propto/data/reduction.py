@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propto.data import in_memory, merging
+from propto.data import comparisons, in_memory, merging
 from propto.data.columns import Column
 from propto.data.groups import Groups, groups_of
 from propto.data.in_memory import Answer
 from propto.data.plan import Plan, plan_for
-from propto.data.request import Reduced, Request
+from propto.data.request import Reduced, Request, Statistics
 from propto.data.rows import Rows, common_length
 from propto.data.source import Source
 from propto.data.summary import summarised
@@ -26,13 +27,21 @@ if TYPE_CHECKING:
 def reduce(source: Source, requests: Sequence[Request]) -> Reduced:
     """Check the rows and take the statistics."""
     router = _Router(source)
-    answers = [router.answer(plan_for(request)) for request in requests]
+    plans = [*map(plan_for, requests)]
+    answers = [*map(router.answer, plans)]
     if source.weights is not None and requests and not router.weighted:
         name = source.weights if isinstance(source.weights, str) else f"{len(source.weights.values)} rows"
         raise ProptoError(f"The weights ({name}) do not have the same rows as any observed variable.")
+    absent = comparisons.absent_labels(source, plans)
+    if not any(answer.statistics.rows.any() for answer in answers):
+        for request, answer in zip(requests, answers, strict=True):
+            _check_not_emptied(source, request, answer.statistics)
     labels, statistics, fingerprints = {}, [], {}
     for request, answer in zip(requests, answers, strict=True):
-        statistics.append(merging.within_limit(request, answer.statistics))
+        found = answer.statistics
+        if absent and found.provenance:
+            found = replace(found, provenance=replace(found.provenance, absent_labels=absent))
+        statistics.append(merging.within_limit(request, found))
         fingerprints[request.name] = answer.fingerprint
         if request.keys:
             labels[request.keys] = answer.labels
@@ -45,6 +54,19 @@ def reduce(source: Source, requests: Sequence[Request]) -> Reduced:
     return Reduced(
         {name: float(value) for name, value in source.scalars.items()}, labels, tuple(statistics), fingerprints
     )
+
+
+def _check_not_emptied(source: Source, request: Request, statistics: Statistics) -> None:
+    """Rows that are all left out would leave the prior to pass for a posterior. An `if` may honestly pick none."""
+    record, rows = statistics.provenance, statistics.left_out
+    if record is None or not rows:
+        return
+    gaps, length = record.gaps, record.skipped.length if record.skipped else source.table and source.table.length()
+    if rows != length and gaps.keys() <= request.condition.free:
+        return
+    blank = [name for name, count in gaps.items() if count == rows]
+    counts = ", and ".join(f"{name} is missing in {gaps[name]:,}" for name in blank or gaps)
+    raise ProptoError(f"No row can be used. Of the {rows:,} that the model needs, {counts}.")
 
 
 class _Router:
@@ -68,7 +90,7 @@ class _Router:
                 raise ProptoError(f"The data do not supply {', '.join(elsewhere)}.")
             if all(column.scalar for column in columns.values()) and not self._has_weights_in_memory(source.table):
                 return self._pushed_down(plan, source.table, columns)
-            columns = {name: source.table.column(name) for name in elsewhere} | columns
+            columns = {name: source.loaded(name) for name in elsewhere} | columns
         return self._in_memory(plan, columns)
 
     def _has_weights_in_memory(self, table: Table) -> bool:

@@ -1,10 +1,13 @@
 """What a model asks of the data, and what comes back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from propto.algebra.node import Expr
 from propto.arrays import Array
+from propto.data.provenance import Provenance
 from propto.model.structure import Rule
 
 
@@ -40,6 +43,7 @@ class Request:
     moments: tuple[Moments, ...]
     tallies: tuple[Tally, ...]
     evidence_only: frozenset[Expr | Tally] = frozenset()  # those sums and tallies that may be NaN if they cannot be had
+    context: Mapping[str, Expr] = field(default_factory=dict)  # by role, what is fingerprinted beside the value
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,17 @@ class Statistics:
     minima: tuple[Array, ...]  # each (groups,)
     moments: tuple[CoMoments, ...]
     tallies: tuple[Tallied, ...]
+    provenance: Provenance | None = None  # None for a summary, and in a file that has no record of it
+
+    def agrees_with(self, other: "Statistics") -> bool:
+        """To within rounding, for answers to one request."""
+        pairs = zip(self._arrays(), other._arrays(), strict=True)
+        return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-10, atol=0) for a, b in pairs)
+
+    def _arrays(self) -> list[Array]:
+        moments = [part for each in self.moments for part in (each.weight, each.mean, each.centred)]
+        tallies = [np.array([each.group, *each.values, each.weight]) for each in self.tallies]
+        return [self.rows, *self.sums, *self.minima, *moments, *(rows[:, np.lexsort(rows)] for rows in tallies)]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ class Block:
     kept: Array | None = None  # their places in the stretch, unless all are used
     left_out: int = 0
     dropped: Array | None = None  # the groups of the other rows
+    skipped: Array | None = None  # the places of the other rows
+    gaps: Mapping[str, int] | None = None  # as in `Provenance`
 
     def row(self, at_fault: Any) -> int:
         """The first of these rows, counted in the whole data."""
@@ -64,12 +67,19 @@ class Rows:
     ) -> None:
         self.plan, self.length, self.groups = plan, length, groups
         self._columns, self._scalars, self._may_be_infinite = columns, scalars, may_be_infinite
-        self._weights = weights
+        self._weights, self.weighted = weights, weights is not None
         self._weight = None if weights is None else np.broadcast_to(weights.numbers(), length)
-        self._arrays = {name: columns[name].numbers() for name in plan.numbers if name not in scalars}
+        self._arrays = {name: self._numbers(name) for name in plan.numbers if name not in scalars}
         for symbol, (name, label) in plan.matches.items():
             self._arrays[symbol] = columns[name].equals(label)
         self._all_wanted = plan.condition.op == "const" and plan.condition.value and (not groups or groups.complete)
+
+    def _numbers(self, name: str) -> Array:
+        numbers = self._columns[name].numbers()
+        if numbers.dtype.kind == "f" and numbers.itemsize < _FLOAT.itemsize:
+            for held, number in self.plan.thresholds(name, numbers.dtype, self._scalars).items():
+                numbers = np.where(numbers == held, np.float64(number), numbers)
+        return numbers
 
     def block(self, start: int, stop: int) -> Block:
         length = stop - start
@@ -104,10 +114,30 @@ class Rows:
             block.dropped = group[~used & (group >= 0)]
         block.kept = kept = np.flatnonzero(used)
         block.length, block.left_out = len(kept), int(np.count_nonzero(wanted)) - len(kept)
+        block.skipped = np.flatnonzero(~used)
+        if block.left_out:
+            block.gaps = self._gaps(block, np.flatnonzero(wanted & ~used))
         block.weight, block.group = (None if each is None else each[kept] for each in (weight, group))
         for name in self._arrays:
             values[name] = values[name][kept]
             self._check_finite(block, name)
+
+    def _gaps(self, block: Block, rows: Array) -> dict[str, int]:
+        plan = self.plan
+        lacks = {s: np.isnan(block.values[s][rows]) for s in self._arrays if s not in self._may_be_infinite}
+        lacks |= {key: absent[block.start + rows] for key, absent in self._absent_keys.items()}
+        if self._weights is not None and block.weight is not None:
+            lacks[self._weights.name] = np.isnan(block.weight[rows])
+        seen = ~np.logical_or.reduce([np.zeros(len(rows), bool), *(lacks[s] for s in plan.observed if s in lacks)])
+        return {
+            plan.column_of(symbol): int(np.count_nonzero(lacking if symbol in plan.observed else lacking & seen))
+            for symbol, lacking in lacks.items()
+        }
+
+    @cached_property
+    def _absent_keys(self) -> dict[str, Array]:
+        masks = {key: self._columns[key].absent() for key in self.plan.request.keys if self.groups is not None}
+        return {key: np.broadcast_to(mask, self.length) for key, mask in masks.items() if mask is not None}
 
     def _check_weights(self, block: Block, weight: Array) -> None:
         bad = (weight < 0) | (weight == np.inf)
@@ -133,7 +163,7 @@ class Rows:
         return refusal(self._place(row), f"{main}, but {rule.needs}{beside}.")
 
     def undefined(self, e: Expr, row: int) -> ProptoError:
-        names = sorted({self.plan.matches.get(name, (name,))[0] for name in e.free})
+        names = sorted({self.plan.column_of(name) for name in e.free})
         values = ", ".join(self._stated(name, row) for name in names)
         return refusal(self._place(row), f"the model needs {e}, which has no finite value at {values}.")
 

@@ -18,7 +18,7 @@ from propto.model.structure import Shape, Wanted
 if TYPE_CHECKING:
     from propto.data.frames import Table
 
-_SCALAR, _COLUMN, _TABLE_COLUMN = Shape("scalar"), Shape("column"), Shape("column", keyword=False)
+_COLUMN = Shape("column")
 
 
 class Source:
@@ -35,6 +35,7 @@ class Source:
         self.summaries: dict[str, Summary] = {}
         self.table: Table | None = None
         self.weights: Column | str | None = None  # a name is that of a column of the table
+        self.matched: frozenset[tuple[str, str]] = frozenset()  # columns, with labels that earlier batches had in them
 
     def supply(self, name: str, value: Any) -> None:
         if isinstance(value, Summary):
@@ -50,7 +51,18 @@ class Source:
         elif name in self.wanted.texts and name in self.wanted.variables:
             self.shapes[name] = Shape("column", keyword=False, labels=tuple(table.texts(name) or ()))
         else:
-            self.shapes[name] = _TABLE_COLUMN
+            dates = table.holds_dates(name) if name in self.wanted.may_be_dates else None
+            self.shapes[name] = Shape("column", keyword=False, dates=dates)
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether the model takes this name's values as dates."""
+        return name in self.shapes and bool(self.shapes[name].dates)
+
+    def loaded(self, name: str) -> Column:
+        """A lazy frame's column, brought into memory."""
+        assert self.table is not None
+        with self.table.reading():
+            return replace(self.table.column(name), as_days=self.holds_dates(name))
 
     def share(self, names: Iterable[str]) -> None:
         """Let other statements use those of these names that are a single observed number."""
@@ -83,14 +95,16 @@ class Source:
             self.shapes[name] = Shape("matrix", shape[1:], keyword)
         else:
             column = self.held[name] = columns[0]
-            self.shapes[name] = _SCALAR if not shape else _COLUMN if keyword else _TABLE_COLUMN
+            dates = column.holds_dates() if name in wanted.may_be_dates else None
+            column.as_days = bool(dates)
+            self.shapes[name] = Shape("column", (), keyword, (), dates) if shape else Shape("scalar", dates=dates)
             if name in wanted.texts:
                 self.repeat(name)  # labels are compared only on rows
                 if column.levels is not None and name in wanted.variables:
                     self.shapes[name] = Shape("column", (), keyword, tuple(column.levels.tolist()))
             elif not shape and name in wanted.inputs:
                 is_label = column.levels is not None or column.values.dtype.kind == "M"
-                if not (is_label and name in wanted.keys):
+                if dates or not (is_label and name in wanted.keys):
                     self.scalars[name] = self._checked(name, column.numbers()[0])
 
     def _hold_constant(self, name: str, shape: tuple[int, ...], columns: list[Column]) -> None:
@@ -136,7 +150,7 @@ def open_source(
     elif data is not None:
         sought = [name for name in (*names, weight_name) if name is not None and name not in values]
         source.table = _open_table(data, list(dict.fromkeys(sought)), wanted, encoding)
-        source.columns = source.table.columns
+        source.columns, source.table.labelled = source.table.columns, wanted.keys + wanted.texts
     for name in names:
         if name in values:
             source.supply(name, values[name])

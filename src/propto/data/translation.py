@@ -16,10 +16,12 @@ import narwhals as nw
 from propto.algebra import build
 from propto.algebra.node import CONDITIONS, Expr, node
 from propto.algebra.program import evaluate
+from propto.algebra.special import MICROSECONDS_A_DAY
 
 
 def number(value: Any) -> nw.Expr:
-    return nw.lit(float(value), nw.Float64)
+    """DuckDB 1 would take a literal NaN for null."""
+    return nw.lit(float(value), nw.Float64) if value == value else nw.lit("NaN").cast(nw.Float64)
 
 
 def choose(condition: nw.Expr, yes: Any, no: Any) -> nw.Expr:
@@ -29,6 +31,11 @@ def choose(condition: nw.Expr, yes: Any, no: Any) -> nw.Expr:
 
 def floor(x: nw.Expr) -> nw.Expr:
     return choose(x.abs() < 2.0**52, x.floor().cast(nw.Float64), x)
+
+
+def days(microseconds: nw.Expr) -> nw.Expr:
+    """Correctly rounded: Polars would multiply by the reciprocal of a constant divisor."""
+    return microseconds / (microseconds * 0.0 + float(MICROSECONDS_A_DAY))
 
 
 def _divided(a: nw.Expr, b: nw.Expr) -> nw.Expr:
@@ -52,6 +59,7 @@ def _periodic(function: Callable[[nw.Expr], nw.Expr]) -> Callable[[nw.Expr], nw.
 _OF_NUMBERS: dict[str, Callable[..., nw.Expr]] = {
     "add": lambda *terms: reduce(operator.add, terms),
     "hold": lambda x: x,
+    "elapsed": lambda x: days(floor(x * float(MICROSECONDS_A_DAY) + 0.5)),
     "times": _times,
     "exp": lambda x: x.exp(),
     "log": lambda x: x.log(),

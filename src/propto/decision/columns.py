@@ -18,8 +18,7 @@ def columns_of(source: Source) -> dict[str, Column]:
     columns = dict(source.held)
     for name, shape in source.shapes.items():
         if name not in columns and shape.kind == "column" and name not in source.summaries and source.table:
-            with source.table.reading():
-                columns[name] = source.table.column(name)
+            columns[name] = source.loaded(name)
     return columns
 
 
@@ -27,8 +26,7 @@ def row_counts(source: Source, length: int) -> Array:
     """How many rows each of `length` stands for, by the source's weights. A missing weight leaves its row out."""
     column = source.weights
     if isinstance(column, str) and source.table:
-        with source.table.reading():
-            column = source.table.column(column)
+        column = source.loaded(column)
     if not isinstance(column, Column):
         return np.ones(length)
     if len(column.values) not in (1, length):

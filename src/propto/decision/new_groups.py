@@ -13,6 +13,7 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
+from propto.data.columns import column_of
 from propto.engines.conditional import Conditional, Span
 from propto.engines.nodes import Nodes, Resolution
 from propto.engines.step import Numerical, Step
@@ -101,8 +102,9 @@ class Groups:
             if part.op == "is":
                 column = part.args[0]
                 compared = [each.value for each in e.walk() if each.op == "is" and each.args[0] is column]
-                check_spelling(column.name, str(labels[column.name]), compared)
-                return build.const(int(str(labels[column.name]) == part.value))
+                if isinstance(label := labels[column.name], str):
+                    check_spelling(column.name, str(label), compared)
+                return build.const(int(column_of(column.name, np.array([label])).equals(part.value)[0] == 1))
             parameter = self._parameters.get(part.name) if part.op == "sym" else None
             if parameter is None or labels.keys().isdisjoint(parameter.keys):
                 return None

@@ -24,6 +24,7 @@ from propto.language import Statement, parse
 from propto.language.syntax import Call, Name, Node, near_miss
 from propto.model import forms
 from propto.model.checks import Ledger
+from propto.model.dates import Dates
 from propto.model.distribution import Distribution
 from propto.model.expressions import CONSTANTS, Translator, Value
 from propto.model.knowledge import Knowledge
@@ -50,6 +51,7 @@ class Inputs:
 
     labels: dict[str, Array]
     numbers: dict[str, Array]
+    dates: dict[str, bool | None]  # whether each name is a date
     counts: Array  # how many rows each stands for
     from_table: bool
 
@@ -86,14 +88,18 @@ class NewRows:
                 raise refusal(column.place(int(missing.argmax())), f"{name} is missing, but the prediction needs it.")
             if name in keys + whole.texts:
                 labels[name] = values
-            if name not in whole.texts and (name in needs or name not in keys):
+            is_number = (
+                name not in whole.texts or column.as_days or (column.levels is None and values.dtype.kind != "M")
+            )
+            if is_number and (name in needs or name not in keys):
                 numbers[name] = cells(column, ())[0]
                 if (endless := np.isinf(numbers[name])).any():
                     raise refusal(column.place(int(endless.argmax())), f"{name} is infinite, but it must be finite.")
         counts = row_counts(source, length)
         kept = counts > 0
         labels, numbers = ({n: np.broadcast_to(v, length)[kept] for n, v in each.items()} for each in (labels, numbers))
-        return Inputs(labels, numbers, counts[kept], table is not None)
+        dates = {**structure.dates, **{name: s.dates for name, s in source.shapes.items() if s.dates is not None}}
+        return Inputs(labels, numbers, dates, counts[kept], table is not None)
 
     def kinds(self, inputs: Inputs, copies: int) -> list[Kind]:
         kinds = [kind for chosen in _alike(inputs) if (kind := self._kind(inputs, chosen, copies))]
@@ -104,8 +110,9 @@ class NewRows:
     def _kind(self, inputs: Inputs, chosen: Array, copies: int) -> Kind | None:
         labels = {name: values[chosen[0]] for name, values in inputs.labels.items()}
         columns = {name: values[chosen] for name, values in inputs.numbers.items()}
+        dates = Dates(self._outline, inputs.dates)
         if self._statement.condition:
-            names = _Names(self._joint, self._outline, self.groups, labels, columns)
+            names = _Names(self._joint, self._outline, self.groups, labels, columns, dates)
             condition = names.scalar(self._statement.condition)
             if not condition.free <= {*columns, *self._joint.reduced.scalars}:
                 raise self._statement.condition.place.error("the condition must use data only.")
@@ -113,7 +120,7 @@ class NewRows:
             chosen, columns = chosen[kept], {name: values[kept] for name, values in columns.items()}
         if not len(chosen):
             return None
-        names = _Names(self._joint, self._outline, self.groups, labels, columns)
+        names = _Names(self._joint, self._outline, self.groups, labels, columns, dates)
         distribution, ledger = self._distribution(names)
         self._check_rules(ledger, columns)
         first, row = distinct_rows([columns[name] for name in names.varying] or [np.zeros(len(chosen))])
@@ -207,11 +214,17 @@ class _Names(Translator):
     """The model's names, on rows with these labels. An input that does not vary is a plain number."""
 
     def __init__(
-        self, joint: Joint, outline: Outline, groups: Groups, labels: Mapping[str, Any], columns: Mapping[str, Array]
+        self,
+        joint: Joint,
+        outline: Outline,
+        groups: Groups,
+        labels: Mapping[str, Any],
+        columns: Mapping[str, Array],
+        dates: Dates,
     ) -> None:
         super().__init__()
         self._structure, self._outline, self._groups, self._labels = joint.plan.structure, outline, groups, labels
-        self._depth, self.labels = 0, dict(self._structure.labels)
+        self._depth, self.labels, self.dates = 0, dict(self._structure.labels), dates
         for prior in self._structure.joints:
             self.simplices |= {prior.components} if isinstance(prior, Simplex) else set()
         self.varying = [name for name, values in columns.items() if np.ptp(values) != 0]
@@ -219,9 +232,8 @@ class _Names(Translator):
         self._inputs = {name: symbols[name] for name in joint.reduced.scalars if name in symbols}
         for name, values in columns.items():
             varies = name in self.varying
-            self._inputs[name] = (
-                build.symbol(name, bool(values.min() >= 0)) if varies else build.const(float(values[0]))
-            )
+            exact = int(labels[name]) if isinstance(labels.get(name), np.integer) else float(values[0])
+            self._inputs[name] = build.symbol(name, bool(values.min() >= 0)) if varies else build.const(exact)
         self.known: dict[str, Value] = {name: symbols[name] for name in joint.analysis.names}
 
     def value(self, node: Node) -> Value:

@@ -11,6 +11,7 @@ from propto.algebra import build
 from propto.arrays import Array
 from propto.data import Source
 from propto.data.columns import Column
+from propto.data.plan import plan_for
 from propto.data.rows import common_length
 from propto.decision.columns import cells, columns_of, row_counts
 from propto.decision.simulation import drawn, value_of
@@ -59,7 +60,12 @@ class Replication:
         labels = self._source.wanted.keys + self._source.wanted.texts
         if observation.name in labels:
             raise ProptoError(f"A check is of numbers, but {observation.name} holds labels.")
-        read = {name: cells(self._columns[name], labels) for name in names}
+        read = {name: cells(self._columns[name], () if self._columns[name].as_days else labels) for name in names}
+        read |= {f"#{key}": cells(self._columns[key], labels) for each in beside for key in each.keys}
+        for request in self._joint.analysis.requests:
+            for symbol, (name, label) in plan_for(request).matches.items():
+                if name in names:
+                    read[symbol] = self._columns[name].equals(label) * 1.0, read[name][1]
         values = {name: np.broadcast_to(each, length) for name, (each, _) in read.items()}
         known, kept = {**self._source.scalars, **values}, np.ones(length, dtype=bool)
         for _, missing in read.values():
@@ -117,7 +123,7 @@ class Replication:
         }:
             labels = self._joint.labels(keys)
             own = [
-                rows[key].astype(str) if c.dtype.kind == "U" else rows[key]
+                rows[f"#{key}"].astype(str) if c.dtype.kind == "U" else rows[f"#{key}"]
                 for key, c in zip(keys, labels.columns, strict=True)
             ]
             places[keys] = places_among(keys, labels.columns, keys, own)

@@ -83,6 +83,7 @@ _FUNCTIONS: dict[str, Callable[..., Sym]] = {
     "atan": sympy.atan,
     "opaque": lambda *args: sympy.Function("L", positive=True)(*args),
     "hold": lambda x: x,
+    "elapsed": lambda x: x,
     "logarithm": lambda x: x,
     "expit": _expit,
     "softplus": lambda z: sympy.log(1 + sympy.exp(z)),

@@ -42,7 +42,11 @@ def columns_of(path: str, wanted: Wanted) -> dict[str, Any]:
     if source.table is None or not source.table.in_memory:
         raise ProptoError("These data are too large to refit at every move of a slider. Use propto fit.")
     labelled = (*wanted.keys, *wanted.texts)
-    return {name: _values(column, name in labelled) for name, column in source.held.items() if name in source.shapes}
+    return {
+        name: _values(column, name in labelled or column.as_days)
+        for name, column in source.held.items()
+        if name in source.shapes
+    }
 
 
 def _values(column: Column, labelled: bool) -> Any:

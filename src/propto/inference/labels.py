@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from propto.arrays import Array, distinct_rows
+from propto.data.label_types import matches
 from propto.data.request import Reduced
 from propto.errors import ProptoError
 from propto.model.structure import Observation
@@ -50,14 +51,14 @@ class Labels:
     def find(self, labels: Sequence[str | float]) -> int:
         matching = np.ones(self.size, dtype=bool)
         for key, column, label in zip(self.keys, self.columns, labels, strict=True):
-            matches = _matches(column, label)
-            if not matches.any():
+            same = matches(column, _text(label))
+            if not same.any():
                 known = [str(value) for value in np.unique(column)[:5000]]
                 close = difflib.get_close_matches(_text(label), known, 1)
                 listing = ", ".join(map(repr, known[:8])) + (", ..." if len(known) > 8 else "")
                 advice = f"Did you mean {close[0]!r}?" if close else f"It has {listing}."
                 raise ProptoError(f"{key} has no group {_text(label)!r}. {advice}")
-            matching &= matches
+            matching &= same
         if not matching.any():
             raise ProptoError(
                 f"No row has {' and '.join(f'{k} = {_text(v)}' for k, v in zip(self.keys, labels, strict=True))}."
@@ -77,15 +78,4 @@ def places_among(
 
 
 def _text(label: str | float) -> str:
-    return label if isinstance(label, str) else f"{label:.17g}"
-
-
-def _matches(column: Array, label: str | float) -> Array:
-    if column.dtype.kind == "b":
-        return np.asarray(column == {"true": 1, "false": 0, "1": 1, "0": 0}.get(_text(label).lower(), 2))
-    try:
-        return np.asarray(
-            column == (np.array(_text(label)).astype(column.dtype) if column.dtype.kind in "iufM" else _text(label))
-        )
-    except (ValueError, OverflowError):
-        return np.zeros(len(column), dtype=bool)
+    return label if isinstance(label, str) else repr(float(label)) if label % 1 else str(int(label))

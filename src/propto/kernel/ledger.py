@@ -176,6 +176,7 @@ class Ledger:
             moments=tuple(dict.fromkeys(asked for asked, _ in self.centred)),
             tallies=tuple(self.tallies),
             evidence_only=frozenset[Expr | Tally]((*sums, *self.tallies)) - self._needed,
+            context=observation.context,
         )
 
     @cached_property

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from functools import partial
 from typing import TypeAlias
 
@@ -10,8 +11,10 @@ from propto.algebra import build
 from propto.algebra.build import HALF, INF, ONE, PI, ZERO, call
 from propto.algebra.logs import log
 from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.special import MICROSECONDS_A_DAY
 from propto.language import syntax, written
 from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Place, Unary, near_miss
+from propto.model.dates import MISPLACED_LABEL, Dates, microseconds_in
 from propto.model.forms import distribution_name
 from propto.model.structure import Pick
 
@@ -77,6 +80,7 @@ class Translator(ABC):
         self.picks: dict[str, Pick] = {}
         self.labels: dict[str, tuple[str, ...]] = {}  # of the components of those vectors that have any
         self.simplices: set[tuple[Expr, ...]] = set()  # vectors that are known to total 1
+        self.dates = Dates()
 
     @abstractmethod
     def lookup(self, node: Name) -> Value:
@@ -104,7 +108,9 @@ class Translator(ABC):
             case Number():
                 return build.const(node.value)
             case Label():
-                raise node.place.error("a quoted label can only pick a group, as in p['A'], or be compared with ==.")
+                if node not in self.dates.nodes:
+                    raise node.place.error(MISPLACED_LABEL)
+                return build.const(Fraction(microseconds_in(node.text) or 0, MICROSECONDS_A_DAY))
             case Name():
                 return self._indexed(node) if node.indices else self.lookup(node)
             case Items():
@@ -145,11 +151,24 @@ class Translator(ABC):
                 raise operand.place.error("this divides by zero.")
             else:
                 collected.append(_each(node.place, _INVERSES[sign], value) if sign in _INVERSES else value)
-        return _each(node.place, build.add if level == syntax.SUM else build.mul, *collected)
+        if level == syntax.SUM:
+            return _each(node.place, build.add, *self._with_dates_subtracted(node, collected))
+        return _each(node.place, build.mul, *collected)
+
+    def _with_dates_subtracted(self, node: Chain, terms: list[Value]) -> list[Value]:
+        """The terms of a sum, with those that are dates made into one exact difference."""
+        dated = [operand in self.dates.nodes for operand in node.operands]
+        if node in self.dates.nodes or sum(dated) != 2:
+            return terms
+        pair = [term for term, is_date in zip(terms, dated, strict=True) if is_date]
+        if not all(self.dates.names.get(name) for entry in entries(tuple(pair)) for name in entry.free):
+            return terms
+        return [_each(node.place, _elapsed, *pair), *(t for t, d in zip(terms, dated, strict=True) if not d)]
 
     def _comparison(self, left: Node, sign: str, right: Node) -> Expr:
         column, label = (right, left) if isinstance(left, Label) else (left, right)
-        if isinstance(label, Label) and isinstance(column, Name) and sign in ("==", "!="):
+        tests_equality = sign in ("==", "!=") and label not in self.dates.nodes
+        if tests_equality and isinstance(label, Label) and isinstance(column, Name):
             same = build.is_label(self.text_column(column), label.text)
             return same if sign == "==" else call("not", same)
         return _COMPARISONS[sign](self.scalar(left), self.scalar(right))
@@ -195,6 +214,13 @@ class Translator(ABC):
 
 
 _INVERSES: dict[str, Callable[[Expr], Expr]] = {"-": Expr.__neg__, "/": lambda e: e**-1}
+
+
+def _elapsed(*terms: Expr) -> Expr:
+    days = build.add(*terms)
+    if isinstance(days.value, Fraction):
+        return build.const(Fraction(round(days.value * MICROSECONDS_A_DAY), MICROSECONDS_A_DAY))
+    return call("elapsed", days)
 
 
 def _logical(op: str, *operands: Expr) -> Expr:

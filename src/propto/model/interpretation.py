@@ -11,6 +11,7 @@ from propto.language.writing import written_name
 from propto.model import forms
 from propto.model.categories import categorical
 from propto.model.checks import Check, Ledger, Order, names_in
+from propto.model.context import context_of
 from propto.model.distribution import Distribution
 from propto.model.expressions import Value, entries, truth
 from propto.model.knowledge import Knowledge
@@ -177,7 +178,8 @@ class Interpretation:
         if node.name == "Censored" and "until" not in node.keywords:
             reader.refuse_angle(node)
         parts = Rows(node, law, self.scope, self.known, self.ledgers[name]).parts()
-        return replace(blank, parts=parts, totals=tuple(reader.totals))
+        context = context_of(node, law.variable, self.scope, self.known.parameters)
+        return replace(blank, parts=parts, totals=tuple(reader.totals), context=context)
 
     def _categories(self, statement: Statement, blank: Observation) -> Observation:
         name, node, x = blank.name, self.outline.calls[blank.name], self.scope.data[blank.name]

@@ -8,6 +8,7 @@ from itertools import pairwise
 from propto.language import limits, written
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
 from propto.model import forms
+from propto.model.dates import possible_dates
 from propto.model.expressions import CONSTANTS, check_function, picked_group
 from propto.model.structure import Wanted
 
@@ -29,7 +30,7 @@ class Outline:
         """The distribution of each `~` variable."""
         for statement in statements:
             self._declare(statement)
-        self._nodes = {name: list(walk(*self._expressions(name))) for name in self.statements}
+        self._nodes = {name: list(walk(*self.expressions(name))) for name in self.statements}
         self.mentions = {name: self._names_in(nodes, name) for name, nodes in self._nodes.items()}
         """The names that each statement uses, with their first places."""
         for nodes in self._nodes.values():
@@ -84,7 +85,9 @@ class Outline:
     def wanted(self) -> Wanted:
         nodes = [node for each in self._nodes.values() for node in each]
         pairs = self._operations()
-        labelled = [a for _, pair in pairs for a, b in (pair, pair[::-1]) if isinstance(b, Label)]
+        equalities = [pair for sign, pair in pairs if sign in ("==", "!=")]
+        labelled = [a for pair in equalities for a, b in (pair, pair[::-1]) if _is_label(b)]
+        dated = [part for node in nodes for part in possible_dates(node)] + [s.value for s in self.statements.values()]
         matrices = set(_plain_names([left for sign, (left, _) in pairs if sign == "@"]))
         vectors = _plain_names([right for sign, (_, right) in pairs if sign == "@"] + self._arguments(_VECTORS))
         vectors += [node.name for node in nodes if isinstance(node, Name) and node.indices]
@@ -100,6 +103,7 @@ class Outline:
             constants=tuple(name for name in dict.fromkeys(vectors) if name in self.inputs and name not in matrices),
             may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
             vectors=tuple(name for name, call in variables.items() if call.name in forms.VECTOR_ROWS),
+            may_be_dates=tuple(name for name in dict.fromkeys(_plain_names(dated)) if name in self.inputs),
         )
 
     def _whole_arguments(self) -> list[str]:
@@ -164,7 +168,7 @@ class Outline:
             ):
                 raise statement.place.error("a parameter takes either groups in brackets or size=, not both.")
 
-    def _expressions(self, name: str) -> Iterator[Node]:
+    def expressions(self, name: str) -> Iterator[Node]:
         statement = self.statements[name]
         if name not in self.calls:
             yield statement.value
@@ -255,6 +259,11 @@ def extent(roots: Sequence[Node], quantities: dict[str, tuple[int, int]]) -> tup
         deepest, size = max(deepest, depth + below - 1), size + count
         waiting += [(child, depth + 1) for child in children(node)]
     return deepest, size
+
+
+def _is_label(node: Node) -> bool:
+    """A whole number that is too long for a float can only be an id."""
+    return isinstance(node, Label) or (isinstance(node, Number) and node.text.isdigit() and node.value >= 2**53)
 
 
 def _plain_names(nodes: Sequence[Node]) -> list[str]:

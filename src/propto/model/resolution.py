@@ -105,6 +105,7 @@ def _structure(model: Interpretation) -> Structure:
         unqueryable={name: reason for name, reason in unqueryable.items() if name not in scalars},
         labels=model.scope.labels,
         joints=tuple(model.joints.values()),
+        dates=model.scope.dates.names,
     )
 
 
@@ -129,4 +130,6 @@ def _unqueryable(model: Interpretation) -> dict[str, str]:
         if columns := {column for e in entries(model.scope.values[name]) for column in e.free} & model.scope.columns:
             components = [each for each in (*model.quantities, *model.vectors) if each.startswith(f"{name}[")]
             reasons |= dict.fromkeys([name, *components], f"varies by row, with {min(columns)}")
+        elif model.scope.dates.names[name]:
+            reasons[name] = "is a date. Name its difference from another date, which is in days"
     return reasons

@@ -36,6 +36,7 @@ class Wanted:
     constants: tuple[str, ...]  # those inputs that are a whole vector or matrix, not a value for each row
     may_be_infinite: tuple[str, ...]  # the ends of censoring intervals: `inf` is allowed, a blank is refused
     vectors: tuple[str, ...] = ()  # those variables that have a vector in each row, so that a plain list is one row
+    may_be_dates: tuple[str, ...] = ()  # those inputs that are compared, added or subtracted
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Shape:
     sizes: tuple[int, ...] = ()  # a matrix's width; a constant's shape, whose entries are scalars `a[0]`, `S[0,1]`
     keyword: bool = True  # false for a column of a table
     labels: tuple[str, ...] = ()  # the distinct values of a text column that a Categorical observes, sorted
+    dates: bool | None = None  # whether it holds dates, if the model allows them and a value shows it
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,9 @@ class Observation:
     ranges: tuple[Range, ...]
     totals: tuple[Expr, ...] = ()  # `integral`s of users' densities, which must come to log(1) at any parameter values
     scatter: Scatter | None = None  # is added to its parts
+    context: Mapping[str, Expr] = field(
+        default_factory=dict
+    )  # data that qualify a value: trials, censoring, truncation
 
 
 class Pick(NamedTuple):
@@ -198,6 +203,7 @@ class Structure:
     unqueryable: Mapping[str, str] = field(default_factory=dict)  # why each other name has no posterior: "is a column"
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the components of a Dirichlet, if any
     joints: tuple[Simplex | Covariance, ...] = ()
+    dates: Mapping[str, bool | None] = field(default_factory=dict)  # whether each input and quantity is a date
 
     @cached_property
     def named(self) -> dict[str, Quantity]:

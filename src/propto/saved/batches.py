@@ -7,6 +7,7 @@ from typing import Any
 
 from propto.data import Source
 from propto.data.columns import shown
+from propto.data.comparisons import matched_labels
 from propto.data.request import Request
 from propto.errors import ProptoError
 from propto.model.outline import Outline
@@ -24,6 +25,7 @@ class Batch:
         self._varying: list[str] = []  # constants until now
         pairs = zip(earlier.requests, earlier.reduced.statistics, strict=True)
         self._settled = self._used_by(request.name for request, statistics in pairs if statistics.rows.any())
+        source.matched = matched_labels(earlier.requests, earlier.reduced.statistics)
         self._check_variables()
         for name, shape in earlier.shapes.items():
             if shape.kind == "constant" or name in earlier.reduced.scalars:
@@ -87,7 +89,11 @@ class Batch:
         if now.sizes != before.sizes:
             widths = [f"a matrix of {each.sizes[0]} columns" if each.sizes else "one column" for each in (before, now)]
             raise ProptoError(f"{name} was {widths[0]} in the earlier data, but is {widths[1]} now.")
-        source.shapes[name] = replace(now, labels=tuple(sorted({*before.labels, *now.labels})))
+        if {before.dates, now.dates} == {True, False}:
+            kinds = ["dates" if each.dates else "numbers" for each in (before, now)]
+            raise ProptoError(f"{name} held {kinds[0]} in the earlier data, but holds {kinds[1]} now.")
+        dates = before.dates if now.dates is None else now.dates
+        source.shapes[name] = replace(now, labels=tuple(sorted({*before.labels, *now.labels})), dates=dates)
 
     def answered(self, requests: Sequence[Request]) -> tuple[Request, ...]:
         """Those of the variables that this batch supplies."""

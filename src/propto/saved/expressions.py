@@ -13,7 +13,7 @@ from propto.saved.container import check, typed
 _ANY_NUMBER = ("add", "mul", "min", "max", "and", "or")
 _WORDS = {
     1: "exp expm1 log ln sin cos atan hold logarithm lorentz expit softplus log1mexp abs sign floor not Phi log_Phi "
-    "mills log_i0 bessel_ratio gamma lgamma digamma trigamma",
+    "mills log_i0 bessel_ratio gamma lgamma digamma trigamma elapsed",
     2: "pow times logaddexp lt le eq zeta choose lpoch log_gamma_lower log_gamma_upper",
     3: "where blend log_beta_lower",
 }

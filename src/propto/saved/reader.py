@@ -9,6 +9,7 @@ import numpy as np
 from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
 from propto.arrays import Array
+from propto.data.provenance import Places, Provenance
 from propto.data.request import CoMoments, Moments, Reduced, Request, Statistics, Tallied, Tally
 from propto.inference.history import History
 from propto.model.structure import Shape
@@ -75,7 +76,31 @@ def _shape(record: Any) -> Shape:
     kind: Any = field(record, "kind", str)
     sizes = tuple(typed(size, int, "a size") for size in field(record, "sizes", list))
     check(len(sizes) in _DIMENSIONS.get(kind, ()) and min(sizes, default=1) > 0, "a shape is not valid")
-    return Shape(kind, sizes, field(record, "keyword", bool), _texts(record, "labels"))
+    return Shape(
+        kind, sizes, field(record, "keyword", bool), _texts(record, "labels"), _optional(record, "dates", bool)
+    )
+
+
+def _fingerprint(text: Any) -> int:
+    check(re.fullmatch("[0-9a-f]{16}", typed(text, str, "a fingerprint")), "a fingerprint is not valid")
+    return int(text, 16)
+
+
+def _provenance(record: dict[str, Any] | None) -> Provenance | None:
+    if record is None:
+        return None
+    gaps, skipped = field(record, "gaps", dict), _optional(record, "skipped", list)
+    check(skipped is None or len(skipped) == len(Places._fields), "the skipped rows are not valid")
+    absent = [typed(each, list, "an absent label") for each in field(record, "absent_labels", list)]
+    check(all([*map(type, each)] == [str, str] for each in absent), "an absent label is not valid")
+    return Provenance(
+        {role: _fingerprint(text) for role, text in field(record, "context", dict).items()},
+        {name: _number(text) for name, text in field(record, "covariates", dict).items()},
+        {name: _count(gaps, name) for name in gaps},
+        field(record, "weighted", bool),
+        skipped and Places(*[typed(each, int, "a sum of places") for each in skipped]),
+        frozenset(map(tuple, absent)),
+    )
 
 
 def _grouping(file: Unpacker, record: Any) -> tuple[tuple[str, ...], tuple[Array, ...]]:
@@ -105,9 +130,7 @@ class _Variable:
         rows, weight = file.array(record.get("rows"), "i", self._size), _number(record.get("weight"))
         check(rows.min(initial=0) >= 0 and rows.sum(dtype=float) < 2**63, "a count of rows is not valid")
         check(0 <= weight < math.inf and (rows.any() or not weight), "a total weight is not valid")
-        fingerprint = field(record, "fingerprint", str)
-        check(re.fullmatch("[0-9a-f]{16}", fingerprint), "a fingerprint is not valid")
-        self.fingerprint = int(fingerprint, 16)
+        self.fingerprint = _fingerprint(field(record, "fingerprint", str))
 
         readers = {"sum": self._sum, "minimum": self._minimum, "moments": self._moments, "tally": self._tally}
         found: dict[str, dict[Any, Any]] = {kind: {} for kind in readers}
@@ -127,6 +150,7 @@ class _Variable:
             (*minima.values(),),
             (*moments.values(),),
             (*tallies.values(),),
+            _provenance(_optional(record, "provenance", dict)),
         )
 
     def _sum(self, record: Any, of: tuple[Expr, ...]) -> tuple[Expr, Array]:

@@ -1,12 +1,14 @@
 """A state as the bytes of a file. `docs/saved-format.md` describes them."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from propto.algebra.node import Expr
+from propto.data.provenance import Provenance
 from propto.data.request import Moments, Request, Statistics, Tally
 from propto.errors import ProptoError
 from propto.saved.container import Packer
@@ -25,10 +27,7 @@ def chunks_of(state: State) -> list[Any]:
         "has_data": state.has_data,
         "seed": None if state.seed is None else int(state.seed),
         "history": {"batches": history.batches, "discounted": history.discounted, "weights": history.weights},
-        "shapes": {
-            name: {"kind": shape.kind, "sizes": shape.sizes, "keyword": shape.keyword, "labels": shape.labels}
-            for name, shape in state.shapes.items()
-        },
+        "shapes": {name: asdict(shape) for name, shape in state.shapes.items()},
         "scalars": {name: repr(float(value)) for name, value in reduced.scalars.items()},
         "groupings": [
             {"keys": keys, "labels": [pack(column, column.dtype) for column in columns]}
@@ -43,12 +42,24 @@ def chunks_of(state: State) -> list[Any]:
                 "weight": repr(float(statistics.weight)),
                 "censored": int(statistics.censored),
                 "left_out": int(statistics.left_out),
+                "provenance": statistics.provenance and _provenance(statistics.provenance),
                 "statistics": [*_statistics(request, statistics, pack)],
             }
             for request, statistics in zip(state.requests, reduced.statistics, strict=True)
         ],
     }
     return pack.chunks(document)
+
+
+def _provenance(record: Provenance) -> dict[str, Any]:
+    return {
+        "context": {role: f"{value:016x}" for role, value in record.context.items()},
+        "covariates": {name: repr(total) for name, total in record.covariates.items()},
+        "gaps": record.gaps,
+        "weighted": record.weighted,
+        "skipped": record.skipped,
+        "absent_labels": sorted(record.absent_labels),
+    }
 
 
 def _statistics(request: Request, statistics: Statistics, pack: Packer) -> Iterator[dict[str, Any]]:
