@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propto.api.guard import guarded
 from propto.api.prediction import Prediction
 from propto.arrays import Array
 from propto.decision import choosing, losses
@@ -21,10 +22,12 @@ def _loss(marginal: Marginal, text: str) -> losses.Loss:
     return losses.read_loss(text, marginal.joint.plan.structure, marginal.query, predicted)
 
 
+@guarded
 def estimate(marginal: Marginal, loss: str) -> Any:
     return marginal._plain(choosing.bayes_estimate(marginal.joint, _loss(marginal, loss), marginal.law))
 
 
+@guarded
 def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
     read = _loss(marginal, loss)
 

@@ -12,10 +12,11 @@ from propto.algebra.node import Expr
 from propto.algebra.solve import switches
 from propto.arrays import Array
 from propto.decision.loss_means import Means, means_for
+from propto.decision.loss_scan import Valleys, valleys
 from propto.decision.loss_tables import TabledMeans
 from propto.decision.loss_terms import TermMeans
 from propto.decision.losses import NAMED, Loss
-from propto.decision.search import least
+from propto.decision.search import Curve, least
 from propto.errors import ProptoError
 from propto.inference.answers import law_of
 from propto.inference.joint import Joint
@@ -23,6 +24,8 @@ from propto.laws import regions
 from propto.laws.law import Law
 
 _TRIED = np.array([0.002, 0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97, 0.998])  # the quantiles from which a search starts
+_ROUNDING = 1e-14
+_MeanOf = Callable[[Expr, Array, Array], Array]
 
 
 def expected_loss(joint: Joint, loss: Loss, estimates: Array, law: Law | None = None) -> Array:
@@ -64,9 +67,13 @@ def bayes_estimate(joint: Joint, loss: Loss, law: Law | None = None) -> Array:
 
 
 def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
-    tried = law.ppf(_TRIED[:, None])
+    tried, scalars = law.ppf(_TRIED[:, None]), joint.reduced.scalars
     means = means_for(joint, loss, tried[len(_TRIED) // 2])
-    search = partial(_least, loss, tried[:, means.groups])
+    one_valley = loss.is_convex(scalars) or (loss.is_window(scalars) and law.single_peaked())
+    own = law if len(means.groups) == law.size == 1 else law.take(means.groups)
+    search = partial(
+        _least, loss, own, tried[:, means.groups], None if one_valley else partial(valleys, loss, own, scalars)
+    )
     found = None
     if isinstance(means, Means) and (terms := TermMeans.found(joint, loss, means, tried[len(_TRIED) // 2])):
         found = search(terms.of)
@@ -74,11 +81,46 @@ def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
         with suppress(ProptoError):  # the tails, which a table leaves out, may be what makes a valley
             found = search(tables.of)
             found = found if tables.vouches_for(found) else None
-    best = (search(means.of) if found is None else found)[means.kinds]
-    whole = np.round(best)  # a search stops within rounding of a kink, where a count's best estimate often is
-    return np.where(np.abs(best - whole) < 1e-8, whole, best) + 0.0 if law.kind == "discrete" else best
+    return (search(means.of) if found is None else found)[means.kinds] + 0.0
 
 
-def _least(loss: Loss, tried: Array, mean_of: Callable[[Expr, Array, Array], Array]) -> Array:
-    slope = None if loss.slope is None else partial(mean_of, loss.slope)
-    return least(partial(mean_of, loss.value), slope, tried, f"Bayes estimate under the loss {loss.text}")
+def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] | None, mean_of: _MeanOf) -> Array:
+    """The lowest of the valley among the quantiles `tried` and of those that a scan finds."""
+    curve, everyone = partial(mean_of, loss.value), np.arange(law.size)
+    rivals, (lower, upper) = (
+        scan(curve) if scan else (np.empty((0, 5, law.size)), np.outer([-np.inf, np.inf], np.ones(law.size)))
+    )
+    scale = tried[-2] - tried[1]
+    scale = np.where(scale > 0, scale, np.where(tried[1] == 0, 1, np.abs(tried[1])))
+
+    def search(points: Array, members: Array) -> Array:
+        def height(x: Array, some: Array) -> Array:
+            return np.where((x < lower[members[some]]) | (x > upper[members[some]]), np.inf, curve(x, members[some]))
+
+        def slope(x: Array, some: Array) -> Array:
+            assert loss.slope is not None
+            return mean_of(loss.slope, x, members[some])
+
+        what = f"Bayes estimate under the loss {loss.text}"
+        return least(height, slope if loss.slope else None, points, scale[members], what)
+
+    best = search(np.sort(np.concatenate([tried, *rivals[:1]]), axis=0), everyone)
+    if scan is None and law.kind != "discrete":
+        return best
+    lowest = curve(best, everyone)
+
+    def offer(x: Array, members: Array, allowance: float) -> None:
+        values = curve(x, members)
+        taken = values <= lowest[members] + allowance * np.abs(lowest[members])
+        best[members[taken]], lowest[members[taken]] = x[taken], values[taken]
+
+    for points in rivals[1:]:
+        members = np.flatnonzero(~np.isnan(points[2]))
+        if len(members) and len(members := members[np.isfinite(curve(points[2, members], members))]):
+            offer(search(points[:, members], members), members, -_ROUNDING)
+    # A search stops within rounding of a jump or a kink, where the best estimate often is.
+    for points in rivals[:1]:
+        offer(points[2], everyone, 0.0)
+    if law.kind == "discrete":
+        offer(np.round(best), everyone, _ROUNDING)
+    return best

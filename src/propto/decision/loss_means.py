@@ -10,7 +10,7 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.arrays import Array
-from propto.decision.losses import ESTIMATE, Loss
+from propto.decision.losses import ESTIMATE, Loss, cusps
 from propto.engines.nodes import Resolution
 from propto.inference import empirical
 from propto.inference.answers import distinct_groups, question_for
@@ -23,6 +23,7 @@ from propto.model import Query
 from propto.model.checks import is_partial
 
 _GROUPS_AT_ONCE = 200
+_WIDTHS = [6.0**power for power in range(-10, 6)]  # of the panels about a cusp
 
 
 def means_for(joint: Joint, loss: Loss, first: Array) -> Means | DrawnMeans:
@@ -65,6 +66,8 @@ class Means:
         self._estimates[groups] = estimates
         self._joint.environment[ESTIMATE.name] = float(estimates[0])
         question, means = question_for(self._joint, self._query(e)), np.full(len(groups), np.nan)
+        closing_in = [build.call("lt", cusp.args[0], width) for cusp in cusps(question.value) for width in _WIDTHS]
+        question = replace(question, kinks=(*question.kinks, *closing_in))
         defined = ~self._is_undefined(Averaging(self._joint, question, groups))
         if defined.any():
             averaging = Averaging(self._joint, question, groups[defined])

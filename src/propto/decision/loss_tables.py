@@ -7,18 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array
-from propto.decision.losses import ESTIMATE, Loss
+from propto.decision.losses import ESTIMATE, TRUTH, Loss
 from propto.engines.panel_law import PanelLaw
 from propto.engines.rules import VALUE
 from propto.inference.answers import law_of, question_for
 from propto.inference.joint import Joint
 
-_TRUTH = build.symbol("#truth")
 _MOST_GROUPS = 100  # beyond which the groups' shared parameters need few nodes anyway
 _LEVEL = 3
 _FAR, _DOUBT = np.array([1e-9]), 1e-5
@@ -37,9 +35,9 @@ class TabledMeans:
     @classmethod
     def found(cls, joint: Joint, loss: Loss, groups: Array) -> TabledMeans | None:
         """None where tables cannot serve, or would save nothing."""
-        value, scalars = _in_truth(loss.value, loss), joint.reduced.scalars
-        roots = [crossings(switch, _TRUTH.name) for switch in switches(value) if _TRUTH.name in switch.free]
-        if not value.free <= {_TRUTH.name, ESTIMATE.name, *scalars} or None in roots or len(groups) > _MOST_GROUPS:
+        value, scalars = loss.in_truth(loss.value), joint.reduced.scalars
+        roots = [crossings(switch, TRUTH.name) for switch in switches(value) if TRUTH.name in switch.free]
+        if not value.free <= {TRUTH.name, ESTIMATE.name, *scalars} or None in roots or len(groups) > _MOST_GROUPS:
             return None
         if not _is_tame(value, loss.target.value.nonnegative) or question_for(joint, loss.target).dimensions < 2:
             return None
@@ -52,7 +50,7 @@ class TabledMeans:
         return cls(loss, tables, [root for each in roots for root in each or ()], scalars)
 
     def of(self, e: Expr, estimates: Array, members: Array) -> Array:
-        e = _in_truth(e, self.loss)
+        e = self.loss.in_truth(e)
         return np.array([self._mean(e, *each) for each in zip(estimates, members, strict=True)])
 
     def _mean(self, e: Expr, estimate: float, member: int) -> float:
@@ -64,11 +62,11 @@ class TabledMeans:
         cuts = np.array([[evaluate(kink, known)] for kink in self.kinks], dtype=float) if self.kinks else None
         nodes = self.tables[member].plain_nodes(level, cuts)
         truths = nodes.values[VALUE]
-        return truths, np.exp(nodes.log_weight) * evaluate(e, {**known, _TRUTH.name: truths})
+        return truths, np.exp(nodes.log_weight) * evaluate(e, {**known, TRUTH.name: truths})
 
     def vouches_for(self, estimates: Array) -> bool:
         """Whether finer nodes agree on each expected loss, and the tails, where a table stops, add nothing to it."""
-        value = _in_truth(self.loss.value, self.loss)
+        value = self.loss.in_truth(self.loss.value)
         for member, (table, estimate) in enumerate(zip(self.tables, estimates, strict=True)):
             truths, terms = self._terms(value, estimate, member, _LEVEL + 2)
             far = (truths < table.ppf(_FAR)) | (truths > table.isf(_FAR))
@@ -78,15 +76,11 @@ class TabledMeans:
         return True
 
 
-def _in_truth(e: Expr, loss: Loss) -> Expr:
-    return build.rewrite(e, {loss.target.value: _TRUTH}.get)
-
-
 def _is_tame(value: Expr, positive: bool) -> bool:
     """Whether it has no pole inside the support and grows like a power, so that nothing hides beyond a table."""
     return all(
         e.op in _TAME
-        or (e.op == "pow" and e.args[1].op == "const" and (e.args[1].value > 0 or (positive and e.args[0] is _TRUTH)))
+        or (e.op == "pow" and e.args[1].op == "const" and (e.args[1].value > 0 or (positive and e.args[0] is TRUTH)))
         for e in value.walk()
-        if _TRUTH.name in e.free
+        if TRUTH.name in e.free
     )

@@ -11,6 +11,7 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.calculus import derivative
 from propto.algebra.collect import expanded, line
+from propto.algebra.enclosure import enclose
 from propto.algebra.node import MARKERS, Expr, Intractable
 from propto.algebra.program import evaluate
 from propto.algebra.solve import switches
@@ -20,6 +21,7 @@ from propto.model import Query, read_query
 from propto.model.structure import Structure
 
 ESTIMATE = build.symbol("#estimate")
+TRUTH = build.symbol("#truth")
 _PREDICTED = build.symbol("#predicted")
 NAMED = ("quadratic", "absolute", "zero-one")
 
@@ -36,12 +38,46 @@ class Loss:
 
     @cached_property
     def slope(self) -> Expr | None:
-        """The derivative in the estimate, unless the loss jumps: its mean is then not the slope of the mean loss."""
+        """The derivative in the estimate, unless the loss jumps or has a cusp: its mean then misleads, or is hard."""
+        if any(e.op != "pow" or e.args[1].value < 1 for e in cusps(self.value)):
+            return None
         try:
             marked = derivative(self.value, ESTIMATE.name, breaks=True)
         except Intractable:
             return None
         return derivative(self.value, ESTIMATE.name) if _is_unbroken(marked) else None
+
+    def in_truth(self, e: Expr) -> Expr:
+        """With `TRUTH` for what is estimated. Other parameters remain only if the loss sees more than that."""
+        target = self.target.value
+        written = build.rewrite(e, {target: TRUTH}.get)
+        for name in sorted(written.free & target.free):  # a sum may have been merged with the terms about it
+            if (found := line(target, name)) and not found[0].free:
+                solved = build.rewrite(build.substitute(e, {name: (TRUTH - found[1]) / found[0]}), _one_sided)
+                return solved if solved.free.isdisjoint(target.free) else written
+        return written
+
+    def is_convex(self, scalars: Mapping[str, float]) -> bool:
+        """Whether it provably is in the estimate, whatever the truth, so that its mean has one valley."""
+        if self.slope is None:
+            return False
+        try:
+            bend = derivative(self.slope, ESTIMATE.name, breaks=True)
+            unknowns = [e for e in bend.walk() if e.op == "sym" and e.name not in scalars]
+            least = enclose(
+                bend, {e.name: (build.ZERO if e.nonnegative else build.MINUS_INF, build.INF) for e in unknowns}
+            )[0]
+        except Intractable:
+            return False
+        return bend.nonnegative or (least.free <= scalars.keys() and bool(evaluate(least, scalars) >= 0))
+
+    def is_window(self, scalars: Mapping[str, float]) -> bool:
+        """Whether it is 1 beyond a fixed distance from the truth and 0 within it: one peak then makes one valley."""
+        if self.value.op not in ("lt", "le"):
+            return False
+        reach, distance = self.value.args
+        miss = ESTIMATE - self.target.value
+        return reach.free <= scalars.keys() and distance.op == "abs" and distance.args[0] in (miss, -miss)
 
     def quantile(self, scalars: Mapping[str, float]) -> float | None:
         """If the loss is a line on each side of the truth, the chance whose quantile is the best estimate."""
@@ -55,6 +91,12 @@ class Loss:
             return None
         under, exact, over = np.broadcast_to(evaluate(value, {**scalars, miss.name: np.array([-1.0, 0, 1])}), 3)
         return float((under - exact) / (under + over - 2 * exact)) if under > exact < over else None
+
+
+def cusps(value: Expr) -> list[Expr]:
+    """The roots and logs of what has a kink at 0, as sqrt(abs(estimate - theta)) is."""
+    rough = [e for e in value.walk() if e.op in ("log", "ln") or (e.op == "pow" and e.args[1].op == "const")]
+    return [e for e in rough if e.args[0].op != "add" and switches(e.args[0]) and not build.is_whole(e.args[-1])]
 
 
 def _one_sided(e: Expr) -> Expr | None:

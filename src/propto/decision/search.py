@@ -47,7 +47,9 @@ class _Valleys:
         """One step of golden-section search, on the side where the curve is infinite, or else the longer one."""
         x, y = self.x[:, members], self.y[:, members]
         right = np.where(np.isinf(y[0]) == np.isinf(y[2]), x[2] - x[1] > x[1] - x[0], np.isinf(y[2]))
-        new = x[1] + _GOLDEN * (np.where(right, x[2], x[0]) - x[1])
+        ahead, behind = np.where(right, x[[2, 0]], x[[0, 2]]) - x[1]
+        beside_a_jump = np.abs(behind) < 1e-5 * np.abs(ahead)  # where the lowest point most likely is already
+        new = x[1] + np.where(beside_a_jump & np.isfinite(y).all(axis=0), -1000 * behind, _GOLDEN * ahead)
         value = self.curve(new, members)
         lower = value < y[1]
         for whole, fresh in ((self.x, new), (self.y, value)):
@@ -62,20 +64,20 @@ class _Valleys:
             self.narrow(members)
 
 
-def least(curve: Curve, slope: Curve | None, tried: Array, what: str) -> Array:
+def least(curve: Curve, slope: Curve | None, tried: Array, scale: Array, what: str) -> Array:
     """Starts from the best of the sorted points `tried`, shape (count, members). Undefined values count as infinite."""
 
     def height(x: Array, members: Array) -> Array:
         values = curve(x, members)
         return np.where(np.isnan(values), np.inf, values)
 
-    scale = tried[-2] - tried[1]
-    scale = np.where(scale > 0, scale, np.where(tried[1] == 0, 1, np.abs(tried[1])))
-    valleys = _valleys(height, np.vstack([tried[0] - scale, tried, tried[-1] + scale]), what)
+    reach = np.maximum(np.minimum(scale, tried[-1] - tried[0]), 1e-6 * (scale + np.abs(tried).max(axis=0)))
+    valleys = _valleys(height, np.vstack([tried[0] - reach, tried, tried[-1] + reach]), what)
     valleys.narrow_while(lambda: np.isinf(valleys.y[0]) | np.isinf(valleys.y[2]))
     if slope is None:
         valleys.narrow_while(lambda: valleys.x[2] - valleys.x[0] > scale / 100)
     step = _DIFFERENCE * scale
+    step = np.where(valleys.x[2] - valleys.x[0] > step, step, 0.0)  # a narrower valley is a jump's or a kink's
     found = _level_point(valleys, slope or (lambda x, m: height(x + step[m], m) - height(x - step[m], m)), scale)
     failed = np.isnan(found)
     valleys.narrow_while(lambda: failed & (valleys.x[2] - valleys.x[0] > 1e-9 * scale))
@@ -88,7 +90,7 @@ def _valleys(height: Curve, x: Array, what: str) -> _Valleys:
     if not np.isfinite(y.min(axis=0)).all():
         raise ProptoError(f"There is no {what}: the expected loss is infinite or undefined for every estimate tried.")
     best = 1 + y[1:-1].argmin(axis=0)
-    outside = np.minimum(y[0], y[-1]) < y[best, everyone]
+    outside = np.minimum(y[0], y[-1]) <= y[best, everyone]
     best = np.where(outside, np.where(y[0] < y[-1], 1, len(x) - 2), best)
     middle = x[best, everyone]
     places = np.array([(x < middle).sum(axis=0) - 1, best, (x <= middle).sum(axis=0)])  # past any repeated points
