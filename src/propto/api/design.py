@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from propto.api.guard import guarded
 from propto.api.marginal import checked_probability
 from propto.api.model import Model
 from propto.api.options import checked_seed, completed, gathered
 from propto.api.posterior import Posterior
 from propto.decision.arms import is_list
-from propto.decision.power import outcome, size_needed
+from propto.decision.power import outcome
+from propto.decision.sizing import size_needed
 from propto.decision.statistic import ROWS
 from propto.decision.trial import Outcome, Rule, Trial, is_number
 from propto.errors import ProptoError
@@ -22,12 +24,25 @@ from propto.errors import ProptoError
 class Power(float):
     """The chance of success. It is a float, which also tells how it came about."""
 
-    error: float  # a bound if `method` is "exact", and a standard error if it is "simulation"
+    error: (
+        float  # a bound if `method` is "exact", and a standard error if it is "simulation", of which three are printed
+    )
     method: str
     success: list[float]  # the chance of stopping with success at each look
     futility: list[float]  # and without it, before the last
     looks: dict[str, list[float]]
     expected_size: dict[str, float]  # of each size in `looks`
+
+
+class SampleSize(int):
+    """A size. If simulated powers lie behind it, `error` bounds how far off it may be, and its repr says so."""
+
+    error: int
+
+    __str__ = int.__repr__
+
+    def __repr__(self) -> str:
+        return f"{self} (simulated, error {self.error})" if self.error else str(self)
 
 
 def _power(found: Outcome, looks: Mapping[str, Any]) -> Power:
@@ -78,6 +93,7 @@ def _rules(threshold: Any, futility: Any, count: int) -> list[Rule]:
     return rules
 
 
+@guarded
 def power(
     model: str | Model | Posterior,
     event: str,
@@ -109,6 +125,7 @@ def power(
     return _power(outcome(trial, stages, rules, checked_seed(seed)), looks or {})
 
 
+@guarded
 def sample_size(
     model: str | Model | Posterior,
     event: str,
@@ -121,7 +138,7 @@ def sample_size(
     inputs: Mapping[str, Any] | None = None,
     seed: int | None = None,
     **values: Any,
-) -> int:
+) -> SampleSize:
     """The size from which the power stays at or above the target. See `power`.
 
     `vary` names the size: an input or "rows". A list of names grow together, and a mapping gives each its multiple.
@@ -136,7 +153,10 @@ def sample_size(
     )
     shares = multiples(vary)
     trial = _trial(model, event, truth, gathered(inputs, values), shares)
-    return size_needed(trial, lambda size: outcome(trial, trial.stages(scaled(shares, size)), rules, seed), target)
+    found = size_needed(trial, lambda size: trial.stages(scaled(shares, size)), rules[0], target, seed)
+    size = SampleSize(found.value)
+    size.error = found.error
+    return size
 
 
 def multiples(vary: Any) -> dict[str, Any]:

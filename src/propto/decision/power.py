@@ -1,10 +1,9 @@
-"""The chance that a study succeeds, and the size from which that chance stays above a target."""
+"""The chance that a study succeeds: exact where that is possible, and otherwise simulated."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,9 @@ from propto.decision.samples import Samples
 from propto.decision.simulation import draw_samples
 from propto.decision.trial import Outcome, Rule, Trial
 from propto.errors import ProptoError
-from propto.inference.answers import law_of
-from propto.model import Query
 
-_DRAWS, _COSTLY_DRAWS = 10_000, 500  # the first gives a standard error of 0.005 at most
+_DRAWS, _COSTLY_DRAWS = 10_000, 500  # three standard errors are at most 0.015, and 0.067
 _MOST_ROWS = 50_000
-_LARGEST_SIZE = 2**24
 
 
 @np.errstate(all="ignore")
@@ -46,12 +42,23 @@ def _stops(
     trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Sequence[Rule], size: int, rng: np.random.Generator
 ) -> Array:
     """How many of some simulated studies stop at each look: with success, and for futility."""
-    world, truth = trial.world, trial.true_values(size, rng)
+    stops, going = np.zeros((2, len(rules))), np.arange(size)
+    for look, (rule, samples) in enumerate(zip(rules, studies(trial, stages, size, rng), strict=True)):
+        wins, goes_on = trial.chance(samples.only(going)) > np.array(rule.limits)[:, None]
+        stops[:, look] = wins.sum(), (~goes_on).sum()
+        if not len(going := going[goes_on & ~wins]):
+            break
+    return stops
+
+
+def studies(
+    trial: Trial, stages: Mapping[str, Sequence[Stage]], size: int, rng: np.random.Generator
+) -> Iterator[Samples]:
+    """The data so far of some simulated studies, at each look."""
+    world, truth, start = trial.world, trial.true_values(size, rng), 0
     seen: dict[str, list[dict[str, Array]]] = {name: [] for name in stages}
-    stops, going, start = np.zeros((2, len(rules))), np.arange(size), 0
-    for look, rule in enumerate(rules):
+    for look, first in enumerate(next(iter(stages.values()))):
         rows = {name: each[look].rows for name, each in stages.items()}
-        first = next(iter(stages.values()))[look]
         inputs: dict[str, Any] = {**_covariates(world.columns, first, start, set(rows.values())), **first.inputs}
         known = {**world.constants, **inputs}
         drawn = recorded(world.structure, draw_samples(world.structure, known, truth, rows, rng), known)
@@ -60,13 +67,9 @@ def _stops(
         for each in trial.analysis.structure.observations:
             name = each.name
             seen[name].append({c: np.broadcast_to((inputs | drawn)[c], drawn[name].shape) for c in each.columns})
-            joined = {column: np.hstack([part[column][going] for part in seen[name]]) for column in each.columns}
+            joined = {column: np.hstack([part[column] for part in seen[name]]) for column in each.columns}
             columns[name] = joined, np.ones(joined[name].shape)
-        wins, goes_on = trial.chance(Samples(len(going), columns)) > np.array(rule.limits)[:, None]
-        stops[:, look] = wins.sum(), (~goes_on).sum()
-        if not len(going := going[goes_on & ~wins]):
-            break
-    return stops
+        yield Samples(size, columns)
 
 
 def _covariates(columns: Mapping[str, Array], stage: Stage, start: int, rows: set[int]) -> dict[str, Array]:
@@ -74,32 +77,3 @@ def _covariates(columns: Mapping[str, Array], stage: Stage, start: int, rows: se
     if short := [name for name, values in found.items() if {len(values)} != rows]:
         raise ProptoError(f"{short[0]} needs a value for each row of the study, but it has {len(columns[short[0]])}.")
     return found
-
-
-@np.errstate(all="ignore")
-def size_needed(trial: Trial, at: Callable[[int], Outcome], target: float) -> int:
-    """Power rises in teeth. From a size where even a lost tooth leaves enough, go back to the last dip."""
-    ceiling = float(law_of(trial.world.prior, Query(trial.event, ()), "the event").pmf(np.ones(1))[0])
-    if ceiling <= target:
-        raise ProptoError(
-            f"No size keeps the power above {target:g}: the event is true with probability {ceiling:.4g}, "
-            "and a large study can only find that out."
-        )
-    at = cache(at)
-
-    def is_safe(size: int) -> bool:
-        return sum(at(size).success) - at(size).tooth >= target
-
-    high = 1
-    while not (
-        is_safe(high) and is_safe(2 * high) and (high > 32 or all(is_safe(2**k) for k in range(high.bit_length(), 8)))
-    ):
-        if (high := 2 * high) > _LARGEST_SIZE:
-            raise ProptoError(f"The power stays below {target:g} up to a size of {_LARGEST_SIZE:,}.")
-    low = high // 2
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if is_safe(middle) else (middle, high)
-    while high > 1 and sum(at(high - 1).success) >= target:
-        high -= 1
-    return high

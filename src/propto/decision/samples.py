@@ -23,6 +23,13 @@ class Samples:
     rows: Mapping[str, tuple[Mapping[str, Array], Array]]
     fits: dict[Any, Any] = field(default_factory=dict)  # the posteriors found so far, for estimators to share
 
+    def only(self, chosen: Array) -> Samples:
+        """These samples, where every column has a row for each."""
+        if len(chosen) == self.size:
+            return self
+        rows = {n: ({c: v[chosen] for c, v in cols.items()}, counts[chosen]) for n, (cols, counts) in self.rows.items()}
+        return Samples(len(chosen), rows)
+
 
 @np.errstate(all="ignore")
 def statistics_of(request: Request, environment: Environment, counts: Array) -> Statistics:

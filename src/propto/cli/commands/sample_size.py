@@ -30,5 +30,6 @@ def command(event: str, target: float, vary: tuple[str, ...], as_json: bool, **s
     size = sample_size(model, event, power=target, vary=shares, **options)
     reached = power(model, event, looks=scaled(shares, size), **options)
     sizes = ", ".join(f"{name} = {each[0]:.0f}" for name, each in reached.looks.items())
+    sizes += f" (error {size.error})" * (size.error > 0)
     text = of_power(reached, f"The power stays above {target:g} from {sizes}, where it is").text()
-    click.echo(strict_json({"size": size, **power_data(reached)}) if as_json else text)
+    click.echo(strict_json({"size": size, "size_error": size.error, **power_data(reached)}) if as_json else text)
