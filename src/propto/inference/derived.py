@@ -11,6 +11,7 @@ import numpy as np
 
 from propto import progress
 from propto.algebra.node import Expr
+from propto.algebra.solve import is_smooth
 from propto.arrays import Array, ragged
 from propto.engines.conditional import Conditional
 from propto.engines.expectation import Moments
@@ -21,6 +22,7 @@ from propto.inference.means import check_defined, moments_of
 from propto.inference.starts import rough_quantile
 from propto.inference.tabulation import tabulate
 from propto.inference.transformed import Transformed
+from propto.laws.columns import distinct
 from propto.laws.law import Law
 from propto.laws.peaks import atom_masses
 from propto.laws.roots import invert
@@ -213,6 +215,9 @@ class Derived(Law):
     def atoms(self) -> Array:
         if self.kind == "continuous":
             return super().atoms()
+        fixed = self._fixed_atoms() if self.kind == "mixed" else super().atoms()
+        if len(fixed) and is_smooth(self._averaging.question.value, self._averaging.question.value.free):
+            return fixed
         for count in (6, 250):  # a few quantiles may find all the mass
             values = np.sort(self.ppf(np.linspace(0.002, 0.998, count)[:, None]), axis=0)
             values[np.diff(values, axis=0, prepend=np.nan) == 0] = np.nan
@@ -220,9 +225,18 @@ class Derived(Law):
             if (masses.sum(axis=0) > 1 - _TOLERANCE).all():
                 break
         values[masses == 0] = np.nan
-        values = np.sort(values, axis=0)
+        values = distinct(np.concatenate([values, fixed]))
         whole = self.kind == "discrete" and not (values % 1 > 0).any()
         return values[:0] if whole else values[~np.isnan(values).all(axis=1)]
+
+    def _fixed_atoms(self) -> Array:
+        """Those of the exact variable that lie in one place whatever the others are, however little mass they have."""
+        members, which = np.unique(self._members, return_inverse=True)
+        fibres = self._fibres_at(0, members)
+        atoms = fibres.law.atoms() if isinstance(fibres.law, Law) else np.empty((0, 1))
+        atoms = np.broadcast_to(atoms, (len(atoms), len(fibres.weight)))
+        least, most = (extreme.reduceat(atoms, fibres.starts[:-1], axis=1) for extreme in (np.fmin, np.fmax))
+        return distinct(np.where(least == most, least, np.nan))[:, which]
 
     @property
     def moments(self) -> Moments:
