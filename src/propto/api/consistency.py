@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from propto.api.judging import estimator_for, inputs_for, is_model, name_of, target_of, with_priors
+from propto.api.guard import guarded
+from propto.api.judging import estimator_for, inputs_for, is_model, name_of, portable, target_of, with_priors
 from propto.api.model import Model, as_model
 from propto.api.options import checked_count, checked_seed, gathered
 from propto.decision import convergence
@@ -65,8 +67,31 @@ class Consistency:
             self._parts  # noqa: B018  (refuses bad values, which a proof might not look at)
         proof = self._proof()
         self.basis = "proof" if proof else "simulation"
-        self.consistent = proof.consistent if proof else convergence.verdict(self._paths)
+        self.consistent = proof.consistent if proof else self._simulated_verdict()
         self.limit, self.steps = (proof.limit, proof.steps) if proof else (None, ())
+
+    def __getstate__(self) -> dict[str, Any]:
+        if (given := portable(self._given)) is not self._given:
+            with suppress(ProptoError):
+                self.columns, self.trajectories  # noqa: B018  (while the function is at hand)
+        return {name: value for name, value in vars(self).items() if name != "_parts"} | {"_given": given}
+
+    def _simulated_verdict(self) -> bool | None:
+        """A posterior's mode or median can stand still while the posterior is on its way, as its mean then shows."""
+        verdict, (experiment, _, loss) = convergence.verdict(self._paths), self._parts
+        if verdict is False and self._given in ("map", "median"):
+            mean, sizes = estimator_for(experiment, "mean", self.of, loss, {}), self._paths.rows.tolist()
+            return (
+                False
+                if convergence.verdict(convergence.followed(experiment, mean, loss, sizes, self._seed)) is False
+                else None
+            )
+        return verdict
+
+    @property
+    def resolution(self) -> float:
+        """The median error at the largest size. Simulation is no evidence about a bias much smaller than that."""
+        return float(np.median(self._paths.misses[:, -1]))
 
     def _proof(self) -> Proof | None:
         given = self._given
@@ -106,6 +131,7 @@ class Consistency:
         return convergence.followed(*self._parts, sizes, self._seed, _SHOWN_PATHS)
 
     @cached_property
+    @guarded
     def columns(self) -> dict[str, list[Any]]:
         """The columns of `table`."""
         paths = self._paths
@@ -122,7 +148,7 @@ class Consistency:
 
     @property
     def table(self) -> pl.DataFrame:
-        """By `rows`: `prob` = P(|estimate - truth| > eps) and the quadratic Bayes `risk`, with their errors."""
+        """By `rows`: `prob` = P(|estimate - truth| > eps) and the quadratic Bayes `risk`, with standard errors."""
         import polars as pl
 
         check_polars()
@@ -173,6 +199,7 @@ def _with_values(model: Model, values: Mapping[str, Any]) -> Sequence[Statement]
     return [*model.statements, *(Statement(node.place, name, (), "=", node) for name, node in nodes.items())]
 
 
+@guarded
 def consistency(
     model: str | Model,
     estimator: Any = "bayes",
@@ -198,4 +225,4 @@ def consistency(
     sizes = sorted({checked_count(size, "rows", 1, _MOST_ROWS) for size in listed})
     name = name_of(estimator)
     model, given, values = with_priors(model, {name: estimator}, gathered(inputs, values))
-    return Consistency(model, given[name], of, eps, sizes, checked_seed(seed), values)
+    return Consistency(model, given[name], of, eps, sizes, checked_seed(seed), deepcopy(values))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from propto.api.guard import guarded
 from propto.api.model import Model, as_model
 from propto.api.options import checked_count, checked_seed, completed, gathered
 from propto.arrays import Array
@@ -35,26 +38,47 @@ class RiskCurve:
     grid: Array
     discrete: bool
     prior: Array  # the density, or the probability if `discrete`
-    risks: dict[str, Array]  # by estimator; may hold inf
+    risks: dict[str, Array]  # by estimator; may hold inf, and NaN for unknown
+    errors: dict[str, Array]  # bounds: three standard errors, if simulated
+
+
+class Bounded(float):
+    """A number with a bound on its `error`: three standard errors, if it was simulated."""
+
+    error: float
 
 
 class Risk:
     """The risks of some estimators, by name.
 
-    `error` is a bound where `method` is "exact", and a standard error where it is "simulation". A risk is NaN if
-    simulation cannot tell it from infinity. `best` is None unless one is ahead by more than the error.
+    `error` is a bound where `method` is "exact", and a standard error where it is "simulation"; prints give three of
+    those. A risk is NaN if simulation cannot tell it from infinity. `best` is None unless one is surely ahead.
     """
 
-    def __init__(self, comparison: Comparison, of: str) -> None:
+    def __init__(self, model: Model, estimators: dict[str, Any], *options: Any) -> None:
+        self._model, self._estimators, self._options = model, estimators, options
+        comparison, self.of = self._parts
         findings = comparison.bayes()
-        self._comparison = comparison
-        self.of, self.loss, self.rows = of, comparison.loss.text, comparison.rows
+        self.loss, self.rows = comparison.loss.text, comparison.rows
         self.bayes_risk = {name: each.value for name, each in findings.items()}
         self.error = {name: each.error for name, each in findings.items()}
         self.method: dict[str, str] = {name: each.method for name, each in findings.items()}
         self.best = comparison.best(findings)
 
-    def at(self, parameters: Mapping[str, float] | None = None, /, **values: float) -> dict[str, float]:
+    @cached_property
+    def _parts(self) -> tuple[Comparison, str]:
+        return _compared(self._model, self._estimators, *self._options)
+
+    @property
+    def _comparison(self) -> Comparison:
+        return self._parts[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_parts"}
+        return state | {"_estimators": {name: portable(each) for name, each in self._estimators.items()}}
+
+    @guarded
+    def at(self, parameters: Mapping[str, float] | None = None, /, **values: float) -> dict[str, Bounded]:
         """The frequentist risk: the mean loss over samples, at these values of all the parameters."""
         experiment, values = self._comparison.experiment, gathered(parameters, values)
         names = [parameter.name for parameter in experiment.unknowns]
@@ -77,10 +101,14 @@ class Risk:
             **fixed_values(experiment.structure, experiment.constants),
         }
         check_arguments(experiment.structure, known | values)
-        return {name: each.value for name, each in self._comparison.at(values).items()}
+        found = {}
+        for name, each in self._comparison.at(values).items():
+            found[name] = Bounded(each.value)
+            found[name].error = each.bound
+        return found
 
     @cached_property
-    @np.errstate(all="ignore")
+    @guarded
     def curve(self) -> RiskCurve:
         experiment = self._comparison.experiment
         parameter = next(p for p in experiment.unknowns if p.name in self._comparison.loss.target.value.free)
@@ -90,7 +118,9 @@ class Risk:
         grid = np.linspace(quantiles[0], quantiles[-1], _POINTS)
         grid = np.unique(quantiles) if discrete else grid
         prior = law.pmf(grid[:, None]) if discrete else np.exp(law.logpdf(grid[:, None]))
-        return RiskCurve(parameter.name, grid, discrete, prior[:, 0], self._comparison.curves(parameter.name, grid))
+        curves = self._comparison.curves(parameter.name, grid)
+        risks, errors = ({name: each[part] for name, each in curves.items()} for part in (0, 1))
+        return RiskCurve(parameter.name, grid, discrete, prior[:, 0], risks, errors)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each estimator's risk curve with Matplotlib, and return the axes."""
@@ -103,6 +133,19 @@ class Risk:
 
     def _repr_html_(self) -> str:
         return views.of_risk(self).html()
+
+
+def portable(estimator: Any) -> Any:
+    """For a pickle. A lambda or a local function cannot go in one, so the copy keeps only what has been worked out."""
+    try:
+        pickle.dumps(estimator)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return _left_behind
+    return estimator
+
+
+def _left_behind(_: Any) -> float:
+    raise ProptoError("This copy came from a pickle, which could not hold the function. Define it at a module's top.")
 
 
 def is_model(estimator: Any) -> bool:
@@ -180,6 +223,7 @@ def _checked_rows(rows: Any, experiment: Experiment) -> int:
     return size
 
 
+@guarded
 def risk(
     model: str | Model,
     estimators: Any = "bayes",
@@ -201,6 +245,12 @@ def risk(
     'bayes'
     """
     model, given, values = with_priors(model, _by_name(estimators), gathered(inputs, values))
+    return Risk(model, given, deepcopy(values), rows, loss, of, checked_seed(seed))
+
+
+def _compared(
+    model: Model, given: dict[str, Any], values: dict[str, Any], rows: Any, loss: str, of: Any, seed: int
+) -> tuple[Comparison, str]:
     experiment = Experiment.of(model.statements, inputs_for(model, values, [*given.values()]))
     of = target_of(experiment.structure, of)
     read, rules = loss_for(experiment, of, loss), {}
@@ -216,4 +266,4 @@ def risk(
     for name, each in given.items():
         with blamed_on(name):
             rules[name] = estimator_for(experiment, each, of, read, values)
-    return Risk(Comparison(experiment, rules, read, _checked_rows(rows, experiment), checked_seed(seed)), of)
+    return Comparison(experiment, rules, read, _checked_rows(rows, experiment), seed), of

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from operator import getitem
 from typing import TYPE_CHECKING, Any
 
 from propto.api.guard import guarded
@@ -66,7 +65,7 @@ class Posterior:
         if expression not in self._marginals:
             law = law_of(self.joint, query, expression)
             self._marginals[expression] = Marginal(expression, law, self.joint, query, of_parameters=True)
-            self._marginals[expression].remake = partial(getitem, self._unasked(), expression)
+            self._marginals[expression].remake = partial(Posterior.__getitem__, self._unasked(), expression)
         return self._marginals[expression]
 
     def _unasked(self) -> Posterior:

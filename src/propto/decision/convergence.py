@@ -18,7 +18,8 @@ from propto.decision.samples import Samples
 from propto.decision.simulation import draw_parameters, value_of
 from propto.errors import ProptoError
 
-_DRAWS, _COSTLY_DRAWS, _PROBES = 1000, 100, 30
+_DRAWS, _COSTLY_DRAWS = 1000, 100
+_FEWEST = 10  # samples that make evidence
 _SIZES = (10, 30, 100, 300, 1000, 3000, 10_000)
 
 
@@ -74,33 +75,52 @@ def risks(experiment: Experiment, estimator: Estimator, loss: Loss, paths: Paths
         if exact:
             found.append(Finding(*exact, "exact"))
             continue
-        rng = np.random.default_rng(0)
-        parameters = draw_parameters(experiment.structure, experiment.constants, _PROBES, rng)
-        samples = experiment.simulated(parameters, size, rng)
-        values = misses**2 + unseen(experiment, estimator, loss, samples, parameters)
+        values = misses**2 + unseen(experiment, estimator, loss, size, {}, 0)
         found.append(averaged(values, is_surely_finite(experiment, estimator, loss)))
     return found
 
 
 @np.errstate(all="ignore")
 def verdict(paths: Paths) -> bool | None:
-    """Evidence from the last two tenfold steps in size: errors that fall as root n does, or that have stopped."""
+    """Evidence from the last two tenfold steps in size. Errors that fall, but slowly, are evidence of nothing."""
     last = len(paths.rows) - 1
     middle, first = (int(np.searchsorted(paths.rows, paths.rows[-1] / times, side="right")) - 1 for times in (10, 100))
     if first < 0:
         return None
+    errors = paths.estimates[:, [first, middle, last]].T - paths.truths
+    errors = np.where(np.abs(errors) <= 1e-9 * np.quantile(np.abs(paths.truths), 0.9), 0.0, errors)
+    errors = np.nan_to_num(errors, nan=1e300, posinf=1e300, neginf=-1e300)
+    if _settle_elsewhere(errors) or _never_improve(errors):
+        return False
+    return True if _vanish(errors, paths.truths, np.sqrt(paths.rows[middle] / paths.rows[last])) else None
 
-    def typical(values: Array) -> Array:
-        return np.asarray(np.quantile(np.nan_to_num(np.abs(values), nan=np.inf), [0.5, 0.9, 0.98], method="lower"))
 
-    before, after = typical(paths.misses[:, middle]), typical(paths.misses[:, last])
-    rounding = 1e-9 * typical(paths.truths)[1]
-    allowed = np.sqrt(paths.rows[middle] / paths.rows[last]) * np.array([1.25, 1.25, 1.5])
-    if (after <= allowed * before + rounding).all() and np.isfinite(after).all():
-        return True
-    moved, moving = (
-        typical(paths.estimates[:, b] - paths.estimates[:, a]) for a, b in ((first, middle), (middle, last))
-    )
-    # While a strong prior still holds an estimate back, the error stays too, but the steps are growing.
-    stuck = (after >= 0.85 * before) & (after > rounding) & (moving <= 1.3 * moved + rounding)
-    return False if stuck.any() else None
+def _vanish(errors: Array, truths: Array, factor: float) -> bool:
+    """Whether they fall by this factor, with no sign that a bias is emerging or that a few samples are left behind."""
+    before, after = np.quantile(np.abs(errors[1:]), [0.5, 0.9, 0.98], axis=1, method="lower").T
+    falling = (after <= factor * np.array([1.25, 1.25, 1.5]) * before).all() and after[-1] < 1e299
+    patterns = np.array([np.ones(len(truths)), np.sign(truths - np.median(truths))])  # a shift, and a stretch
+    leaning = np.abs(np.sign(errors[1:]) @ patterns.T) / len(truths)
+    biased = (leaning[1] - leaning[0] > 3 * np.sqrt(2 / len(truths))).any()
+    misses, moves = np.abs(errors[2]), np.abs(np.diff(errors, axis=0)).max(axis=0)
+    return bool(falling and not biased and not ((misses > 3 * after[1]) & (misses > 8 * moves)).any())
+
+
+def _settle_elsewhere(errors: Array) -> bool:
+    """Whether the estimates that missed most are coming to rest, too soon for their shrinking steps to get there."""
+    order = np.argsort(-np.abs(errors[1]), kind="stable")
+    for count in {max(len(order) // times, _FEWEST) for times in (1, 10, 50)}:
+        some = errors[:, order[:count]]
+        (_, before, after), (moved, moving) = (np.abs(each).mean(axis=1) for each in (some, np.diff(some, axis=0)))
+        ahead = moving**2 / (moved - moving) if moving else 0.0  # the sum of all later steps, if they shrink alike
+        wrong = np.count_nonzero(some[2]) >= _FEWEST
+        if wrong and moving <= moved / 2 and after >= 0.9 * before and after > 3 * ahead:
+            return True
+    return False
+
+
+def _never_improve(errors: Array) -> bool:
+    """Whether, of the errors that change over a hundredfold step in size, surely about as many rise as fall."""
+    falls = np.sign(np.abs(errors[0]) - np.abs(errors[2]))
+    falls = falls[falls != 0]
+    return bool(len(falls) and falls.mean() < 3 / np.sqrt(len(falls)) < 0.2)

@@ -155,6 +155,8 @@ class Function(Estimator):
         given = (dict(zip(self._observed, each, strict=True)) for each in zip(*arrays, strict=True))
         try:
             return np.fromiter(map(self._function, arrays[0] if len(arrays) == 1 else given), float, samples.size)
+        except ProptoError:
+            raise
         except Exception as error:
             raise ProptoError(f"The function must give one number for each sample, but: {error!r:.200}") from error
 

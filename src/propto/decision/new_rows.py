@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -157,7 +157,8 @@ class NewRows:
 
 def _length_of(table: Mapping[Any, Any], used: Collection[str]) -> int:
     """The rows of a mapping, none of whose columns the prediction needs."""
-    lengths = {len(v) for name, v in table.items() if name not in used and np.iterable(v) and not isinstance(v, str)}
+    others = [column for name, column in table.items() if name not in used and not isinstance(column, str)]
+    lengths = {len(column) for column in others if isinstance(column, Sized) and np.iterable(column)}
     if len(lengths) > 1:
         raise ProptoError(f"The table's columns must be equally long, but they have {min(lengths)} and {max(lengths)}.")
     return max(lengths, default=1)

@@ -25,6 +25,7 @@ _PRECISION = 0.005
 _DRAWS = (4000, 4_000_000), (4000, 120_000), (200, 600)  # the first and the most, by the posterior's depth
 _MOST_CELLS, _ENOUGH_OF_A_TAIL = 60_000_000, 100_000
 _MOST_ROWS = 100_000
+_ANCHORS = 3  # the points of a simulated curve that get a full simulation
 _INTEGRATED_AT_ONCE = 2000  # posteriors whose nodes stay in the processor's cache
 
 
@@ -32,6 +33,10 @@ class Finding(NamedTuple):
     value: float  # NaN if it cannot be told from infinity
     error: float  # a bound if exact, a standard error if simulated
     method: Literal["exact", "simulation"]
+
+    @property
+    def bound(self) -> float:
+        return self.error * (1 if self.method == "exact" else 3)
 
 
 @contextmanager
@@ -56,7 +61,8 @@ def averaged(values: Array, finite: bool = False) -> Finding:
         return Finding(float(values[np.isinf(values)].sum()), 0.0, "simulation")
     if np.isnan(values).any() or (not finite and _may_diverge(values)):
         return Finding(np.nan, np.nan, "simulation")
-    return Finding(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))), "simulation")
+    error = values.std(ddof=1) / np.sqrt(len(values)) if values.any() else 1 / len(values)  # no loss yet is no proof
+    return Finding(float(values.mean()), float(error), "simulation")
 
 
 def _may_diverge(values: Array) -> bool:
@@ -102,7 +108,7 @@ class Comparison:
 
     def _is_ahead(self, first: str, other: str, findings: Mapping[str, Finding]) -> bool:
         pair = findings[first], findings[other]
-        margin = sum(each.error * (1 if each.method == "exact" else 3) for each in pair)
+        margin = pair[0].bound + pair[1].bound
         if all(each.method == "simulation" and np.isfinite(each.value) for each in pair):
             gaps = self._simulated[other] - self._simulated[first]
             margin = 3 * gaps.std() / np.sqrt(len(gaps)) + TRUSTED * abs(pair[0].value)
@@ -117,18 +123,34 @@ class Comparison:
         return {name: found.get(name) or averaged(simulated[name]) for name in self.estimators}
 
     @np.errstate(all="ignore")
-    def curves(self, parameter: str, grid: Array) -> dict[str, Array]:
-        """Accurate enough to draw. Any other parameters are averaged over their prior."""
-        exact = self._exactly_at({parameter: grid}, 1e-5, 1e-3) if len(self.experiment.unknowns) == 1 else {}
-        found = {name: value for name, (value, _) in exact.items()}
-        rest = [name for name in self.estimators if name not in found]
-        for name in rest:
-            found[name] = np.empty(len(grid))
-        for place, value in enumerate(grid if rest else ()):  # the same random numbers at each make the curve smooth
-            size, rng = self._draws(rest)[0] // 4, np.random.default_rng(self.seed)
-            for name, values in self.drawn(rest, {parameter: value}, size, rng).items():
-                found[name][place] = values.mean()
+    def curves(self, parameter: str, grid: Array) -> dict[str, tuple[Array, Array]]:
+        """The risks, and bounds on their errors. Any other parameters are averaged over their prior."""
+        found = self._exactly_at({parameter: grid}, 1e-5, 1e-3) if len(self.experiment.unknowns) == 1 else {}
+        if rest := [name for name in self.estimators if name not in found]:
+            found |= self._simulated_curves(rest, parameter, grid)
         return {name: found[name] for name in self.estimators}
+
+    def _simulated_curves(self, names: list[str], parameter: str, grid: Array) -> dict[str, tuple[Array, Array]]:
+        """The same few random numbers at each point give the shape, and full simulations at some points the level."""
+        size, places = self._draws(names)[0] // 4, np.arange(len(grid))
+        few = [self.drawn(names, {parameter: value}, size, np.random.default_rng(self.seed)) for value in grid]
+        anchors = np.unique(np.linspace(0, len(grid) - 1, 2 * _ANCHORS + 1)[1::2].round().astype(int))
+        full = [self._to_precision(names, {parameter: float(grid[anchor])}, _ANCHORS) for anchor in anchors]
+        shares = np.array([np.interp(places, anchors, anchors == anchor) for anchor in anchors]).T
+        found = {}
+        for name in names:
+            values = np.array([each[name] for each in few])
+            risks, errors = np.array([averaged(each)[:2] for each in values]).T
+            levels, doubts = np.array([averaged(each[name])[:2] for each in full]).T
+            control = shares @ (values[anchors] / levels[:, None])  # whose mean is 1
+            adjusted = values.mean(axis=1) / control.mean(axis=1)
+            left = (values - adjusted[:, None] * control).std(axis=1) / np.sqrt(size)
+            left = np.hypot(left, adjusted * (shares @ (doubts / levels)))
+            better = np.isfinite(adjusted) & ~(left >= errors)
+            risks, errors = np.where(better, adjusted, risks), np.where(better, left, errors)
+            unbounded = shares @ ~np.isfinite(levels) > 0
+            found[name] = np.where(unbounded, levels[np.isfinite(levels).argmin()], risks), 3 * errors
+        return found
 
     def _exactly_at(
         self, parameters: Mapping[str, Array], tolerance: float, trusted: float
@@ -144,12 +166,16 @@ class Comparison:
     def _draws(self, names: list[str]) -> tuple[int, int]:
         return _DRAWS[min(max(self.estimators[name].depth for name in names), 2)]
 
-    def _to_precision(self, names: list[str], fixed: Mapping[str, float]) -> dict[str, Array]:
+    def _to_precision(self, names: list[str], fixed: Mapping[str, float], parts: int = 1) -> dict[str, Array]:
+        """The losses on enough samples, within one of `parts` equal shares of the work allowed."""
         if self.rows > _MOST_ROWS:
             raise ProptoError(f"The risk of {names[0]} must be simulated, which allows at most {_MOST_ROWS:,} rows.")
         size, most = self._draws(names)
-        most, rng = min(most, max(_MOST_CELLS // self.rows, size)), np.random.default_rng(self.seed)
+        most, rng = max(min(most, _MOST_CELLS // self.rows) // parts, size), np.random.default_rng(self.seed)
         found = self.drawn(names, fixed, size, rng)
+        for name in names:
+            with blamed_on(name):
+                found[name] += unseen(self.experiment, self.estimators[name], self.loss, self.rows, fixed, self.seed)
         while True:
             hopeful = [each for each in found.values() if size < _ENOUGH_OF_A_TAIL or not _may_diverge(each)]
             needed = np.nan_to_num([0, *((each.std() / each.mean() / _PRECISION) ** 2 for each in hopeful)]).max()
@@ -183,7 +209,4 @@ class Comparison:
             # The posteriors are at hand, and the expected loss has the same mean as the actual one but far less noise.
             joint, law = experiment.posterior(samples), experiment.law(samples, self.loss.target.value)
             found = {name: expected_loss(joint, self.loss, estimates[name], law) for name in names}
-        for name in names:
-            with blamed_on(name):
-                found[name] = found[name] + unseen(experiment, self.estimators[name], self.loss, samples, parameters)
         return found

@@ -38,7 +38,7 @@ class PredictiveCheck:
 
     @property
     def error(self) -> float:
-        """The Monte Carlo standard error of `p_value`. It is not 0 even if every replicate fell on one side."""
+        """The Monte Carlo standard error of `p_value`. The print gives three. It is never 0."""
         return self._error_of(self.p_value)
 
     def _error_of(self, share: float) -> float:
@@ -58,7 +58,7 @@ class PredictiveCheck:
         lower, median, upper = map(number, np.quantile(self.replicated, [0.025, 0.5, 0.975], method="inverted_cdf"))
         left_out = f"; undefined in {self.undefined:,} more" if self.undefined else ""
         tails = [
-            f"P(replicated {sign} observed) = {share:.4f} ± {self._error_of(share):.4f}"
+            f"P(replicated {sign} observed) = {share:.4f} ± {3 * self._error_of(share):.4f}"
             for sign, share in ((">=", self.p_value), ("<=", self.p_below))
         ]
         return "\n".join(

@@ -12,9 +12,9 @@ from propto.views.tables import chance, escaped, html_table, number, printable, 
 if TYPE_CHECKING:
     from propto.api.consistency import Consistency
     from propto.api.design import Power
-    from propto.api.judging import Risk
+    from propto.api.judging import Bounded, Risk
 
-_NONE: Mapping[str, float] = {}
+_NONE: Mapping[str, Any] = {}
 _VERDICTS = {True: "is consistent", False: "is not consistent"}
 
 
@@ -43,18 +43,36 @@ def _value(value: float, error: float) -> str:
     return number(value, error, 2) if error > 1e-6 * abs(value) else f"{value:.6g}"
 
 
+def _bound(method: str, error: float) -> float:
+    return 3 * error if method == "simulation" else error
+
+
 def _how(method: str, error: float) -> str:
-    return f"simulated, standard error {error:.2g}" if method == "simulation" and error > 0 else method
+    if method != "simulation":
+        return method
+    return f"simulated, error {_bound(method, error):.2g}" if error > 0 else "simulated"
 
 
-def of_risk(risk: Risk, at: Mapping[str, float] = _NONE, truth: Mapping[str, float] = _NONE) -> Page:
+def _with_error(value: float, bound: float) -> str:
+    return _value(value, bound) + f" ± {bound:.2g}" * (bound > 1e-6 * abs(value))
+
+
+def of_risk(risk: Risk, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, float] = _NONE) -> Page:
     """`at` has the risks at the values in `truth`."""
     loss = f"{risk.loss} loss" if "estimate" not in risk.loss else f"the loss {risk.loss}"
     header, rows = ["estimator", "method", "Bayes risk"], []
     header += ["at " + ", ".join(f"{name} = {value:g}" for name, value in truth.items())] if at else []
     for name, value in risk.bayes_risk.items():
-        rows.append([name, _how(risk.method[name], risk.error[name]), _value(value, risk.error[name])])
-        rows[-1] += [number(at[name]).replace("nan", "unknown")] if at else []
+        rows.append(
+            [
+                name,
+                _how(risk.method[name], risk.error[name]),
+                _value(value, _bound(risk.method[name], risk.error[name])),
+            ]
+        )
+        if at:
+            rough = not at[name].error <= 1e-5 * abs(at[name])
+            rows[-1].append(_with_error(at[name], at[name].error) if rough else number(at[name]))
     below = [
         f"The risk of {name} may be infinite. Rare samples make its loss so large that simulation cannot tell."
         for name, value in risk.bayes_risk.items()
@@ -108,10 +126,12 @@ def _columns(result: Consistency) -> tuple[dict[str, list[Any]] | None, list[str
 def of_consistency(result: Consistency) -> Page:
     columns, below = _columns(result)
     rows = [
-        (f"{size:,}", f"{prob:.3f} ± {prob_error:.3f}", _value(risk, error) + f" ± {error:.2g}" * (error > 1e-6 * risk))
+        (f"{size:,}", f"{prob:.3f} ± {3 * prob_error:.3f}", _with_error(risk, 3 * error if error > 1e-6 * risk else 0))
         for size, prob, prob_error, risk, error in zip(*(columns or {}).values(), strict=True)
     ]
     above = [_verdict(result), *(f"  {step}" for step in result.steps), *_variance(result)]
+    if result.consistent and result.basis == "simulation" and result.resolution > 0:
+        above.insert(1, f"  The errors fall to about {result.resolution:.2g}. A bias well below that would not show.")
     return Page(above, ("rows", f"P(|error| > {result.eps:g})", "quadratic risk"), rows, below)
 
 

@@ -29,6 +29,8 @@ def risk_chart(curve: RiskCurve, bayes_risks: Mapping[str, float], loss: str, ro
         label = f"{shortened(name, 30)}: Bayes risk {'unknown' if np.isnan(risk) else number(risk)}"
         marks.append(Mark("line", grid, risks, style._replace(width=1.0) if curve.discrete else style, label))
         marks += [Mark("dots", grid, risks, Style(style.colour, 5))] * curve.discrete
+        if ((errors := curve.errors[name]) > 2e-3 * np.abs(risks)).any():
+            marks.append(spans(grid, risks - errors, grid, risks + errors, Style(style.colour, 2, opacity=0.25)))
     prior = np.nan_to_num(curve.prior, posinf=0.0)
     height = 0.25 * top * prior / (prior.max() or 1.0)
     shade, label = Style(GREY, 5, opacity=0.25), "prior (shape)"
@@ -51,10 +53,10 @@ def paths_chart(name: str, rows: Array, errors: Array, eps: float) -> Chart:
 
 
 def _falling(rows: Array, values: Array, errors: Array, y: Axis) -> Chart:
-    lower, upper = np.maximum(values - 2 * errors, y.lower), np.minimum(values + 2 * errors, y.upper)
+    lower, upper = np.maximum(values - 3 * errors, y.lower), np.minimum(values + 3 * errors, y.upper)
     marks = [Mark("line", rows, values, Style(BLUE, 1.5)), Mark("dots", rows, values, Style(BLUE, 5))]
     if (errors > 1e-3 * values).any():
-        marks.append(spans(rows, lower, rows, upper, Style(BLUE, 3, opacity=0.35), "± 2 standard errors"))
+        marks.append(spans(rows, lower, rows, upper, Style(BLUE, 3, opacity=0.35), "error"))
     return Chart(Axis.around("rows", rows, log=True, whole=True), y, marks)
 
 
