@@ -38,6 +38,17 @@ def _gumbel_sf(z: Expr) -> Expr:
     return call("where", call("lt", z, 700), complement(-exp(-z)), -z)  # exp(-z) underflows further out
 
 
+def _exponential_tail(bound: Expr, side: int, loc: Expr, scale: Expr) -> tuple[Expr, Expr]:
+    """From 40 scales out, the tail is exponential to rounding, wherever the location is."""
+    return side * scale * call("logaddexp", side * loc / scale, side * bound / scale - 40), scale
+
+
+def _normal_tail(bound: Expr, side: int, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
+    """From 3,000 sd out, the tail is exponential to 1e-7, so only its rate matters: the distance over the variance."""
+    shrink = 1 / (1 + call("softplus", side * (bound - mean) / sd - 3000) / 3000)
+    return call("hold", mean * shrink**2 + bound * (1 - shrink**2)), sd * shrink
+
+
 CONTINUOUS = (
     Family(
         name="Normal",
@@ -50,6 +61,7 @@ CONTINUOUS = (
         log_density=lambda x, mean, sd: -(((x - mean) / sd) ** 2) / 2 - ln(sd) - ln(2 * PI) / 2,
         log_cdf=lambda x, mean, sd: call("log_Phi", (x - mean) / sd),
         log_sf=lambda x, mean, sd: call("log_Phi", (mean - x) / sd),
+        pulled_in=_normal_tail,
         mean=lambda mean, sd: mean,
         variance=lambda mean, sd: sd**2,
         sample=lambda rng, mean, sd: rng.normal(mean, sd),
@@ -85,6 +97,7 @@ CONTINUOUS = (
         log_density=lambda x, loc, scale: -call("abs", x - loc) / scale - ln(2 * scale),
         log_cdf=lambda x, loc, scale: _laplace_cdf((x - loc) / scale),
         log_sf=lambda x, loc, scale: _laplace_cdf((loc - x) / scale),
+        pulled_in=lambda bound, side, loc, scale: (call("max" if side == 1 else "min", loc, bound), scale),
         mean=lambda loc, scale: loc,
         variance=lambda loc, scale: 2 * scale**2,
         sample=lambda rng, loc, scale: rng.laplace(loc, scale),
@@ -96,6 +109,7 @@ CONTINUOUS = (
         log_density=lambda x, loc, scale: (x - loc) / scale - 2 * call("softplus", (x - loc) / scale) - ln(scale),
         log_cdf=lambda x, loc, scale: -call("softplus", (loc - x) / scale),
         log_sf=lambda x, loc, scale: -call("softplus", (x - loc) / scale),
+        pulled_in=_exponential_tail,
         mean=lambda loc, scale: loc,
         variance=lambda loc, scale: (PI * scale) ** 2 / 3,
         sample=lambda rng, loc, scale: rng.logistic(loc, scale),
@@ -107,6 +121,7 @@ CONTINUOUS = (
         log_density=lambda x, loc, scale: (loc - x) / scale - exp((loc - x) / scale) - ln(scale),
         log_cdf=lambda x, loc, scale: -exp((loc - x) / scale),
         log_sf=lambda x, loc, scale: _gumbel_sf((x - loc) / scale),
+        pulled_in=lambda bound, side, *both: _exponential_tail(bound, side, *both) if side == 1 else both,
         mean=lambda loc, scale: loc + scale * np.euler_gamma,
         variance=lambda loc, scale: (PI * scale) ** 2 / 6,
         sample=lambda rng, loc, scale: rng.gumbel(loc, scale),

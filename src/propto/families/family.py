@@ -56,6 +56,7 @@ class Family:
     log_density: Formula
     log_cdf: Formula | None = None
     log_sf: Formula | None = None
+    pulled_in: Callable[..., tuple[Expr, ...]] | None = None  # see `Standard.seen_between`
     mean: Formula
     variance: Formula | None = None
     sample: Callable[..., Any]  # takes a NumPy generator, then arrays that all have the shape of the result

@@ -172,6 +172,17 @@ class Standard(OnePiece):
 
         return from_family(self.family, [draw.values(argument) for argument in self.arguments], draw)
 
+    def seen_between(self, lower: Expr, upper: Expr) -> Standard:
+        """A member with the same shape between these bounds, whose location is never very far outside them.
+
+        Far out, the logs of the density and of the interval's mass are both huge, and their difference has no digits.
+        """
+        arguments = self.arguments
+        for bound, side in ((lower, 1), (upper, -1)):
+            if self.family.pulled_in and bound not in (INF, MINUS_INF):
+                arguments = self.family.pulled_in(bound, side, *arguments)
+        return type(self)(self.family, self.variable, arguments)
+
 
 class Periodic(Standard):
     """An observed angle, for which any number is possible. Its cdf runs over one turn: its family's support."""

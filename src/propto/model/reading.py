@@ -15,7 +15,7 @@ from propto.model import forms
 from propto.model.checks import TOTAL, Check, Order
 from propto.model.compound import Mixture, Truncated
 from propto.model.distribution import Custom, Distribution, Periodic, Point, Standard, WithTails
-from propto.model.expressions import Translator
+from propto.model.scope import Scope
 
 _LONGEST_SHOWN = 120
 
@@ -38,7 +38,7 @@ class Reader:
 
     def __init__(
         self,
-        names: Translator,
+        names: Scope,
         variable: Expr,
         observed: bool,
         component: tuple[int, int] | None = None,
@@ -144,7 +144,15 @@ class Reader:
             return self.read(whole)
         if lower is MINUS_INF or upper is INF:
             self.refuse_angle(node)
-        return Truncated(self.read(whole), lower, upper)
+        law = self.read(whole)
+        if self._observed and isinstance(law, Standard) and self._can_drift(law.arguments, lower.free | upper.free):
+            law = law.seen_between(lower, upper)
+        return Truncated(law, lower, upper)
+
+    def _can_drift(self, arguments: tuple[Expr, ...], in_bounds: frozenset[str]) -> bool:
+        """Whether a location and a scale are both unknown, and are the same in every row, as the bounds are."""
+        unknown = all(each.free - self._names.data.keys() for each in arguments)
+        return unknown and self._names.columns.isdisjoint(in_bounds.union(*[each.free for each in arguments]))
 
     def refuse_angle(self, node: Call) -> None:
         if self._observed and any(
