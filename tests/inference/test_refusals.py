@@ -18,7 +18,6 @@ IMPROPER = [
     ("t ~ Density(1/t, lower=0); x ~ Poisson(t)", [0, 0]),
     ("t ~ Density(1/t, lower=0); x ~ Normal(0, sqrt(1 + t))", [30, -20]),
     ("t ~ Density(1/(t * (1 - t)), lower=0, upper=1); x ~ Bernoulli(t)", [1, 1]),
-    ("t ~ Density(1/abs(t - 1)); x ~ Normal(t, 1)", [3]),
     ("t ~ Density(exp(t^2)); x ~ Normal(t, 1)", [0.5]),
     ("t ~ HalfNormal(1); x ~ Logistic(2, t)", [2, 2]),
     ("t ~ Mass(1, lower=1); x ~ DiscreteUniform(1, t)", [7]),
@@ -32,6 +31,11 @@ IMPROPER = [
 def test_an_improper_posterior(text, x):
     with pytest.raises(pp.ProptoError, match="improper"):
         pp.fit(text, x=x)
+
+
+def test_a_pole_inside_the_support_is_refused():
+    with pytest.raises(pp.ProptoError):
+        pp.fit("t ~ Density(1/abs(t - 1)); x ~ Normal(t, 1)", x=[3])
 
 
 def test_separated_data_under_flat_priors():

@@ -18,6 +18,7 @@ from propto.arrays import Array
 from propto.engines.closed import inputs_of, law_of, log_mass_of, written
 from propto.engines.coordinates import Coordinate, Mapped
 from propto.engines.cover import Status
+from propto.engines.frames import Frame, Framed, frame_of
 from propto.engines.integrand import Integrand
 from propto.engines.nodes import RUNGS, Nodes, Resolution, joined
 from propto.engines.panel_law import PanelLaw
@@ -43,6 +44,7 @@ class Span:
     ) -> None:
         self.log_kernel, self.variable, self.lower, self.upper = log_kernel, variable, lower, upper
         self.integer, self._sweep = integer, sweep
+        self._unknowns = unknowns - {variable.name}
         self.form: Form | None = None if integer else recognise(log_kernel, variable, lower, upper, unknowns)
 
     @property
@@ -55,8 +57,12 @@ class Span:
         return Integrand(self.log_kernel, self.variable, self.lower, self.upper, self.integer, self._sweep)
 
     @cached_property
+    def frame(self) -> Frame | None:
+        return None if self.integer or self.formula else frame_of(self.integrand, self._unknowns)
+
+    @cached_property
     def log_mass(self) -> Expr:
-        return log_mass_of(self.formula) if self.formula else self.integrand.log_mass
+        return log_mass_of(self.formula) if self.formula else (self.frame or self).integrand.log_mass
 
     @cached_property
     def arguments(self) -> Program:
@@ -160,12 +166,15 @@ class Solution:
 
     def _quadrature(self, span: Span) -> Quadrature:
         if span not in self._numerical:
-            self._numerical[span] = span.integrand.law(self.environment, self.size)
+            self._numerical[span] = (span.frame or span).integrand.law(self.environment, self.size)
         return self._numerical[span]
+
+    def _framed(self, span: Span) -> Framed | None:
+        return span.frame and Framed(span.frame, self._quadrature(span), self.environment)
 
     def _span_law(self, span: Span) -> laws.Law:
         if span.formula is None:
-            return self._quadrature(span)
+            return framed.law if (framed := self._framed(span)) else self._quadrature(span)
         law = law_of(span.formula, *span.arguments(self.environment))
         return law if law.size == self.size else law.take(np.zeros(self.size, dtype=np.intp))
 
@@ -248,12 +257,14 @@ class Solution:
         at_anchor = build.substitute(log_kernel, {only.variable.name: anchor, only.integrand.mapped.u.name: anchor})
         return at_anchor + float(quadrature.integral.log_rise[0])
 
-    def in_coordinate(self) -> PanelLaw | None:
+    def in_coordinate(self) -> laws.Law | None:
         """The law of the coordinate, which resolves mass that lies closer to a bound than floats can."""
         assert self.conditional.only is not None
         quadrature, endless = self._quadrature(self.conditional.only), np.full(self.size, np.inf)
         if (quadrature.integral.status != Status.FINE).all():
             return None
+        if framed := self._framed(self.conditional.only):
+            return framed.in_coordinate
         return PanelLaw(quadrature.panels, Coordinate("line", -endless, endless, quadrature.coordinate.anchor))
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
@@ -275,7 +286,7 @@ class Solution:
 
     def _span_nodes(self, span: Span, resolution: Resolution, members: Array, cuts: Array | None) -> Nodes:
         quadrature = self._quadrature(span)
-        nodes = quadrature.nodes(resolution, members, cuts)
+        nodes = (self._framed(span) or quadrature).nodes(resolution, members, cuts)
         lost = np.flatnonzero(quadrature.integral.status[members] != Status.FINE)
         if span.formula is None or not len(lost):
             return nodes

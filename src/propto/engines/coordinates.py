@@ -17,12 +17,17 @@ from propto.algebra.special import expit
 from propto.arrays import Array
 
 Kind = Literal["line", "above", "below", "between", "lattice"]
+LEAST_SCALE = 1e-100  # added to a scale that may underflow, so that what it spreads keeps its order
 
 
 def kind_between(lower: Expr, upper: Expr) -> Kind:
     if lower is MINUS_INF:
         return "line" if upper is INF else "below"
     return "above" if upper is INF else "between"
+
+
+def statistics_in(e: Expr) -> frozenset[str]:
+    return frozenset(name for name in e.free if name.startswith("#"))
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,10 @@ class Mapped:
         return kinds[kind] if kind in kinds else ln(above) + ln(below) - ln(self.upper - self.lower)
 
     def into(self, e: Expr) -> Expr:
-        """`e` in the coordinate. Distances to the bounds keep their digits, however small they are."""
+        """`e` in the coordinate. Distances to the bounds keep their digits, however small they are.
+
+        So does the log of the distance to a row, where that row is the one that sets a bound.
+        """
 
         def distance(inner: Expr) -> Expr | None:
             if self.name not in inner.free:
@@ -66,6 +74,11 @@ class Mapped:
                 for bound, gap in zip((self.lower, self.upper), (self._gaps[0], -self._gaps[1]), strict=True):
                     if bound not in (INF, MINUS_INF) and intercept + slope * bound is ZERO:
                         return slope * gap
+            if inner.op in ("ln", "log") and inner.args[0].op == "add" and (found := line(inner.args[0], self.name)):
+                root = -found[1] / found[0]
+                for bound, gap in zip((self.lower, self.upper), (self._gaps[0], -self._gaps[1]), strict=True):
+                    if root is not bound and statistics_in(bound) and statistics_in(root) == root.free != frozenset():
+                        return build.where(call("eq", root, bound), call(inner.op, found[0] * gap), inner)
             return None
 
         return build.substitute(build.rewrite(e, distance), {self.name: self.value})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +18,9 @@ from propto.algebra.solve import switches
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
 from propto.engines.conditional import standard_normal
+from propto.engines.coordinates import LEAST_SCALE
 from propto.engines.step import Block, Step
+from propto.engines.triangles import triangles
 from propto.kernel.squares import Square, as_square
 
 _ENTRIES_AT_ONCE = 1 << 21
@@ -55,12 +58,12 @@ def _offender(feature: Expr, candidates: list[str]) -> str:
 class _Fit:
     """The triangles of the QR decompositions of [design, residual], one for each distinct set of parents' values."""
 
-    def __init__(self, triangle: Array) -> None:
+    def __init__(self, triangle: Array, flat: Array) -> None:
         self.factor, self._projection = triangle[:, :-1, :-1], triangle[:, :-1, -1]
         diagonal = np.abs(np.einsum("nii->ni", self.factor))
-        self._flat = ~(diagonal > 1e-12 * np.linalg.norm(self.factor, axis=1)).all(axis=1)
-        singular = self._flat & np.isfinite(triangle).all(axis=(1, 2))
-        self.log_determinant = np.where(singular, -np.inf, np.log(diagonal).sum(axis=1))
+        self._flat = flat | ~(diagonal > 0).all(axis=1)
+        singular = flat & np.isfinite(triangle).all(axis=(1, 2))
+        self.log_determinant = np.where(singular, -np.inf, np.log(np.where(diagonal > 0, diagonal, np.nan)).sum(axis=1))
         self.residual = triangle[:, -1, -1] ** 2
 
     @cached_property
@@ -81,7 +84,11 @@ class Gaussian(Block):
         self.names = names
         scales = {partition(square.weight, lambda f: f.free.isdisjoint(unknowns))[1] for square in squares}
         self._precision = scales.pop() if len(scales) == 1 else ONE  # a common factor, such as 1 / variance
-        self._squares = squares
+        capped = [s.weight for s in squares if self._precision is ONE and not s.sums and s.weight.free & unknowns]
+        self._squares = squares = [  # a variance that underflows stands at LEAST_SCALE^2, with its normaliser
+            replace(s, weight=1 / (1 / s.weight + LEAST_SCALE**2)) if not s.sums and s.weight in capped else s
+            for s in squares
+        ]
         outputs = [self._outputs(square) for square in squares]
         self.parts = [*(e for each in outputs for e in each), *(node for square in squares for node, _ in square.sums)]
         self._programs = [Program(each) for each in outputs]
@@ -99,6 +106,7 @@ class Gaussian(Block):
         self.log_mass = build.add(
             *[len(names) * term / 2 for term in (ln(2 * PI) - ln(self._precision)).terms],
             -log_determinant,
+            *[-ln(1 + weight * LEAST_SCALE**2) / 2 for weight in capped],
             -self._precision * residual / 2,
         )
 
@@ -137,7 +145,8 @@ class Gaussian(Block):
         rows = [_rows(square, environment) for square in self._squares]
         height = max(sum(len(table.weight) for table in rows), size + 1)
         column = {name: n for n, name in enumerate(self.names)}
-        triangles, step = [], max(1, _ENTRIES_AT_ONCE // (height * (size + 1)))
+        parts = [(np.empty((0, size + 1, size + 1)), np.empty(0, dtype=bool))]
+        step = max(1, _ENTRIES_AT_ONCE // (height * (size + 1)))
         for start in range(0, count, step):
             given = {e.name: values[start : start + step, None] for e, values in zip(self._given, points, strict=True)}
             design, top = np.zeros((min(step, count - start), height, size + 1)), 0
@@ -147,8 +156,8 @@ class Gaussian(Block):
                 for place, entry in zip([size, *map(column.get, square.slopes)], entries, strict=True):
                     band[:, :, place] = root * entry
                 top += len(table.weight)
-            triangles.append(np.linalg.qr(design, mode="r"))
-        return _Fit(np.concatenate(triangles))
+            parts.append(triangles(design, weights_vary=bool(self._given)))
+        return _Fit(*map(np.concatenate, zip(*parts, strict=True)))
 
     def express(self, e: Expr) -> tuple[Expr, list[Step]]:
         """Each linear form of the block in `e` is normal, so that `e` needs only as many variables as it has forms."""
@@ -202,7 +211,9 @@ class Gaussian(Block):
         apart = np.column_stack([environment[name] for name in self.names]) - fit.mean[which]
         precision, squares = evaluate(self._precision, environment), (fit.factor[which] @ apart[..., None]) ** 2
         log_height = fit.log_determinant[which] + len(self.names) / 2 * np.log(precision / (2 * np.pi))
-        return np.asarray(log_height - precision * squares.sum(axis=(1, 2)) / 2)
+        size = np.abs(fit.mean[which]) + 1e20 * LEAST_SCALE  # floats cannot tell points apart in a narrower law
+        resolved = (np.abs(fit.factor[which]) @ size[..., None]).max(axis=(1, 2)) * np.sqrt(precision) < 1e14
+        return np.where(resolved, log_height - precision * squares.sum(axis=(1, 2)) / 2, np.nan)
 
 
 def _rows(square: Square, environment: Environment) -> Table:

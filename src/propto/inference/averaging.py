@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from propto import laws
-from propto.algebra.collect import line
+from propto.algebra.build import INF, MINUS_INF
+from propto.algebra.collect import affine_parts, line
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.solve import is_smooth, switches
+from propto.algebra.solve import crossings, is_smooth, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
 from propto.engines.conditional import Conditional
@@ -19,12 +20,14 @@ from propto.engines.cubature import Cubature
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
 from propto.engines.recoordinated import Recoordinated
 from propto.engines.sampling.sample import Sample
+from propto.inference.blurring import blurred
 from propto.inference.cloud import (
     MOST_POINTS,
     evaluated,
     expanded,
     for_groups,
     law_at,
+    mass_near_bounds,
     origin,
     sampled,
     solved,
@@ -33,7 +36,7 @@ from propto.inference.compression import ORDERS, compressed
 from propto.inference.joint import Joint
 from propto.inference.lines import ALONG, Ruling, squarest_axis
 from propto.inference.question import Question, Variable
-from propto.inference.transformed import Transformed
+from propto.inference.transformed import LEVEL, Transformed
 from propto.kernel.ledger import group_index
 
 _MOST_TENSOR_DIMENSIONS = 4
@@ -107,21 +110,33 @@ class Averaging:
         leaves = [v for v in leaves if not (isinstance(v.step, Conditional) and v.step.is_discrete)] or leaves
         if len(leaves) < 2:
             return leaves[0] if leaves else None
-        values = self._probe.values
-        return max(leaves, key=lambda v: self._influence(values, {name: np.roll(values[name], 1) for name in v.names}))
+        values = self.probe.values
+        moves = {v: self._influence(values, {name: np.roll(values[name], 1) for name in v.names}) for v in leaves}
+        ranked = sorted(leaves, key=lambda v: -moves[v])
+        return next((v for v in ranked if not self._is_buried_scale(v)), ranked[0])
+
+    def _is_buried_scale(self, variable: Variable) -> bool:
+        """Whether it sets the spread of a Normal variable, and the value cannot be solved for it."""
+        steps, value = [each.step for each in self.question.variables], self.question.value
+        normals = {s.name for s in steps if isinstance(s, Conditional) and s.is_standard_normal}
+        if not normals or variable.names[0] in normals:
+            return False
+        slopes = [s for each, _ in affine_parts(value, frozenset(normals)).values() for s in each.values()]
+        spreading = [name for name in variable.names if any(name in slope.free for slope in slopes)]
+        return any(crossings(value, name, LEVEL) is None for name in spreading)
 
     @cached_property
     def _ruling(self) -> Ruling | None:
         """The lines of the grid, if that is what is treated exactly."""
         if self.last is None or not isinstance(self.last.step, Cubature):
             return None
-        probe = self._probe.values if len(self.question.variables) > 1 or self.question.keys else {}
+        probe = self.probe.values if len(self.question.variables) > 1 or self.question.keys else {}
         others = {name: each[0] for name, each in probe.items()}
         axis = squarest_axis(self.last.step, lambda values, count: self._parts(others | values, count))
         return Ruling(self.joint, self.last.step, axis)
 
     @cached_property
-    def _probe(self) -> Nodes:
+    def probe(self) -> Nodes:
         """A few joint draws, for the first group."""
         cloud, generator = origin()[np.zeros(32, dtype=np.intp)], np.random.default_rng(0)
         cloud.values[group_index(self.question.keys).name] = np.full(32, self.groups[0])
@@ -221,15 +236,40 @@ class Averaging:
 
     def fibres(self, resolution: Resolution, members: Array) -> Fibres:
         others = [variable for variable in self.question.variables if variable != self.last]
+        shares: Array | float = 1.0
         if self._ruling:
             cloud, law = self._ruling.crossed(self.cloud(others, [], resolution, members)[0], resolution)
             along = self._along_lines(self._ruling, law, cloud)
         else:
             cloud, (value,) = self.cloud(others, [self.question.value], resolution, members)
-            along = self._along_last(value, cloud)
-        weight = np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
+            cloud, shares, along = self._blurred(value, cloud, resolution) or (
+                cloud,
+                1.0,
+                self._along_last(value, cloud),
+            )
+        weight = shares * np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
         weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
         return Fibres(offsets_of(cloud.owner, len(members)), weight, along, cloud.scout)
+
+    def _blurred(
+        self, value: Expr, cloud: Nodes, resolution: Resolution
+    ) -> tuple[Nodes, Array | float, laws.Law | Transformed] | None:
+        """For a function of one parameter alone, which may lie far closer to its centre than the nodes do."""
+        last = self.last
+        span = last.step.only if last and isinstance(last.step, Conditional) else None
+        if not last or not span or not span.frame or span.frame.centre.free.isdisjoint(last.step.parents):
+            return None
+        others = {name for variable in self.question.variables if variable != last for name in variable.names}
+        if self.is_random or resolution.level < 0 or resolution.scouts or self.question.value.free & others:
+            return None
+        solution, _ = solved(self.joint, last, cloud)
+        law = solution.in_coordinate()
+        found = blurred(law, cloud, resolution.level) if isinstance(law, laws.Affine) else None
+        point, shares, law = found or (np.arange(len(cloud.owner)), 1.0, law or solution.law)
+        cloud, name = cloud[point], last.names[0]
+        if last.maps and span.frame.ends != (MINUS_INF, INF):
+            value, name = last.maps[0].into(value), last.maps[0].u.name
+        return cloud, shares, self._along(value, name, law, cloud)
 
     def _along_lines(self, ruling: Ruling, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
         if found := ruling.coordinate_of(self.question.value):
@@ -269,12 +309,7 @@ def _pruned(cloud: Nodes, mass: float) -> Nodes:
 def _hugs_a_bound(law: laws.Law) -> bool:
     """Whether some of the mass is too close to a bound for floats to keep the digits of its distance."""
     some = law.take(np.linspace(0, law.size - 1, min(law.size, 64)).astype(np.intp))
-    lower, upper = some.support()
-    if np.isinf(lower).all() and np.isinf(upper).all():
-        return False
-    closeness, mass = np.array([[1e-12], [1e-7]]), np.array([[1e-9], [0.1]])
-    above, below = (np.nan_to_num(closeness * np.abs(end), posinf=0) + 1e-290 for end in (lower, upper))
-    return bool((some.cdf(lower + above) + some.sf(upper - below) > mass).any())
+    return bool((mass_near_bounds(some, np.array([[1e-12], [1e-7]]), 1e-290) > np.array([[1e-9], [0.1]])).any())
 
 
 def _outermost(scouts: Nodes, all_rays: bool) -> Nodes:

@@ -56,8 +56,12 @@ def solved(joint: Joint, variable: Variable, cloud: Nodes) -> tuple[Solution, Ar
     if step.solution:
         return step.solution, groups
     given: dict[str, Any] = {name: cloud.values[variable.alias(name)] for name in step.parents}
-    if not given and not step.keys:
-        return Solution(step, joint.environment, 1), groups
+    if not given:
+        some, members = np.unique(groups, return_inverse=True)
+        kept = joint.environment["#kept"]
+        if step not in kept or not np.array_equal(kept[step][0], some):
+            kept[step] = some, Solution(step, {**joint.environment, index: some}, len(some))
+        return kept[step][1], members
     return Solution(step, {**joint.environment, **given, index: groups}, count), np.arange(count)
 
 
@@ -95,6 +99,15 @@ def expanded(
     return product(
         cloud, replace(nodes, values={variable.alias(n): v for n, v in nodes.values.items()}), which, resolution
     )
+
+
+def mass_near_bounds(law: Law, share: Array | float, distance: float) -> Array:
+    """Within this share of a bound's size from it, plus this distance."""
+    lower, upper = law.support()
+    if np.isinf(lower).all() and np.isinf(upper).all():
+        return np.zeros(law.size)
+    above, below = (np.nan_to_num(share * np.abs(end), posinf=0) + distance for end in (lower, upper))
+    return np.asarray(law.cdf(lower + above) + law.sf(upper - below))
 
 
 def _rivalries(e: Expr) -> list[Expr]:

@@ -22,6 +22,7 @@ from propto.inference.means import check_defined, moments_of
 from propto.inference.starts import rough_quantile
 from propto.inference.tabulation import tabulate
 from propto.inference.transformed import Transformed
+from propto.laws.affine import Affine
 from propto.laws.columns import distinct
 from propto.laws.law import Law
 from propto.laws.peaks import atom_masses
@@ -121,7 +122,7 @@ class Derived(Law):
     def _chance(self, method: str, x: Array) -> Array:
         def attempt_for(x: Array) -> Attempt:
             return lambda fibres, places, owner, _: (
-                np.minimum(averaged(fibres, owner, x[places], method)[0], 1),
+                np.clip(averaged(fibres, owner, x[places], method)[0], 0, 1),
                 np.ones(1),
             )
 
@@ -164,7 +165,8 @@ class Derived(Law):
                         x[some], scales[places[some]] = rough_quantile(*asked)
                     if len(some):
                         x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
-                return x, 5 * scales[places] * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
+                scale = scales[places] + 1e-9 * _widest(fibres)[owner]  # a spike does not set the accuracy
+                return x, 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
 
             return attempt
 
@@ -289,6 +291,12 @@ def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Arra
     return results
 
 
+def _widest(fibres: Fibres) -> Array:
+    """For each group, the greatest scale at any point that counts, if the laws have one."""
+    scale = np.abs(fibres.law.scale) if isinstance(fibres.law, Affine) else 0.0
+    return np.maximum.reduceat(np.where(fibres.weight > 1e-6, scale, 0.0), fibres.starts[:-1])
+
+
 def _density(fibres: Fibres, x: Array) -> Array:
     parts = np.array_split(x, 1 + len(x) * len(fibres.weight) // _POINTS_AT_ONCE)
     return np.concatenate([averaged(fibres, np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts])
@@ -304,6 +312,7 @@ def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, s
         return np.log(mass / q[active] * (1 - q[active]) / (1 - mass)), density / mass / (1 - mass)  # nearly straight
 
     x = invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=0.0 if kind == "discrete" else 1e-9)
-    if kind == "mixed" and len(jump := np.flatnonzero(~(np.abs(tail(x, np.arange(len(q)))[0]) < 1e-6))):
+    doubtful = np.flatnonzero((kind == "mixed") | ((kind == "continuous") & (np.abs(x) < 1e-7 * scale)))  # spikes at 0
+    if len(doubtful) and len(jump := doubtful[~(np.abs(tail(x[doubtful], doubtful)[0]) < 1e-6)]):
         x[jump] = _inverted(fibres, owner[jump], q[jump], step, x[jump], 1e-9 * scale[jump], "discrete")
     return x

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from propto.algebra.logs import log_size
 from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
 from propto.engines.conditional import Conditional
+from propto.engines.coordinates import Mapped
 from propto.engines.expectation import Aim, Moments, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.target import in_coordinates
@@ -20,6 +22,7 @@ from propto.errors import ProptoError
 from propto.inference.averaging import Averaging
 from propto.inference.cloud import evaluated, law_at
 from propto.inference.independence import independent_operands
+from propto.inference.question import Variable
 from propto.inference.transformed import denominators
 from propto.laws.law import Law
 from propto.laws.roots import bracketed
@@ -50,12 +53,18 @@ def _everything(averaging: Averaging, members: Array) -> Nodes:
     return averaging.cloud(averaging.question.variables, [], Resolution(scouts=True), members)[0]
 
 
+def _maps(averaging: Averaging, variables: Sequence[Variable]) -> list[Mapped]:
+    """To the coordinates that the points hold, which keep their digits near a bound."""
+    return [] if averaging.is_random else [each for variable in variables for each in variable.maps or ()]
+
+
 def check_defined(averaging: Averaging, text: str) -> None:
     """Refuse a value that is undefined, as the log of a negative number is, on a part of the posterior that matters."""
-    value = averaging.question.value
-    names = {name for variable in averaging.question.variables for name in variable.names}
+    value, variables = averaging.question.value, averaging.question.variables
+    names = {name for variable in variables for name in variable.names}
     if not any(is_partial(e) and e.free & names for e in value.walk()):
         return
+    value = in_coordinates(value, _maps(averaging, variables))
     for members in np.array_split(np.arange(len(averaging.groups)), 1 + len(averaging.groups) // 200):
         cloud = _everything(averaging, members)
         sides = value.args if value.op in ("lt", "le", "eq") else (value,)  # a comparison with NaN is merely false
@@ -126,8 +135,7 @@ def _valued(averaging: Averaging, chunk: Array, no_variance: Array, resolution: 
     joint, question, last = averaging.joint, averaging.question, averaging.last
     linear = _linear_part(averaging)
     variables = [variable for variable in question.variables if not (linear and variable == last)]
-    maps = [] if averaging.is_random else [each for variable in variables for each in variable.maps or ()]
-    parts = [in_coordinates(e, maps) for e in linear or [question.value]]
+    parts = [in_coordinates(e, _maps(averaging, variables)) for e in linear or [question.value]]
     cloud, expressions = averaging.cloud(variables, [*parts, *map(log_size, parts)], resolution, chunk[active])
     values = evaluated(joint, cloud, *expressions)
     valued = (
@@ -173,6 +181,8 @@ def _poles(averaging: Averaging, members: Array) -> tuple[Array, Array]:
         signs = evaluated(averaging.joint, cloud, base)[0]
         sides = [_heaviest(cloud, chosen & np.isfinite(signs), size) for chosen in (signs < 0, signs > 0)]
         crossed = np.flatnonzero((sides[0] >= 0) & (sides[1] >= 0))
+        if not len(crossed):
+            continue
         order, near = _order(averaging, base, cloud[sides[0][crossed]], cloud[sides[1][crossed]])
         mean[crossed] += np.where(order > 0.99, np.inf * np.sign(near), 0.0).sum(axis=0)
         variance[crossed] |= (order > 0.495).any(axis=0)

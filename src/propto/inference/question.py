@@ -10,7 +10,7 @@ from propto.algebra.build import ZERO
 from propto.algebra.collect import affine_parts
 from propto.algebra.node import Expr
 from propto.engines.conditional import Conditional, standard_normal
-from propto.engines.coordinates import Mapped
+from propto.engines.coordinates import LEAST_SCALE, Mapped
 from propto.engines.step import Block, Numerical, Step
 from propto.kernel.ledger import group_index
 
@@ -116,6 +116,7 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
     """Write normal variables, and blocks, in new variables that are independent of their parents."""
     kept: list[Variable] = []
     normals: dict[str, Variable] = {}
+    numerical = {name for each in variables if each.step.method != "closed form" for name in each.step.names}
     for variable in reversed(variables):
         step, is_parent = variable.step, any(not each.parents.isdisjoint(variable.names) for each in kept)
         if isinstance(step, Block):
@@ -127,6 +128,7 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
         elif isinstance(step, Conditional) and step.normal and not is_parent:
             noise = standard_normal(f"{variable.names[0]}#normal")
             mean, sd = map(variable.own, step.normal.arguments.values())
+            sd += LEAST_SCALE if step.parents & numerical else 0
             value = build.substitute(value, {variable.names[0]: mean + sd * noise.variable})
             normals[noise.name] = Variable(noise)
             kept.append(normals[noise.name])

@@ -27,7 +27,7 @@ def refusal(joint: Joint, steps: Sequence[Step], status: Status, group: int | No
         dependants = [step for step in joint.steps if step.parents.intersection(names)]
         names += [name for step in dependants for name in step.names]
     who = listed(names) or "the parameters"
-    if status == Status.IMPROPER:
+    if status == Status.IMPROPER and _is_shown(joint, steps):
         return ProptoError(
             f"The posterior of {who} is improper: prior times likelihood has no finite integral, "
             "so the data do not pin it down. Give a proper prior, or more data."
@@ -38,9 +38,21 @@ def refusal(joint: Joint, steps: Sequence[Step], status: Status, group: int | No
             f"{_clash(joint, steps, group)}."
         )
     return ProptoError(
-        f"The posterior of {who} could not be integrated accurately. It may be improper, have an extremely heavy tail, "
-        "or be too rough. Try a prior with lighter tails, or rescale the data."
+        f"The posterior of {who} could not be integrated accurately. It may have an extremely heavy tail, "
+        "or be too rough. Try a proper prior with lighter tails, or rescale the data."
     )
+
+
+def _is_shown(joint: Joint, steps: Sequence[Step]) -> bool:
+    """Whether a divergence can be believed.
+
+    Under proper priors it takes a coincidence in the data, which a formula or one plain integral shows. Inner
+    integrals and scouts in several dimensions can instead be misled by overflow, or by mass that lies far out.
+    """
+    if any(evaluate(total.value, joint.environment) == np.inf for total in joint.plan.prior_totals.values()):
+        return True
+    spans = [span for step in steps if isinstance(step, Conditional) for span in step.spans if not span.formula]
+    return len(steps) == 1 and not any(part.op == "opaque" for span in spans for part in span.log_kernel.walk())
 
 
 def _clash(joint: Joint, steps: Sequence[Step], group: int | None) -> str:

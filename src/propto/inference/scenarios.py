@@ -8,10 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
+from propto import laws
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.arrays import Array, ragged
 from propto.engines.conditional import Conditional
+from propto.engines.coordinates import LEAST_SCALE
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.step import Block, Numerical
 from propto.inference.averaging import Averaging, Fibres
@@ -92,15 +94,24 @@ class Scenarios:
         return self._completed(cloud)
 
     def laws(self, scenarios: Nodes, level: int) -> Law | Blend:
-        """The law of group g in scenario s is member g * scenarios + s."""
+        """The law of group g in scenario s is member g * scenarios + s, up to a shift for each scenario."""
         groups = np.arange(self.joint.labels(self.keys).size)
         points = for_groups(scenarios, self.keys, groups)
         points = Nodes.plain(np.arange(len(points.owner)), points.values, np.zeros(len(points.owner)))
         given = _Given(self.joint, Question(self._value, self.own, self.keys), groups, points)
         fibres = given.fibres(Resolution(max(level, 0)), points.owner)
         if isinstance(fibres.law, Law) and fibres.law.size == len(fibres.weight) == len(points.owner):
-            return fibres.law
+            return _centred(fibres.law, len(scenarios.owner))
         return Blend(fibres, points.owner)
+
+
+def _centred(law: Law, count: int) -> Law:
+    """About the first group in each scenario, since a spread near 0 would be lost in rounding beside the location."""
+    if isinstance(law, laws.Normal):
+        return laws.Normal(law.loc - np.resize(law.loc[:count], law.size), law.scale + LEAST_SCALE)
+    if isinstance(law, laws.Affine) and law.kind == "continuous":
+        return laws.Affine(law.law, law.shift - np.resize(law.shift[:count], law.size), law.scale)
+    return law
 
 
 class _Given(Averaging):
@@ -111,7 +122,7 @@ class _Given(Averaging):
         super().__init__(joint, question, groups)
 
     @cached_property
-    def _probe(self) -> Nodes:
+    def probe(self) -> Nodes:
         generator, count = np.random.default_rng(0), len(self._points.owner)
         cloud = self._points[np.repeat(np.linspace(0, count - 1, 1 + 2 * (count > 1)).astype(np.intp), _PROBES)]
         cloud = cloud[np.linspace(0, len(cloud.owner) - 1, _PROBES).astype(np.intp)]

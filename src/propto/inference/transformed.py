@@ -30,7 +30,8 @@ _SURVEYED = 400_000  # values of g, in all, from which crossings that have no fo
 
 def denominators(e: Expr) -> list[Expr]:
     """The expressions at whose zeros `e` may have a pole."""
-    bases = [p.args[0] for p in e.walk() if p.op == "pow" and not p.args[1].nonnegative]
+    bound = {name for p in e.walk() for name in p.bound}
+    bases = [p.args[0] for p in e.walk() if p.op == "pow" and not p.args[1].nonnegative and p.free & bound <= e.free]
     return [base.args[0] if base.op == "abs" else base for base in bases]
 
 
@@ -41,6 +42,13 @@ def _equations(event: Expr, name: str) -> tuple[list[Expr], list[Expr]]:
         return roots, []
     solved = {switch: crossings(switch, name) for switch in switches(event) if name in switch.free}
     return [root for each in solved.values() for root in each or ()], [s for s, each in solved.items() if each is None]
+
+
+def _slope_of(e: Expr, name: str) -> Expr | None:
+    try:
+        return derivative(e, name)
+    except Intractable:
+        return None
 
 
 class Transformed:
@@ -107,19 +115,14 @@ class Transformed:
 
     @cached_property
     def _slope(self) -> Expr | None:
-        try:
-            return derivative(self._value, self._name)
-        except Intractable:
-            return None
+        return _slope_of(self._value, self._name)
 
     @property
     def _marks(self) -> list[Expr]:
         """Expressions that change sign where g turns, jumps or has a pole."""
         sides = switches(self._value)
-        turning = (
-            [derivative(e, self._name) for e in sides] if self._slope is build.ZERO else [self._slope or build.ZERO]
-        )
-        return [e for e in (*sides, *denominators(self._value), *turning) if self._name in e.free]
+        turning = [_slope_of(e, self._name) for e in sides] if self._slope is build.ZERO else [self._slope]
+        return [e for e in (*sides, *denominators(self._value), *turning) if e and self._name in e.free]
 
     @property
     def _phases(self) -> list[Expr]:

@@ -120,8 +120,8 @@ def _normal(found: Features, variable: Expr, unknowns: frozenset[str]) -> Form |
         squares.append(Square(-2 * found.powers[Fraction(2)], (), {variable.name: ONE}, ZERO))
     if found.logs or not squares or not set(found.powers) <= {1, 2}:
         return None
-    mean, precision, log_mass = completed(squares, found.powers.get(Fraction(1), ZERO), variable.name, unknowns)
-    return Form("Normal", {"mean": mean, "sd": precision**-0.5}, (precision,), log_mass)
+    mean, variance, log_mass = completed(squares, found.powers.get(Fraction(1), ZERO), variable.name, unknowns)
+    return Form("Normal", {"mean": mean, "sd": variance**0.5}, (1 / variance,), log_mass)
 
 
 def _gamma(log_coefficient: Expr, coefficient: Expr, power: Fraction, shift: Expr, found: Features) -> Form:

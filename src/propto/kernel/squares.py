@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 
 from propto.algebra import build
 from propto.algebra.build import ONE, PI, ZERO
@@ -52,7 +53,7 @@ def gathered(terms: Iterable[Expr], unknowns: frozenset[str]) -> Expr:
 
 
 def completed(squares: list[Square], slope: Expr, name: str, unknowns: frozenset[str]) -> tuple[Expr, Expr, Expr]:
-    """The mean, the precision and the log integral of the squares in one variable, plus `slope` times it."""
+    """The mean, the variance and the log integral of the squares in one variable, plus `slope` times it."""
     lines, log_mass = [], []  # (weight, a, r) for weight * (a * variable + r)^2
     for square in squares:
         a, r = square.slopes.get(name, ZERO), square.intercept
@@ -64,9 +65,27 @@ def completed(squares: list[Square], slope: Expr, name: str, unknowns: frozenset
             lines.append((square.weight * total, ONE, -centre))
         else:
             lines.append((square.weight, a, r))
-    precision = gathered((weight * a**2 for weight, a, _ in lines), unknowns)
-    centre = gathered((-weight * a * r for weight, a, r in lines), unknowns) / precision
+    unit = _common_denominator([weight for weight, _, _ in lines], unknowns)
+    lines = [(weight * unit, a, r) for weight, a, r in lines]
+    total = gathered((weight * a**2 for weight, a, _ in lines), unknowns)
+    centre = gathered((-weight * a * r for weight, a, r in lines), unknowns) / total
     for n, (weight, a, r) in enumerate(lines):
-        log_mass += [-weight * other * (a * s - b * r) ** 2 / precision / 2 for other, b, s in lines[:n]]
-    log_mass += [slope * centre, slope**2 / precision / 2, (ln(2 * PI) - ln(precision)) / 2]
-    return centre + slope / precision, precision, build.add(*log_mass)
+        log_mass += [-weight * other / unit * (a * s - b * r) ** 2 / total / 2 for other, b, s in lines[:n]]
+    variance = unit / total
+    log_mass += [slope * centre, slope**2 * variance / 2, (ln(2 * PI) - ln(total)) / 2]
+    log_mass += [term / 2 for term in ln(unit).terms]  # apart, to cancel against the priors' own logs
+    return centre + slope * variance, variance, build.add(*log_mass)
+
+
+def _common_denominator(weights: list[Expr], unknowns: frozenset[str]) -> Expr:
+    """What clears the unknown variances from under the weights, so that all stays finite as one of them nears 0."""
+    powers: dict[Expr, Fraction] = {}
+    for weight in weights:
+        for factor in weight.factors:
+            base, exponent = build.split_exponent(factor)
+            if factor.op == "exp":
+                number, rest = build.split_coefficient(factor.args[0])
+                base, exponent = build.exp(rest), build.const(number)
+            if exponent.op == "const" and exponent.value < 0 and not base.free.isdisjoint(unknowns):
+                powers[base] = max(powers.get(base, Fraction(0)), -exponent.value)
+    return build.mul(*map(build.power, powers, powers.values()))

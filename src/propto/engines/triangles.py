@@ -1,0 +1,51 @@
+"""QR decompositions of weighted designs, and whether the designs are singular.
+
+A variance near 0 makes some rows so heavy that reflections round the others away, and the design looks singular though
+it is not. Its rank is then judged from rows of equal length, and the heavy rows are rotated in first, one at a time.
+"""
+
+import numpy as np
+
+from propto.arrays import Array
+
+_FLAT, _STIFF = 1e-12, 1e-7  # a diagonal entry over the length of its column
+
+
+def triangles(design: Array, weights_vary: bool) -> tuple[Array, Array]:
+    """For designs of shape (count, rows, coefficients + 1), whose last column is the residual."""
+    triangle = _reflected(design)
+    share = _least_share(triangle)
+    flat = ~(share > _FLAT)
+    if weights_vary and len(stiff := np.flatnonzero(share < _STIFF)):
+        rows = design[stiff]
+        length = np.abs(rows[..., :-1]).max(axis=-1, keepdims=True)
+        flat[stiff] &= ~(_least_share(_reflected(rows / np.where(length > 0, length, 1.0))) > _FLAT)
+        rows, size = np.take_along_axis(rows, np.argsort(-length, axis=1), axis=1), design.shape[-1] - 1
+        triangle[stiff] = _rotated(np.concatenate([rows[:, :size], _reflected(rows[:, size:])], axis=1))
+    return triangle, flat
+
+
+def _reflected(design: Array) -> Array:
+    return np.asarray(np.linalg.qr(design, mode="r"))
+
+
+def _least_share(triangle: Array) -> Array:
+    factor = triangle[:, :-1, :-1]
+    return np.asarray((np.abs(np.einsum("nii->ni", factor)) / np.linalg.norm(factor, axis=1)).min(axis=1))
+
+
+@np.errstate(invalid="ignore")
+def _rotated(design: Array) -> Array:
+    """By Givens rotations, all the rows that can be turned at once together."""
+    count, height, width = design.shape
+    triangle = np.zeros((count, width, width))
+    for turn in range(height + width - 1):
+        column = np.arange(max(0, turn - height + 1), min(width, turn + 1))
+        row = turn - column
+        a, b = triangle[:, column, column, None], design[:, row, column, None]
+        length = np.hypot(a, b)
+        cos, sin = np.where(length > 0, a / length, 1.0), np.where(length > 0, b / length, 0.0)
+        held, added = triangle[:, column], design[:, row]
+        triangle[:, column], design[:, row] = cos * held + sin * added, cos * added - sin * held
+        design[:, row, column] = 0.0
+    return triangle
