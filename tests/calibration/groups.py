@@ -90,7 +90,7 @@ def mixed_model(rng):
         x = draft.data["x"] = covariates(rng, len(g), 1, tied)[:, 0]
         b_text, b = draft.known_or_not("b", 1, *coefficient(rng, 0.7)) if "b" in free else ("0.8", lambda values: 0.8)
     centred, sloped = rng.random() < 0.5, bool(b_text) and rng.random() < 0.15
-    effect, *df = (stats.norm,) if normal or rng.random() < 0.85 else (stats.t, 7)
+    effect, *df = (stats.norm,) if normal or rng.random() < (0.85 if shared < 2 else 0.97) else (stats.t, 7)
     z = x if sloped else np.ones(len(g))
     if sloped:
         mean_text, mean = (b_text, b) if centred else ("0", lambda values: 0.0)

@@ -19,3 +19,32 @@ def test_tied_counts_make_no_spike_in_a_negative_binomial_regression():
     for (at, count), rows in zip(*np.unique(np.column_stack([x, y]), axis=0, return_counts=True), strict=True):
         logs = logs + rows * stats.nbinom.logpmf(count, r, r / (r + np.exp(a + b * at)))
     assert post["r"].mean() == pytest.approx((special.softmax(logs) * r).sum(), abs=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "method"), [(12, "quadrature"), (400, "sampling")])
+def test_median_regression_is_nested_only_while_its_kinks_are_few(rows, method):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=rows)
+    y = rng.laplace(0.5 - x)
+    post = pp.fit("a ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Laplace(a + b * x, 1)", x=x, y=y)
+    reach = np.linspace(-10, 10, 150 if rows > 100 else 600) / np.sqrt(rows)
+    a, b = 0.5 + reach[:, None], reach - 1
+    logs = stats.norm.logpdf(a) + stats.norm.logpdf(b)
+    logs = logs + sum(stats.laplace.logpdf(value - a - b * at) for at, value in zip(x, y, strict=True))
+    mean = (special.softmax(logs) * b).sum()
+    assert post.method == method
+    assert post["b"].mean() == pytest.approx(mean, abs=(3e-3 if rows > 100 else 1e-4) / np.sqrt(rows))
+
+
+def test_three_overlapping_components_on_few_rows():
+    y, weights, centres = np.random.default_rng(2).normal([-1, 1, 4] * 8), [0.5, 0.3, 0.2], [0, 2, 4]
+    post = pp.fit(
+        "a ~ Normal(0, 3); b ~ Normal(2, 3); c ~ Normal(4, 3)\n"
+        "y ~ Mixture([0.5, 0.3, 0.2], [Normal(a, 1), Normal(b, 1), Normal(c, 1)])",
+        y=y,
+    )
+    means = np.meshgrid(*[np.linspace(-14, 18, 140)] * 3, indexing="ij", sparse=True)
+    density = np.exp(sum(stats.norm.logpdf(m, centre, 3) for m, centre in zip(means, centres, strict=True)))
+    for value in y:
+        density *= sum(w * stats.norm.pdf(value, m) for w, m in zip(weights, means, strict=True))
+    assert post["a"].mean() == pytest.approx((density * means[0]).sum() / density.sum(), abs=0.005 * post["a"].std())

@@ -10,6 +10,7 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.node import Expr
+from propto.algebra.solve import switches
 from propto.engines.cubature import cubature
 from propto.engines.peaks import Peak, UnsettledError, find_peaks
 from propto.engines.spikes import endless_spike
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 _GRID_WORK = {2: 3e8, 3: 3e9}  # in rows times points; in two dimensions nested quadrature is a good second choice
 _ROUGH_GRID_WORK = {2: 3e7, 3: 3e8}
+_RUGGED_GRID_WORK = 2e7  # in three dimensions, where each of a mixture's modes takes a grid and sampling does well
+_MOST_KINKED_COST = 100  # in rows, each with a kink that crosses every other row's
 _MOST_NESTED_COST = 40  # in rows: three nested integrals take some 3e7 points
 
 
@@ -57,9 +60,10 @@ class Remainder:
             raise
         if few:
             work = (_GRID_WORK if self._density.is_smooth else _ROUGH_GRID_WORK)[len(parameters)]
+            work = _RUGGED_GRID_WORK if len(parameters) == 3 and self._density.is_rugged else work
             if grid := cubature(target, peaks, max(work, 2e4 * target.cost)):
                 return [grid], build.ZERO
-            if len(parameters) == 2 or target.cost <= _MOST_NESTED_COST:
+            if _is_worth_nesting(target):
                 modes = _landmarks(target, peaks)
                 return _nested(replace(self._pool.copy(), modes=modes)) if modes else self._nested
         return self._sampled(joint, target, peaks)
@@ -68,6 +72,15 @@ class Remainder:
         from propto.inference.sampling import sampled
 
         return [sampled(self._pool, target, peaks, joint)], build.ZERO
+
+
+def _is_worth_nesting(target: Target) -> bool:
+    """Whether one integral inside another would take seconds rather than minutes."""
+    density = target.density
+    if target.dimensions > 2:
+        return target.cost <= _MOST_NESTED_COST and not density.is_rugged
+    kinks = [kink for e in density.value.walk() if e.op == "sum" for kink in switches(e.args[0])]
+    return target.cost <= _MOST_KINKED_COST or not any(kink.free.issuperset(density.coordinates) for kink in kinks)
 
 
 def _nested(pool: Pool) -> tuple[list[Step], Expr]:
