@@ -25,14 +25,14 @@ MOST_REFUSED = 0.01
 MOST_UNCOVERED = 0.02  # of sampled means, beyond three standard errors. With 16 copies, 0.009 are expected
 
 
-def examine_within(seconds, seed):
+def examine_within(seconds, kind, seed):
     def stop(number, frame):
         raise TooSlow
 
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
-        return examine(seed)
+        return examine(seed, kind)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
@@ -74,19 +74,19 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=len(KINDS), help="of consecutive seeds")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, nargs="+", help="just these seeds")
-    parser.add_argument("--kind", choices=sorted({kind.__name__ for kind in KINDS}), help="just the seeds of this kind")
+    parser.add_argument("--kind", choices=sorted({kind.__name__ for kind in KINDS}), help="this kind for every seed")
     parser.add_argument("--workers", type=int, default=1, help="processes")
     parser.add_argument("--slow", type=float, default=10, help="seconds of CPU from which a model is listed")
     parser.add_argument("--limit", type=float, default=120, help="seconds of CPU after which it counts as refused")
     options = parser.parse_args()
     seeds = options.seeds or range(options.first, options.first + options.count)
-    seeds = [seed for seed in seeds if options.kind in (None, KINDS[seed % len(KINDS)].__name__)]
+    kind = {each.__name__: each for each in KINDS}.get(options.kind)
     outcomes = []
     with ProcessPoolExecutor(options.workers) if options.workers > 1 else nullcontext() as pool:
-        for each in (pool.map if pool else map)(partial(examine_within, options.limit), seeds):
+        for each in (pool.map if pool else map)(partial(examine_within, options.limit, kind), seeds):
             outcomes.append(each)
             if each.detail or each.seconds > options.slow:
-                detail = each.detail or random_case(each.seed).text
+                detail = each.detail or random_case(each.seed, kind).text
                 times = f"{each.seconds:.1f} s, {each.own_seconds:.1f} in propto"
                 print(f"{each.seed} {each.kind} {each.verdict} ({each.method}; {times}) {detail}", flush=True)
     passed = report(outcomes)

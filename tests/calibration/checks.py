@@ -19,8 +19,10 @@ from calibration.small import small
 import propto as pp
 from propto.inference.audit import fitted_log_joint
 
-_COMMON = [small, regression, mixed_model, small, curve, regression, small, conjugate_groups, mixed_model]
-KINDS = [*_COMMON, mixture, *_COMMON, periodic, *_COMMON, tall, small, *_COMMON[:6], mixture, periodic, two_groupings]
+_COMMON = [small, regression, mixed_model, small, curve, regression, small, conjugate_groups]
+KINDS = [
+    kind for rare in (mixture, periodic, tall, mixture, periodic, two_groupings) for kind in (*_COMMON, small, rare)
+]
 LEVELS = np.array([[0.025], [0.5], [0.975]])
 _STATISTICS = ("mean", "sd", "2.5%", "median", "97.5%")
 _IDENTITY = 2e-5  # in log density

@@ -100,7 +100,7 @@ def periodic(rng):
         return (design(values) @ np.stack([values[name] for name in waves], axis=-1)[..., None])[..., 0]
 
     text = " + ".join(f"{name} * {f.__name__}(2 * pi * t / {period})" for name, (f, period) in waves.items())
-    outcome = observe(draft, "normal", text, height(draft.truth), censored=0, unit=unit)
+    outcome = observe(draft, "normal", text, height(draft.truth), 0.2 if form == "two" else 0.5, 0, unit=unit)
     exact = inner.gaussian(outcome, design, lambda values: 1.0, {name: [k] for k, name in enumerate(waves)})
     cost = rows * len(waves)
     return draft.case(lambda v: outcome.log_rows(height(v), v).sum(axis=-1), waves, inner=exact, cost=cost, rugged=True)

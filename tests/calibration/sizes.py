@@ -5,6 +5,7 @@ import numpy as np
 ROWS = {
     30: "inference.remainder._MOST_NESTED_COST, less the 10 of a point",
     64: "algebra.tables._FEW_ROWS",
+    90: "inference.remainder._MOST_KINKED_COST, less the 10 of a point",
     120: "engines.target._THINNED_ROWS, in two dimensions",
     128: "engines.curve._FEW_ROWS",
     180: "engines.target._THINNED_ROWS, in three dimensions",

@@ -27,7 +27,7 @@ def test_median_regression_is_nested_only_while_its_kinks_are_few(rows, method):
     x = rng.normal(size=rows)
     y = rng.laplace(0.5 - x)
     post = pp.fit("a ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Laplace(a + b * x, 1)", x=x, y=y)
-    reach = np.linspace(-10, 10, 150 if rows > 100 else 600) / np.sqrt(rows)
+    reach = np.linspace(-15, 15, 200 if rows > 100 else 1500) / np.sqrt(rows)
     a, b = 0.5 + reach[:, None], reach - 1
     logs = stats.norm.logpdf(a) + stats.norm.logpdf(b)
     logs = logs + sum(stats.laplace.logpdf(value - a - b * at) for at, value in zip(x, y, strict=True))
