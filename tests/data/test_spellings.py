@@ -6,17 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from data.columns_of import read
 
-from propto import Model
-from propto.data import open_source
 from propto.errors import ProptoError
-
-
-def read(path, model="x ~ Normal(0, 1)"):
-    """The model's columns, as the file gives them."""
-    table = open_source(path, {}, Model(model).wanted).table
-    frame = table.frame.to_native().lazy().collect()
-    return {name: frame[column].to_list() for name, column in table.names.items()}
 
 
 def column(cells, separator=","):
@@ -29,6 +21,7 @@ def column(cells, separator=","):
         ("12.5%|3 %|-0.07%|0|NA", ",", [0.125, 0.03, -0.0007, 0, None]),
         ("12,5%|3\xa0%|(1,1%)", ";", [0.125, 0.03, -0.011]),
         ("$1,200.50|$80|9.5|-$3|$-4|($5.25)|$ (6)", ",", [1200.5, 80, 9.5, -3, -4, -5.25, -6]),
+        ("(31.75)|(1,200)|4.50-|$2-|１２．５|yes", ",", [-31.75, -1200, -4.5, -2, 12.5, 1]),
         ("$1,200|$80", ",", [1200, 80]),
         ("1.200,50 €|80 €|2.000 €", ";", [1200.5, 80, 2000]),
         ("12,50 €|2.000 €", "\t", [12.5, 2000]),
@@ -64,6 +57,8 @@ def test_numbers(saved, cells, separator, values):
         ("1|1,23.4", ","),
         ("1|12 34", ","),
         ("1|(3)", ","),
+        ("1|65-", ","),
+        ("1|10²", ","),
         ("1|-$-3", ","),
         ("1|$5k", ","),
         ("1|1.2.2021", ";"),
@@ -142,6 +137,9 @@ def test_tables(saved, style):
         ('"x"\n"a" 234\n"b" 345\n', [234, 345]),
         ("    x\n3 234\n7 345\n", [234, 345]),
         ("  x   y\n1 2\n   3      4\n", [1, 3]),
+        ('"x" "y" "when"\n1 7 2021-01-03 09:30:00\n2 8 2021-01-04 10:00:00\n', [1, 2]),
+        ("x day time\n1 2021-01-03 09:30\n2 2021-01-04 10:00\n", [1, 2]),
+        ("x day time\n1 7 2021-01-03 09:30\n2 8 2021-01-04 10:00\n", [7, 8]),
         ("# x y\n1.5 2\n3 4\n", [1.5, 3]),
         ("   x y       plot\n10.5 4 North side\n20.5 5 South side\n", [10.5, 20.5]),
     ],

@@ -31,7 +31,8 @@ class _Commands(click.Group):
         for stream in sys.stdout, sys.stderr:
             if isinstance(stream, io.TextIOWrapper):  # so that θ does not end a run in a Latin-1 locale
                 stream.reconfigure(encoding=encoding, errors="backslashreplace")
-        return super().main(*arguments, **options | {"windows_expand_args": False})  # globs are the library's to open
+        options["windows_expand_args"] = False  # globs are the library's to open
+        return super().main(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -33,7 +33,7 @@ def _noted(ctx: click.Context, use: str, name: str, path: str | None) -> str | N
 def _check(inputs: dict[str, str], outputs: dict[str, str]) -> None:
     from propto.data.paths import matching
 
-    taken = {}
+    taken: dict[Hashable, str] = {}
     for name, pattern in inputs.items():
         paths: list[str | int] = [*matching(pattern)] if name == "DATA" else [pattern]
         if name == "DATA" and pattern == "-":

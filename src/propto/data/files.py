@@ -18,6 +18,7 @@ from propto.data.frames import Table, reading
 from propto.data.paths import matching
 from propto.data.sheets import Sheet, match_columns
 from propto.data.stray_rows import data_rows
+from propto.data.text_dates import are_dates, dates
 from propto.data.text_numbers import numbers
 from propto.data.workbooks import workbook_sheet
 from propto.errors import ProptoError
@@ -123,7 +124,8 @@ class _Files:
             return delimited_sheet(path, title, self._names, encoding, None if small else self._scratch)
 
     def _typed(self, sheets: list[Sheet], small: bool) -> pl.LazyFrame:
-        labelled, parts = {*self._wanted.keys, *self._wanted.texts}, []
+        wanted, parts = self._wanted, []
+        labelled = {*wanted.keys, *wanted.texts}
         for sheet in sheets:
             places = self._match(sheet.header, sheet.title)
             label_places = [place for name, place in places.items() if name in labelled]
@@ -136,11 +138,15 @@ class _Files:
                 raise
             parts.append(self._chosen(rows, places, sheet.place))
         texts = Cells(pl.concat(parts), self._place)
-        numeric = {column: name for name, column in self._found.items() if name not in labelled}
-        columns = numbers(texts, numeric, sheets)
+        columns, numeric = {}, {}
         for name, column in self._found.items():
-            if name in labelled:
-                columns[column] = labels(texts, column, name, name in self._wanted.keys)
+            if are_dates(texts, column, name, wanted):
+                columns[column] = dates(texts, column, name)
+            elif name in labelled:
+                columns[column] = labels(texts, column, name, name in wanted.keys)
+            else:
+                numeric[column] = name
+        columns |= numbers(texts, numeric, sheets)
         return texts.frame.select(POSITION, **columns)
 
 

@@ -7,7 +7,7 @@ line may have one more word than the header, which is its name.
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import zip_longest
 from typing import NamedTuple
 
 import polars as pl
@@ -15,6 +15,7 @@ import polars as pl
 from propto.data.sheets import HEAD_ROWS, Header, find_header, has_row_names
 
 _WORD = r'"(?:\\"|""|[^"])*"(?:[ \t]|$)|[^ \t]+'
+_MOMENT = r"\d{4}-\d\d-\d\d \d\d:\d\d[^ \t]*"  # which R writes without quotes
 _LINE = pl.first()
 
 
@@ -56,8 +57,11 @@ def spaced(lines: Sequence[str], names: Sequence[str]) -> Spaced | None:
     padded = top[0] == " " or any("  " in line.rstrip() for line in (top, *rows))
     if padded and '"' not in top and any(len(each) != width for each in words):
         return _aligned(header, top, [word.span() for word in _words(top, names)], rows)
-    titles = [""] * has_row_names(words, width) + header.names
-    found = _LINE.str.extract_all(_WORD)
+    word = _WORD
+    if rows and len(words[0]) > width and ('"' in top or words[0][0].strip() != "1"):
+        word = f"{_MOMENT}|{_WORD}"
+    titles = [""] * has_row_names([re.findall(word, row) for row in rows], width) + header.names
+    found = _LINE.str.extract_all(word)
     cells = [found.list.get(i, null_on_oob=True).str.strip_chars() for i in range(len(titles))]
     cells = [cell.str.replace('^"(.*)"$', "$1").str.replace_all(r'[\\"]"', '"') for cell in cells]
     return Spaced(header._replace(names=titles), cells, found.list.len().is_in([0, len(titles)]))
@@ -86,7 +90,7 @@ def _aligned(header: Header, top: str, spans: list[tuple[int, int]], rows: Seque
     def part(start: int, end: int | None) -> pl.Expr:
         return _LINE.str.slice(start, end and end - start).str.strip_chars()
 
-    cells = [part(start, end) for start, end in pairwise([*cuts, None])]
+    cells = [part(start, end) for start, end in zip_longest(cuts, cuts[1:])]
     checks = [part(cut, cut + 1) == "" for cut in cuts if cut]
     checks += [(cell == "") | (part(*span) != "") for cell, span in zip(cells, columns, strict=True)]
     titles = [top[start:end] for start, end in columns]

@@ -31,11 +31,16 @@ def _pattern(mark: str) -> str:
     digits, space = f"(?:{plain}|(?:{groups}{lakhs})(?:[{mark}][0-9]+)?)", f"[{_SPACES}]*"
     amount = f"(?:{_MONEY}{space}{digits}|{digits}{space}{_UNIT})"
     signed = f"[+-]?(?:{plain}e[+-]?[0-9]+|{digits}|{amount})"
-    return rf"^(?:{signed}|\({amount}\)|{_MONEY}{space}(?:[+-]{digits}|\({digits}\)))$"
+    owed = (
+        f"(?:{amount}|[0-9]+[{mark}][0-9]{{2}}|(?:{groups})(?:[{mark}][0-9]{{2}})?)"  # not a footnote (3), or ages 65-
+    )
+    return rf"^(?:{signed}|\({owed}\)|{owed}-|{_MONEY}{space}(?:[+-]{digits}|\({digits}\)))$"
 
 
 def _tidy(cell: pl.Expr) -> pl.Expr:
-    return cell.str.strip_chars().str.to_lowercase().str.replace("−", "-", literal=True)
+    return (
+        cell.str.strip_chars().str.to_lowercase().str.replace_many([*"−－．０１２３４５６７８９"], [*"--.0123456789"])
+    )
 
 
 def numbers(cells: Cells, names: dict[str, str], sheets: Sequence[Sheet]) -> dict[str, pl.Expr]:
@@ -135,7 +140,8 @@ def read(column: str, mark: str, money: bool = True) -> pl.Expr:
     flag = text.replace_strict(FLAGS, default=None, return_dtype=pl.Float64)
     spelling = {**dict.fromkeys(f"{_SPACES}{_OTHER[mark]})", ""), mark: ".", "(": "-", "%": "e-2"}
     digits = (text.str.replace(_MONEY, "") if money else text).str.replace_many([*spelling], [*spelling.values()])
-    return pl.coalesce(as_number(digits), flag)
+    size = as_number(digits.str.strip_suffix("-"))
+    return pl.coalesce(size * (1 - 2 * text.str.ends_with("-").cast(pl.Int8)), flag)
 
 
 def _any_shows(sheets: Sequence[Sheet], mark: str) -> bool:

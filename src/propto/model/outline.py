@@ -8,7 +8,7 @@ from itertools import pairwise
 from propto.language import limits, written
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
 from propto.model import forms
-from propto.model.dates import possible_dates
+from propto.model.dates import microseconds_in, possible_dates
 from propto.model.expressions import CONSTANTS, check_function, picked_group
 from propto.model.structure import Wanted
 
@@ -86,7 +86,11 @@ class Outline:
         nodes = [node for each in self._nodes.values() for node in each]
         pairs = self._operations()
         equalities = [pair for sign, pair in pairs if sign in ("==", "!=")]
-        labelled = [a for pair in equalities for a, b in (pair, pair[::-1]) if _is_label(b)]
+        tests = [(a, b) for pair in equalities for a, b in (pair, pair[::-1]) if _is_label(b)]
+        labelled = [a for a, _ in tests]
+        on_days = [
+            a for a, b in tests if isinstance(b, Label) and "-" in b.text and microseconds_in(b.text) is not None
+        ]
         dated = [part for node in nodes for part in possible_dates(node)] + [s.value for s in self.statements.values()]
         matrices = set(_plain_names([left for sign, (left, _) in pairs if sign == "@"]))
         vectors = _plain_names([right for sign, (_, right) in pairs if sign == "@"] + self._arguments(_VECTORS))
@@ -104,6 +108,7 @@ class Outline:
             may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
             vectors=tuple(name for name, call in variables.items() if call.name in forms.VECTOR_ROWS),
             may_be_dates=tuple(name for name in dict.fromkeys(_plain_names(dated)) if name in self.inputs),
+            equal_to_dates=tuple(dict.fromkeys(_plain_names(on_days))),
         )
 
     def _whole_arguments(self) -> list[str]:

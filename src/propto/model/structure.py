@@ -37,6 +37,7 @@ class Wanted:
     may_be_infinite: tuple[str, ...]  # the ends of censoring intervals: `inf` is allowed, a blank is refused
     vectors: tuple[str, ...] = ()  # those variables that have a vector in each row, so that a plain list is one row
     may_be_dates: tuple[str, ...] = ()  # those inputs that are compared, added or subtracted
+    equal_to_dates: tuple[str, ...] = ()  # those texts that are compared with a label such as '2024-01-31'
 
 
 @dataclass(frozen=True)
