@@ -13,6 +13,7 @@ from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.extras import require
 from propto.inference.drawing import check_room, generator_from, in_batches, values_drawn, width_of
+from propto.inference.empirical import along_chains
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
 from propto.laws.named import Named
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from propto.api.marginal import Marginal
     from propto.api.posterior import Posterior
 
-_CHAINS = 4  # the draws are independent, but ArviZ's diagnostics need several chains
+_CHAINS = 4  # as nutpie runs; other draws are independent, but ArviZ's diagnostics need several chains
 _WIDE = 2000  # parameters, from which inverting one expression's law is quicker than drawing them all
 
 
@@ -35,12 +36,14 @@ def _keys(joint: Joint, name: str) -> tuple[str, ...]:
     return max((joint.analysis.query(each).keys for each in components(joint, name)), key=len)
 
 
-def joint_draws(post: Posterior, n: int, seed: Any) -> dict[str, Array]:
+def joint_draws(post: Posterior, n: int, seed: Any, in_chains: bool = False) -> dict[str, Array]:
+    """With `in_chains`, any Markov chains are followed in their own order, so that there may be fewer than `n`."""
     joint, names, n = post.joint, names_of(post), _checked_count(n, 1)
     queries = {text: joint.analysis.query(text) for text in expressions_of(post, names)}
     check_room(n, sum(joint.labels(query.keys).size if query.keys else 1 for query in queries.values()))
     generator, vectors = generator_from(joint.seed if seed is None else seed), joint.plan.structure.vectors
-    tables = dict(zip(queries, values_drawn(joint, list(queries.values()), n, generator), strict=True))
+    draws = along_chains(joint, n // _CHAINS, generator) if in_chains else None
+    tables = dict(zip(queries, values_drawn(joint, list(queries.values()), n, generator, draws), strict=True))
 
     def values(name: str) -> Array:
         if name in vectors:
@@ -75,7 +78,7 @@ def to_arviz(post: Posterior, n: int, seed: Any) -> Any:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its notice of coming changes
         arviz = require("arviz", "arviz", "to_arviz")
     per_chain = -(-_checked_count(n, _CHAINS) // _CHAINS)
-    draws, joint = joint_draws(post, _CHAINS * per_chain, seed), post.joint
+    draws, joint = joint_draws(post, _CHAINS * per_chain, seed, in_chains=True), post.joint
     if clashing := draws.keys() & {"chain", "draw"}:
         raise ProptoError(f"ArviZ keeps the name {min(clashing)} for itself. Use another in the model.")
     coords: dict[str, Any] = {}
@@ -89,7 +92,7 @@ def to_arviz(post: Posterior, n: int, seed: Any) -> Any:
         if parts and all(part.endswith("']") for part in parts):
             coords[f"{name}_category"] = [part[len(name) + 2 : -2].replace("''", "'") for part in parts]
             dims[name].append(f"{name}_category")
-    chains = {name: values.reshape(_CHAINS, per_chain, *values.shape[1:]) for name, values in draws.items()}
+    chains = {name: values.reshape(_CHAINS, -1, *values.shape[1:]) for name, values in draws.items()}
     groups = {"posterior": chains}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # it guesses that few draws are transposed
         if arviz.__version__.startswith("0."):  # Python 3.11 can have no later one

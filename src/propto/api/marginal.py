@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from propto.api.guard import guarded
 from propto.arrays import Array
 from propto.errors import ProptoError
+from propto.inference.accuracy import Accuracy
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
 from propto.laws import regions
@@ -38,6 +40,27 @@ class Marginal:
     def __init__(self, name: str, law: Law, joint: Joint, query: Query, of_parameters: bool = False) -> None:
         self.name, self.law, self.joint, self.query = name, law, joint, query
         self.of_parameters = of_parameters  # whether `law` is that of `query` itself, as a prediction's is not
+
+    @cached_property
+    def _accuracy(self) -> Accuracy:
+        return Accuracy(self.law, self.joint, self.query if self.of_parameters else None)
+
+    @property
+    @guarded
+    def error(self) -> Any:
+        """A bound on the error of the mean, in sd. With no sd, that of the median in half the interquartile range."""
+        return self._plain(self._accuracy.of_mean)
+
+    @guarded
+    def interval_error(self, prob: float = 0.95) -> Any:
+        """The same for the sd, the median and the ends of the equal-tailed interval: the largest of the four."""
+        return self._plain(self._accuracy.of_interval(checked_probability(prob)))
+
+    @property
+    @guarded
+    def method(self) -> str:
+        """The least exact step that this one needed: "closed form", "quadrature" or "sampling"."""
+        return self._accuracy.method
 
     def _plain(self, values: Array) -> Any:
         return values.copy() if self.query.keys else float(values[0])

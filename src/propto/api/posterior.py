@@ -5,11 +5,15 @@ from __future__ import annotations
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from propto.algebra.build import ONE, ZERO
+from propto.algebra.node import CONDITIONS
 from propto.api.guard import guarded
 from propto.api.marginal import Marginal
 from propto.arrays import Array
 from propto.errors import ProptoError
-from propto.inference.answers import chance_of, law_of
+from propto.inference.answers import law_of
 from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.model import Query
@@ -28,7 +32,7 @@ class Posterior:
 
     def __init__(self, model: Model, joint: Joint, history: History | None = None) -> None:
         self.model, self.joint, self.history = model, joint, history or History()
-        self._marginals: dict[str, Marginal] = {}
+        self._marginals: dict[tuple[str, tuple[int, ...] | None], Marginal] = {}
 
     @property
     def method(self) -> str:
@@ -38,10 +42,10 @@ class Posterior:
     @cached_property
     @guarded
     def error(self) -> float:
-        """A cautious estimate of the error of the posterior means, in posterior sd; 0 for a closed form."""
-        from propto.inference.accuracy import error_of
+        """A bound on the error of the mean of every parameter and named quantity, in posterior sd."""
+        from propto.api.results import error_of
 
-        return error_of(self.joint)
+        return error_of(self)
 
     @property
     @guarded
@@ -59,14 +63,19 @@ class Posterior:
             )
         return self.joint.analysis.query(expression)
 
-    @guarded
     def __getitem__(self, expression: str) -> Marginal:
+        return self.among(expression, None)
+
+    @guarded
+    def among(self, expression: str, groups: tuple[int, ...] | None) -> Marginal:
+        """For the groups at these places alone, so that the others cost nothing."""
         query = self._query(expression)
-        if expression not in self._marginals:
-            law = law_of(self.joint, query, expression)
-            self._marginals[expression] = Marginal(expression, law, self.joint, query, of_parameters=True)
-            self._marginals[expression].remake = partial(Posterior.__getitem__, self._unasked(), expression)
-        return self._marginals[expression]
+        if (expression, groups) not in self._marginals:
+            law = law_of(self.joint, query, expression, None if groups is None else np.array(groups))
+            marginal = Marginal(expression, law, self.joint, query, of_parameters=True)
+            marginal.remake = partial(Posterior.among, self._unasked(), expression, groups)
+            self._marginals[expression, groups] = marginal
+        return self._marginals[expression, groups]
 
     def _unasked(self) -> Posterior:
         """A copy that holds no marginals, so that one can refer to it without making a cycle."""
@@ -75,9 +84,10 @@ class Posterior:
     @guarded
     def prob(self, event: str) -> Any:
         """The posterior probability of an event: a float, or an array if it runs over groups."""
-        query = self._query(event)
-        chance = chance_of(self.joint, query, event)
-        return chance if query.keys else float(chance[0])
+        value = self._query(event).value
+        if value.op not in CONDITIONS and value not in (ZERO, ONE):
+            raise ProptoError(f"prob needs an event, such as '{event} > 0', but {event} is a number.")
+        return self[event].pmf(1)
 
     def summary(self, prob: float = 0.95) -> pl.DataFrame:
         """The name, mean, sd, median and equal-tailed interval of each parameter and named quantity.
@@ -95,7 +105,7 @@ class Posterior:
         return joint_draws(self, n, seed)
 
     def to_arviz(self, n: int = 4000, seed: Any = None) -> Any:
-        """About `n` draws in four chains, as ArviZ's `summary` and plots take them."""
+        """About `n` draws in four chains, for ArviZ. Markov chains are given as they ran, so they may hold fewer."""
         from propto.api.draws import to_arviz
 
         return to_arviz(self, n, seed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,19 +14,19 @@ from propto.api.marginal import Marginal, checked_probability
 from propto.arrays import Array
 from propto.decision import conflict
 from propto.derivation import shrinkage
-from propto.engines.sampling.sample import TOLERANCE
+from propto.engines.sampling.sample import TOLERANCE, Sample
 from propto.errors import ProptoError
 from propto.inference.answers import law_of
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
-from propto.model import Query
-from propto.views.result import Groups, Numbers, Result, Rows
+from propto.views.result import Errors, Groups, Numbers, Result, Rows
 
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
 
 FEW_GROUPS = 20  # are listed in full
 GROUPS_SHOWN = 10  # of more than that
+_GROUPS_TRIED = 12
 
 
 def components(joint: Joint, name: str) -> list[str]:
@@ -81,13 +81,41 @@ def statistics_of(marginal: Callable[[], Marginal], prob: float) -> tuple[dict[s
 def _numbers(name: str, marginal: Callable[[], Marginal], groups: Groups | None, prob: float) -> Numbers:
     columns, refusals = statistics_of(marginal, prob)
     blank = [None] * (len(groups.rows) if groups else 1)
-    return Numbers(name, {key: blank if v is None else v.tolist() for key, v in columns.items()}, groups, refusals)
+    values = {key: blank if v is None else v.tolist() for key, v in columns.items()}
+    return Numbers(name, values, groups, refusals, errors_of(marginal, prob))
 
 
-@guarded
-def _first_groups(joint: Joint, query: Query, text: str, groups: Groups) -> Marginal:
-    """The listed groups alone, so that the others cost nothing."""
-    return Marginal(text, law_of(joint, query, text, np.arange(len(groups.rows))), joint, query)
+def errors_of(marginal: Callable[[], Marginal], prob: float) -> Errors:
+    """A number that is refused is never given, so it has no error."""
+    asks = (lambda: marginal().error, lambda: marginal().interval_error(prob), lambda: marginal().method == "sampling")
+    mean, interval, sampled = map(_largest, asks)
+    return Errors(mean, interval, bool(sampled))
+
+
+def _largest(ask: Callable[[], Any]) -> float:
+    with suppress(ProptoError):
+        return float(np.max(ask(), initial=0.0))
+    return 0.0
+
+
+def _shown(post: Posterior, text: str, groups: Groups | None) -> Marginal:
+    whole = groups is None or len(groups.rows) == groups.total
+    return post.among(text, None if whole or groups is None else tuple(range(len(groups.rows))))
+
+
+def error_of(post: Posterior) -> float:
+    """Over all that the print shows and, of many groups, some from that with the fewest rows to that with the most."""
+    errors = [step.error for step in post.joint.steps if isinstance(step, Sample)]
+    for text in expressions_of(post, names_of(post)):
+        keys = post.joint.analysis.query(text).keys
+        groups = _listed(post.joint, keys, every_group=False)
+        asks = [partial(_shown, post, text, groups)]
+        if groups and len(groups.rows) < groups.total and post.method != "closed form":
+            places = np.linspace(0, groups.total - 1, _GROUPS_TRIED).round().astype(np.intp)
+            spread = np.sort(np.argsort(post.joint.labels(keys).rows, kind="stable")[places])
+            asks.append(partial(post.among, text, tuple(spread.tolist())))
+        errors += [_largest(lambda ask=ask: ask().error) for ask in asks]  # type: ignore[misc]
+    return max(errors, default=0.0)
 
 
 def numbers_beside(marginal: Marginal, name: str, columns: Mapping[str, Any], every_group: bool) -> Numbers:
@@ -102,35 +130,34 @@ def marginal_numbers(marginal: Marginal, prob: float) -> Numbers:
     groups = _listed(joint, query.keys, every_group=False)
     if groups and len(groups.rows) < groups.total:
         if marginal.of_parameters:
-            marginal = _first_groups(joint, query, name, groups)
+            law = guarded(law_of)(joint, query, name, np.arange(len(groups.rows)))
         else:
-            marginal = Marginal(name, marginal.law.take(np.arange(len(groups.rows))), joint, query)
+            law = marginal.law.take(np.arange(len(groups.rows)))
+        marginal = Marginal(name, law, joint, query, marginal.of_parameters)
     return _numbers(name, lambda: marginal, groups, prob)
 
 
 def _expression_numbers(post: Posterior, text: str, prob: float, every_group: bool) -> Numbers:
-    joint, query = post.joint, post.joint.analysis.query(text)
-    groups = _listed(joint, query.keys, every_group)
-    if groups is None or len(groups.rows) == groups.total:
-        return _numbers(text, lambda: post[text], groups, prob)
-    return _numbers(text, cache(lambda: _first_groups(joint, query, text, groups)), groups, prob)
+    groups = _listed(post.joint, post.joint.analysis.query(text).keys, every_group)
+    return _numbers(text, partial(_shown, post, text, groups), groups, prob)
 
 
 def _event_numbers(post: Posterior, event: str, every_group: bool) -> Numbers:
+    """A probability's error is in units of 1/2, which is the largest sd that an event can have."""
     groups = _listed(post.joint, post.joint.analysis.query(event).keys, every_group)
-    chances = np.atleast_1d(post.prob(event))[: len(groups.rows) if groups else 1]
-    return Numbers(event, {"probability": chances.tolist()}, groups)
+    count, marginal = len(groups.rows) if groups else 1, post[event]
+    chances = np.atleast_1d(post.prob(event))[:count]
+    error = 2 * float(marginal.law.moment_errors()[0, :count].max(initial=0.0))
+    return Numbers(event, {"probability": chances.tolist()}, groups, (), Errors(error, 0.0, marginal.law.is_sampled()))
 
 
 def remarks_on(post: Posterior) -> list[str]:
     """All that is said beside the numbers."""
     discounted = ["Earlier rows are discounted."] * post.history.discounted
-    rough = []
-    if post.method == "sampling" and post.error > TOLERANCE:
-        rough = [
-            f"The sample falls short of the usual {TOLERANCE} sd: a mean may be off by {post.error:.2g} sd, "
-            "and an interval's ends by several times that."
-        ]
+    error = max([0.0, *(step.error for step in post.joint.steps if isinstance(step, Sample))])
+    rough = [f"The sample falls short of the usual {TOLERANCE} sd: a mean may be off by {error:.2g} sd."] * (
+        error > TOLERANCE
+    )
     return [*rough, *discounted, *shrinkage.remarks(post.joint), *conflict.remarks(post.joint)]
 
 

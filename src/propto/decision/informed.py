@@ -16,7 +16,10 @@ _MOST_DOUBLINGS = 50
 
 
 class Informed(Repeated):
-    """`facts` may give the "mean", "var" and "support". The quantiles of `counts` are sought among whole numbers."""
+    """`facts` may give the "mean", "var", their "errors" and the "support".
+
+    The quantiles of `counts` are sought among whole numbers.
+    """
 
     def __init__(self, law: Law, facts: Mapping[str, Callable[[], Any]], counts: bool = False) -> None:
         super().__init__(law, np.arange(law.size))
@@ -36,6 +39,9 @@ class Informed(Repeated):
 
     def var(self) -> Array:
         return np.asarray(self._facts.get("var", self.law.var)())
+
+    def moment_errors(self) -> Array:
+        return np.asarray(self._facts.get("errors", self.law.moment_errors)())
 
     def support(self) -> tuple[Array, Array]:
         lower, upper = self._facts.get("support", self.law.support)()

@@ -11,12 +11,10 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment
-from propto.arrays import Array
 from propto.data.columns import column_of
 from propto.engines.conditional import Conditional, Span
-from propto.engines.nodes import Nodes, Resolution
-from propto.engines.step import Numerical, Step
+from propto.engines.sampling.sample import Points, weighted_points
+from propto.engines.step import Step
 from propto.errors import ProptoError
 from propto.inference import empirical
 from propto.inference.answers import pinned
@@ -57,25 +55,6 @@ def changed_pieces(pieces: Sequence[Piece], change: Callable[[Expr], Any]) -> tu
     """With a function applied to each of their expressions."""
     parts = ("log_weight", "log_density", "lower", "upper", "log_total")
     return tuple(replace(piece, **{part: change(getattr(piece, part)) for part in parts}) for piece in pieces)
-
-
-class _Draws(Numerical):
-    method, maps, log_mass, error = "sampling", (), build.ZERO, 0.0
-
-    def __init__(self, values: dict[str, Array]) -> None:
-        self._values, self.names = values, tuple(values)
-        self._count = len(values[self.names[0]])
-
-    def describe(self, environment: Environment) -> str:
-        return f"{', '.join(self.names)}: sampling"
-
-    def nodes(self, resolution: Resolution) -> Nodes:
-        count = self._count
-        return Nodes.plain(np.zeros(count, dtype=np.intp), dict(self._values), np.full(count, -np.log(count)))
-
-    def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        chosen = generator.integers(self._count, size=size)
-        return {name: each[chosen] for name, each in self._values.items()}
 
 
 class Groups:
@@ -169,7 +148,8 @@ class Groups:
             group = joint.labels(self._parameters[pick.parameter].keys).find(pick.labels)
             values[pinned_name(pick.parameter, group)] = draws[pick.parameter][:, group]
         self._one_at_a_time = True
-        return with_steps(joint, [_Draws(values)])
+        batch_means = empirical.chain_batches(joint)
+        return with_steps(joint, [Points(weighted_points(values, np.zeros(len(batch_means.batch))), batch_means)])
 
     def extended(self) -> Joint:
         """The posterior, with a step for each parameter of a new group."""

@@ -168,7 +168,11 @@ class _Predictor:
         def square() -> Array:
             return np.where(np.isfinite(centre()), law(mean).var() + law(variance).mean(), np.inf)
 
-        return {"mean": centre, "var": square}
+        def errors() -> Array:
+            (of_mean, of_sd), (of_variance, _) = law(mean).moment_errors(), law(variance).moment_errors()
+            return np.array(np.broadcast_arrays(of_mean, of_sd + of_variance / (2 * np.sqrt(square()))))
+
+        return {"mean": centre, "var": square, "errors": errors}
 
     def _by_convolution(self) -> Predicted:
         kinds, rows = self._kinds, [kind.distribution for kind in self._kinds]
@@ -214,6 +218,7 @@ class _Predictor:
         facts: dict[str, Callable[[], Any]] = {
             "mean": lambda: sum(law.mean() for law in laws),
             "var": lambda: sum(law.var() for law in laws),
+            "errors": lambda: sum(law.moment_errors() for law in laws),
             "support": lambda: np.sum([law.support() for law in laws], axis=0),
         }
         return replace(found, law=Informed(found.law, facts))

@@ -207,6 +207,17 @@ class Cubature(Numerical):
             self._lines[level, axis] = Lines(log_weight, base, direction, law)
         return self._lines[level, axis]
 
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        z, first = generator.uniform(-1, 1, (count, len(self.maps))), self.peaks[0]
+        peaks = [self.peaks[n % len(self.peaks)] for n in range(count)]
+        points = np.array([peak.centre + peak.root @ each for peak, each in zip(peaks, z, strict=True)])
+        if self._quick is self._shares:
+            logs = self._log_density(points - first.centre)
+        else:
+            logs = self._quick[0](z) - first.log_mass + first.height
+        height = self._target(first.centre[None]) if self._anchored else self._height
+        return self._target.values(points), logs + height - self._target.log_jacobian(points)
+
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         """Each coordinate in turn, from its band-limited density given the earlier ones."""
         grids = self._grids_at(1)

@@ -82,7 +82,8 @@ def _refine(
             change = np.minimum(change, 100 * change**2)
         # Slow convergence is erratic, so that one small change may be luck.
         error = np.maximum(change, previous_change[active] / 4) if level > max(aim.level, 0) + 2 else change
-        result.mean[active], result.variance[active], result.error[active] = mean, variance, np.maximum(error, missed)
+        result.mean[active], result.variance[active] = mean, variance
+        result.error[active] = np.maximum(unless_lucky(error, previous_change[active], aim.tolerance), missed)
         previous_change[active] = change
         deeper = (missed > aim.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
         shallow.append(active[deeper])
@@ -90,6 +91,11 @@ def _refine(
         if not len(active):
             break
     return np.sort(np.concatenate(shallow))
+
+
+def unless_lucky(change: Array, previous: Array, tolerance: float) -> Array:
+    """The error to state. Two levels may agree by luck, though seldom a hundred times better than their errors."""
+    return np.asarray(np.maximum(change, np.fmin(previous / 4, np.minimum(100 * change, tolerance))))
 
 
 def _is_central(valued: Valued, mean: Array, variance: Array) -> bool:

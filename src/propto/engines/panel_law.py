@@ -86,6 +86,13 @@ class PanelLaw(Law):
     def isf(self, q: Array) -> Array:
         return self._each(lambda q, owner: self._quantile(q, owner, -1), q)
 
+    def witness(self, q: Array) -> tuple[Array, Array]:
+        if self.panels.lattice:
+            return super().witness(q)
+        q, owner = np.broadcast_arrays(q, self._members)
+        offset, density = (each.reshape(q.shape) for each in self.panels.node_near(q.ravel(), owner.ravel()))
+        return self.coordinate.value(offset, owner), np.log(density) - self.coordinate.log_slope(offset, owner)
+
     def spread(self, count: int) -> Array:
         """Points from the first panel's start to the last one's end, as many in each panel: shape (count, size)."""
         panels = self.panels

@@ -107,6 +107,13 @@ class Panels:
         mass = np.where(step * place <= -1, 0.0, mass)
         return np.clip(outside + mass, 0, 1), np.where(np.abs(place) <= 1 + 1e-12, density / self.half[panel], 0.0)
 
+    def node_near(self, q: Array, owner: Array) -> tuple[Array, Array]:
+        """The position of a node with about mass q below it, and the density there."""
+        panel = self._within(np.searchsorted(self._rising, keyed(owner, q)) - 1, owner)
+        below = self.density[panel] @ to_running_totals() < ((q - self._before[panel]) / self.half[panel])[:, None]
+        node = np.minimum(np.count_nonzero(below, axis=1), ORDER - 1)
+        return self.middle[panel] + self.half[panel] * gauss()[0][node], self.density[panel, node]
+
     def quantile(self, q: Array, owner: Array, step: int) -> Array:
         """The position with mass q below it (step 1) or above it (step -1)."""
         if len(owner) > _QUERIES_AT_ONCE:

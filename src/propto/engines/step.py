@@ -73,12 +73,9 @@ class Numerical(Step):
     @abstractmethod
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]: ...
 
-    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array] | None:
-        """Some typical points, and at each the log density that was fitted there plus `log_mass`.
-
-        None if that is just the kernel of the parameters that it was given.
-        """
-        return None
+    @abstractmethod
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        """Some typical points, and at each the log density that was fitted there plus `log_mass`."""
 
 
 def least_exact(steps: Iterable[Step]) -> Method:

@@ -60,6 +60,10 @@ class Density:
         return Program([in_coordinates(each.value, self.maps) for each in self.maps])
 
     @cached_property
+    def log_jacobian(self) -> Program:
+        return Program([in_coordinates(build.add(*[each.log_jacobian for each in self.maps]), self.maps)])
+
+    @cached_property
     def from_anchor(self) -> Program:
         moves = {name: (build.symbol(f"{name}0"), build.symbol(name)) for name in self.coordinates}
         return Program([difference(self.value, moves)])
@@ -117,6 +121,10 @@ class Target:
         """The log density at anchor + offsets less that at the anchor, without cancellation."""
         anchors = {f"{name}0": value for name, value in zip(self.density.coordinates, anchor, strict=True)}
         return self._run(self.density.from_anchor, offsets, anchors)
+
+    def log_jacobian(self, points: Array) -> Array:
+        """What the log density has that the parameters' own does not."""
+        return self._run(self.density.log_jacobian, points)
 
     def noise(self, points: Array) -> Array:
         return ROUNDING * self.rough._run(compiled(magnitude(self.density.value)), points)

@@ -1,57 +1,101 @@
-"""How far the posterior means may be from the true ones."""
+"""How far a marginal's numbers may be from the true ones.
+
+An error is a bound, in posterior sd; for anything sampled, it is three standard errors. A law knows the error of its
+own averages and searches. To that is added what it cannot see: the errors of the integrals beneath it, and rounding.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from propto.arrays import Array
-from propto.engines.step import Numerical
+from propto.engines.step import Method, Numerical, Step, least_exact
 from propto.errors import ProptoError
-from propto.inference.answers import law_of
-from propto.inference.derived import Derived
 from propto.inference.joint import Joint
-from propto.inference.labels import Labels
 from propto.laws.law import Law
 from propto.model import Query
 
-_GROUPS_TRIED = 12
 _ROUNDING = 2 * float(np.finfo(float).eps)
 _UNSEEN = 1e-10  # below which the agreement of two rules says little about either
+_QUANTILE_RATIO = 35.0  # ripples in a fitted density cancel in a mean, but move a quantile up to this much more
+_SAMPLED_QUANTILE_RATIO = 5.0
+_MEDIAN, _QUARTILES = np.array([[0.5]]), np.array([[0.25], [0.75]])
 
 
-@np.errstate(all="ignore")
-def error_of(joint: Joint) -> float:
-    """In posterior sd: the integrators' own estimates, and those of the averages that give each parameter's mean."""
-    if joint.method == "closed form":
-        return 0.0
-    solving = [root.solution.error for root in joint.roots.values()]
-    solving += [step.error for step in joint.steps if isinstance(step, Numerical)]
-    averaging = [
-        _error_of_mean(joint, Query(each.symbol, each.keys), each.name)
-        for each in joint.plan.structure.parameters
-        if each.name not in joint.plan.fixed
-    ]
-    return max(solving, default=0.0) + max(averaging, default=0.0) + _UNSEEN
+class Accuracy:
+    """Each array has an entry for each member of the law. Callers silence NumPy's warnings."""
+
+    def __init__(self, law: Law, joint: Joint, query: Query | None) -> None:
+        """Without a query, the law may rest on any of the posterior's steps."""
+        self._law, self._steps = law, joint.steps if query is None else _ancestors(joint, query)
+        numerical = [step for step in self._steps if isinstance(step, Numerical)]
+        solved = [joint.roots[step].solution.error for step in self._steps if step in joint.roots]
+        self._integrated = max([0.0, *solved, *(step.error for step in numerical if step.method != "sampling")])
+        sampled = [step.error for step in numerical if step.method == "sampling"]
+        self._sampled = 0.0 if law.is_sampled() else max(sampled, default=0.0)  # a sampled law has counted it
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array, Array]:
+        """The mean and the sd, and their errors. The sd is NaN where it is infinite or refused."""
+        with suppress(ProptoError):
+            mean, sd, errors = self._law.mean(), np.sqrt(self._law.var()), self._law.moment_errors()
+            return mean, np.where(np.isfinite(sd + mean), np.fmax(sd, errors[1]), np.nan), errors
+        blank = np.full(self._law.size, np.nan)
+        return blank, blank, np.array([blank, blank])
+
+    @cached_property
+    def _unit(self) -> Array:
+        """The sd; where there is none, half the interquartile range."""
+        sd = self._moments[1]
+        return (
+            np.where(np.isnan(sd), np.diff(self._law.ppf(_QUARTILES), axis=0)[0] / 2, sd) if np.isnan(sd).any() else sd
+        )
+
+    def _quantile_errors(self, q: Array) -> Array:
+        """A discrete quantile is exact, unless its level is within the error of a jump."""
+        return np.zeros(self._law.size) if self._law.kind == "discrete" else self._law.quantile_errors(q).max(axis=0)
+
+    def _relative(self, own: Array, centre: Array, integrated: float, sampled: float) -> Array:
+        """In closed form, what is too small to be seen counts as a formula's rounding, which is never stated."""
+        closed = least_exact(self._steps) == "closed form"
+        if closed and not integrated and not own.any():
+            return np.zeros(self._law.size)
+        own, rounding = np.where(self._unit > 0, [own, _ROUNDING * np.abs(np.nan_to_num(centre))] / self._unit, 0.0)
+        seen = own + integrated + sampled
+        return np.where(closed & (seen < _UNSEEN), 0.0, seen + rounding + _UNSEEN)
+
+    @cached_property
+    def of_mean(self) -> Array:
+        """Where there is no sd, it is that of the median."""
+        centre, sd, (own, _) = self._moments
+        if (lacking := np.isnan(sd)).any():
+            centre = np.where(lacking, self._law.ppf(_MEDIAN)[0], centre)
+            own = np.where(lacking, self._quantile_errors(_MEDIAN), own)
+        return self._relative(own, centre, self._integrated, self._sampled)
+
+    def of_interval(self, prob: float) -> Array:
+        """The largest among the sd, the median and the ends of the equal-tailed interval."""
+        centre, sd, (_, of_sd) = self._moments
+        tail = (1 - prob) / 2
+        own = np.maximum(self._quantile_errors(_MEDIAN), self._quantile_errors(np.array([[tail], [1 - tail]])))
+        own = np.maximum(own, np.where(np.isnan(sd), 0.0, of_sd))
+        return self._relative(own, centre, _QUANTILE_RATIO * self._integrated, _SAMPLED_QUANTILE_RATIO * self._sampled)
+
+    @property
+    def method(self) -> Method:
+        if self._law.is_sampled() or self._sampled:
+            return "sampling"
+        method = least_exact(self._steps)
+        return "quadrature" if method == "closed form" and self.of_mean.any() else method
 
 
-def _spread(labels: Labels) -> Array:
-    """Groups from that with the fewest rows to that with the most."""
-    places = np.linspace(0, labels.size - 1, min(labels.size, _GROUPS_TRIED)).round().astype(np.intp)
-    return np.sort(np.argsort(labels.rows, kind="stable")[places])
-
-
-def _error_of_mean(joint: Joint, query: Query, name: str) -> float:
-    groups = _spread(joint.labels(query.keys)) if query.keys else None
-    if groups is not None and not len(groups):
-        return 0.0
-    try:
-        law = law_of(joint, query, name, groups)
-        return float(np.max(_rounding(law) + (law.moments.error if isinstance(law, Derived) else 0.0)))
-    except ProptoError:  # a mean that is refused is never given, so it has no error
-        return 0.0
-
-
-def _rounding(law: Law) -> Array:
-    centre, scale = law.mean(), np.sqrt(law.var())
-    if not np.isfinite(scale).all():
-        lower, centre, upper = law.ppf(np.array([[0.25], [0.5], [0.75]]))
-        scale = upper - lower
-    return np.nan_to_num(np.where(scale > 0, _ROUNDING * np.abs(centre) / scale, 0.0))
+def _ancestors(joint: Joint, query: Query) -> tuple[Step, ...]:
+    names, found = query.value.free | {pick.parameter for pick in query.picks.values()}, []
+    for step in reversed(joint.steps):
+        if not names.isdisjoint(step.names):
+            found.append(step)
+            names |= step.parents
+    return tuple(found)

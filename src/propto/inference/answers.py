@@ -29,6 +29,7 @@ from propto.inference.piecewise import Piecewise, idle_branches
 from propto.inference.question import Question, pinned_name, question_of
 from propto.inference.repeated import Repeated
 from propto.inference.stacked import Stacked
+from propto.laws.estimated import event_law
 from propto.laws.law import Law
 from propto.model import Query
 from propto.model.structure import Pick
@@ -123,8 +124,9 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
     if averaging.is_sampled and not averaging.last:
         return empirical.sampled_law(averaging, text)
     if question.value.op in CONDITIONS and averaging.last:
-        chance = Derived(averaging, text).probability()
-        law = laws.Atoms(np.array([[0.0], [1.0]]), np.log([1 - chance, chance]))
+        event = Derived(averaging, text)
+        chance, error = event.probability()
+        law = event_law(1 - chance, chance, error, event.is_sampled())
     else:
         derived = Piecewise if idle_branches(averaging) else Derived
         law = (
@@ -146,12 +148,6 @@ def _blended(averaging: Averaging, text: str) -> Law | None:
 
 def _tabulated(averaging: Averaging, text: str, name: str) -> Conditional | None:
     return Derived(averaging, text).tabulated(name) if averaging.last and not idle_branches(averaging) else None
-
-
-def chance_of(joint: Joint, query: Query, text: str) -> Array:
-    if query.value.op not in CONDITIONS and query.value not in (build.ZERO, build.ONE):
-        raise ProptoError(f"prob needs an event, such as '{text} > 0', but {text} is a number.")
-    return law_of(joint, query, text).pmf(np.ones(1))
 
 
 def distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | None]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from propto.algebra.build import add, to_float
+from propto.algebra.build import to_float
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
@@ -21,13 +21,12 @@ from propto.engines.curve import ROUNDING
 from propto.engines.step import Block, Numerical
 from propto.errors import ProptoError
 from propto.inference.joint import Joint, environment_of
-from propto.inference.log_joint import log_prior_of
 from propto.kernel.kernel import Kernel
 
 _TOLERANCE = 1e-4  # in log density; a misfit of this size moves no mean by more than as many sd
 _TOLERANCE_PER_GROUP = 1e-8  # each group's integral is good to about a tenth of this
 _LEVELS = np.array([0.3, 0.62, 0.85])  # of the quantiles at which a conditional law is tried
-_MANY_GROUPS = 2000  # from which two points are tried, and not three
+_MANY_GROUPS = 2000  # from which one point is tried, since it holds a value for each
 _MOST_ROWS = 1000  # that are read again; with more, the fit's statistics stand for them
 
 
@@ -37,7 +36,9 @@ def audited(joint: Joint, source: Source | None = None) -> Joint:
     if joint.method == "closed form":
         return joint
     groups = sum(len(each.rows) for each in joint.reduced.statistics)
-    points, fitted, has_evidence = fitted_log_joint(joint, 3 - (groups >= _MANY_GROUPS))
+    points, fitted, has_evidence = fitted_log_joint(joint, 3 if groups < _MANY_GROUPS else 1)
+    if len(fitted) == 1 and not has_evidence:  # only differences can be checked
+        points, fitted, _ = fitted_log_joint(joint, 2)
     kernel, environment = _likelihood(joint, source)
     log_joint = joint.analysis.log_joint(kernel, has_evidence)
     gaps = fitted - log_joint(joint, environment, points)
@@ -70,13 +71,13 @@ def fitted_log_joint(joint: Joint, count: int) -> tuple[dict[str, Array], Array,
     generator, total = np.random.default_rng(0), np.zeros(count)
     for place, step in enumerate(joint.steps):
         if isinstance(step, Numerical):
-            values, log_density = step.witnesses(count, generator) or _kernel_at(joint, step, count, generator)
+            values, log_density = step.witnesses(count, generator)
         elif isinstance(step, Block):
             values = step.draw(known, count, generator)
             log_density = step.log_density(known | values)
         else:
             assert isinstance(step, Conditional)
-            values, log_density = _quantiles(joint, step, known, np.resize(np.roll(_LEVELS, place), count))
+            values, log_density = _witnesses(joint, step, known, np.resize(np.roll(_LEVELS, place), count))
         known |= values
         total += log_density
     try:
@@ -87,25 +88,14 @@ def fitted_log_joint(joint: Joint, count: int) -> tuple[dict[str, Array], Array,
     return (points, total, False) if np.isnan(log_evidence) else (points, total + log_evidence, True)
 
 
-def _kernel_at(
-    joint: Joint, step: Numerical, count: int, generator: np.random.Generator
-) -> tuple[dict[str, Array], Array]:
-    pool, values = (
-        next(each for each in joint.plan.remainders if step.names[0] in each.names),
-        step.draw(count, generator),
-    )
-    mixtures = [log_prior_of(each) for each in pool.parameters.values() if len(each.pieces) > 1]
-    return values, evaluate(add(pool.log_kernel(pool.names), *mixtures), joint.environment | values)
-
-
 def _number(term: Expr | float, environment: Environment) -> float:
     if isinstance(term, float):
         return term
     return to_float(term.value) if term.op == "const" else float(evaluate(term, environment))
 
 
-def _quantiles(joint: Joint, step: Conditional, known: Environment, levels: Array) -> tuple[dict[str, Array], Array]:
-    """A quantile of each group's law given each point's parents, and the total of their log densities."""
+def _witnesses(joint: Joint, step: Conditional, known: Environment, levels: Array) -> tuple[dict[str, Array], Array]:
+    """A value from each group's law given each point's parents, and the total of their log densities."""
     groups = np.arange(joint.labels(step.keys).size if step.keys else 1)
     if root := joint.roots.get(step):
         law, kinds, at = root.solution.law, root.members(groups), levels[:, None]
@@ -113,9 +103,5 @@ def _quantiles(joint: Joint, step: Conditional, known: Environment, levels: Arra
         same_parents = step.keys and all(known[name].ndim == 1 for name in step.parents)
         some, kinds = (same_parents and joint.alike(step.parts, step.keys)) or (groups, groups)
         law, at = joint.solved(step, known, np.arange(len(levels)), some).law, np.repeat(levels, len(some))
-    x = law.ppf(at)
-    log_density = law.logpdf(x)
-    if law.kind != "continuous":
-        log_density = np.where((mass := law.pmf(x)) > 0, np.log(mass), log_density)
-    x, log_density = (each.reshape(len(levels), -1)[:, kinds] for each in (x, log_density))
+    x, log_density = (each.reshape(len(levels), -1)[:, kinds] for each in law.witness(at))
     return {step.name: x if step.keys else x[:, 0]}, log_density.sum(axis=1)

@@ -19,6 +19,7 @@ from propto.engines.conditional import Conditional
 from propto.engines.cubature import Cubature
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
 from propto.engines.recoordinated import Recoordinated
+from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.sample import Sample
 from propto.inference.blurring import blurred
 from propto.inference.cloud import (
@@ -39,10 +40,12 @@ from propto.inference.question import Question, Variable
 from propto.inference.transformed import LEVEL, Transformed
 from propto.kernel.ledger import group_index
 
+ORIGIN = "#origin"  # in a random cloud, the place of the shared point that each point grew from
+
 _MOST_TENSOR_DIMENSIONS = 4
 _NESTED_TOLERANCE = 1e-5
 _CHEAP_FIRST_LEVEL = 2
-_NEGLIGIBLE = 1e-12
+NEGLIGIBLE = 1e-12
 _MANY_GROUPS = 100
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
 
@@ -55,6 +58,7 @@ class Fibres:
     weight: Array
     law: laws.Law | Transformed
     scout: Array
+    origin: Array | None  # of each point, in a random cloud
 
 
 class Averaging:
@@ -187,7 +191,7 @@ class Averaging:
             return self._random_cloud(shared, resolution)
         if resolution.level >= 0:
             cloud = self._grown(origin(), shared, resolution, 0)
-            return cloud if resolution.scouts else _pruned(cloud, max(self.tolerance / 20, _NEGLIGIBLE))
+            return cloud if resolution.scouts else _pruned(cloud, max(self.tolerance / 20, NEGLIGIBLE))
         whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
         maps = [each for variable in shared for each in variable.maps or ()]
         few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
@@ -206,15 +210,24 @@ class Averaging:
         work = 2**13 if any(v.step.method == "quadrature" for v in self.question.variables) else 2**16
         return max(work // len(self.groups), 4096) if drawn else min(max(work // len(self.groups), 256), 2**13)
 
-    def _random_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
-        weighted = [variable for variable in shared if isinstance(variable.step, Sample)][:1]
-        if weighted and isinstance(sample := weighted[0].step, Sample):
-            cloud = sample.fewer(self.sample_size, resolution) if self.last else sample.nodes(resolution)
-        elif (count := 2 ** (_FIRST_SAMPLE + resolution.level)) <= MOST_POINTS // 4:
-            cloud = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
-        else:
+    def _random_points(self, resolution: Resolution) -> tuple[Nodes, BatchMeans, Variable | None]:
+        """Those of the first sampled variable, or else blank ones; what judges averages over them; that variable."""
+        for variable in self.question.variables:
+            if isinstance(sample := variable.step, Sample):
+                return *sample.fewer(self.sample_size if self.last else len(sample.points.owner), resolution), variable
+        if (count := 2 ** (_FIRST_SAMPLE + resolution.level)) > MOST_POINTS // 4:
             raise OverBudgetError
-        return self._grown(cloud, [variable for variable in shared if variable not in weighted], resolution, 0)
+        blank = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
+        return blank, BatchMeans(in_runs(count)), None
+
+    def _random_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
+        cloud, _, weighted = self._random_points(resolution)
+        cloud = replace(cloud, values={**cloud.values, ORIGIN: np.cumsum(cloud.scout < 0) - 1})
+        return self._grown(cloud, [variable for variable in shared if variable != weighted], resolution, 0)
+
+    def batch_means(self, level: int) -> BatchMeans:
+        """For a random cloud."""
+        return self._random_points(Resolution(level))[1]
 
     def _grown(self, cloud: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
         value = self.question.value
@@ -249,7 +262,7 @@ class Averaging:
             )
         weight = shares * np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
         weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
-        return Fibres(offsets_of(cloud.owner, len(members)), weight, along, cloud.scout)
+        return Fibres(offsets_of(cloud.owner, len(members)), weight, along, cloud.scout, cloud.values.get(ORIGIN))
 
     def _blurred(
         self, value: Expr, cloud: Nodes, resolution: Resolution

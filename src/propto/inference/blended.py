@@ -23,13 +23,16 @@ from propto.engines.panels import Panels
 from propto.engines.quadrature import Quadrature
 from propto.inference.averaging import Averaging
 from propto.kernel.ledger import group_index
+from propto.laws.estimated import Estimated
+from propto.laws.law import Law
 from propto.parallel import each_block
 
 _TOLERANCE = 3e-6  # in total variation, between two rules of which the finer is kept
 _MISFIT = 1e-7
+_LEVERS = np.array([[4.0], [8.0]])  # how far, in sd, a unit of mass that is misplaced may move the mean and the sd
 
 
-def blended(averaging: Averaging) -> tuple[PanelLaw, Array] | None:
+def blended(averaging: Averaging) -> tuple[Law, Array] | None:
     """The law of a parameter in every group, and which groups it is right for; None if this way does not suit."""
     step = averaging.last and averaging.last.step
     if averaging.first_level >= 0 or averaging.question.value.op != "sym" or not isinstance(step, Conditional):
@@ -56,7 +59,12 @@ def blended(averaging: Averaging) -> tuple[PanelLaw, Array] | None:
     density, change, misfit = map(np.concatenate, zip(*parts, strict=True))
     change, misfit = (np.bincount(panels.owner, each, size) for each in (change, misfit))
     right = (change < _TOLERANCE) & (misfit < _MISFIT) & centre.integral.concave
-    return PanelLaw(replace(panels, density=density), centre.coordinate), right
+    law, doubt = PanelLaw(replace(panels, density=density), centre.coordinate), change + misfit
+
+    def of_quantiles(q: float) -> Array:
+        return np.asarray(doubt * np.sqrt(law.var()) / min(q, 1 - q))
+
+    return Estimated(law, lambda: doubt * np.sqrt(law.var()) * _LEVERS, of_quantiles, by_sampling=False), right
 
 
 def _batches(

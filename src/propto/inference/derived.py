@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.arrays import Array, ragged
 from propto.engines.conditional import Conditional
-from propto.engines.expectation import Moments
+from propto.engines.expectation import unless_lucky
 from propto.engines.nodes import OverBudgetError, Resolution, SkippedLevelError
+from propto.engines.sampling.batch_means import BatchMeans
 from propto.errors import ProptoError
-from propto.inference.averaging import Averaging, Fibres
-from propto.inference.means import check_defined, moments_of
+from propto.inference.averaging import NEGLIGIBLE, Averaging, Fibres
+from propto.inference.means import Averaged, check_defined, moments_of
 from propto.inference.starts import rough_quantile
 from propto.inference.tabulation import tabulate
 from propto.inference.transformed import Transformed
@@ -34,9 +35,21 @@ _FAR_TAIL = 1e-4
 _MOST_LEVELS = 36
 _POINTS_AT_ONCE = 400_000
 _GROUPS_AT_ONCE = 20_000
+_QUANTILES_KEPT = 4
+_CAUTION = 3.0  # at a kink the error falls only as 1 / nodes, and is then 2.4 times the last change
 
 Attempt = Callable[[Fibres, Array, Array, Array], tuple[Array, Array]]
 """(fibres, the places of some queries, their owners in the fibres, earlier answers) -> answers, and their units."""
+
+
+class _Refined(NamedTuple):
+    """The answers to some queries, how much the last refinement moved each, and at which level of which law."""
+
+    answer: Array
+    change: Array
+    level: Array
+    owner: Array
+    source: Derived
 
 
 class Derived(Law):
@@ -47,8 +60,10 @@ class Derived(Law):
         self.size = len(averaging.groups)
         self._members = np.arange(self.size)
         self._fibres: dict[tuple[int, bytes], Fibres] = {}
-        self._kept: dict[str, Moments] = {}
+        self._kept: dict[str, Averaged] = {}
         self._tables: dict[str, Conditional | None] = {}
+        self._quantiles: dict[tuple[bytes, bytes, int], _Refined] = {}  # the last few, whose errors may be wanted
+        self._randomised: list[Derived] = []  # the same with quasi-random points, once those have been needed
         self.kind = _kind(averaging)
         self._is_exact = averaging.question.dimensions == 1 or averaging.is_sampled
         self._finest = 0  # the level that the hardest answer so far has needed
@@ -69,13 +84,13 @@ class Derived(Law):
         return fibres
 
     @progress.task()
-    def _refined(self, attempt: Attempt, owner: Array) -> Array:
+    def _refined(self, attempt: Attempt, owner: Array) -> _Refined:
         """An answer to each query, from finer and finer clouds until it settles."""
         averaging = self._averaging
         tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
         tolerance, worst = max(tolerance, averaging.tolerance), max(worst, averaging.tolerance)
-        answer, change, error = np.full((3, len(owner)), np.nan)
-        active = np.arange(len(owner))
+        answer, change, error, stated = np.full((4, len(owner)), np.nan)
+        active, levels = np.arange(len(owner)), np.zeros(len(owner), dtype=int)
         for level in range(averaging.first_level, _MOST_LEVELS):
             try:
                 fresh, unit = self._attempted(attempt, level, active, owner, answer)
@@ -87,15 +102,26 @@ class Derived(Law):
             error[active] = 0.0 if self._is_exact else moved
             if level > max(averaging.first_level, 0) + 2:  # slow convergence is erratic: one small change may be luck
                 error[active] = np.maximum(moved, change[active] / 4)
-            answer[active], change[active] = fresh, moved
+            stated[active] = _CAUTION * unless_lucky(error[active], change[active], tolerance) * unit
+            answer[active], change[active], levels[active] = fresh, moved, level
             active, self._finest = active[~(error[active] <= tolerance)], max(self._finest, level)
             if not len(active):
                 break
         if not (error <= worst).all() or np.isnan(answer).any():
             if not averaging.is_random and averaging.question.dimensions > 2:
-                return Derived(averaging.randomised(), self._text)._refined(attempt, owner)
+                self._randomised[:] = self._randomised or [Derived(averaging.randomised(), self._text)]
+                return self._randomised[0]._refined(attempt, owner)
             raise ProptoError(f"The distribution of {self._text} could not be computed accurately. Use draws instead.")
-        return np.asarray(answer)
+        return _Refined(answer, np.where(error > 0, stated, 0.0), levels, owner, self)
+
+    def _errors(self, found: _Refined, noise: Callable[[BatchMeans], Attempt]) -> Array:
+        """The last change, or the noise of random points if that is larger, as it is when two levels agree by luck."""
+        errors, averaging = found.change.copy(), found.source._averaging
+        for level in np.unique(found.level).tolist() if averaging.is_random else ():
+            some, attempt = np.flatnonzero(found.level == level), noise(averaging.batch_means(level))
+            spread, unit = found.source._attempted(attempt, level, some, found.owner, found.answer)
+            errors[some] = np.fmax(errors[some], spread * unit)
+        return errors
 
     def _attempted(
         self, attempt: Attempt, level: int, active: Array, owner: Array, answer: Array
@@ -116,17 +142,11 @@ class Derived(Law):
     def _each(self, x: Array, attempt_for: Callable[[Array], Attempt]) -> Array:
         x, owner = np.broadcast_arrays(np.asarray(x, dtype=float), self._members)
         known, result = ~np.isnan(x), np.full(x.shape, np.nan)
-        result[known] = self._refined(attempt_for(x[known]), owner[known])
+        result[known] = self._refined(attempt_for(x[known]), owner[known]).answer
         return result
 
     def _chance(self, method: str, x: Array) -> Array:
-        def attempt_for(x: Array) -> Attempt:
-            return lambda fibres, places, owner, _: (
-                np.clip(averaged(fibres, owner, x[places], method)[0], 0, 1),
-                np.ones(1),
-            )
-
-        return self._each(x, attempt_for)
+        return self._each(x, partial(_chances, method))
 
     def cdf(self, x: Array) -> Array:
         return self._chance("cdf", x)
@@ -150,27 +170,47 @@ class Derived(Law):
         return np.asarray(np.log(self._each(x, attempt_for)))
 
     def _quantile(self, q: Array, step: int) -> Array:
-        def attempt_for(q: Array) -> Attempt:
-            scales = np.empty(len(q))
-            tails = np.minimum(q, 1 - q)
-            far_above = (tails < _FAR_TAIL) & ((q > 0.5) == (step == 1))  # where 1 - cdf would lose digits
-            chances = np.where(far_above, tails, q if step == 1 else 1 - q)
+        return self._refined_quantiles(q, step).answer.reshape(np.broadcast_shapes(np.shape(q), (self.size,))).copy()
 
-            def attempt(fibres: Fibres, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
-                x = earlier.copy()
-                for side in (1, -1):
-                    some = np.flatnonzero(far_above[places] == (side == -1))
-                    asked = fibres, owner[some], chances[places[some]], side
-                    if len(some) and np.isnan(x[some]).any():
-                        x[some], scales[places[some]] = rough_quantile(*asked)
-                    if len(some):
-                        x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
-                scale = scales[places] + 1e-9 * _widest(fibres)[owner]  # a spike does not set the accuracy
-                return x, 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
+    def _refined_quantiles(self, q: Array, step: int) -> _Refined:
+        q, owner = (each.ravel() for each in np.broadcast_arrays(np.asarray(q, dtype=float), self._members))
+        if (found := self._quantiles.get(key := (q.tobytes(), owner.tobytes(), step))) is None:
+            if len(self._quantiles) >= _QUANTILES_KEPT:
+                self._quantiles.clear()
+            found = self._quantiles[key] = self._refined(self._inversion(q, step), owner)
+        return found
 
-            return attempt
+    def quantile_errors(self, q: Array) -> Array:
+        def noise(batch_means: BatchMeans) -> Attempt:
+            return lambda fibres, _, owner, x: (
+                _noise(batch_means, fibres, owner, x, "cdf"),
+                np.nan_to_num(1 / averaged(fibres, owner, x, "logpdf")[0], posinf=0.0),  # an atom stays put
+            )
 
-        return self._each(q, attempt_for)
+        return self._errors(self._refined_quantiles(q, 1), noise).reshape(len(q), self.size)
+
+    def is_sampled(self) -> bool:
+        return self._averaging.is_random or bool(self._randomised) or any(m.noise.any() for m in self._kept.values())
+
+    def _inversion(self, q: Array, step: int) -> Attempt:
+        scales = np.empty(len(q))
+        tails = np.minimum(q, 1 - q)
+        far_above = (tails < _FAR_TAIL) & ((q > 0.5) == (step == 1))  # where 1 - cdf would lose digits
+        chances = np.where(far_above, tails, q if step == 1 else 1 - q)
+
+        def attempt(fibres: Fibres, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
+            x = earlier.copy()
+            for side in (1, -1):
+                some = np.flatnonzero(far_above[places] == (side == -1))
+                asked = fibres, owner[some], chances[places[some]], side
+                if len(some) and np.isnan(x[some]).any():
+                    x[some], scales[places[some]] = rough_quantile(*asked)
+                if len(some):
+                    x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
+            scale = scales[places] + 1e-9 * _widest(fibres)[owner]  # a spike does not set the accuracy
+            return x, 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
+
+        return attempt
 
     def ppf(self, q: Array) -> Array:
         return self._quantile(q, 1)
@@ -196,9 +236,14 @@ class Derived(Law):
         table = self._tables.get("table")
         return table.solution.law if table and table.solution else self
 
-    def probability(self) -> Array:
-        """The chance that the value, which must be a condition, holds."""
-        return self._chance("probability", np.zeros(1))
+    def probability(self) -> tuple[Array, Array]:
+        """The chance that the value, which must be a condition, holds, and its error."""
+
+        def noise(batch_means: BatchMeans) -> Attempt:
+            return lambda fibres, _, owner, x: (_noise(batch_means, fibres, owner, x, "probability"), np.ones(1))
+
+        found = self._refined(_chances("probability", np.zeros(self.size)), self._members)
+        return found.answer, self._errors(found, noise) + (0.0 if self._is_exact else NEGLIGIBLE)
 
     @cached_property
     def _support(self) -> tuple[Array, Array]:
@@ -241,7 +286,7 @@ class Derived(Law):
         return distinct(np.where(least == most, least, np.nan))[:, which]
 
     @property
-    def moments(self) -> Moments:
+    def moments(self) -> Averaged:
         if not self._kept:
             self._kept["moments"] = moments_of(self._whole, self._text)
         return self._kept["moments"]
@@ -251,6 +296,10 @@ class Derived(Law):
 
     def var(self) -> Array:
         return np.asarray(self.moments.variance[self._members])
+
+    def moment_errors(self) -> Array:
+        _, variance, error, noise = self.moments
+        return np.asarray((np.maximum(_CAUTION * error, noise) * np.sqrt(variance))[:, self._members])
 
 
 def _kind(averaging: Averaging) -> Literal["continuous", "discrete", "mixed"]:
@@ -274,13 +323,34 @@ def is_stepped(e: Expr) -> bool:
     return e.op in ("floor", "lt", "le", "eq", "const") or (bool(e.args) and all(map(is_stepped, e.args)))
 
 
+def _chances(method: str, x: Array) -> Attempt:
+    return lambda fibres, places, owner, _: (np.minimum(averaged(fibres, owner, x[places], method)[0], 1), np.ones(1))
+
+
+def _pairs(fibres: Fibres, owner: Array) -> tuple[Array, Array]:
+    """Each query with each of its owner's points."""
+    query, place = ragged(np.diff(fibres.starts)[owner])
+    return query, fibres.starts[owner][query] + place
+
+
+def _asked(law: Law | Transformed, method: str, x: Array) -> Any:
+    return law.holds() if method == "probability" and isinstance(law, Transformed) else getattr(law, method)(x)
+
+
+def _noise(batch_means: BatchMeans, fibres: Fibres, owner: Array, x: Array, method: str) -> Array:
+    """The error of `averaged`, for random points."""
+    assert fibres.origin is not None
+    query, point = _pairs(fibres, owner)
+    values = _asked(fibres.law.at(point), method, x[query])
+    return batch_means.error(*batch_means.tabled(fibres.origin[point], query, fibres.weight[point], values))
+
+
 def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Array]:
     """For each query, the weighted mean over its owner's points of each method at x. A log density is unlogged."""
-    query, place = ragged(np.diff(fibres.starts)[owner])
-    point = fibres.starts[owner][query] + place
+    query, point = _pairs(fibres, owner)
     law, at, results = fibres.law.at(point), x[query], []
     for method in methods:
-        values = law.holds() if method == "probability" and isinstance(law, Transformed) else getattr(law, method)(at)
+        values = _asked(law, method, at)
         parts = values if isinstance(values, tuple) else [np.exp(values) if method == "logpdf" else values]
         weight = fibres.weight[point]
         for part in parts:

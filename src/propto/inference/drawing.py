@@ -39,9 +39,15 @@ def width_of(joint: Joint) -> int:
     return sum(joint.labels(each.keys).size if each.keys else 1 for each in joint.plan.structure.parameters)
 
 
-def values_drawn(joint: Joint, queries: list[Query], count: int, generator: np.random.Generator) -> list[Array]:
-    """The queries at the same joint draws, each with shape (count, groups or 1)."""
-    draws = joint.draws(count, generator) or {"#none": np.empty(count)}  # every parameter may be fixed
+def values_drawn(
+    joint: Joint,
+    queries: list[Query],
+    count: int,
+    generator: np.random.Generator,
+    draws: dict[str, Array] | None = None,
+) -> list[Array]:
+    """The queries at the same joint draws, fresh unless they are given, each with shape (count, groups or 1)."""
+    draws = draws or joint.draws(count, generator) or {"#none": np.empty(count)}  # every parameter may be fixed
     with np.errstate(all="ignore"):
         return [values_at(joint, query, draws) for query in queries]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,8 @@ from propto.algebra.node import CONDITIONS, Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.engines.nodes import Resolution
+from propto.engines.sampling.batch_means import BatchMeans, in_runs
+from propto.engines.sampling.chains import Chains
 from propto.engines.sampling.diagnostics import WORST_PARETO_K, has_remote_variance, pareto_k
 from propto.engines.sampling.sample import Sample, generator_for, resampled
 from propto.errors import ProptoError
@@ -25,11 +28,13 @@ from propto.inference.labels import places_among
 from propto.inference.means import check_defined, moments_of
 from propto.inference.transformed import denominators
 from propto.laws import scored
+from propto.laws.estimated import Estimated, event_law
 from propto.laws.law import Law
 from propto.model import Query
 
 _TIED = 16  # equal values that make an atom; a chain that stays put repeats fewer
 _FEW_VALUES = 8
+_MISSABLE = 6.0  # effective points: a set with this much mass is missed as seldom as three standard errors are passed
 _TAIL_POINTS = 4000
 
 
@@ -45,7 +50,7 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
 
     @cache
     def moments() -> tuple[Array, Array]:
-        mean, variance, _ = moments_of(averaging, text)
+        mean, variance = moments_of(averaging, text)[:2]
         if np.isfinite(variance).all():
             _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
             stretched = any(isinstance(each.step, Sample) and each.step.is_stretched for each in variables)
@@ -54,7 +59,8 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
         return mean, variance
 
     picked = {name: name.rpartition("@")[0] for name in cloud.values.keys() - joint.analysis.names}
-    return _law(value, values, cloud.log_weight[:, None], _ends(joint, value, picked), moments)
+    batch_means = next(each.step.batch_means for each in variables if isinstance(each.step, Sample))
+    return _estimated(value, values, cloud.log_weight[:, None], _ends(joint, value, picked), moments, batch_means)
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:
@@ -79,12 +85,27 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
 
 
 def chain_draws(joint: Joint) -> dict[str, Array]:
-    """Joint draws that use every draw of the chains, and are the same each time."""
+    """Joint draws that follow the chains from start to end, and are the same each time."""
     kept = joint.environment["#kept"]
     if joint.steps not in kept:
-        size = max(len(step.points.owner) for step in joint.steps if isinstance(step, Sample) and step.grouped)
-        kept[joint.steps] = joint.draws(size, generator_for(joint.seed, 6))
+        kept[joint.steps] = along_chains(joint, None, generator_for(joint.seed, 6))
     return dict(kept[joint.steps])
+
+
+def chain_batches(joint: Joint) -> BatchMeans:
+    """What judges an average over `chain_draws`."""
+    steps = [step for step in joint.steps if isinstance(step, Chains)]
+    return BatchMeans(in_runs(min(len(step.points.owner) for step in steps)), max(step.error for step in steps))
+
+
+def along_chains(joint: Joint, longest: int | None, generator: np.random.Generator) -> dict[str, Array] | None:
+    """Joint draws that follow each chain in turn, as far as the shortest goes; None if no chains were run."""
+    steps = [step for step in joint.steps if isinstance(step, Chains)]
+    if not steps:
+        return None
+    length = min(longest or math.inf, *(step.chains[1] for step in steps))
+    given = {name: values for step in steps for name, values in step.in_order(int(length)).items()}
+    return joint.draws(steps[0].chains[0] * int(length), generator, given)
 
 
 def drawn_law(joint: Joint, query: Query, text: str) -> Law:
@@ -106,7 +127,8 @@ def drawn_law(joint: Joint, query: Query, text: str) -> Law:
 
     picked = {name: pick.parameter for name, pick in query.picks.items()}
     ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked)
-    return _law(query.value, values, np.full((len(values), 1), -np.log(len(values))), ends, moments)
+    log_weight = np.full((len(values), 1), -np.log(len(values)))
+    return _estimated(query.value, values, log_weight, ends, moments, chain_batches(joint))
 
 
 def _check_tails(values: Array, text: str) -> None:
@@ -137,11 +159,33 @@ def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, flo
     return float(np.fmax(ends[0], -np.inf)), float(np.fmin(ends[1], np.inf))
 
 
+def _estimated(
+    value: Expr,
+    values: Array,
+    log_weight: Array,
+    ends: tuple[float, float],
+    moments: scored.Moments,
+    batch_means: BatchMeans,
+) -> Law:
+    weight = np.broadcast_to(np.exp(log_weight), values.shape)
+    unseen = _MISSABLE * (weight**2).sum(axis=0)
+    if value.op in CONDITIONS:
+        against, chance = ((weight * (values == outcome)).sum(axis=0) for outcome in (0, 1))
+        return event_law(against, chance, np.maximum(batch_means.error(weight, values), unseen), by_sampling=True)
+    law = _law(value, values, log_weight, ends, moments)
+
+    def of_quantiles(q: float) -> Array:
+        """The error of the mass below the quantile, with what smoothing has moved it by, turned into a distance."""
+        x = law.ppf(np.array([q]))
+        below, at_most = ((weight * each).sum(axis=0) for each in (values < x, values <= x))
+        doubt = np.maximum(batch_means.error(weight, values <= x), unseen) + np.abs(np.clip(q, below, at_most) - q)
+        return np.asarray(np.abs(law.ppf(np.clip([q - doubt, q + doubt], 1e-15, 1 - 1e-15)) - x).max(axis=0))
+
+    return Estimated(law, cache(lambda: batch_means.moment_errors(weight, values)), of_quantiles, by_sampling=True)
+
+
 def _law(value: Expr, values: Array, log_weight: Array, ends: tuple[float, float], moments: scored.Moments) -> Law:
     """Values that many points share are atoms, and the rest are smoothed."""
-    if value.op in CONDITIONS:
-        chances = [np.exp(log_weight[:, 0]) @ (values == outcome) for outcome in (0, 1)]
-        return laws.Atoms(np.array([[0.0], [1.0]]), np.log(chances))
     weight, tied = np.broadcast_to(np.exp(log_weight), values.shape), _tied(values)
     if is_stepped(value) or (~tied).sum(axis=0).max() <= _FEW_VALUES:
         return laws.Atoms(values, log_weight)

@@ -177,12 +177,13 @@ class Joint:
             raise refusal(self, (step,), fault[1], int(groups[fault[0] % len(groups)]) if step.keys else None)
         return solution
 
-    def draws(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        """Joint draws of every parameter that is not fixed."""
-        known = dict(self.environment)
+    def draws(self, size: int, generator: np.random.Generator, given: Environment | None = None) -> dict[str, Array]:
+        """Joint draws of every parameter that is not fixed. Those of some steps may be `given`."""
+        known = {**self.environment, **(given or {})}
         with np.errstate(all="ignore"), progress.task():
             for step in self.steps:
-                known.update(self.drawn(step, known, size, generator))
+                if step.names[0] not in (given or ()):
+                    known.update(self.drawn(step, known, size, generator))
         return {name: known[name] for step in self.steps for name in step.names}
 
     def evidence_terms(self) -> list[Expr | float]:

@@ -41,3 +41,6 @@ class Listed(laws.Atoms):
 
     def var(self) -> Array:
         return self._whole.var()
+
+    def moment_errors(self) -> Array:
+        return self._whole.moment_errors()

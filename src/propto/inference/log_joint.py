@@ -40,7 +40,7 @@ class LogJoint:
         structure = kernel.structure
         whole = {name for each in structure.joints for name in each.names}
         self._keys = {each.name: each.keys for each in structure.parameters}
-        terms = [Term(log_prior_of(each), each.keys) for each in structure.parameters if each.name not in whole]
+        terms = [Term(_log_prior(each), each.keys) for each in structure.parameters if each.name not in whole]
         terms += [Term(_log_dirichlet(each), each.keys) for each in structure.joints if isinstance(each, Simplex)]
         terms += [*kernel.terms, *(Term(penalty(each.value), each.keys) for each in kernel.constraints)]
         together: dict[tuple[tuple[str, ...], bool], list[Expr]] = defaultdict(list)
@@ -82,7 +82,7 @@ class LogJoint:
         return total
 
 
-def log_prior_of(parameter: Parameter) -> Expr:
+def _log_prior(parameter: Parameter) -> Expr:
     """A probability where the value has one, and otherwise a density."""
     x, pieces = parameter.symbol, parameter.pieces
     penalties = [penalty(each) for each in parameter.constraints]

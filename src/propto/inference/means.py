@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
 from propto.engines.conditional import Conditional
 from propto.engines.coordinates import Mapped
-from propto.engines.expectation import Aim, Moments, Valued, moments
+from propto.engines.expectation import Aim, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.target import in_coordinates
 from propto.errors import ProptoError
-from propto.inference.averaging import Averaging
+from propto.inference.averaging import ORIGIN, Averaging
 from propto.inference.cloud import evaluated, law_at
 from propto.inference.independence import independent_operands
 from propto.inference.question import Variable
@@ -30,6 +31,15 @@ from propto.model.checks import is_partial
 
 _NEGLIGIBLE = 1e-12
 _WORST, _RANDOM_WORST = 1e-4, 3e-3
+
+
+class Averaged(NamedTuple):
+    """Errors are in sd."""
+
+    mean: Array
+    variance: Array
+    error: Array  # that refinement shows
+    noise: Array  # of the mean and of the sd, from the spread of random points: shape (2, size)
 
 
 def _chunks(averaging: Averaging) -> list[Array]:
@@ -77,7 +87,7 @@ def check_defined(averaging: Averaging, text: str) -> None:
 
 
 @progress.task()
-def moments_of(averaging: Averaging, text: str) -> Moments:
+def moments_of(averaging: Averaging, text: str) -> Averaged:
     result = _from_independent_parts(averaging, text) or _by_nodes(averaging)
     vague = not (result.error <= _worst(averaging)).all() or np.isnan(result.variance).any()
     if vague and not averaging.is_random and averaging.question.dimensions > 2:
@@ -95,25 +105,25 @@ def _worst(averaging: Averaging) -> float:
     return _RANDOM_WORST if averaging.is_random else max(_WORST, averaging.tolerance)
 
 
-def _from_independent_parts(averaging: Averaging, text: str) -> Moments | None:
+def _from_independent_parts(averaging: Averaging, text: str) -> Averaged | None:
     operands = independent_operands(averaging.question)
     if len(operands) < 2 or averaging.is_sampled:
         return None
     parts = [moments_of(averaging.asking(operand), text) for operand in operands]
     if averaging.question.value.op == "add":
-        return Moments(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+        return Averaged(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
     if not all(np.isfinite(part.mean).all() for part in parts):  # whether it then diverges one way depends on signs
         signed = not all(operand.value.nonnegative or (-operand.value).nonnegative for operand in operands)
         if signed:
             return None
-    mean, variance, error = parts[0]
+    mean, variance, error, noise = parts[0]
     for part in parts[1:]:
         variance = variance * (part.variance + part.mean**2) + np.where(mean == 0, 0.0, part.variance * mean**2)
-        mean, error = mean * part.mean, error + part.error
-    return Moments(mean, variance, error)
+        mean, error, noise = mean * part.mean, error + part.error, noise + part.noise
+    return Averaged(mean, variance, error, noise)
 
 
-def _by_nodes(averaging: Averaging) -> Moments:
+def _by_nodes(averaging: Averaging) -> Averaged:
     exact = averaging.question.dimensions == 1
     tolerance = np.inf if averaging.is_sampled else 1e-4 if averaging.is_random else 1e-9 if exact else 5e-7
     tolerance = max(tolerance, averaging.tolerance)
@@ -122,16 +132,22 @@ def _by_nodes(averaging: Averaging) -> Moments:
         mean_poles, variance_poles = _poles(averaging, members)
         wanted = np.flatnonzero(mean_poles == 0)
         mean, variance, error = np.array([mean_poles, np.full(len(members), np.inf), np.zeros(len(members))])
-        valued = partial(_valued, averaging, members[wanted], variance_poles[wanted])
+        noise, own_noise = np.zeros((2, len(members))), np.zeros((2, len(wanted)))
+        valued = partial(_valued, averaging, members[wanted], variance_poles[wanted], own_noise)
         found = moments(
             valued, len(wanted), Aim(tolerance, _worst(averaging), averaging.first_level, fast=averaging.converges_fast)
         )
         mean[wanted], variance[wanted], error[wanted] = found
-        parts.append((mean, variance, np.zeros(len(error)) if averaging.is_sampled else error))
-    return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+        noise[:, wanted] = own_noise
+        noise = np.nan_to_num(noise / np.sqrt(variance), posinf=0.0)
+        parts.append((mean, variance, np.zeros(len(error)) if averaging.is_sampled else error, noise))
+    return Averaged(*map(np.hstack, zip(*parts, strict=True)))
 
 
-def _valued(averaging: Averaging, chunk: Array, no_variance: Array, resolution: Resolution, active: Array) -> Valued:
+def _valued(
+    averaging: Averaging, chunk: Array, no_variance: Array, noise: Array, resolution: Resolution, active: Array
+) -> Valued:
+    """Random points also leave the errors of their mean and sd in `noise`."""
     joint, question, last = averaging.joint, averaging.question, averaging.last
     linear = _linear_part(averaging)
     variables = [variable for variable in question.variables if not (linear and variable == last)]
@@ -150,7 +166,15 @@ def _valued(averaging: Averaging, chunk: Array, no_variance: Array, resolution: 
         & (cloud.scout < 0)
         & (cloud.log_weight < np.log(_NEGLIGIBLE))
     )
-    return replace(valued, nodes=replace(cloud, log_weight=np.where(lost, -np.inf, cloud.log_weight)))
+    valued = replace(valued, nodes=replace(cloud, log_weight=np.where(lost, -np.inf, cloud.log_weight)))
+    if averaging.is_random and last:
+        batch_means, weight = (
+            averaging.batch_means(resolution.level),
+            np.exp(valued.nodes.log_weight) * (cloud.scout < 0),
+        )
+        tables = batch_means.tabled(cloud.values[ORIGIN], cloud.owner, weight, valued.value, np.exp(2 * valued.log_sd))
+        noise[:, active] = batch_means.moment_errors(*tables)
+    return valued
 
 
 def _affine_in(

@@ -37,6 +37,10 @@ def idle_branches(averaging: Averaging) -> list[Expr]:
 
 
 class Piecewise(Derived):
+    def __init__(self, averaging: Averaging, text: str, whole: Averaging | None = None) -> None:
+        super().__init__(averaging, text, whole)
+        self._doubt = np.zeros(self.size)  # the largest error of any of each member's probabilities so far
+
     def _chance(self, method: str, x: Array) -> Array:
         if method not in ("cdf", "sf"):
             return super()._chance(method, x)
@@ -53,7 +57,8 @@ class Piecewise(Derived):
             event = build.call("lt", limit, value) if upper else build.call("le", value, limit)
             kinks = tuple(build.call("lt", branch, limit) for branch in idle_branches(averaging))
             at_level = averaging.asking(replace(averaging.question, value=event, kinks=kinks), owner[x == level])
-            chances[x == level] = Derived(at_level, self._text).probability()
+            chances[x == level], errors = Derived(at_level, self._text).probability()
+            np.maximum.at(self._doubt, owner[x == level], errors)
         return chances
 
     def _start(self, q: Array, owner: Array, step: int) -> tuple[Array, Array]:
@@ -66,6 +71,12 @@ class Piecewise(Derived):
         return np.asarray(
             np.log(np.maximum(self._tail(x + step, owner, False) - self._tail(x - step, owner, False), 0) / (2 * step))
         )
+
+    def quantile_errors(self, q: Array) -> Array:
+        if not self._doubt[self._members].all():
+            self.ppf(q)
+        scale = self._start(np.full(self.size, 0.5), self._members, 1)[1]
+        return np.asarray(self._doubt[self._members] * scale / np.minimum(q, 1 - q))
 
     def _quantile(self, q: Array, step: int) -> Array:
         q, owner = np.broadcast_arrays(np.asarray(q, dtype=float), self._members)

@@ -28,5 +28,8 @@ class Repeated(Forwarding):
     def landmarks(self) -> Array:
         return self._each("landmarks")
 
+    def is_sampled(self) -> bool:
+        return self.law.is_sampled()
+
     def single_peaked(self) -> bool:
         return self.law.single_peaked()

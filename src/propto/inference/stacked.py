@@ -39,6 +39,9 @@ class Stacked(Forwarding):
             result[..., members] = values
         return result
 
+    def is_sampled(self) -> bool:
+        return any(part.is_sampled() for part in self._parts)
+
     def atoms(self) -> Array:
         answers = self._answers("atoms")
         result = np.full((max(len(values) for _, values in answers), self.size), np.nan)

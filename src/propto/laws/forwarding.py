@@ -38,3 +38,9 @@ class Forwarding(Law):
 
     def var(self) -> Array:
         return self._each("var")
+
+    def moment_errors(self) -> Array:
+        return self._each("moment_errors")
+
+    def quantile_errors(self, q: Array) -> Array:
+        return self._each("quantile_errors", q)

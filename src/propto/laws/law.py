@@ -62,6 +62,18 @@ class Law(ABC):
     def var(self) -> Array:
         """Infinite wherever the mean is not finite."""
 
+    def moment_errors(self) -> Array:
+        """Bounds on the errors that its own averages make in the mean and in the sd: shape (2, size)."""
+        return np.zeros((2, self.size))
+
+    def quantile_errors(self, q: Array) -> Array:
+        """The same for `ppf`, at a column of levels."""
+        return np.zeros((len(q), self.size))
+
+    def is_sampled(self) -> bool:
+        """Whether any answer so far has rested on random or quasi-random points."""
+        return False
+
     def mode(self) -> Array | None:
         """The point of highest density, or of highest mass, if the law can tell without a search."""
         return None
@@ -73,6 +85,13 @@ class Law(ABC):
     def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
         """Both at once, as Newton's method needs them."""
         return self.cdf(x), np.exp(self.logpdf(x))
+
+    def witness(self, q: Array) -> tuple[Array, Array]:
+        """A value near each quantile, and there the log of its probability if it has one, or else of the density."""
+        x = self.ppf(q)
+        if self.kind == "continuous":
+            return x, self.logpdf(x)
+        return x, np.where((mass := self.pmf(x)) > 0, np.log(mass), self.logpdf(x))
 
     def for_searches(self) -> Law:
         """The same law in a form whose density is cheap enough to be searched or drawn."""

@@ -1,7 +1,8 @@
 """A fit's result as plain data, and as text, HTML and JSON."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from propto.language.writing import written_name
@@ -21,6 +22,14 @@ class Groups:
     total: int  # listed or not
 
 
+class Errors(NamedTuple):
+    """Bounds, in posterior sd, over the listed groups."""
+
+    mean: float = 0.0
+    interval: float = 0.0  # of the sd and the quantiles
+    sampled: bool = False
+
+
 @dataclass(frozen=True)
 class Numbers:
     """Of one expression: a value of each statistic for each listed group, or just one. A refused value is None."""
@@ -29,6 +38,7 @@ class Numbers:
     columns: Mapping[str, Sequence[float | None]]
     groups: Groups | None = None
     refusals: tuple[str, ...] = ()
+    errors: Errors = field(default_factory=Errors)
 
 
 class Rows(NamedTuple):
@@ -51,9 +61,15 @@ class Result:
     parameters: tuple[Numbers, ...]  # with the columns STATISTICS
     events: tuple[Numbers, ...]  # with the column "probability"
     method: str
-    error: float
+    error: float  # of the means, in groups that are not listed too
     log_evidence: float | None
     remarks: tuple[str, ...]
+
+    @property
+    def errors(self) -> Errors:
+        """Over all that is shown."""
+        shown = [Errors(self.error), *(each.errors for each in (*self.parameters, *self.events))]
+        return Errors(*map(max, zip(*shown, strict=True)))
 
 
 class Grid(NamedTuple):
@@ -93,12 +109,33 @@ def facts(result: Result) -> dict[str, list[str]]:
     return {heading: lines for heading, lines in sections.items() if lines}
 
 
+def _rounded_up(error: float) -> str:
+    """To one figure."""
+    unit = 10.0 ** math.floor(math.log10(error)) if 0 < error < math.inf else 0.0
+    return f"{math.ceil(error / unit - 1e-6) * unit if unit else error:.1g}"
+
+
+def _error_clause(errors: Errors) -> str:
+    mean, interval = _rounded_up(errors.mean), _rounded_up(errors.interval)
+    more = f"; in sds and quantiles, {interval} sd" * (float(interval) > float(mean))
+    return f", error about {mean} sd{more}" if errors.mean or more else ""
+
+
 def closing_lines(result: Result) -> list[str]:
     """The method and its error, why any number is missing, and the remarks."""
-    error = f", error about {result.error:.1g} sd" if result.error else ""
+    sampled = [each.name for each in (*result.parameters, *result.events) if each.errors.sampled]
+    beside = f", with sampling for {', '.join(sampled)}" * (bool(sampled) and result.method != "sampling")
+    error = beside + _error_clause(result.errors)
     evidence = "" if result.log_evidence is None else f". Log evidence: {result.log_evidence + 0.0:.4f}"
     refusals = [reason for each in (*result.parameters, *result.events) for reason in each.refusals]
     return [f"Method: {result.method}{error}{evidence}.", *dict.fromkeys(refusals), *result.remarks]
+
+
+def _probability(value: float, error: float) -> str:
+    """One that is within its error of 0 or 1 is shown as a bound."""
+    if value < error:
+        return f"< {_rounded_up(value + error)}"
+    return f"> {1 - float(_rounded_up(1 - value + error)):.15g}" if 1 - value < error else chance(value)
 
 
 def _cells(numbers: Numbers) -> list[list[str]]:
@@ -106,7 +143,7 @@ def _cells(numbers: Numbers) -> list[list[str]]:
     for values in zip(*numbers.columns.values(), strict=True):
         row = dict(zip(numbers.columns, values, strict=True))
         if "probability" in row:
-            rows.append(["?" if value is None else chance(value) for value in values])
+            rows.append(["?" if value is None else _probability(value, numbers.errors.mean / 2) for value in values])
             continue
         lower, upper, scale = row.get("lower"), row.get("upper"), row.get("sd")
         if lower is not None and upper is not None and upper > lower:  # a heavy tail makes the sd a poor guide
@@ -142,12 +179,17 @@ def tables_html(tables: Sequence[Grid]) -> str:
     return "".join(f"<p>{escaped(t.title)}</p>" * bool(t.title) + html_table(*t[1:]) for t in tables)
 
 
+def _notes(numbers: Numbers) -> list[str]:
+    """Only the error of sampling is large enough to show in the digits."""
+    return [*[f"Method: sampling{_error_clause(numbers.errors)}."] * numbers.errors.sampled, *numbers.refusals]
+
+
 def numbers_text(numbers: Numbers, prob: float) -> str:
-    return "\n".join([tables_text(grids([numbers], prob)), *map(printable, numbers.refusals)])
+    return "\n".join([tables_text(grids([numbers], prob)), *map(printable, _notes(numbers))])
 
 
 def numbers_html(numbers: Numbers, prob: float) -> str:
-    return tables_html(grids([numbers], prob)) + paragraphs(numbers.refusals)
+    return tables_html(grids([numbers], prob)) + paragraphs(_notes(numbers))
 
 
 def paragraphs(lines: Sequence[str]) -> str:
@@ -193,7 +235,7 @@ def as_data(result: Result) -> dict[str, Any]:
     """What `--json` prints."""
     always = {
         "method": result.method,
-        "error": result.error,
+        "error": result.errors.mean,
         "rows": max((rows.used for rows in result.rows), default=0),
         "log_evidence": result.log_evidence,
         "parameters": {each.name: numbers_data(each) for each in result.parameters if not each.groups},
@@ -201,6 +243,7 @@ def as_data(result: Result) -> dict[str, Any]:
     if_any = {
         "groups": {each.name: numbers_data(each) for each in result.parameters if each.groups},
         "events": {e.name: numbers_data(e) if e.groups else e.columns["probability"][0] for e in result.events},
+        "interval_error": result.errors.interval,
         "censored": sum(rows.censored for rows in result.rows),
         "left_out": sum(rows.left_out for rows in result.rows),
         "remarks": closing_lines(result)[1:],

@@ -18,6 +18,7 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.gaussian import listed
 from propto.engines.nodes import Nodes
+from propto.engines.sampling.batch_means import STANDARD_ERRORS
 from propto.engines.sampling.bridge import bridged
 from propto.engines.sampling.diagnostics import effective_draws, normal_scores, r_hat
 from propto.engines.sampling.sample import DoubtError, Sample, generator_for, weighted_points
@@ -165,7 +166,7 @@ class Chains(Sample):
             checks[name] = np.nan_to_num(np.max([_checked(each) for each in some], axis=0), nan=np.inf)
         worst = [max(checks, key=lambda name: checks[name][n]) for n in range(3)]
         self._r_hat, rarity, variance = (float(checks[name][n]) for n, name in enumerate(worst))
-        self._effective, self.error = 1 / rarity, 3 * float(np.sqrt(max(variance, rarity)))
+        self._effective, self.error = 1 / rarity, STANDARD_ERRORS * float(np.sqrt(max(variance, rarity)))
         faults = {
             f"{self._run.divergences:,} of its steps diverged": self._run.divergences > 0,
             f"the chains disagree about {worst[0]} (R-hat {self._r_hat:.3f})": self._r_hat > _WORST_R_HAT,
@@ -197,6 +198,17 @@ class Chains(Sample):
                 f"its log is uncertain by {error:.2g}."
             )
         return build.const(estimate)
+
+    @property
+    def chains(self) -> tuple[int, int]:
+        """How many there are, and their length."""
+        return self._run.points.shape[0], self._run.points.shape[1]
+
+    def in_order(self, length: int) -> dict[str, Array]:
+        """The first draws of each chain in turn."""
+        count, whole = self.chains
+        chosen = (whole * np.arange(count)[:, None] + np.arange(length)).ravel()
+        return {name: values[chosen] for name, values in self._points.values.items()}
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         points = generator.choice(self._run.points.reshape(-1, self._density.dimensions), count)

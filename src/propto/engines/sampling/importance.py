@@ -18,6 +18,7 @@ from propto.engines.gaussian import listed
 from propto.engines.nodes import RUNGS, Nodes, joined
 from propto.engines.peaks import Peak
 from propto.engines.rays import rays, runs_away
+from propto.engines.sampling.batch_means import BATCHES, BatchMeans
 from propto.engines.sampling.diagnostics import (
     caution,
     effective_size,
@@ -31,7 +32,6 @@ from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, genera
 from propto.engines.sampling.stretch import stretch_about
 from propto.engines.target import Target
 
-_COPIES = 16
 _WORK = 2e9  # in rows times points
 _MOST_NUMBERS = 2**24  # that are kept
 _MOST_IMAGES = 2**21
@@ -54,6 +54,17 @@ class Stratum:
 
     def _named(self, values: dict[str, Array], count: int) -> dict[str, Array]:
         return {n: values[n] if n in values else np.full(count, self.target.environment[n]) for n in self.names}
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        """Points near a peak, moved by any symmetry, which is taken on trust here as it is in the sample."""
+        target, peak = self.target, self.peaks[0]
+        points = peak.centre + generator.uniform(-1, 1, (count, target.dimensions)) @ peak.root.T
+        logs = target(points) + self.log_constant
+        if len(target.symmetry) > 1:
+            points = target.symmetry.moved(points, generator.integers(len(target.symmetry), size=count))
+        if target.density.maps[0].name not in self.names:  # a standard normal stands in where nothing is left
+            logs += (points[:, 0] ** 2 + np.log(2 * np.pi)) / 2
+        return self.values(points), logs - target.log_jacobian(points)
 
     @cached_property
     def scouts(self) -> Nodes:
@@ -122,9 +133,10 @@ class Importance(Sample):
         self._proposals = [proposal for proposal, _ in fits]
         masses = np.array([mass + each.log_constant for (_, mass), each in zip(fits, strata, strict=True)])
         self._scouts = scouts_of(strata, float(np.logaddexp.reduce(masses)))
+        self._heaviest = strata[masses.argmax()]
         shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
         self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
-        self._refine([Sobol(proposal.dimensions, _COPIES, generator) for proposal in self._proposals], generator)
+        self._refine([Sobol(proposal.dimensions, BATCHES, generator) for proposal in self._proposals], generator)
 
     @property
     def points(self) -> Nodes:
@@ -133,6 +145,13 @@ class Importance(Sample):
     @property
     def scouts(self) -> Nodes:
         return self._scouts
+
+    @property
+    def batch_means(self) -> BatchMeans:
+        return self._batch_means
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        return self._heaviest.witnesses(count, generator)
 
     @property
     def may_be_bettered(self) -> bool:
@@ -148,14 +167,14 @@ class Importance(Sample):
     def _batch(self, uniforms: list[Array], multiple: int = 1) -> list[tuple[Array, Array]]:
         """Each stratum's points and log weights.
 
-        Weights total the mass, if each stratum has `multiple` times its first count of points in every copy.
+        Weights total the mass, if each stratum has `multiple` times its first count of points in every batch.
         """
         batch = []
         for stratum, proposal, first, own in zip(
             self._strata, self._proposals, self._first_counts, uniforms, strict=True
         ):
             points, log_weight = proposal.weighed(stratum.target, own)
-            log_weight += stratum.log_constant - np.log(first * _COPIES * multiple)
+            log_weight += stratum.log_constant - np.log(first * BATCHES * multiple)
             batch.append((proposal.stretch(points) if proposal.stretch else points, log_weight))
         return batch
 
@@ -163,7 +182,8 @@ class Importance(Sample):
         self, batch: list[tuple[Array, Array]], generator: np.random.Generator, *, evenly: bool
     ) -> tuple[dict[str, Array], Array]:
         """Values and log weights, with each point moved at random by a symmetry, and `evenly` with images of that."""
-        values, logs = [], []
+        values: list[dict[str, Array]] = []
+        logs = []
         for stratum, (points, log_weight) in zip(cycle(self._strata), batch, strict=False):
             group, images = stratum.target.symmetry, [points]
             if len(group) > 1:
@@ -200,7 +220,9 @@ class Importance(Sample):
             if any(len(each.target.symmetry) > 1 for each in self._strata)
             else (values[0], logs[0])
         )
-        self._points = weighted_points(kept, log_weight)[log_weight > top - 700]
+        live = np.flatnonzero(log_weight > top - 700)
+        self._points = weighted_points(kept, log_weight)[live]
+        self._batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
 
     def _error_of(self, name: str, column: Array) -> float:
         """Three standard errors of the mean, in sd; where there is no sd, those of the median in half the IQR."""
@@ -210,10 +232,9 @@ class Importance(Sample):
             column = np.sign(column - np.quantile(column, 0.5, weights=weight, method="inverted_cdf")) * 1.9
             scale = 1.0
         else:
-            column = column - (weight * column).sum()
-            scale = float(np.sqrt((weight * column**2).sum())) or 1.0
-        by_copy = (weight * column).reshape(-1, _COPIES).sum(axis=0) * _COPIES
-        return float(np.nan_to_num(3 * by_copy.std(ddof=1) / np.sqrt(_COPIES) / scale, nan=np.inf, posinf=np.inf))
+            scale = float(np.sqrt(weight @ (column - weight @ column) ** 2)) or 1.0
+        error = BatchMeans(np.arange(len(weight)) % BATCHES).error(weight[:, None], column[:, None])[0]
+        return float(np.nan_to_num(error / scale, nan=np.inf, posinf=np.inf))
 
     def _has_no_variance(self, name: str) -> bool:
         squares = self.scouts.log_weight + 2 * np.log(np.abs(self.scouts.values[name]))
@@ -224,9 +245,9 @@ class Importance(Sample):
         shortfall = _SPARE * size / effective_size(self._weight)
         shortfall = min(shortfall, self._most / len(self._weight) / 2)
         if shortfall > 1:
-            multiple = int(shortfall * len(self._weight) / (_COPIES * sum(self._first_counts))) + 1
+            multiple = int(shortfall * len(self._weight) / (BATCHES * sum(self._first_counts))) + 1
             shapes = zip(self._first_counts, self._proposals, strict=True)
-            uniforms = [generator.random((first * _COPIES * multiple, each.dimensions)) for first, each in shapes]
+            uniforms = [generator.random((first * BATCHES * multiple, each.dimensions)) for first, each in shapes]
             values, log_weight = self._labelled(self._batch(uniforms, multiple), generator, evenly=False)
         chosen = resampled(log_weight, size, generator)
         return {name: column[chosen] for name, column in values.items()}

@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import combinations, permutations
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermevander
 
 from propto import progress
 from propto.algebra import build
@@ -20,6 +21,7 @@ from propto.arrays import Array
 from propto.engines.coordinates import kind_between
 from propto.engines.gaussian import listed
 from propto.engines.nodes import Nodes
+from propto.engines.sampling.batch_means import STANDARD_ERRORS, BatchMeans
 from propto.engines.sampling.diagnostics import has_wild_tail
 from propto.engines.sampling.importance import Stratum, by_importance, scouts_of, weights_in_words
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled
@@ -119,7 +121,7 @@ class NearlyNormal(Sample):
         slopes = np.linalg.lstsq(controls.T @ controls, controls.T @ np.nan_to_num(odd), rcond=1e-12)[0]
         self._linear, self._multiple, self._odd = slopes[:-1], slopes[-1], odd - controls @ slopes
         along = z @ (self._root / np.linalg.norm(self._root, axis=1, keepdims=True)).T
-        self.error = float(3 * np.sqrt((self._odd**2 @ along**2).max()) / (len(z) - len(slopes)))
+        self.error = float(STANDARD_ERRORS * np.sqrt((self._odd**2 @ along**2).max()) / (len(z) - len(slopes)))
 
     def _moments(self, directions: Array) -> Array:
         """The mean, variance, skewness and excess kurtosis of z along each of these unit vectors."""
@@ -138,18 +140,34 @@ class NearlyNormal(Sample):
     def cumulants(self, slopes: Mapping[str, float]) -> Array | None:
         form = np.array([slopes.get(each.name, 0.0) for each in self.maps])
         width = np.linalg.norm(form @ self._root)
-        mean, variance, skew, kurtosis = self._moments(form[None] @ self._root / width)[:, 0]
+        direction = form @ self._root / width
+        mean, variance, skew, kurtosis = self._moments(direction[None])[:, 0]
         if not max(abs(skew), abs(kurtosis)) < _MOST_SKEW:
             return None
-        return np.array([form @ self._centre + width * mean, width**2 * variance, skew, kurtosis])
+        hermites = hermevander(self._z @ direction, 4)[:, 1:] * np.column_stack([self._odd, self._even] * 2)
+        errors = STANDARD_ERRORS * np.linalg.norm(hermites, axis=0) / (len(self._z) - len(self.names) - 1)
+        errors[0] = max(errors[0], self.error)
+        values = [form @ self._centre + width * mean, width**2 * variance, skew, kurtosis]
+        return np.array([values, errors * [width, width / 2, 1, 1]])
 
     @cached_property
-    def points(self) -> Nodes:
+    def _plain(self) -> Sample:
         """Control variates serve only linear forms, so anything else needs a plain sample, which is far larger."""
         try:
-            return by_importance([self._stratum], self._seed).points
+            return by_importance([self._stratum], self._seed)
         except DoubtError as doubt:
             raise ProptoError(f"Only sums of {listed(self.names)} can be given accurately: {doubt}.") from None
+
+    @property
+    def points(self) -> Nodes:
+        return self._plain.points
+
+    @property
+    def batch_means(self) -> BatchMeans:
+        return self._plain.batch_means
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        return self._stratum.witnesses(count, generator)
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         z = generator.standard_normal((size + int(np.clip(7 * size, _FIRST_PAIRS, _MOST_SPARE)), len(self.names)))

@@ -5,12 +5,16 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
+from propto.algebra.build import ZERO
+from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.nodes import Nodes, Resolution, joined
+from propto.engines.sampling.batch_means import BATCHES, BatchMeans, in_runs
 from propto.engines.step import Numerical
 
 TOLERANCE = 0.003  # of three standard errors of a mean, in sd
@@ -36,25 +40,67 @@ class Sample(Numerical):
     def scouts(self) -> Nodes | None:
         """None if there is no peak to send them from."""
 
+    @property
+    def batch_means(self) -> BatchMeans:
+        """What judges an average over `points`."""
+        return BatchMeans(in_runs(len(self.points.owner)), self.error)
+
     def nodes(self, resolution: Resolution) -> Nodes:
         """A sample has one resolution."""
         return self._scouted(self.points, resolution)
 
-    def fewer(self, count: int, resolution: Resolution) -> Nodes:
+    def fewer(self, count: int, resolution: Resolution) -> tuple[Nodes, BatchMeans]:
         """About `count` points with the same low moments as the whole, for averaging smooth but costly functions."""
         if count >= len(self.points.owner):
-            return self.nodes(resolution)
-        kept = vars(self).setdefault("_fewer", {})
-        if count not in kept:
-            kept[count] = _calibrated(self.points, count)
-        return self._scouted(kept[count], resolution)
+            return self.nodes(resolution), self.batch_means
+        if count not in self._fewer:
+            self._fewer[count] = _calibrated(self.points, self.batch_means, count)
+        points, batch_means = self._fewer[count]
+        return self._scouted(points, resolution), batch_means
+
+    @cached_property
+    def _fewer(self) -> dict[int, tuple[Nodes, BatchMeans]]:
+        return {}
 
     def _scouted(self, points: Nodes, resolution: Resolution) -> Nodes:
         return joined([points, self.scouts]) if resolution.scouts and self.scouts else points
 
     def cumulants(self, slopes: Mapping[str, float]) -> Array | None:
-        """The mean, variance, skewness and excess kurtosis of a linear form, if those pin its law down."""
+        """The mean, variance, skewness and excess kurtosis of a linear form, if those pin its law down.
+
+        A second row holds the errors of the mean, the sd and the other two.
+        """
         return None
+
+
+class Points(Sample):
+    """Values that a fit's sample has already given, as a step of their own in a later question."""
+
+    def __init__(self, points: Nodes, batch_means: BatchMeans) -> None:
+        self._points, self._batch_means = points, batch_means
+        self.names, self.maps, self.error, self.log_mass = tuple(points.values), (), batch_means.floor, ZERO
+
+    @property
+    def points(self) -> Nodes:
+        return self._points
+
+    @property
+    def batch_means(self) -> BatchMeans:
+        return self._batch_means
+
+    @property
+    def scouts(self) -> None:
+        return None
+
+    def describe(self, environment: Environment) -> str:
+        return f"{', '.join(self.names)}: sampling"
+
+    def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        return self._points[resampled(self._points.log_weight, size, generator)].values
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        """Their density is not known."""
+        return self.draw(count, generator), np.full(count, np.nan)
 
 
 def generator_for(seed: int | None, stream: int) -> np.random.Generator:
@@ -75,7 +121,7 @@ def resampled(log_weight: Array, size: int, generator: np.random.Generator) -> A
     return np.asarray(order[np.searchsorted(totals, ranks)])
 
 
-def _calibrated(points: Nodes, count: int) -> Nodes:
+def _calibrated(points: Nodes, whole: BatchMeans, count: int) -> tuple[Nodes, BatchMeans]:
     """A resample, with its weights tilted until its moments are those of all the points."""
     weight, generator = np.exp(points.log_weight), np.random.default_rng(0)
     chosen = resampled(points.log_weight, count, generator)
@@ -89,10 +135,14 @@ def _calibrated(points: Nodes, count: int) -> Nodes:
     products = [*((n,) * power for power in (1, 2) for n in places), *combinations(places, 2)]
     products += [(n,) * power for power in (3, 4) for n in places]
     features = np.empty((count, min(len(products), count // _POINTS_PER_MOMENT)))
-    for feature, factors in zip(features.T, products, strict=False):
-        whole = np.prod([columns[n] for n in factors], axis=0)
-        feature[:] = whole[chosen] - (whole * weight).sum()
-    return replace(points[chosen], log_weight=_tilted(features))
+    drift = np.empty((BATCHES, features.shape[1]))
+    for feature, by_batch, factors in zip(features.T, drift.T, products, strict=False):
+        values = np.prod([columns[n] for n in factors], axis=0)
+        values -= weight @ values
+        feature[:], by_batch[:] = values[chosen], BATCHES * np.bincount(whole.batch, weight * values, BATCHES)
+    caution = whole.caution * np.sqrt(1 + count * (weight @ weight))  # the whole has its own noise in what is left
+    batch_means = BatchMeans(in_runs(count), whole.floor, caution, features, drift)
+    return replace(points[chosen], log_weight=_tilted(features)), batch_means
 
 
 def _tilted(features: Array) -> Array:

@@ -1,0 +1,73 @@
+"""The Monte Carlo error of a weighted average, by batch means.
+
+The points fall into batches that are independent, or nearly so: separate randomisations of a Sobol sequence, or long
+stretches of a chain. The spread of the batches' own averages gives a standard error, and an error is three of those.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from propto.arrays import Array
+
+BATCHES = 16
+STANDARD_ERRORS = 3.0
+
+
+def in_runs(count: int) -> Array:
+    """Batches of consecutive points."""
+    return np.arange(count) * BATCHES // count
+
+
+@dataclass(frozen=True, eq=False)
+class BatchMeans:
+    """Points whose weights were tilted to give some `controls` the means of a larger sample share its error in those.
+
+    `controls` then holds their values less those means, and `drift` the same for each of that sample's batches.
+    """
+
+    batch: Array  # of each point
+    floor: float = 0.0  # in sd of what is averaged: so few batches can agree by luck
+    caution: float = 1.0
+    controls: Array | None = None
+    drift: Array | None = None
+
+    @cached_property
+    def _regression(self) -> Array:
+        assert self.controls is not None
+        return np.linalg.pinv(self.controls.T @ self.controls, rcond=1e-10, hermitian=True)
+
+    def tabled(self, point: Array, column: Array, weight: Array, *values: Array) -> list[Array]:
+        """Weights and values by point and column, from a list in which a point may have many entries, or none."""
+        width = int(column.max()) + 1
+        cell, shape = point * width + column, (len(self.batch), width)
+        mass, *sums = (
+            np.bincount(cell, np.where(weight > 0, np.nan_to_num(weight * each), 0.0), math.prod(shape)).reshape(shape)
+            for each in (1.0, *values)
+        )
+        return [mass / mass.sum(axis=0), *(each / mass for each in sums)]
+
+    def error(self, weight: Array, values: Array) -> Array:
+        """Of each column's average. Both have shape (points, columns), and a column's weights total 1."""
+        values = np.where(weight > 0, values, 0.0)
+        values = values - (weight * values).sum(axis=0)
+        floor, variance = self.floor * np.sqrt((weight * values**2).sum(axis=0)), 0.0
+        if self.controls is not None and self.drift is not None:
+            slopes = self._regression @ (self.controls.T @ values)
+            values, variance = values - self.controls @ slopes, (self.drift @ slopes).var(axis=0, ddof=1)
+            values *= np.sqrt(len(values) / (len(values) - len(slopes)))
+        cell = self.batch[:, None] * values.shape[1] + np.arange(values.shape[1])
+        sums = np.bincount(cell.ravel(), (weight * values).ravel(), BATCHES * values.shape[1]).reshape(BATCHES, -1)
+        variance = variance + (BATCHES * sums).var(axis=0, ddof=1)
+        return np.asarray(np.maximum(STANDARD_ERRORS * self.caution * np.sqrt(variance / BATCHES), floor))
+
+    def moment_errors(self, weight: Array, values: Array, variances: Array | float = 0.0) -> Array:
+        """Of each column's mean and sd, if each point stands for a law with this mean and variance."""
+        values, variances = (np.where(weight > 0, each, 0.0) for each in (values, variances))
+        squares = (values - (weight * values).sum(axis=0)) ** 2 + variances
+        sd = np.sqrt((weight * squares).sum(axis=0))
+        return np.array([self.error(weight, values), self.error(weight, squares) / (2 * sd + (sd == 0))])
