@@ -79,7 +79,9 @@ def examine(seed, kind=None):
             f"stopped in {' > '.join(each for each in asked if each != 'call')}",
         )
     except Exception as error:
-        outcome.verdict, outcome.detail = "crashed", repr(error)
+        last = traceback.extract_tb(error.__traceback__)[-3:]
+        places = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in last)
+        outcome.verdict, outcome.detail = "crashed", f"{error!r} at {places}"
     outcome.detail = outcome.detail and f"{case.text}: {outcome.detail}"
     outcome.seconds = time.process_time() - start
     return outcome
@@ -100,9 +102,7 @@ class Fit:
             name: self.seen(name, [each.mean(), each.std(), each.ppf(0.025), each.median(), each.ppf(0.975)])
             for name, each in self.marginals.items()
         }
-        self.errors = {
-            name: self.seen(name, [getattr(each, "error", post.error)])[0] for name, each in self.marginals.items()
-        }
+        self.errors = {name: self.seen(name, [each.error])[0] for name, each in self.marginals.items()}
         self.tails = {name: np.atleast_1d(each.cdf(self.truth[name])) for name, each in self.marginals.items()}
         self.identity = fitted_log_joint(post.joint, 6)
         cheap = case.cost < 2000 and all(np.ndim(each) == 0 for each in case.truth.values()) and case.kinks is None

@@ -48,3 +48,14 @@ def test_three_overlapping_components_on_few_rows():
     for value in y:
         density *= sum(w * stats.norm.pdf(value, m) for w, m in zip(weights, means, strict=True))
     assert post["a"].mean() == pytest.approx((density * means[0]).sum() / density.sum(), abs=0.005 * post["a"].std())
+
+
+def test_coefficients_of_known_noise_beside_a_parameter_that_needs_quadrature():
+    x, y = np.array([-1.0, 0, 1]), np.array([1.0, 2, 6])
+    post = pp.fit(
+        "a ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Normal(a + b * x, 1); m ~ Normal(0, 1); z ~ Cauchy(m, 1)",
+        x=x,
+        y=y,
+        z=y,
+    )
+    assert (post["a"].mean(), post["b"].mean()) == pytest.approx((y.sum() / 4, x @ y / 3))

@@ -212,8 +212,8 @@ class Gaussian(Block):
         precision, squares = evaluate(self._precision, environment), (fit.factor[which] @ apart[..., None]) ** 2
         log_height = fit.log_determinant[which] + len(self.names) / 2 * np.log(precision / (2 * np.pi))
         size = np.abs(fit.mean[which]) + 1e20 * LEAST_SCALE  # floats cannot tell points apart in a narrower law
-        resolved = (np.abs(fit.factor[which]) @ size[..., None]).max(axis=(1, 2)) * np.sqrt(precision) < 1e14
-        return np.where(resolved, log_height - precision * squares.sum(axis=(1, 2)) / 2, np.nan)
+        resolved = (np.abs(fit.factor[which]) @ size[..., None]).max(axis=(-2, -1)) * np.sqrt(precision) < 1e14
+        return np.where(resolved, log_height - precision * squares.sum(axis=(-2, -1)) / 2, np.nan)
 
 
 def _rows(square: Square, environment: Environment) -> Table:
