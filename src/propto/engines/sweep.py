@@ -27,6 +27,7 @@ Kind = Literal["wave", "bump", "row"]
 _TURN = 1.2  # in radians
 _MOST_VALUES, _MOST_WORK = 2**16, 2e9  # the second is in rows times values
 _ROWS = {"wave": 16, "bump": 2048, "row": 32}  # that stand for a table
+_PLAUSIBLE = 4.5  # a fall in log prior density: 3 sd
 _PRIOR_DEPTH, _GAIN_OF_A_ROW = 22.0, 5.0  # how far down the prior a peak may lie; further for each row in its favour
 
 
@@ -91,6 +92,14 @@ class Sweep:
         ]
         values = np.unique(np.concatenate([found.values, *centres]))
         return Probes(values[(values > coordinate.lower[0]) & (values < coordinate.upper[0])], found.outermost)
+
+    def cycles(self, known: Environment, coordinate: Coordinate) -> float:
+        """The most that a wave can gain or lose at any row, between values that the prior finds plausible."""
+        waves = [ripple for ripple in self.ripples if ripple.kind == "wave"]
+        x = self._along(waves, known, coordinate).values
+        prior = evaluate(self.log_prior, {**known, self.name: x}) + np.zeros(len(x))
+        x = x[prior > np.nanmax(prior) - _PLAUSIBLE]
+        return max(float(np.ptp(self._angles(wave, waves, known, x), axis=0).max()) for wave in waves) / (2 * np.pi)
 
     def _along(self, waves: list[Ripple], known: Environment, coordinate: Coordinate) -> Probes:
         rows = max(len(known[wave.total.value.table].weight) for wave in waves)

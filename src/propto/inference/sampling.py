@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from propto.algebra import build
+from propto.algebra.program import evaluate
 from propto.arrays import Array
+from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.cover import Status
 from propto.engines.gaussian import listed
 from propto.engines.peaks import Peak, find_peaks
@@ -21,6 +24,7 @@ from propto.inference.flattened import Flattened
 from propto.inference.plan import is_continuous
 from propto.inference.pool import Pool
 from propto.inference.refusals import refusal
+from propto.inference.relabelled import Folded, Relabelled
 from propto.inference.strata import cases
 
 if TYPE_CHECKING:
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
 
 _CHAINS = 4
 _PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6, low_rank_modified_mass_matrix=False)
+_MOST_CYCLES = 2.0
 _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
 _ADVICE = (
     "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
@@ -79,8 +84,10 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
             f"move the discrete values of {listed(discrete)}. Use a continuous prior, or fit each value in turn."
         )
     peaks = strata[0].peaks if strata else []
-    if len(peaks) > 1 and peaks[1].log_mass > peaks[0].log_mass - _RIVAL:
+    if any(_is_rival(peak, peaks[0], strata[0].target) for peak in peaks[1:]):
         raise DoubtError("chains cannot weigh separate modes against each other")
+    if not peaks:
+        _refuse_unsearched_waves(pool, joint)
     generator, density = generator_for(joint.seed, 5), Flattened(pool, joint, {})
     starts = _starts(density, strata, generator)
     if density.normals:
@@ -92,7 +99,35 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
             earlier, density = density, Flattened(pool, joint, density.pulls(points))
             points = density.points_like(earlier, points)
         starts = points[-_CHAINS:]
-    return Chains(density, starts, scouts_of(strata, peaks[0].log_mass) if peaks else None, joint.seed)
+    scouts, folded = scouts_of(strata, peaks[0].log_mass) if peaks else None, Folded(density, pool, starts)
+    if len(folded.group) == 1:
+        return Chains(density, starts, scouts, joint.seed)
+    folded.centre_on(_uphill(density, starts[0]))
+    return Relabelled(folded, starts, scouts, joint.seed)
+
+
+def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:
+    """Whether chains that missed it would lose much of the mass, or of the variance."""
+    distance = (first.whitened(target.symmetry.images(peak.centre[None])[:, 0]) ** 2).sum(axis=1).min()
+    return bool(peak.log_mass + np.log1p(distance / 50) > first.log_mass - _RIVAL)
+
+
+def _refuse_unsearched_waves(pool: Pool, joint: Joint) -> None:
+    """Chains stay in the lobe of a wave in which they start, and may all start in the same wrong one."""
+    for name, parameter in pool.parameters.items():
+        sweep, prior = pool.sweep(name), parameter.pieces[0]
+        if sweep.is_frequency:
+            ends = [
+                np.full(1, evaluate(end, joint.environment) if end.free <= joint.environment.keys() else far, float)
+                for end, far in ((prior.lower, -np.inf), (prior.upper, np.inf))
+            ]
+            kind = kind_between(*[build.const(float(end[0])) for end in ends])
+            if sweep.cycles(joint.environment, Coordinate(kind, ends[0], ends[1], np.zeros(1))) > _MOST_CYCLES:
+                raise ProptoError(
+                    f"The posterior of {name} may have a mode for each cycle that its prior lets a wave gain, "
+                    f"and this model needs chains, which cannot search among them. Find {name} with a simpler model, "
+                    "such as one with a single grouping, and then fix it or give it a narrow prior."
+                )
 
 
 def _uphill(density: Flattened, start: Array) -> Array:

@@ -11,7 +11,7 @@ from propto import progress
 from propto.arrays import Array
 from propto.engines.peaks import Peak
 from propto.engines.sampling.diagnostics import effective_size
-from propto.engines.sampling.sample import DoubtError
+from propto.engines.sampling.sample import DoubtError, resampled
 from propto.engines.sampling.stretch import Stretch
 from propto.engines.symmetry import Moves
 from propto.engines.target import Target
@@ -20,6 +20,8 @@ _BITS = 30
 _GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short
 _GUARD_WIDTH = 1.5
 _MOST_ROUNDS = 14
+_EXTENDING_WORK = 1e7  # of a round, in rows times points
+_POWERS = (0.6, 0.4, 0.25, 0.25, 0.25, 0.4, 0.4, 0.55, 0.55, 0.55, *[0.75] * 7)
 _GOOD_ENOUGH = 0.85  # effective points per point
 
 
@@ -95,10 +97,11 @@ class Proposal:
             total = np.logaddexp(total, self.log_density(seen) + own - log_slope)
         return np.asarray(total - np.log(len(group)))
 
-    def weighed(self, target: Target, uniforms: Array) -> tuple[Array, Array]:
+    def weighed(self, target: Target, uniforms: Array, power: float = 1.0) -> tuple[Array, Array]:
         """Points and their log weights. Each stands for all its images under the target's symmetries."""
         points = self.points(uniforms)
         logs = self.stretch.log_density(target, points) if self.stretch else target(points)
+        logs = logs * power
         if len(target.symmetry) > 1:
             log_weight = np.fmax(logs - self._log_density_over(target.symmetry, points), -np.inf)
         else:
@@ -129,8 +132,33 @@ def fitted(
         if turn and (size > _GOOD_ENOUGH * count or idle > (1 if best_size > count / 2 else 3)):
             break
         parts = _split(proposal.parts, most_parts) if turn else proposal.parts
-        proposal = Proposal(_refitted(parts, points, _tempered(weight, count / 10)), stretch)
+        proposal = Proposal(
+            _refitted(parts, points, _tempered(weight, count / 10), 4 if len(parts) == 1 else 16), stretch
+        )
+    if len(target.density.moves) and best_size < _GOOD_ENOUGH * count:
+        best = _extended(best, target, generator)
     return best, log_mass
+
+
+def _extended(proposal: Proposal, target: Target, generator: np.random.Generator) -> Proposal:
+    """With parts added where weights are largest (Raftery and Bao, 2010).
+
+    Components that overlap leave long thin arms, along which one of them is nearly empty and is free to wander.
+    So the parts are fitted to roots of the density, in which those arms are heavy enough to be met.
+    """
+    count = 2 ** int(np.clip(np.log2(_EXTENDING_WORK / target.cost), 11, 14))
+    sobol = Sobol(target.dimensions + 2, 1, generator)
+    for turn, power in enumerate(_POWERS):
+        progress.report(f"extending a proposal, round {turn + 1}")
+        points, log_weight = proposal.weighed(target, sobol.more(count), power)
+        weight = np.exp(log_weight - log_weight.max())
+        heaviest = points[[weight.argmax()]]
+        nearest = proposal.parts[np.argmax([part.log_density(part.distances(heaviest)) for part in proposal.parts])]
+        parts = [*proposal.parts, Part(0.02, heaviest[0], nearest.root * _GUARD_WIDTH, 8.0)]
+        chosen = resampled(np.log(_tempered(weight, count / 10)), count // 3, generator)
+        chosen, repeats = np.unique(chosen, return_counts=True)
+        proposal = Proposal(_refitted(parts, points[chosen], repeats / repeats.sum(), 3), proposal.stretch)
+    return proposal
 
 
 def _tempered(weight: Array, least_size: float) -> Array:
@@ -154,10 +182,10 @@ def _split(parts: list[Part], most: int) -> list[Part]:
     return halves + parts[count:]
 
 
-def _refitted(parts: list[Part], points: Array, weight: Array) -> list[Part]:
+def _refitted(parts: list[Part], points: Array, weight: Array, turns: int) -> list[Part]:
     """Expectation-maximisation. Each part's old shape counts as a few points, which keeps it from collapsing."""
     size, effective = points.shape[1], effective_size(weight)
-    for _ in range(4 if len(parts) == 1 else 16):
+    for _ in range(turns):
         distances = [part.distances(points) for part in parts]
         logs = np.array([part.log_density(each) for part, each in zip(parts, distances, strict=True)])
         claims = np.exp(logs - logs.max(axis=0))
