@@ -22,7 +22,7 @@ from propto.engines.quadrature import Quadrature
 from propto.engines.sweep import Sweep
 from propto.parallel import each_block
 
-_MOST_CUTS = 4_000_000
+_MOST_CUTS, _MOST_PROBES = 4_000_000, 20_000_000
 _MEMBERS_AT_ONCE = 8192
 _FAINT = 25.0  # in log mass, below the highest peak
 
@@ -99,10 +99,12 @@ class Integrand:
         if sweep.modes and batch.curve.is_blind:
             return np.array(sweep.modes)
         found = sweep.probes(plain.environment, Coordinate(batch.curve.kind, *ends, np.zeros(1)))
+        if batch.size * len(found.values) > _MOST_PROBES and sweep.is_frequency:
+            raise sweep.too_fast()
         if len(found.outermost):
-            first = np.zeros(len(found.values), dtype=np.intp)
-            masses = plain.values(found.values, first) + np.log(np.gradient(found.values))
-            if np.fmax.reduce(masses[found.are_outermost(found.values)]) > np.fmax.reduce(masses) - _FAINT:
+            masses = plain.values(np.tile(found.values, (batch.size, 1)), np.arange(batch.size))
+            masses = np.fmax(masses + np.log(np.gradient(found.values)), -np.inf)
+            if (masses[:, found.are_outermost(found.values)].max(axis=1) > masses.max(axis=1) - _FAINT).any():
                 raise sweep.too_fast()
         return found.values
 

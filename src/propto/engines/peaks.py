@@ -126,7 +126,8 @@ class _Search(Climber):
                 continue
             bases = [base for peak in through for base in (peak.centre, self._shaken(peak))]
             bases += [self._shaken(self.peaks[0]) for _ in range(4 if sweep.has("wave", "bump") else not through)]
-            lines, work = [], 0
+            lines: list[tuple[Array, Array, Array]] = []
+            work = 0
             for base in bases:
                 if len(lines) < 2 or work < _LINES_WORK:
                     probes = self.target.probes(base, axis)

@@ -85,7 +85,7 @@ class Sweep:
         waves = [ripple for ripple in ripples if ripple.kind == "wave"]
         found = self._along(waves, known, coordinate) if waves else Probes(np.empty(0), np.empty(0))
         centres = [
-            np.ravel(_at_rows(root, ripple, known))
+            np.ravel(_at_rows(root, ripple, known, {}))
             for ripple in ripples
             if ripple.kind != "wave"
             for root in crossings(ripple.argument, self.name) or ()
@@ -127,7 +127,7 @@ class Sweep:
 
     def _angles(self, wave: Ripple, waves: list[Ripple], known: Environment, x: Array) -> Array:
         """Shape (values, rows). A sine and a cosine of one angle make a free phase, so only differences matter."""
-        angles = np.atleast_2d(_at_rows(wave.argument, wave, {**known, self.name: x[:, None]}))
+        angles = np.atleast_2d(_at_rows(wave.argument, wave, known, {self.name: x[:, None]}))
         return np.asarray(angles - angles[:, :1] if waves.count(wave) > 1 and angles.shape[1] > 1 else angles)
 
     def too_fast(self) -> ProptoError:
@@ -162,12 +162,13 @@ def _ripples(total: Expr, name: str) -> Iterator[Ripple]:
         waiting += fresh
 
 
-def _at_rows(e: Expr, ripple: Ripple, known: Environment) -> Any:
-    """At rows that span each column that `e` reads. Parameters that are not known count as 1, in the first group."""
+def _at_rows(e: Expr, ripple: Ripple, known: Environment, swept: Environment) -> Any:
+    """At rows that span each column that `e` reads. Other symbols have their first known value, or else 1."""
     table: Table = known[ripple.total.value.table]
     columns = {name: column for name, column in table.columns.items() if name in e.free}
     ranks = np.linspace(0, len(table.weight) - 1, _ROWS[ripple.kind]).astype(np.intp)
     rows = np.unique([[0] * len(ranks), *(np.argsort(column)[ranks] for column in columns.values())])
     groups = {each.args[0] for each in e.walk() if each.op == "at"}
     others = dict.fromkeys(e.free, np.float64(1)) | {name: 0 for group in groups for name in group.free}
-    return evaluate(e, {**others, **known, **{name: column[rows] for name, column in columns.items()}})
+    others |= {name: np.ravel(known[name])[0] for name in e.free & known.keys()}
+    return evaluate(e, {**known, **others, **swept, **{name: column[rows] for name, column in columns.items()}})
