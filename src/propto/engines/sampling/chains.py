@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -79,11 +80,16 @@ def run(density: Differentiable, starts: Array, effort: Effort, seed: int) -> Ru
     """One chain from each start."""
     counts = Counter[str]()
     waiting = list(starts)
+    failures: list[BaseException] = []  # kept from nutpie, which would panic or try another start
 
     def log_density_and_gradient(point: Array) -> tuple[float, Array]:
         counts["steps"] += 1
-        with np.errstate(all="ignore"):
-            return density(point)
+        try:
+            with np.errstate(all="ignore"):
+                return density(point)
+        except BaseException as failure:
+            failures.append(failure)
+            return np.nan, np.zeros(len(point))
 
     def make_expand(*_: int) -> Callable[[Array], dict[str, Array]]:
         def expand(point: Array) -> dict[str, Array]:
@@ -114,28 +120,34 @@ def run(density: Differentiable, starts: Array, effort: Effort, seed: int) -> Ru
             return_raw_trace=True,
         )
     total = len(starts) * (effort.tune + effort.draws)
-    draws, statistics = _finished(sampler, counts, total).get_arrow_trace()
+    draws, statistics = _finished(sampler, counts, total, failures).get_arrow_trace()
     as_arrow = _required("pyarrow").array
     points = [as_arrow(chain["point"])[-effort.draws :].flatten().to_numpy() for chain in draws]
     divergences = sum(sum(chain["diverging"].to_pylist()[-effort.draws :]) for chain in statistics)
     return Run(np.reshape(points, (len(starts), effort.draws, -1)), divergences)
 
 
-def _finished(sampler: Any, counts: Counter[str], total: int) -> Any:
+def _finished(sampler: Any, counts: Counter[str], total: int, failures: list[BaseException]) -> Any:
     """Waits in short spells, since nutpie's own wait takes Ctrl-C as a request for the draws so far."""
+    trace = None
     try:
-        while True:
+        while trace is None:
             try:
-                return sampler.wait(timeout=0.1)
+                trace = sampler.wait(timeout=0.1)
             except TimeoutError:
                 progress.report(f"nutpie, draw {counts['draws']:,} of {total:,}")
-            if counts["steps"] > _MOST_STEPS * (counts["draws"] + 150):
-                raise DoubtError(f"its paths do not turn back, even after {_MOST_STEPS} steps")
-    except (KeyboardInterrupt, DoubtError):
-        sampler.cancel()
+                if counts["steps"] > _MOST_STEPS * (counts["draws"] + 150):
+                    raise DoubtError(f"its paths do not turn back, even after {_MOST_STEPS} steps") from None
+            except RuntimeError as error:
+                if not failures:
+                    raise DoubtError(f"the sampler stopped ({str(error).splitlines()[0]})") from None
+            if failures:
+                raise failures[0]
+    except BaseException:
+        with suppress(RuntimeError):  # it may have stopped already
+            sampler.cancel()
         raise
-    except RuntimeError as error:
-        raise DoubtError(f"the sampler stopped ({str(error).splitlines()[0]})") from None
+    return trace
 
 
 class Chains(Sample):
