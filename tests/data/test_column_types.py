@@ -68,7 +68,7 @@ TYPES = {
     "ISO date": (pa.string(), days),
     "ISO time": (pa.string(), times),
 }
-IN_SPARK = ["float32", "padded decimal", "128-bit id", "date", "time", "zoned time", "ISO date"]
+IN_SPARK = ["128-bit id", "date", "time", "zoned time"]
 
 
 def array_of(values, dtype):
@@ -195,6 +195,15 @@ def test_a_key_that_changes_its_width_keeps_its_groups():
     for first, second in (narrow, wide), (wide, narrow):
         assert pp.fit(RATES, first).update(second)["p"].mean() == pytest.approx([3 / 4, 1 / 4])
     assert len(pp.fit(RATES, wide).update(g=[0.100000002, 0.50000001], x=[1, 1])["p"].labels) == 4
+
+
+def test_categories_and_uuids_mean_what_their_values_do():
+    model, doses = "p ~ Beta(1, 1); x ~ Bernoulli(p) if g == {}", np.float32([0.1, 0.2, np.nan])
+    for column in pd.Series(doses, dtype="category"), pa.chunked_array([pa.array(doses).dictionary_encode()]):
+        assert pp.fit(model.format(0.1), g=column, x=[1, 0, 0])["p"].mean() == pytest.approx(2 / 3)
+    label = "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'"
+    relation = duckdb.sql(f"select {label}::uuid as g, 1 as x")
+    assert pp.fit(model.format(label), relation)["p"].mean() == pytest.approx(2 / 3)
 
 
 def test_pandas_intervals_and_periods_are_labels():

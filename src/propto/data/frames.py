@@ -83,6 +83,10 @@ class Table:
             every = [aliases.get(column, f"unused{i}") for i, column in enumerate(frame.columns)]
             return nw.from_native(frame.to_native().toDF(*every)).select(*names.values())
         places = {alias: frame.columns.index(self.names[name]) for name, alias in names.items()}
+        if implementation.is_duckdb():  # likewise, before its second version
+            relation = frame.to_native()
+            casts = ["::varchar" if str(each) == "UUID" else "" for each in relation.types]
+            return nw.from_native(relation.project(", ".join(f"#{p + 1}{casts[p]} as {a}" for a, p in places.items())))
         return frame.select(**{alias: nw.nth(place) for alias, place in places.items()})
 
     def load(self, name: str) -> tuple[tuple[int, ...], list[Column]]:
@@ -196,10 +200,14 @@ def series_column(name: str, series: Any, place: Place = row_number) -> Column:
         return _of_polars_text(name, series.to_native(), place)
     if (dtype in TEXT or dtype == nw.Unknown) and series.implementation.is_pandas():
         codes, distinct = series.to_native().factorize()
+        if (numbers := np.asarray(distinct)).dtype.kind == "f":  # which keep their width
+            return Column(name, np.append(numbers, numbers.dtype.type(np.nan))[codes], place)
         return _of_codes(name, codes, np.fromiter([*distinct.tolist(), None], object), place)
     if dtype in TEXT and series.implementation.is_pyarrow():
         codes = series.to_native().combine_chunks()
-        codes = codes.dictionary_decode() if dtype != nw.String else codes
+        if dtype != nw.String:
+            decoded = nw.dependencies.get_pyarrow().chunked_array([codes.dictionary_decode()])
+            return series_column(name, nw.from_native(decoded, series_only=True), place)
         codes = codes.dictionary_encode(null_encoding="encode")
         return _of_codes(name, codes.indices.to_numpy(), codes.dictionary.to_pylist(), place)
     if dtype == nw.Decimal:

@@ -11,7 +11,7 @@ from propto.algebra.node import Expr
 from propto.algebra.tables import BLOCK
 from propto.arrays import Array
 from propto.data import fingerprint, pooling
-from propto.data.provenance import Places, Provenance, added
+from propto.data.provenance import NO_PLACES, Places, Provenance, added
 from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
 from propto.data.rows import Block, Rows
 from propto.errors import ProptoError
@@ -51,7 +51,7 @@ class _Totals:
         self.dropped: list[Array] = []
         self.context, self.covariates = dict.fromkeys(plan.context, 0), dict.fromkeys(plan.covariates, 0.0)
         self.gaps: dict[str, int] = {}
-        self.skipped = Places()
+        self.skipped = NO_PLACES
         self.sums = {e: np.zeros(size) for e in plan.sums}
         self.per_row: dict[Expr, float] = {}  # summands that are the same on every row, so that counts give their sums
         self.minima = {e: np.full(size, np.inf) for e in plan.minima}
@@ -64,7 +64,8 @@ class _Totals:
             self.left_out += block.left_out
             if block.gaps:
                 self.gaps = added(self.gaps, block.gaps)
-            self.skipped = self.skipped.then(Places.of(block.skipped, min(BLOCK, stop - first)))
+            if block.skipped is not None:
+                self.skipped = self.skipped.beside(Places.of(block.skipped), first)
             if block.dropped is not None:
                 self.dropped.append(block.dropped)
             if block.length:
@@ -157,7 +158,7 @@ class _Totals:
         self.fingerprint += other.fingerprint
         self.dropped += other.dropped
         self.context, self.covariates = added(self.context, other.context), added(self.covariates, other.covariates)
-        self.gaps, self.skipped = added(self.gaps, other.gaps), self.skipped.then(other.skipped)
+        self.gaps, self.skipped = added(self.gaps, other.gaps), self.skipped.beside(other.skipped, 0)
         self.per_row |= other.per_row
         for e, total in self.sums.items():
             total += other.sums[e]
@@ -223,7 +224,7 @@ def answer(rows: Rows) -> Answer:
         tuple([totals.minima[e] for e in plan.minima]),
         tuple([_finished_moments(*each, totals.size) for each in zip(plan.moments, totals.moments, strict=True)]),
         tuple(map(_finished_tally, plan.tallies, totals.tallies)),
-        Provenance.of(totals.context, totals.covariates, totals.gaps, rows.weighted, totals.skipped),
+        Provenance.of(totals.context, totals.covariates, totals.gaps, rows.weighted, totals.skipped, length),
     )
     return Answer(() if groups is None else groups.labels, statistics, totals.fingerprint % fingerprint.MODULUS)
 

@@ -17,7 +17,7 @@ from propto.data.columns import EXACT_INTEGERS, Column, Place
 from propto.data.frames import TEXT, Table, is_wide, of_numerals, series_column
 from propto.data.plan import Plan
 from propto.data.source import Source
-from propto.data.translation import choose, days, number
+from propto.data.translation import choose, days, number, or_nan
 from propto.errors import ProptoError
 
 _MOST_SPELLINGS = 50  # of the numbers, flags or times in a text column
@@ -80,7 +80,7 @@ class LazyColumns:
         if str(dtype) in _NARROW:
             for held, meant in plan.thresholds(name, _NARROW[str(dtype)], self._source.scalars).items():
                 value = choose(self._floats(name) == number(held), meant, value)
-        return _or_nan(value)
+        return or_nan(value)
 
     def _floats(self, name: str) -> nw.Expr:
         column, dtype = nw.col(self.aliases[name]), self._dtypes[name]
@@ -96,7 +96,7 @@ class LazyColumns:
         self._refuse(column, [text for text, value in numbers.items() if value is None])
         spelt = {text: value for text, value in numbers.items() if value is not None and value == value}
         if name in self._text_days:
-            return _or_nan(days(nw.col(self._text_days[name]).cast(nw.Float64)))
+            return or_nan(days(nw.col(self._text_days[name]).cast(nw.Float64)))
         if len(spelt) > _MOST_SPELLINGS:
             raise ProptoError(
                 f"{name} is a text column, but the model needs {'times' if as_days else 'numbers'}. Cast it."
@@ -141,10 +141,6 @@ def _is_date(text: str) -> bool:
 
 def _among(column: nw.Expr, texts: Sequence[str]) -> nw.Expr:
     return column.is_in(texts) if len(texts) > 1 else column == texts[0] if texts else column.is_null()
-
-
-def _or_nan(value: nw.Expr) -> nw.Expr:
-    return value.fill_null(number(math.nan))
 
 
 def _with_microseconds(frame: Any, dtypes: dict[str, Any]) -> Any:

@@ -13,6 +13,7 @@ from propto.arrays import Array
 from propto.data import merging, pooling
 from propto.data.lazy_rows import LazyRows, floats
 from propto.data.request import Tallied
+from propto.data.translation import number
 
 _ESTIMATE_SLACK = 1.1  # Polars' estimate of a number of distinct rows is good to about 1%
 
@@ -39,7 +40,7 @@ class DistinctRows:
         total = floats(found, "weight") * factor
         faulty = ~np.isfinite(total) | ((total > 0) & ~np.logical_and.reduce([valid(each) for each in finished]))
         if faulty.any():
-            same = [column == float(arguments[name][faulty.argmax()]) for name, column in columns.items()]
+            same = [column == number(arguments[name][faulty.argmax()]) for name, column in columns.items()]
             raise rows.refusal(nw.all_horizontal(rows.used, own != 0, *same, ignore_nulls=False))
         kept = total > 0
         return Tallied(self.places(found, grouped)[kept], tuple(each[kept] for each in finished), total[kept])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from propto.arrays import Array
@@ -16,29 +15,30 @@ _Number = TypeVar("_Number", int, float)
 class Places(NamedTuple):
     """Some rows of a table, known by sums of the powers of their places, which carry on from batch to batch."""
 
-    length: int = 0  # of the table
-    rows: int = 0
-    total: int = 0
-    squares: int = 0
+    rows: int
+    total: int
+    squares: int
 
     @classmethod
-    def of(cls, places: Array | None, length: int) -> Places:
-        return cls(length) if places is None else cls(length, len(places), int(places.sum()), int(places @ places))
+    def of(cls, places: Array) -> Places:
+        return cls(len(places), int(places.sum()), int(places @ places))
 
-    def then(self, later: Places) -> Places:
-        start = self.length
-        squares = later.squares + 2 * start * later.total + start**2 * later.rows
-        total = later.total + start * later.rows
-        return Places(start + later.length, self.rows + later.rows, self.total + total, self.squares + squares)
+    def beside(self, more: Places, start: int) -> Places:
+        """With more rows, whose places were counted from `start`."""
+        squares = more.squares + 2 * start * more.total + start**2 * more.rows
+        return Places(self.rows + more.rows, self.total + more.total + start * more.rows, self.squares + squares)
 
 
-@dataclass(frozen=True)
-class Provenance:
+NO_PLACES = Places(0, 0, 0)
+
+
+class Provenance(NamedTuple):
     context: Mapping[str, int]  # by role, a fingerprint of the values together with their trials, censoring or bounds
     covariates: Mapping[str, float]  # each one's total over the used rows, weighted by the rows' hashes
     gaps: Mapping[str, int]  # the rows left out for lack of each column; of those with a value, unless that is it
     weighted: bool
     skipped: Places | None  # the rows that were not used, if the table was in memory
+    length: int  # of that table
     absent_labels: frozenset[tuple[str, str]] = frozenset()  # columns, with labels of the model that they never held
 
     @classmethod
@@ -48,14 +48,18 @@ class Provenance:
         covariates: Mapping[str, float],
         gaps: Mapping[str, int],
         weighted: bool,
-        skipped: Places | None,
+        skipped: Places | None = None,
+        length: int = 0,
     ) -> Provenance:
         return cls(
-            {role: value % MODULUS for role, value in context.items()},
-            {name: total if math.isfinite(total) else math.inf for name, total in covariates.items()},
-            {name: count for name, count in gaps.items() if count},
+            {role: value % MODULUS for role, value in context.items()} if context else {},
+            {name: total if math.isfinite(total) else math.inf for name, total in covariates.items()}
+            if covariates
+            else {},
+            {name: count for name, count in gaps.items() if count} if gaps else {},
             weighted,
             skipped,
+            length,
         )
 
     def then(self, later: Provenance) -> Provenance:
@@ -73,7 +77,8 @@ class Provenance:
             },
             added(self.gaps, later.gaps),
             self.weighted or later.weighted,
-            self.skipped and later.skipped and self.skipped.then(later.skipped),
+            self.skipped and later.skipped and self.skipped.beside(later.skipped, self.length),
+            self.length + later.length,
             self.absent_labels & later.absent_labels,
         )
 

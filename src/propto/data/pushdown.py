@@ -92,7 +92,6 @@ class _FirstPass:
             {name: float(floats(self.found, each).sum()) / _SCALE for name, each in self.covariates.items()},
             {name: left_out if each is None else self.total(each) for name, each in self.gaps.items()},
             self._rows.weight is not None,
-            None,
         )
 
     def _hashed(self, identity: nw.Expr) -> nw.Expr:

@@ -32,15 +32,15 @@ def reduce(source: Source, requests: Sequence[Request]) -> Reduced:
     if source.weights is not None and requests and not router.weighted:
         name = source.weights if isinstance(source.weights, str) else f"{len(source.weights.values)} rows"
         raise ProptoError(f"The weights ({name}) do not have the same rows as any observed variable.")
-    absent = comparisons.absent_labels(source, plans)
-    if not any(answer.statistics.rows.any() for answer in answers):
+    absent = comparisons.absent_labels(source, plans) if source.wanted.texts else None
+    if any(each.statistics.left_out for each in answers) and not any(each.statistics.rows.any() for each in answers):
         for request, answer in zip(requests, answers, strict=True):
             _check_not_emptied(source, request, answer.statistics)
     labels, statistics, fingerprints = {}, [], {}
     for request, answer in zip(requests, answers, strict=True):
         found = answer.statistics
         if absent and found.provenance:
-            found = replace(found, provenance=replace(found.provenance, absent_labels=absent))
+            found = replace(found, provenance=found.provenance._replace(absent_labels=absent))
         statistics.append(merging.within_limit(request, found))
         fingerprints[request.name] = answer.fingerprint
         if request.keys:
@@ -61,7 +61,7 @@ def _check_not_emptied(source: Source, request: Request, statistics: Statistics)
     record, rows = statistics.provenance, statistics.left_out
     if record is None or not rows:
         return
-    gaps, length = record.gaps, record.skipped.length if record.skipped else source.table and source.table.length()
+    gaps, length = record.gaps, record.length if record.skipped else source.table and source.table.length()
     if rows != length and gaps.keys() <= request.condition.free:
         return
     blank = [name for name, count in gaps.items() if count == rows]

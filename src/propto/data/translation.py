@@ -24,6 +24,11 @@ def number(value: Any) -> nw.Expr:
     return nw.lit(float(value), nw.Float64) if value == value else nw.lit("NaN").cast(nw.Float64)
 
 
+def or_nan(value: nw.Expr) -> nw.Expr:
+    """With NaN for null, which DuckDB 1 also gives for the logarithm or the root of a negative number."""
+    return value.fill_null(number(math.nan))
+
+
 def choose(condition: nw.Expr, yes: Any, no: Any) -> nw.Expr:
     yes, no = (each if isinstance(each, nw.Expr) else number(each) for each in (yes, no))
     return nw.when(condition).then(yes).otherwise(no)
@@ -49,7 +54,7 @@ def _times(a: nw.Expr, b: nw.Expr) -> nw.Expr:
 def _log1p(x: nw.Expr) -> nw.Expr:
     """Corrects for the rounding of 1 + x."""
     lifted = x + 1.0
-    return choose(x.abs() < 0.5, choose(lifted == 1, x, lifted.log() * x / (lifted - 1.0)), lifted.log())
+    return choose(x.abs() < 0.5, choose(lifted == 1, x, lifted.log() * x / (lifted - 1.0)), or_nan(lifted.log()))
 
 
 def _periodic(function: Callable[[nw.Expr], nw.Expr]) -> Callable[[nw.Expr], nw.Expr]:
@@ -62,7 +67,7 @@ _OF_NUMBERS: dict[str, Callable[..., nw.Expr]] = {
     "elapsed": lambda x: days(floor(x * float(MICROSECONDS_A_DAY) + 0.5)),
     "times": _times,
     "exp": lambda x: x.exp(),
-    "log": lambda x: x.log(),
+    "log": lambda x: or_nan(x.log()),
     "ln": lambda x: x.abs().log(),
     "sin": _periodic(nw.Expr.sin),
     "cos": _periodic(nw.Expr.cos),
@@ -165,5 +170,5 @@ class Translation:
             return _divided(number(1), self.value(build.power(base, -exponent)))
         value = self.value(base)
         if exponent is build.HALF:
-            return value.sqrt()
+            return or_nan(value.sqrt())
         return value * value if exponent.value == 2 else value ** self.value(exponent)

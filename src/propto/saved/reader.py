@@ -99,6 +99,7 @@ def _provenance(record: dict[str, Any] | None) -> Provenance | None:
         {name: _count(gaps, name) for name in gaps},
         field(record, "weighted", bool),
         skipped and Places(*[typed(each, int, "a sum of places") for each in skipped]),
+        _count(record, "length"),
         frozenset(map(tuple, absent)),
     )
 

@@ -58,6 +58,7 @@ def _provenance(record: Provenance) -> dict[str, Any]:
         "gaps": record.gaps,
         "weighted": record.weighted,
         "skipped": record.skipped,
+        "length": record.length,
         "absent_labels": sorted(record.absent_labels),
     }
 
