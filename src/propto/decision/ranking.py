@@ -8,6 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from propto import progress
+from propto.algebra import build
+from propto.algebra.calculus import derivative
+from propto.algebra.enclosure import enclose
+from propto.algebra.node import Expr, Intractable
+from propto.algebra.program import evaluate
+from propto.algebra.solve import is_smooth
 from propto.arrays import Array, offsets_of
 from propto.decision.contenders import Arms
 from propto.decision.contest import decide
@@ -15,6 +21,7 @@ from propto.engines.conditional import Conditional
 from propto.engines.nodes import Nodes, OverBudgetError, SkippedLevelError
 from propto.engines.step import Numerical
 from propto.errors import ProptoError
+from propto.inference.answers import law_of
 from propto.inference.compression import ORDERS
 from propto.inference.drawing import generator_from, in_batches, width_of
 from propto.inference.joint import Joint
@@ -137,18 +144,21 @@ class _Ranker:
     def simulated(self) -> Ranking:
         """By counting wins in joint draws."""
         count = int(np.clip(_BUDGET // width_of(self.joint), 1000, _MOST_DRAWS))
+        tied = 0.0  # the draws of a continuous value that only rounding makes equal
         wins, shortfall, sets = np.zeros(len(self.sets)), np.zeros(len(self.sizes)), self.sets[self.order]
         for batch in in_batches(self.joint, self.query, count, generator_from(self.joint.seed)):
             progress.report("comparing groups in draws")
             values = self.sign * batch[:, self.order]
             top = np.maximum.reduceat(values, self.starts[:-1], axis=1)
             won = (values == top[:, sets]).astype(float)
-            wins[self.order] += (won / np.add.reduceat(won, self.starts[:-1], axis=1)[:, sets]).sum(axis=0)
+            winners = np.add.reduceat(won, self.starts[:-1], axis=1)
+            wins[self.order] += (won / winners[:, sets]).sum(axis=0)
+            tied += (winners > 1).sum(axis=0).max() * (self.law.kind == "continuous")
             shortfall += (top - values[:, self.starts[:-1]]).sum(axis=0)
         chances = wins / count
         error = 3 * np.sqrt((chances * (1 - chances)).max() / count + count**-2.0)
         inherited = sum(step.error for step in self.joint.steps if isinstance(step, Numerical)) / 2
-        return Ranking(chances, shortfall / count, float(error + inherited))
+        return Ranking(chances, shortfall / count, float(error + inherited + tied / count))
 
     def best(self) -> Ranking:
         found: list[Ranking] = []
@@ -159,8 +169,36 @@ class _Ranker:
             if any(each.error <= SETTLED for each in found):
                 break
         if not any(each.error <= 0.01 for each in found):
-            found.append(self.simulated())
+            found.append(self._with_exact_chances(self.simulated()))
         return min(found, key=lambda each: each.error)
+
+    def _with_exact_chances(self, simulated: Ranking) -> Ranking:
+        """A monotone function ranks groups as its parameter does, even where draws of it tie by rounding."""
+        step, value = self.scenarios.own[0].step if len(self.scenarios.own) == 1 else None, self.query.value
+        if not isinstance(step, Conditional) or value.free != {step.name} or value.op == "sym":
+            return simulated
+        query = Query(step.variable, self.query.keys)
+        law = law_of(self.joint, query, step.name)
+        if not (direction := _direction(value, step.name, law)):
+            return simulated
+        exact = _Ranker(self.joint, query, law, self.sign * direction, self.sets).best()
+        return simulated._replace(
+            chances=exact.chances, error=max(exact.error, _MOST_DRAWS**-0.5)
+        )  # as the losses have
+
+
+def _direction(value: Expr, name: str, law: Law) -> int:
+    """1 if the value is proved to rise all through the law's support, -1 if to fall, and otherwise 0."""
+    lower, upper = law.support()
+    ends = np.nextafter(np.array([lower.min(), upper.max()]), [np.inf, -np.inf]).clip(-1e100, 1e100)
+    box = {name: (build.exact(ends[0] + 1e-100), build.exact(ends[1]))}
+    if not is_smooth(value, value.free):
+        return 0
+    try:
+        least, most = (evaluate(end, {}) for end in enclose(derivative(value, name), box))
+    except Intractable:
+        return 0
+    return int(least >= 0 and most < np.inf) - int(most <= 0 and least > -np.inf)
 
 
 @progress.task()

@@ -21,9 +21,11 @@ from propto.inference.blended import blended
 from propto.inference.cloud import evaluated
 from propto.inference.derived import Derived
 from propto.inference.direct import direct_law
+from propto.inference.floors import Floored, floor_terms
 from propto.inference.independence import with_parts_merged
 from propto.inference.joint import Joint
 from propto.inference.listed import Listed
+from propto.inference.near_bounds import bounded_variables, law_near_bounds
 from propto.inference.picked import with_picks
 from propto.inference.piecewise import Piecewise, idle_branches
 from propto.inference.question import Question, pinned_name, question_of
@@ -116,19 +118,23 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
         return direct if only is None else direct.take(only)
     groups, kinds = distinct_groups(joint, question) if only is None else (only, None)
     averaging = whole = Averaging(joint, question, groups)
-    if question.dimensions > _MOST_MERGED and not question.keys and not whole.is_sampled:
+    bounded = bounded_variables(whole, pinned(joint, query)[0].free)
+    if question.dimensions > _MOST_MERGED and not question.keys and not whole.is_sampled and not bounded:
         merged = with_parts_merged(
             question, _MOST_MERGED, lambda part, name: _tabulated(whole.asking(part), text, name)
         )
         averaging = whole.asking(merged)
     if averaging.is_sampled and not averaging.last:
         return empirical.sampled_law(averaging, text)
-    if question.value.op in CONDITIONS and averaging.last:
+    law: Law
+    if bounded:
+        law = law_near_bounds(averaging, bounded, text)
+    elif question.value.op in CONDITIONS and averaging.last:
         event = Derived(averaging, text)
         chance, error = event.probability()
         law = event_law(1 - chance, chance, error, event.is_sampled())
     else:
-        derived = Piecewise if idle_branches(averaging) else Derived
+        derived = Piecewise if idle_branches(averaging) else Floored if floor_terms(whole) else Derived
         law = (
             _listed(averaging, averaging.question.value, text)
             or _blended(averaging, text)

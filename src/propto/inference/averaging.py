@@ -22,6 +22,7 @@ from propto.engines.recoordinated import Recoordinated
 from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.sample import Sample
 from propto.inference.blurring import blurred
+from propto.inference.bumps import flanks
 from propto.inference.cloud import (
     MOST_POINTS,
     evaluated,
@@ -156,7 +157,9 @@ class Averaging:
     def _parts(self, values: dict[str, Array], count: int) -> Array:
         """The value, or each comparison's difference if it is an event, at some points."""
         value = self.question.value
-        parts = [e for e in switches(value) if e.free] + ([] if value.op in CONDITIONS else [value])
+        parts = [e for e in (*switches(value), *flanks(value)[:1]) if e.free] + (
+            [] if value.op in CONDITIONS else [value]
+        )
         return np.array(evaluated(self.joint, Nodes.plain(np.zeros(count), values, np.zeros(count)), *parts))
 
     def cloud(
@@ -233,7 +236,7 @@ class Averaging:
         value = self.question.value
         if not self.is_random:
             alone = list(variables) == [*self.question.variables] == [self.last] and not self.question.keys
-            kinked = alone and resolution.reach == 1 and switches(value) and self._ruling
+            kinked = alone and resolution.reach == 1 and (switches(value) or flanks(value)) and self._ruling
             if kinked and (nodes := kinked.cut_at_kinks(value, resolution)):
                 return nodes
             for variable in variables:

@@ -15,6 +15,7 @@ from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.step import Numerical
+from propto.inference.bumps import flanks
 from propto.inference.joint import Joint
 from propto.inference.question import Variable
 from propto.inference.transformed import denominators
@@ -83,7 +84,7 @@ def expanded(
     roots = [
         root
         for e in rough
-        for switch in (*switches(e), *denominators(e), *_rivalries(e), *_steps(joint, e, name, solution))
+        for switch in (*switches(e), *denominators(e), *flanks(e), *_rivalries(e), *_steps(joint, e, name, solution))
         for root in crossings(switch, name) or ()
         if root.free <= known
     ]

@@ -11,7 +11,7 @@ from propto.engines.conditional import Conditional
 from propto.inference.question import Question, Variable, needed_for
 
 
-def _about(question: Question, value: Expr) -> Question:
+def about(question: Question, value: Expr) -> Question:
     return replace(question, value=value, variables=tuple(needed_for(value, list(question.variables))))
 
 
@@ -21,13 +21,13 @@ def independent_operands(question: Question) -> list[Question]:
     if value.op not in ("add", "mul"):
         return [question]
     clusters: list[tuple[set[Variable], list[Expr]]] = []
-    for operand in sorted(value.args, key=lambda arg: not _about(question, arg).variables):
-        variables, operands = set(_about(question, operand).variables), [operand]
+    for operand in sorted(value.args, key=lambda arg: not about(question, arg).variables):
+        variables, operands = set(about(question, operand).variables), [operand]
         for cluster in [each for each in clusters if each[0] & variables] if variables else clusters[:1]:
             clusters.remove(cluster)
             variables, operands = variables | cluster[0], operands + cluster[1]
         clusters.append((variables, operands))
-    return [_about(question, build.call(value.op, *operands)) for _, operands in clusters]
+    return [about(question, build.call(value.op, *operands)) for _, operands in clusters]
 
 
 def with_parts_merged(question: Question, most: int, single: Callable[[Question, str], Conditional | None]) -> Question:
@@ -37,7 +37,7 @@ def with_parts_merged(question: Question, most: int, single: Callable[[Question,
             name = f"#part{abs(part.value.key)}"
             if step := single(part, name):
                 value = _without(question.value, part.value, step.variable)
-                question = _about(replace(question, variables=(Variable(step), *question.variables)), value)
+                question = about(replace(question, variables=(Variable(step), *question.variables)), value)
                 break
         else:
             break
@@ -48,8 +48,8 @@ def _self_contained(question: Question, most: int) -> list[Question]:
     """Subexpressions whose variables appear nowhere else, the largest first."""
     found = []
     for e in question.value.walk():
-        for part in {_about(question, e), *independent_operands(_about(question, e))}:
-            rest = _about(question, _without(question.value, part.value, build.symbol("#part")))
+        for part in {about(question, e), *independent_operands(about(question, e))}:
+            rest = about(question, _without(question.value, part.value, build.symbol("#part")))
             if 1 < part.dimensions <= most and rest.variables and set(rest.variables).isdisjoint(part.variables):
                 found.append(part)
     return sorted(found, key=lambda part: (-part.dimensions, part.value.key))

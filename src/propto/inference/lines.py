@@ -17,6 +17,7 @@ from propto.engines.nodes import Nodes, Resolution, joined
 from propto.engines.panel_law import PanelLaw
 from propto.engines.rules import VALUE
 from propto.engines.target import in_coordinates
+from propto.inference.bumps import flanks
 from propto.inference.cloud import evaluated, origin, product
 from propto.inference.joint import Joint
 
@@ -69,7 +70,7 @@ class Ruling:
 
     def cut_at_kinks(self, value: Expr, resolution: Resolution) -> Nodes | None:
         """Nodes along the lines, none of which straddles a kink of the value; None if those cannot be solved for."""
-        found = [crossings(self.written(switch), ALONG.name) for switch in switches(value)]
+        found = [crossings(self.written(switch), ALONG.name) for switch in (*switches(value), *flanks(value))]
         if not any(found) or None in found:
             return None
         lines, law = self.crossed(origin(), resolution)

@@ -10,12 +10,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from propto.algebra.build import INF, MINUS_INF, call
-from propto.algebra.node import Expr
+from propto.algebra.node import CONDITIONS, Expr
 from propto.algebra.precise import magnitude
 from propto.arrays import Array
 from propto.engines.conditional import Conditional, Span
@@ -30,6 +30,7 @@ from propto.inference.means import check_defined
 from propto.inference.question import Question, Variable
 from propto.inference.signs import in_logs
 from propto.inference.transformed import LEVEL, Transformed
+from propto.laws.estimated import event_law
 from propto.laws.law import Law
 from propto.laws.roots import bracketed
 
@@ -142,12 +143,18 @@ class Event:
         variables = tuple(changed.get(each, each) for each in question.variables)
         asked = replace(question, value=written.event, variables=variables, kinks=written.kinks)
         self._doubts, self._averaging = written.doubts, _AtLevels(averaging, asked, last)
+        self.errors, self.is_sampled = np.zeros(len(averaging.groups)), False  # the worst of each group's so far
 
     def chance(self, members: Array, levels: Array) -> Array:
         plain = self._averaging.question.dimensions <= 2 and not self._averaging.is_random
         parts = np.array_split(np.arange(len(members)), -(-len(members) // (_LEVELS_AT_ONCE if plain else 1)) or 1)
-        asked = [self._averaging.at(self._averaging.groups[members[some]], levels[some]) for some in parts if len(some)]
-        return np.concatenate([np.empty(0), *[Derived(each, self._text).probability() for each in asked]])
+        chances = np.empty(len(members))
+        for some in filter(len, parts):
+            asked = Derived(self._averaging.at(self._averaging.groups[members[some]], levels[some]), self._text)
+            chances[some], errors = asked.probability()
+            np.maximum.at(self.errors, members[some], errors)
+            self.is_sampled |= asked.is_sampled()
+        return chances
 
     def checked_chance(self, members: Array, levels: Array) -> Array:
         """Refused where rounding still decides the event, as it may inside a function such as a square root."""
@@ -164,20 +171,32 @@ class Event:
         return self.chance(members, levels)
 
 
-def event_chance(averaging: Averaging, bounded: list[Variable], text: str) -> Array:
-    size = len(averaging.groups)
+def law_near_bounds(averaging: Averaging, bounded: list[Variable], text: str) -> Law:
+    """`bounded` is what `bounded_variables` gives."""
+    if averaging.question.value.op not in CONDITIONS:
+        return NearBounds(averaging, bounded, text)
     check_defined(averaging, text)
-    return Event(averaging, bounded, averaging.question.value, text).checked_chance(np.arange(size), np.zeros(size))
+    event, size = Event(averaging, bounded, averaging.question.value, text), len(averaging.groups)
+    chance = event.checked_chance(np.arange(size), np.zeros(size))
+    return event_law(1 - chance, chance, event.errors, event.is_sampled)
 
 
 class NearBounds(Derived):
     def __init__(self, averaging: Averaging, bounded: list[Variable], text: str) -> None:
         super().__init__(averaging, text)
         self._bounded = bounded
+        self._below = Event(averaging, bounded, call("le", averaging.question.value, LEVEL), text)
 
-    @cached_property
-    def _below(self) -> Event:
-        return Event(self._averaging, self._bounded, call("le", self._averaging.question.value, LEVEL), self._text)
+    def is_sampled(self) -> bool:
+        return super().is_sampled() or self._below.is_sampled
+
+    def quantile_errors(self, q: Array) -> Array:
+        """How far the quantile moves as its level does by the error of a probability."""
+        x = self.ppf(q)
+        doubt = self._below.errors[self._members] + _SETTLED
+        return np.nan_to_num(
+            np.abs(self.ppf(np.clip(q + np.where(q < 0.5, -10, 10) * doubt, q / 2, (1 + q) / 2)) - x) / 5, posinf=0.0
+        )
 
     def _chance(self, method: str, x: Array) -> Array:
         value = self._averaging.question.value
