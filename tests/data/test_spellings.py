@@ -7,7 +7,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 from data.columns_of import read
+from data.requests_for import wanted
 
+from propto.data import open_source
 from propto.errors import ProptoError
 
 
@@ -140,6 +142,8 @@ def test_tables(saved, style):
         ('"x" "y" "when"\n1 7 2021-01-03 09:30:00\n2 8 2021-01-04 10:00:00\n', [1, 2]),
         ("x day time\n1 2021-01-03 09:30\n2 2021-01-04 10:00\n", [1, 2]),
         ("x day time\n1 7 2021-01-03 09:30\n2 8 2021-01-04 10:00\n", [7, 8]),
+        ("Results of the trial\ny x\n1 2\n", [2]),
+        ("> plots\n  y x\n1 3 2\n", [2]),
         ("# x y\n1.5 2\n3 4\n", [1.5, 3]),
         ("   x y       plot\n10.5 4 North side\n20.5 5 South side\n", [10.5, 20.5]),
     ],
@@ -153,6 +157,11 @@ def test_labels_whose_spaces_line_up(saved, starts):
     lines = ["      plot x", "North side 1", "South side 2"]
     text = "".join(f"{start}{line}\n" for start, line in zip(starts, lines, strict=True))
     assert read(saved(text), PLOTS)["plot"] == ["North side", "South side"]
+
+
+@pytest.mark.parametrize("text", ["x (kg), y z\n1 a, 2 b\n", "x (kg)\n1\n2\n"])
+def test_a_word_of_a_longer_name_is_no_column(saved, text):
+    assert open_source(saved(text), {}, wanted(["x"])).shapes == {}
 
 
 def test_a_name_with_a_space_in_a_printed_table(saved):

@@ -56,7 +56,8 @@ def delimited_sheet(
         text = _for_polars(file, path, scratch)
     separator, header, above = _layout(head, names, title)
     lines, width = head.split("\n")[: -1 if len(head) >= _HEAD_CHARACTERS - 1 else None], len(header.names)
-    may_be_spaced = not header.matches or (width == 1 and is_named_column(lines[above - 1 :]))
+    is_table = width > 1 and all(separator in line for line in lines[above : above + 2] if line)
+    may_be_spaced = not is_table and (not header.matches or (width == 1 and is_named_column(lines[above - 1 :])))
     if may_be_spaced and (table := spaced(lines, names)):
         above = table.header.row + 1
         parts = [*table.cells, pl.when(~table.fits).then(pl.first())]

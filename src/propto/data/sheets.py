@@ -77,7 +77,7 @@ def match_columns(header: Sequence[str], names: Sequence[str], others: Sequence[
             found[name] = places[0]
     lacking = {_ascii(name) for name in names if name not in found}
     for cell in header:
-        if UNDECODED in cell and (_ascii(cell) in lacking or (lacking and not found)):
+        if (UNDECODED in cell or "\0" in cell) and (_ascii(cell) in lacking or (lacking and not found)):
             raise ProptoError(f"{title}: the column name {shown(cell)} did not decode. {NAME_THE_ENCODING}")
     return found
 

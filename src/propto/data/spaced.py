@@ -7,7 +7,7 @@ line may have one more word than the header, which is its name.
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import polars as pl
@@ -46,12 +46,18 @@ def is_named_column(lines: Sequence[str]) -> bool:
 
 def spaced(lines: Sequence[str], names: Sequence[str]) -> Spaced | None:
     """From the first lines of a file; None unless one of them has a wanted name."""
-    header = find_header([[*map(_unquoted, _words(line, names))] for line in lines[:HEAD_ROWS]], names)
+    head = [[*map(_unquoted, _words(line, names))] for line in lines[:HEAD_ROWS]]
+    for row, below in pairwise(head):  # a title, or R's prompt, would hide the start of the table
+        if (row[:1] == [">"] or len(row) > len(below)) and {*map(str.lower, row)}.isdisjoint(map(str.lower, names)):
+            row.clear()
+    header = find_header(head, names)
     if header is None or not header.matches:
         return None
     top, width = lines[header.row], len(header.names)
     rows = [line for line in lines[header.row + 1 :] if line.strip()]
     words = [re.findall(_WORD, row) for row in rows]
+    if rows and all(len(each) == 1 for each in words):
+        return None
     if top.startswith("# ") and all(len(each) == width - 1 for each in words):  # as NumPy marks a header
         header, width = header._replace(names=header.names[1:]), width - 1
     padded = top[0] == " " or any("  " in line.rstrip() for line in (top, *rows))
