@@ -23,7 +23,7 @@ class Case:
     quantities: dict = field(default_factory=dict)  # name -> function
     cost: int = 1  # of a point of the reference, in values of a density
     rugged: bool = False  # whether it may have several modes
-    kinks: np.ndarray | None = None  # given if, and only if, the slow integral is to be the reference
+    kinks: np.ndarray | None = None  # given for the small models, whose reference may be the slow integral
     log_other_group: Callable | None = None  # the joint density of a second group, which is not otherwise looked at
 
     def log_joint(self, values):

@@ -102,12 +102,14 @@ class Fit:
             name: self.seen(name, [each.mean(), each.std(), each.ppf(0.025), each.median(), each.ppf(0.975)])
             for name, each in self.marginals.items()
         }
-        self.errors = {name: self.seen(name, [each.error])[0] for name, each in self.marginals.items()}
+        self.errors = {
+            name: self.seen(name, [each.error, *[each.interval_error()] * 4]) for name, each in self.marginals.items()
+        }
         self.tails = {name: np.atleast_1d(each.cdf(self.truth[name])) for name, each in self.marginals.items()}
         self.identity = fitted_log_joint(post.joint, 6)
         cheap = case.cost < 2000 and all(np.ndim(each) == 0 for each in case.truth.values()) and case.kinks is None
-        self.joint_draws = post.joint.draws(499 if cheap else 49, rng)
-        self.draws = {name: x[:, 0] if case.log_other_group else x for name, x in self.joint_draws.items()}
+        draws = post.joint.draws(499 if cheap else 49, rng)
+        self.draws = {name: x[:, 0] if case.log_other_group else x for name, x in draws.items()}
 
     def seen(self, name, rows):
         groups = np.size(self.truth[name])
@@ -150,22 +152,21 @@ def _identity(case, fit):
 
 
 def _compared(case, fit, outcome, rng):
-    """The mean is within the stated error, and the sd and quantiles within five times it."""
+    """The mean is within `error`, and the sd and quantiles within `interval_error`."""
     found = reference(case, {name: each[2:] for name, each in fit.numbers.items()}, fit.draws, rng)
     if found is None:
         outcome.verdict = "no reference"
         return
     outcome.method += f", {found.method}"
-    sampled = fit.post.method == "sampling"
     for name, numbers in fit.numbers.items():
-        right, slack = found.values[name], found.slack[name]
+        right, slack, sampled = found.values[name], found.slack[name], fit.marginals[name].method == "sampling"
         sd = right[1] if np.isfinite(right[1]).all() else np.fmin(numbers[1], numbers[4] - numbers[2])
         nearest = np.where(np.isnan(right[2:]), LEVELS, np.clip(LEVELS, right[2:] - slack[2:], right[2:] + slack[2:]))
         moved = numbers[2:] if (nearest == LEVELS).all() else fit.quantiles(name, np.clip(nearest, 0, 1))
         moments = np.where(np.isnan(right[:2]), 0, np.abs(numbers[:2] - right[:2]) - slack[:2])
         misses = np.vstack([moments, np.abs(moved - numbers[2:])]) / sd
         # A sample's error is three standard errors. A closed form's is 0, which leaves out rounding.
-        allowed = np.array([[1], [5], [5], [5], [5]]) * fit.errors[name] * (MARK / 3 if sampled else 1) + 1e-9
+        allowed = fit.errors[name] * (MARK / 3 if sampled else 1) + 1e-9
         if case.kinks is not None:  # the accuracy that the manual gives for one or two parameters
             accuracy = 1e-8 if len(case.priors) == 1 else 1e-6
             allowed[:2] = np.minimum(allowed[:2], accuracy)
@@ -173,10 +174,10 @@ def _compared(case, fit, outcome, rng):
         for row, group in np.argwhere(~(misses <= allowed)):
             yield (
                 f"the {_STATISTICS[row]} of {name} is off by {misses[row, group]:.1e} sd or more, with a stated error "
-                f"of {fit.errors[name][group]:.1e}"
+                f"of {fit.errors[name][row, group]:.1e}"
             )
         if sampled:
-            spread = np.hypot(fit.errors[name] * sd / 3, slack[0] / MARK)
+            spread = np.hypot(fit.errors[name][0] * sd / 3, slack[0] / MARK)
             outcome.misses += [*(np.abs(numbers[0] - right[0]) / spread)]
     yield from _evidence(case, fit, found)
 

@@ -18,6 +18,7 @@ _WORK = 2.5e6  # values of a density
 _AT_ONCE = 200_000
 _FAR = 7.5  # a score
 _DF = 6
+_FEW_ROWS = 30  # with which the slow integral is affordable in two dimensions
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Reference:
 
 def reference(case, cuts, draws, rng):
     """None if there is no way to one, or if it cannot vouch for itself."""
-    if case.kinks is not None:
+    if case.kinks is not None and len(case.priors) == 1:
         return _by_panels(case, cuts)
     if case.inner is None and case.truth.keys() != case.priors.keys():
         return None
@@ -50,7 +51,10 @@ def reference(case, cuts, draws, rng):
     side = max(side, 40) if count == 1 else side
     if side >= 18 and (count == 1 or not case.rugged):
         coarse, fine = _on_grid(case, scores, cuts, int(side * 0.77), False), _on_grid(case, scores, cuts, side, True)
-        if found := _settled("grid", coarse, fine):
+        found = _settled("grid", coarse, fine)
+        if case.kinks is not None and case.cost <= _FEW_ROWS and not (found and max(_gaps(coarse[0], fine[0])) < 2e-7):
+            return _by_panels(case, cuts) or found
+        if found:
             return found
     return _by_importance(case, scores, truth, cuts, rng)
 

@@ -164,7 +164,13 @@ def small(rng):
     data |= {"z": z} if "* z" in text else {}
     kinks = np.unique([data["x"], data["x"] / z] if form.startswith(ROUGH) else [])
     case = Case(
-        "; ".join([*lines, text]), data, priors, lambda values: log_rows(values).sum(axis=-1), truth, kinks=kinks
+        "; ".join([*lines, text]),
+        data,
+        priors,
+        lambda values: log_rows(values).sum(axis=-1),
+        truth,
+        kinks=kinks,
+        cost=len(z),
     )
     if grouped:  # a second group, with half the rows, must not disturb the first
         half = len(z) // 2 + 1
