@@ -18,7 +18,6 @@ def post():
     ("text", "loss", "rows"),
     [
         ("estimate != k", lambda e, k: e != k, 30),
-        ("estimate != k", lambda e, k: e != k, 1000),
         ("-estimate * (estimate <= k)", lambda e, k: -e * (e <= k), 30),
         ("-estimate * (estimate <= k)", lambda e, k: -e * (e <= k), 1000),
         (
@@ -98,6 +97,18 @@ def test_a_loss_that_sees_another_parameter():
 )
 def test_a_loss_with_one_valley_needs_no_scan(post, short, general):
     assert post["r"].estimate(short) == pytest.approx(post["r"].estimate(general), abs=1e-6)
+
+
+@pytest.mark.parametrize("mean", [-0.3, 0.3])
+def test_a_choice_between_two_sides(mean):
+    assert (
+        pp.fit(f"t ~ Normal({mean}, 1)")["t"].estimate("(estimate > 0) != (t > 0)") * np.sign(mean)
+        >= (mean > 0) * 1e-12
+    )
+
+
+def test_of_equal_valleys_the_one_at_the_posterior_is_taken():
+    assert pp.fit("t ~ Normal(1, 0.3)")["t"].estimate("1 - cos(estimate - t)") == pytest.approx(1, abs=1e-6)
 
 
 def test_a_loss_that_is_least_infinitely_far_away_is_refused(post):

@@ -34,6 +34,13 @@ def test_an_infinite_risk_has_no_number(model, estimator, options):
     assert result.best is None
 
 
+def test_a_sum_meets_a_pole_only_at_a_whole_number():
+    result = pp.risk("r ~ Gamma(500, 5); x ~ Poisson(r)", ["1 / (sum(x) - 3)", "1 / (sum(x) - 3.5)"], rows=20)
+    infinite, finite = result.bayes_risk.values()
+    assert infinite == result.at(r=100)["1 / (sum(x) - 3)"] == math.inf
+    assert finite == pytest.approx(100**2 + 20 - 2 / 20, abs=1e-3)
+
+
 def test_nor_has_it_at_one_value_or_on_the_curve():
     result = pp.risk(COUNTS, "log(median(x))", rows=10, of="log(r)")
     assert result.at(r=12)["log(median(x))"] == math.inf

@@ -16,7 +16,7 @@ from propto.decision.loss_scan import Valleys, valleys
 from propto.decision.loss_tables import TabledMeans
 from propto.decision.loss_terms import TermMeans
 from propto.decision.losses import NAMED, Loss
-from propto.decision.search import Curve, least
+from propto.decision.search import Curve, endless, least
 from propto.errors import ProptoError
 from propto.inference.answers import law_of
 from propto.inference.joint import Joint
@@ -24,7 +24,7 @@ from propto.laws import regions
 from propto.laws.law import Law
 
 _TRIED = np.array([0.002, 0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97, 0.998])  # the quantiles from which a search starts
-_ROUNDING = 1e-14
+_ROUNDING, _NOISE = 1e-14, 1e-7  # of an expected loss. Valleys within the second of each other are equally deep
 _MeanOf = Callable[[Expr, Array, Array], Array]
 
 
@@ -90,6 +90,7 @@ def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] 
     rivals, (lower, upper) = (
         scan(curve) if scan else (np.empty((0, 5, law.size)), np.outer([-np.inf, np.inf], np.ones(law.size)))
     )
+    what = f"Bayes estimate under the loss {loss.text}"
     scale = tried[-2] - tried[1]
     scale = np.where(scale > 0, scale, np.where(tried[1] == 0, 1, np.abs(tried[1])))
 
@@ -101,7 +102,6 @@ def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] 
             assert loss.slope is not None
             return mean_of(loss.slope, x, members[some])
 
-        what = f"Bayes estimate under the loss {loss.text}"
         return least(height, slope if loss.slope else None, points, scale[members], what)
 
     best = search(np.sort(np.concatenate([tried, *rivals[:1]]), axis=0), everyone)
@@ -117,10 +117,13 @@ def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] 
     for points in rivals[1:]:
         members = np.flatnonzero(~np.isnan(points[2]))
         if len(members) and len(members := members[np.isfinite(curve(points[2, members], members))]):
-            offer(search(points[:, members], members), members, -_ROUNDING)
+            offer(search(points[:, members], members), members, -_NOISE)
     # A search stops within rounding of a jump or a kink, where the best estimate often is.
     for points in rivals[:1]:
         offer(points[2], everyone, 0.0)
+        outermost = (points[2] == points[0]) & np.isinf(lower) | (points[2] == points[4]) & np.isinf(upper)
+        if (outermost & (best == points[2])).any():  # it is level there only because floats have run out
+            raise endless(what)
     if law.kind == "discrete":
         offer(np.round(best), everyone, _ROUNDING)
     return best

@@ -89,10 +89,13 @@ class ExactRisk:
         if (statistic := next(self._determining(), None)) is None:
             return None
 
+        lower, upper = (value_of(end, known) for end in (statistic.lower, statistic.upper))
+        poles = self._poles(statistic)
+
         def weighted(t: Array, members: Array) -> tuple[Array, Array, Array]:
             here = {**self._known, **{name: values[members] for name, values in parameters.items()}}
             log_weight = value_of(statistic.log_density, {**here, T.name: t})
-            ends = t <= 1  # where a count most often makes an estimate infinite, however unlikely it is
+            ends = (t <= 1) | (t >= np.min(upper)) | np.isin(t, poles)  # an estimate may be infinite, however rarely
             asked = (log_weight > NEGLIGIBLE) | (statistic.integer & ends & (log_weight > -np.inf))
             distinct, place = np.unique(t[asked], return_inverse=True)
             estimates = np.zeros(len(t))
@@ -103,7 +106,6 @@ class ExactRisk:
             check_defined(values)
             return log_weight, values, statistic.rounding(t) * np.abs(values)
 
-        lower, upper = (value_of(end, known) for end in (statistic.lower, statistic.upper))
         return self._integrated(
             weighted, statistic, statistic.landmarks(known, size), lower, upper, tolerance
         ).checked()
@@ -134,12 +136,13 @@ class ExactRisk:
 
     def _poles(self, statistic: Reduction) -> list[float]:
         """Where a formula divides by 0. The ladders of an integral that ends there tell whether it is finite."""
-        if statistic.integer or not isinstance(statistic, Total | Ranked):
+        if not isinstance(statistic, Total | Ranked):
             return []
         estimate = self._in_terms_of_sum(isinstance(statistic, Ranked)) or ONE
         bases = [e.args[0] for e in estimate.walk() if e.op == "pow" and not e.args[1].nonnegative]
         roots = [float(value_of(root, self._known)) for base in bases for root in crossings(base, T.name) or ()]
-        return sorted({root for root in roots if np.isfinite(root)})
+        roots = [root - (statistic.shift if isinstance(statistic, Total) else 0) for root in roots if np.isfinite(root)]
+        return sorted({float(round(root)) for root in roots} if statistic.integer else set(roots))
 
     def _integrated(
         self,
@@ -150,12 +153,15 @@ class ExactRisk:
         upper: Array | float,
         tolerance: float,
     ) -> Totals:
-        ends = [lower, *(np.clip(pole, lower, upper) for pole in self._poles(statistic)), upper]
+        poles = self._poles(statistic)
+        if statistic.integer:
+            poles = [pole for pole in poles if np.max(lower) < pole < np.min(upper)]
+        ends = [lower, *(np.clip(pole, lower, upper) for pole in poles), upper]
         return added(
             [
-                integrate(f, marks, a, b, statistic.integer, tolerance)
-                for a, b in pairwise(ends)
-                if np.any(a < b) or statistic.integer
+                integrate(f, marks, a + (statistic.integer and place > 0), b, statistic.integer, tolerance)
+                for place, (a, b) in enumerate(pairwise(ends))
+                if np.any(a < b) or (statistic.integer and place == 0)
             ]
         )
 

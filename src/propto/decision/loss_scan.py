@@ -191,9 +191,12 @@ def _finite(parts: list[Array]) -> Array:
 
 
 def _deepest(y: Array, inside: Array) -> list[int]:
-    """The places of the lowest point, an end if that ties, and of the valleys nearly as low."""
-    chosen, usual = [len(y) - 1 if y[-1] == y.min() < y[0] else int(y.argmin())], y[inside & np.isfinite(y)]
+    """The places of the lowest point and of the valleys nearly as low. One not `inside` must be clearly lower."""
+    usual = y[inside & np.isfinite(y)]
     depth = np.quantile(usual, 0.75) - y.min() if len(usual) else 0.0
+    ends = [place for place in (0, len(y) - 1) if y[place] == y.min()]
+    near = len(usual) > 0 and usual.min() <= y.min() + _RIDGE * depth
+    chosen = [int(np.where(inside, y, np.inf).argmin() if near else ends[0] if ends else y.argmin())]
     places = np.flatnonzero(summits(-y[:, None])[1:-1, 0] & (y[1:-1] <= y.min() + _CLOSE * depth)) + 1
     for place in places[np.argsort(y[places], kind="stable")].tolist():
         ridges = [y[min(place, other) : max(place, other) + 1].max() for other in chosen]

@@ -106,7 +106,7 @@ class Total(_OfFamily):
         totals = [build.add(*[stage.rows * stage.within(e) for stage in stages]) for e in adding]
         shared = [stages[0].within(e) for e in self.shared]
         self._follow(family, [totals[0], totals[1] ** HALF] if family == "Normal" else [*totals, *shared])
-        self._shift = self.rows if each.family.name == "Geometric" else 0
+        self.shift = self.rows if each.family.name == "Geometric" else 0
         self._two_valued = each.family.name == "Bernoulli" and len(stages) == 1
 
     def _determines(self, kind: str, of: Expr) -> bool:
@@ -121,7 +121,7 @@ class Total(_OfFamily):
     def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
         """The first stage holds all of the sum."""
         first, *later = self.stages
-        columns, counts = _shared_out(self.name, t + self._shift, first.rows, self.integer)
+        columns, counts = _shared_out(self.name, t + self.shift, first.rows, self.integer)
         values = np.column_stack([columns[self.name], np.zeros((len(t), len(later)))])
         counts = np.column_stack([counts, np.tile([stage.rows for stage in later], (len(t), 1))])
         inputs = {name: np.array([s.inputs[name] for s in (first, *self.stages)], dtype=float) for name in first.inputs}

@@ -84,19 +84,23 @@ def least(curve: Curve, slope: Curve | None, tried: Array, scale: Array, what: s
     return np.where(failed, valleys.x[1], found)
 
 
+def endless(what: str) -> ProptoError:
+    return ProptoError(f"There is no {what}: the expected loss keeps falling as the estimate moves outwards.")
+
+
 def _valleys(height: Curve, x: Array, what: str) -> _Valleys:
     everyone = np.arange(x.shape[1])
     y = np.array([height(row, everyone) for row in x])
     if not np.isfinite(y.min(axis=0)).all():
         raise ProptoError(f"There is no {what}: the expected loss is infinite or undefined for every estimate tried.")
     best = 1 + y[1:-1].argmin(axis=0)
-    outside = np.minimum(y[0], y[-1]) <= y[best, everyone]
+    outside = np.minimum(y[0], y[-1]) < y[best, everyone]
     best = np.where(outside, np.where(y[0] < y[-1], 1, len(x) - 2), best)
     middle = x[best, everyone]
     places = np.array([(x < middle).sum(axis=0) - 1, best, (x <= middle).sum(axis=0)])  # past any repeated points
     valleys = _Valleys(height, x[places, everyone], y[places, everyone])
     if len(valleys.widen(np.flatnonzero(outside))) or np.isinf(valleys.y[1]).any():
-        raise ProptoError(f"There is no {what}: the expected loss keeps falling as the estimate moves outwards.")
+        raise endless(what)
     return valleys
 
 
