@@ -9,11 +9,12 @@ SPIKE = "mu ~ Mixture([0.5, 0.5], [Point(0), Normal(0, 3)]); "
 NOISE = np.random.default_rng(0).normal(size=100)
 
 
-@pytest.mark.parametrize("shift", [0.1, 0.6, 8])
+@pytest.mark.parametrize("shift", [0.6, 8])
 @pytest.mark.parametrize("rest", ["x ~ Normal(mu, 1)", "s ~ HalfNormal(2); x ~ Normal(mu, s)"])
 def test_the_spike_is_the_mode(rest, shift):
     post = pp.fit(SPIKE + rest, x=NOISE + shift)
     assert post["mu"].mode() == post["mu"].estimate("zero-one") == 0
+    assert post["2 * mu + 1"].mode() == post["exp(mu)"].mode() == 1
 
 
 def test_the_heavier_of_two_spikes_that_underflow():

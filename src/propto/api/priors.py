@@ -8,6 +8,7 @@ from itertools import pairwise
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from propto.api.guard import guarded
 from propto.api.marginal import checked_probability
 from propto.api.model import Model, as_model
 from propto.api.posterior import Posterior
@@ -52,6 +53,7 @@ def _quantiles(quantiles: Any) -> dict[float, float]:
     return dict(pairs)
 
 
+@guarded
 def elicit(
     family: str,
     /,

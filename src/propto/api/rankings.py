@@ -24,8 +24,8 @@ def _sets(labels: Labels, within: Any) -> Array:
             f"The groups have the keys {' and '.join(keys)}, so say which hold still, as in within={keys[0]!r}. "
             "To compare all the groups with each other, give within=[]."
         )
-    names = [] if within is None else list(within) if isinstance(within, list | tuple) else [within]
-    if unknown := [name for name in names if name not in keys]:
+    names = [] if within is None else list(within) if isinstance(within, list | tuple | np.ndarray) else [within]
+    if unknown := [name for name in names if not isinstance(name, str) or name not in keys]:
         raise ProptoError(f"within is {unknown[0]!r}, but the groups' keys are {' and '.join(map(repr, keys))}.")
     if set(names) == set(keys):
         raise ProptoError(f"within holds {' and '.join(keys)} still, which leaves nothing to compare.")

@@ -280,7 +280,7 @@ class Derived(Law):
         """Those of the exact variable that lie in one place whatever the others are, however little mass they have."""
         members, which = np.unique(self._members, return_inverse=True)
         fibres = self._fibres_at(0, members)
-        atoms = fibres.law.atoms() if isinstance(fibres.law, Law) else np.empty((0, 1))
+        atoms = fibres.law.atoms()
         atoms = np.broadcast_to(atoms, (len(atoms), len(fibres.weight)))
         least, most = (extreme.reduceat(atoms, fibres.starts[:-1], axis=1) for extreme in (np.fmin, np.fmax))
         return distinct(np.where(least == most, least, np.nan))[:, which]

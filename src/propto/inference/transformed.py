@@ -75,6 +75,10 @@ class Transformed:
     def values(self, t: Array) -> Array:
         return self._run([self._value], self._members, {self._name: t})[0]
 
+    def atoms(self) -> Array:
+        """Where the point masses that the law of t lists are taken."""
+        return self.values(self._law.atoms())
+
     def _zeros(self, e: Expr, grid: Array, members: Array, level: Array | float) -> Array:
         """Where `e` changes sign between neighbours of a grid (points, members); padded with NaN."""
         level = np.broadcast_to(level, members.shape)
