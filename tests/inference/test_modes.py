@@ -150,3 +150,12 @@ def test_each_cluster_gives_a_heavy_tailed_regression_a_mode():
     logs = sum(-np.log(0.2 * np.pi * (1 + ((v - a - b * u) / 0.2) ** 2)) for u, v in zip(x, y, strict=True))
     logs = logsumexp(logs + st.norm.logpdf(a, 0, 3) + st.norm.logpdf(b, 0, 3), axis=1)
     assert_matches(post, "a", a[:, 0], logs + np.log(0.025 * 0.05), 1e-4)
+
+
+def test_a_period_for_each_group():
+    t, g = np.repeat(DAYS[:40], 3), np.arange(120) % 3
+    y = np.sin(2 * np.pi * t / (5 + g)) + np.random.default_rng(0).normal(0, 0.5, 120)
+    post = pp.fit("P[g] ~ Uniform(2, 60); y ~ Normal(sin(2 * pi * t / P[g]), 0.5)", t=t, g=g, y=y)
+    period, spacing = periods(2, 60, 2000)
+    logs = st.norm.logpdf(y[g == 1], np.sin(2 * np.pi * DAYS[:40] / period[:, None]), 0.5).sum(axis=1) + spacing
+    assert post["P[1]"].mean() == pytest.approx(np.exp(logs - logsumexp(logs)) @ period, abs=1e-6)

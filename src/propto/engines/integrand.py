@@ -94,7 +94,7 @@ class Integrand:
     def _probes(self, batch: Batch, plain: Batch) -> Array:
         """Where the search for mass must look, since bounds are missing or too loose to show a narrow peak."""
         sweep, ends = self._sweep, (plain.low.min(keepdims=True), plain.high.max(keepdims=True))
-        if sweep is None or not (batch.curve.is_blind or sweep.has("wave")):
+        if sweep is None or not (batch.curve.is_blind or (sweep.has("wave") and sweep.log_prior)):
             return np.empty(0)
         if sweep.modes and batch.curve.is_blind:
             return np.array(sweep.modes)

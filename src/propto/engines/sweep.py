@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from propto.algebra.build import ZERO
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.algebra.solve import crossings
@@ -55,7 +56,7 @@ class Sweep:
     """`terms` are those of the whole model, from before any parameter was integrated out."""
 
     name: str
-    log_prior: Expr
+    log_prior: Expr | None  # None if it is a mixture, or involves other parameters
     terms: Sequence[Expr]
     modes: Sequence[float] = ()  # values in and around all the peaks, if a search has already found them
 
@@ -97,7 +98,7 @@ class Sweep:
         """The most that a wave can gain or lose at any row, between values that the prior finds plausible."""
         waves = [ripple for ripple in self.ripples if ripple.kind == "wave"]
         x = self._along(waves, known, coordinate).values
-        prior = evaluate(self.log_prior, {**known, self.name: x}) + np.zeros(len(x))
+        prior = evaluate(self.log_prior or ZERO, {**known, self.name: x}) + np.zeros(len(x))
         x = x[prior > np.nanmax(prior) - _PLAUSIBLE]
         return max(float(np.ptp(self._angles(wave, waves, known, x), axis=0).max()) for wave in waves) / (2 * np.pi)
 
@@ -110,7 +111,9 @@ class Sweep:
             x = coordinate.value(u, owner)
             angles = np.hstack([self._angles(wave, waves, known, x) for wave in waves])
             speed, turn = np.abs(angles).max(axis=1), np.abs(np.diff(angles, axis=0)).max(axis=1)
-            prior = np.fmax(evaluate(self.log_prior, {**known, self.name: x}) + coordinate.log_slope(u, owner), -np.inf)
+            prior = np.fmax(
+                evaluate(self.log_prior or ZERO, {**known, self.name: x}) + coordinate.log_slope(u, owner), -np.inf
+            )
             slowest, likeliest = np.fmin(speed[1:], speed[:-1]), np.maximum(prior[1:], prior[:-1])
             aliased = slowest > 4 * np.pi * rows  # so that a slower wave fits about as well, and the prior decides
             likely = likeliest >= prior.max() - _PRIOR_DEPTH - np.where(aliased, 0, _GAIN_OF_A_ROW * rows)

@@ -6,9 +6,10 @@ in place of the shares' logits, every move is a signed permutation, and none cha
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -67,11 +68,17 @@ class Moves:
                 lifted[:, place], lifted[:, last] = weight - left, np.logaddexp(weight, left)
         return lifted[:, : self.size]
 
-    def group(self) -> Moves:
-        """All that these generate, the identity first. Any that would make the group too large is left out."""
+    def keeping(self, log_density: Callable[[Array], Array], points: Array, noise: Array | float = 0.0) -> Moves:
+        """The group that those generate which leave a density the same at some unrelated points, the identity first.
+
+        Any that would make the group too large is left out.
+        """
+        heights = log_density(points)
+        slack = 1e-12 * (1 + np.abs(heights)) + 100 * noise
+        kept = [(np.abs(log_density(image) - heights) < slack).all() for image in self.each_image(points)]
         used: list[Move] = []
         whole = [self.identity]
-        for move in self.members:
+        for move in compress(self.members, kept):
             if move not in whole and (larger := self._generated([*used, move], _LARGEST)):
                 used, whole = [*used, move], larger
         return self.only(whole)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -170,10 +169,7 @@ class Target:
         generator = np.random.default_rng(0)
         points = self.scattered(64, generator) + generator.normal(0, 0.1, (64, self.dimensions))
         points = points[np.argsort(-self(points))[:_TRIAL_POINTS]]
-        heights, noise = self(points), self.noise(points)
-        slack = 1e-12 * (1 + np.abs(heights)) + 100 * noise
-        kept = [(np.abs(self(images) - heights) < slack).all() for images in moves.each_image(points)]
-        return moves.only(list(compress(moves.members, kept))).group()
+        return moves.keeping(self, points, self.noise(points))
 
     def probes(self, point: Array, axis: int) -> Probes:
         """The coordinates at which to look for narrow peaks on the line along an axis through a point."""

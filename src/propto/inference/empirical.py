@@ -36,6 +36,7 @@ _TIED = 16  # equal values that make an atom; a chain that stays put repeats few
 _FEW_VALUES = 8
 _MISSABLE = 6.0  # effective points: a set with this much mass is missed as seldom as three standard errors are passed
 _TAIL_POINTS = 4000
+_SLIGHT = 0.02  # one point's share of the variance
 
 
 def sampled_law(averaging: Averaging, text: str) -> Law:
@@ -52,9 +53,12 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
     def moments() -> tuple[Array, Array]:
         mean, variance = moments_of(averaging, text)[:2]
         if np.isfinite(variance).all():
-            _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
+            weight = np.exp(cloud.log_weight)
+            squares = weight * (values[:, 0] - weight @ values[:, 0]) ** 2
+            if not squares.max() < _SLIGHT * squares.sum():  # a far arm that many points cover is no heavy tail
+                _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
             stretched = any(isinstance(each.step, Sample) and each.step.is_stretched for each in variables)
-            if stretched and has_remote_variance(values[:, 0], np.exp(cloud.log_weight)):
+            if stretched and has_remote_variance(values[:, 0], weight):
                 raise _heavy(text)
         return mean, variance
 

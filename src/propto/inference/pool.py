@@ -128,8 +128,9 @@ class Pool:
     def sweep(self, name: str) -> Sweep:
         parameter = self.parameters[name]
         first, *others = parameter.pieces
-        is_own = not (others or parameter.keys) and first.log_density.free & self.model.unknowns <= {name}
-        return Sweep(name, first.log_density if is_own else ZERO, self.model.terms, self.modes.get(name, ()))
+        varying = self.model.unknowns | {group_index(parameter.keys).name}
+        is_own = not others and first.log_density.free & varying <= {name}
+        return Sweep(name, first.log_density if is_own else None, self.model.terms, self.modes.get(name, ()))
 
     def _own_part(self, log_kernel: Expr, name: str) -> tuple[Expr, Expr]:
         """Split off what ties a kernel to other parameters only in appearance, as a sum of where(c, a, b) does."""

@@ -7,7 +7,6 @@ density is that of one labelling times the number of labellings. The draws are t
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from propto.arrays import Array
 from propto.engines.nodes import Nodes
 from propto.engines.sampling.chains import Chains
 from propto.engines.sampling.sample import generator_for, weighted_points
-from propto.engines.symmetry import Moves
 from propto.inference.exchanges import exchanges
 from propto.inference.flattened import Flattened
 from propto.inference.pool import Pool
@@ -28,15 +26,13 @@ class Folded:
         self.whole, self.dimensions, self.grouped = density, density.dimensions, density.grouped
         maps = [each for each in pool.mapped()[1] if each.name not in density.grouped]
         self._places = np.array([density.places[each.name] for each in maps], dtype=np.intp)
-        moves = exchanges(*pool.model, maps)
-        self.group: Moves = moves.only([moves.identity])
-        if len(moves):
-            heights, moved = np.array(list(map(density.log_density, trials))), trials.copy()
-            kept = []
-            for image in moves.each_image(trials[:, self._places]):
-                moved[:, self._places] = image
-                kept.append(np.allclose(list(map(density.log_density, moved)), heights, rtol=1e-11, atol=1e-11))
-            self.group = moves.only(list(compress(moves.members, kept))).group()
+
+        def heights(shared: Array) -> Array:
+            points = trials.copy()
+            points[:, self._places] = shared
+            return np.array(list(map(density.log_density, points)))
+
+        self.group = exchanges(*pool.model, maps).keeping(heights, trials[:, self._places])
         self._reference = trials[0, self._places]
 
     def __call__(self, point: Array) -> tuple[float, Array]:

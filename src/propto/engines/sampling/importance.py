@@ -155,7 +155,9 @@ class Importance(Sample):
 
     @property
     def may_be_bettered(self) -> bool:
-        """Not if its weights are even, and only the cost of the density has kept it small."""
+        """Not if only the cost of the density has kept it small, so that its weights are even or have no tail."""
+        if any(len(each.target.density.moves) for each in self._strata):  # whose proposals are made wide on purpose
+            return caution(self._weight) > 1
         return self._is_cheap or not is_efficient(self._weight)
 
     def describe(self, environment: Environment) -> str:
