@@ -170,7 +170,7 @@ class Solution:
         return self._numerical[span]
 
     def _framed(self, span: Span) -> Framed | None:
-        return span.frame and Framed(span.frame, self._quadrature(span), self.environment)
+        return Framed(span.frame, self._quadrature(span), self.environment) if span.frame else None
 
     def _span_law(self, span: Span) -> laws.Law:
         if span.formula is None:

@@ -126,7 +126,6 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
         averaging = whole.asking(merged)
     if averaging.is_sampled and not averaging.last:
         return empirical.sampled_law(averaging, text)
-    law: Law
     if bounded:
         law = law_near_bounds(averaging, bounded, text)
     elif question.value.op in CONDITIONS and averaging.last:

@@ -102,7 +102,7 @@ def expanded(
     )
 
 
-def mass_near_bounds(law: Law, share: Array | float, distance: float) -> Array:
+def mass_near_bounds(law: Law, share: Array | float, distance: Array | float) -> Array:
     """Within this share of a bound's size from it, plus this distance."""
     lower, upper = law.support()
     if np.isinf(lower).all() and np.isinf(upper).all():

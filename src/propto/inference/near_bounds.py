@@ -50,12 +50,7 @@ def bounded_variables(averaging: Averaging, names: frozenset[str]) -> list[Varia
     question = averaging.question
     if len(names.intersection(name for each in question.variables for name in each.names)) < 2:
         return []
-    found = [
-        each
-        for each in question.variables
-        if (isinstance(each.step, Cubature) or (isinstance(each.step, Conditional) and each in question.leaves))
-        and _maps_of(each, names)
-    ]
+    found = [v for v in question.variables if isinstance(v.step, Cubature | Conditional) and _maps_of(v, names)]
     return found if averaging.last and any(_hugs(averaging, each, names) for each in found) else []
 
 
@@ -75,7 +70,11 @@ def _hugs(averaging: Averaging, variable: Variable, names: frozenset[str]) -> bo
         return False
     cloud = averaging.probe if variable.parents else for_groups(origin(), averaging.question.keys, averaging.groups)
     law = law_at(averaging.joint, variable, cloud)
-    return bool((mass_near_bounds(law.take(np.arange(law.size)), _NEAR, _NEAR_ZERO) > _MATTERS).any())
+    law = law.take(np.arange(law.size))
+    if not (mass_near_bounds(law, _NEAR, _NEAR) > _MATTERS).any():
+        return False
+    typical = np.fmin(np.abs(law.ppf(np.array([0.5]))), 1.0)  # a parameter that is merely small does not hug 0
+    return bool((mass_near_bounds(law, _NEAR, _NEAR * typical + 1e-290) > _MATTERS).any())
 
 
 @lru_cache(maxsize=256)
@@ -116,7 +115,10 @@ class _AtLevels(Averaging):
         cloud = for_groups(cloud, self.question.keys, self.groups[members])
         cloud.values[LEVEL.name] = self.levels[members][cloud.owner]
         if self.is_random:
-            return self._grown(cloud, variables[len(shared) :], resolution, len(shared)), expressions
+            cloud = self._grown(cloud, variables[len(shared) :], resolution, len(shared))
+            if any(f"{name}#u" in self.question.value.free - cloud.values.keys() for name in cloud.values):
+                raise ProptoError("This cannot be computed, as much of the posterior lies within rounding of a bound.")
+            return cloud, expressions
         for variable in variables:
             cloud = expanded(self.joint, variable, cloud, resolution, self.question.kinks)
         return cloud, expressions
@@ -135,7 +137,7 @@ class Event:
         changed = {
             each: replace(each, step=_coordinate_step(each.step))
             for each in bounded
-            if isinstance(each.step, Conditional)
+            if isinstance(each.step, Conditional) and each in question.leaves  # the nodes of the others hold both
         }
         assert averaging.last is not None
         last = changed.get(averaging.last, averaging.last)
@@ -194,9 +196,8 @@ class NearBounds(Derived):
         """How far the quantile moves as its level does by the error of a probability."""
         x = self.ppf(q)
         doubt = self._below.errors[self._members] + _SETTLED
-        return np.nan_to_num(
-            np.abs(self.ppf(np.clip(q + np.where(q < 0.5, -10, 10) * doubt, q / 2, (1 + q) / 2)) - x) / 5, posinf=0.0
-        )
+        moved = self.ppf(np.clip(q + np.where(q < 0.5, -10, 10) * doubt, q / 2, (1 + q) / 2))
+        return np.asarray(np.nan_to_num(np.abs(moved - x) / 5, posinf=0.0))
 
     def _chance(self, method: str, x: Array) -> Array:
         value = self._averaging.question.value

@@ -15,6 +15,7 @@ from propto.model import forms
 from propto.model.checks import TOTAL, Check, Order
 from propto.model.compound import Mixture, Truncated
 from propto.model.distribution import Custom, Distribution, Periodic, Point, Standard, WithTails
+from propto.model.expressions import Translator
 from propto.model.scope import Scope
 
 _LONGEST_SHOWN = 120
@@ -38,7 +39,7 @@ class Reader:
 
     def __init__(
         self,
-        names: Scope,
+        names: Translator,
         variable: Expr,
         observed: bool,
         component: tuple[int, int] | None = None,
@@ -151,6 +152,8 @@ class Reader:
 
     def _can_drift(self, arguments: tuple[Expr, ...], in_bounds: frozenset[str]) -> bool:
         """Whether a location and a scale are both unknown, and are the same in every row, as the bounds are."""
+        if not isinstance(self._names, Scope):  # a new row's law, at known values
+            return False
         unknown = all(each.free - self._names.data.keys() for each in arguments)
         return unknown and self._names.columns.isdisjoint(in_bounds.union(*[each.free for each in arguments]))
 
