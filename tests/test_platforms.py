@@ -17,7 +17,8 @@ from propto import cli, progress
 
 COIN = "p ~ Beta(1, 1); x ~ Bernoulli(p)"
 WORKERS = f"""
-import json, multiprocessing, numpy as np, polars as pl, propto as pp
+import json, multiprocessing, threading, time, numpy as np, polars as pl, propto as pp
+from propto.algebra import node
 
 def threaded(): return pp.fit({COIN!r}, x=np.arange(3_000_000) % 2)["p"].mean()
 def summary(): return pp.fit({COIN!r}, x=[1, 0, 1]).summary()["mean"][0]
@@ -31,7 +32,12 @@ def in_a_worker():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return pool.map_async(attempt, [threaded, summary, file, lazy, labels]).get(60)
 
+def interning(started):
+    with node._INTERNING: started.set(), time.sleep(0.3)
+
 threaded()
+threading.Thread(target=interning, args=[started := threading.Event()]).start()
+started.wait()
 first = in_a_worker()
 summary()
 print(json.dumps([first, in_a_worker()]))

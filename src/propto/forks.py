@@ -1,4 +1,4 @@
-"""Refusing to use Polars in a forked process where it would wait for ever.
+"""Keeping a forked process from waiting for ever, on a lock or on Polars.
 
 A fork copies Polars' pool of threads but not the threads, and the pool cannot be started again. A parent that has only
 imported Polars has no pool yet, so its children may each start their own.
@@ -6,13 +6,23 @@ imported Polars has no pool yet, so its children may each start their own.
 
 import os
 import re
+import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from propto.errors import ProptoError
 
+_Lock = TypeVar("_Lock", "threading.Lock", "threading.RLock")
 _FORKED = 0x40  # among Linux's flags of a process: forked, and has not started another program since
+
+
+def safe(lock: _Lock) -> _Lock:
+    """A fork waits for this lock, which the child could otherwise inherit from a thread that it lacks."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 def check_polars() -> None:

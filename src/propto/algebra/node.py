@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 from zlib import crc32
 
+from propto import forks
+
 Operand: TypeAlias = "Expr | Fraction | float"
 
 CONDITIONS = frozenset({"lt", "le", "eq", "is", "and", "or", "not"})
@@ -143,7 +145,7 @@ class Expr:
 
 
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
-_INTERNING = RLock()
+_INTERNING = forks.safe(RLock())
 
 
 def node(op: str, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
