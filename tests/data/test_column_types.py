@@ -190,6 +190,12 @@ def test_long_ids_stay_apart_beside_other_numbers(long):
         post.update(g=[float(long)], x=[1])
 
 
+def test_a_long_decimal_is_found_however_it_is_spelt():
+    post = pp.fit(RATES, g=[Decimal("6.72423554701304851740"), Decimal("0.00001")], x=[1, 0])
+    assert post["p['6.72423554701304851740']"].mean() == pytest.approx(2 / 3)
+    assert post.predictive("x", g=Decimal("0.00001")).mean() == pytest.approx(1 / 3)
+
+
 def test_a_key_that_changes_its_width_keeps_its_groups():
     narrow, wide = ({"g": np.array([0.1, 0.5], dtype), "x": [1, 0]} for dtype in (np.float32, float))
     for first, second in (narrow, wide), (wide, narrow):

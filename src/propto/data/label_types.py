@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 
 from propto.arrays import Array
-from propto.data.columns import EXACT_INTEGERS, column_of, label_number, rounded, spellings
+from propto.data.columns import EXACT_INTEGERS, column_of, label_number, number_in, numeral, rounded, spellings
 from propto.errors import ProptoError
 
 _KINDS = {"U": "text", "i": "numbers", "u": "numbers", "f": "numbers", "b": "flags", "M": "dates"}
@@ -60,7 +60,11 @@ def _intended(label: float) -> float:
 def matches(labels: Array, label: str) -> Array:
     """Which of the groups' labels a quoted one stands for."""
     if labels.dtype.kind == "U":
-        return labels == label if label in labels else np.isin(labels, spellings(label, np.unique(labels)))
+        if label in labels:
+            return np.asarray(labels == label)
+        if np.isfinite(number_in(label) or np.nan) and _are_long_numerals(labels):
+            return np.asarray(labels == numeral(label_number("a key", label)))
+        return np.isin(labels, spellings(label, np.unique(labels)))
     try:
         same = column_of("a key", labels).equals(label) == 1
     except ProptoError:
