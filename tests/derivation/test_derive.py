@@ -126,6 +126,12 @@ def test_shrinkage():
         ("t ~ Beta(2, 2); x ~ Bernoulli(t)", {"x": [1, 1, 0, 1]}, "0.5), with w = 0.5: the prior is worth 4 rows."),
         ("t ~ Normal(3, 1); x ~ Normal(t, 2)", {"x": [1.0]}, "3), with w = 0.2: the prior is worth 4 rows."),
         ("t ~ Gamma(3, 2); x ~ Exponential(t)", {"x": [2, 4]}, "1.5), with w = 0.75: the prior is worth 3 rows."),
+        ("t ~ Beta(1, 1); k ~ Binomial(n, t)", {"k": 7, "n": 8}, "0.5), with w = 0.8: the prior is worth 2 trials."),
+        (
+            "t ~ Gamma(3, 2); k ~ Poisson(t * e)",
+            {"k": 7, "e": 8},
+            "1.5), with w = 0.8: the prior is worth an exposure of 2.",
+        ),
         ("t[g] ~ Gamma(1, 1); x ~ Poisson(t[g])", {"x": [0] * 4, "g": [1, 2, 2, 2]}, "1), with w = 0.5 to 0.75."),
         ("t ~ InverseGamma(0.5, 1); x ~ Normal(0, var=t)", {"x": [1, 2, 3]}, None),  # the prior has no mean
         ("t ~ Jeffreys(); x ~ Poisson(t)", {"x": [1]}, None),
