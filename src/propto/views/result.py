@@ -10,6 +10,7 @@ from propto.views.tables import chance, escaped, html_table, number, printable, 
 
 STATISTICS = ("mean", "sd", "median", "lower", "upper")
 _MOST_INPUTS = 12
+_UNPRINTED = 1e-6  # sd: a closed form whose quantities are this good is exact in every digit that is shown
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ def closing_lines(result: Result) -> list[str]:
     """The method and its error, why any number is missing, and the remarks."""
     sampled = [each.name for each in (*result.parameters, *result.events) if each.errors.sampled]
     beside = f", with sampling for {', '.join(sampled)}" * (bool(sampled) and result.method != "sampling")
-    error = beside + _error_clause(result.errors)
+    exact = result.method == "closed form" and max(result.errors[:2]) < _UNPRINTED
+    error = beside + _error_clause(result.errors) * (not exact)
     evidence = "" if result.log_evidence is None else f". Log evidence: {result.log_evidence + 0.0:.4f}"
     refusals = [reason for each in (*result.parameters, *result.events) for reason in each.refusals]
     return [f"Method: {result.method}{error}{evidence}.", *dict.fromkeys(refusals), *result.remarks]
