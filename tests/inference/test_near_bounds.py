@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import propto as pp
+from propto.inference.accuracy import Accuracy
 
 ARMS = "p[g] ~ Beta({0}, {0}); k ~ Binomial(n, p[g])"
 
@@ -68,6 +69,12 @@ def test_rates_with_no_counts():
 def test_an_order_that_rounding_would_decide_is_refused():
     with pytest.raises(pp.ProptoError):
         pp.fit(ARMS.format(0.001), g=[0, 1], k=[5, 5], n=5).prob("sin(p[0]) > sin(p[1])")
+
+
+def test_an_infinite_mean_adds_nothing_to_the_error_of_an_interval():
+    marginal = pp.fit("t ~ HalfCauchy(1); y ~ Bernoulli(t / (1 + t))", y=[1])["t"]
+    with np.errstate(all="ignore"):
+        assert Accuracy(marginal.law, marginal.joint, marginal.query).of_interval(0.95) < 1e-5
 
 
 def test_only_the_rivals_of_an_arm_of_infinite_mean_have_infinite_losses():

@@ -63,7 +63,8 @@ class Accuracy:
         closed = least_exact(self._steps) == "closed form"
         if closed and not integrated and not own.any():
             return np.zeros(self._law.size)
-        own, rounding = np.where(self._unit > 0, [own, _ROUNDING * np.abs(np.nan_to_num(centre))] / self._unit, 0.0)
+        size = np.where(np.isfinite(centre), np.abs(centre), 0.0)
+        own, rounding = np.where(self._unit > 0, [own, _ROUNDING * size] / self._unit, 0.0)
         seen = own + integrated + sampled
         return np.where(closed & (seen < _UNSEEN), 0.0, seen + rounding + _UNSEEN)
 
