@@ -94,13 +94,14 @@ class Sweep:
         values = np.unique(np.concatenate([found.values, *centres]))
         return Probes(values[(values > coordinate.lower[0]) & (values < coordinate.upper[0])], found.outermost)
 
-    def cycles(self, known: Environment, coordinate: Coordinate) -> float:
-        """The most that a wave can gain or lose at any row, between values that the prior finds plausible."""
+    def plausible(self, known: Environment, coordinate: Coordinate) -> tuple[Array, float]:
+        """The values that the prior finds plausible, and the most cycles that a wave gains or loses between them."""
         waves = [ripple for ripple in self.ripples if ripple.kind == "wave"]
         x = self._along(waves, known, coordinate).values
         prior = evaluate(self.log_prior or ZERO, {**known, self.name: x}) + np.zeros(len(x))
         x = x[prior > np.nanmax(prior) - _PLAUSIBLE]
-        return max(float(np.ptp(self._angles(wave, waves, known, x), axis=0).max()) for wave in waves) / (2 * np.pi)
+        turn = max(float(np.ptp(self._angles(wave, waves, known, x), axis=0).max()) for wave in waves)
+        return x, turn / (2 * np.pi)
 
     def _along(self, waves: list[Ripple], known: Environment, coordinate: Coordinate) -> Probes:
         rows = max(len(known[wave.total.value.table].weight) for wave in waves)

@@ -86,10 +86,11 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
     peaks = strata[0].peaks if strata else []
     if any(_is_rival(peak, peaks[0], strata[0].target) for peak in peaks[1:]):
         raise DoubtError("chains cannot weigh separate modes against each other")
-    if not peaks:
-        _refuse_unsearched_waves(pool, joint)
+    periods = {} if peaks else _periods(pool, joint)
     generator, density = generator_for(joint.seed, 5), Flattened(pool, joint, {})
     starts = _starts(density, strata, generator)
+    for name, coordinate in periods.items():
+        starts[:, density.places[name]] = coordinate
     if density.normals:
         pilot = run(
             density, np.array([_uphill(density, start) for start in starts]), _PILOT, int(generator.integers(2**62))
@@ -112,8 +113,9 @@ def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:
     return bool(peak.log_mass + np.log1p(distance / 50) > first.log_mass - _RIVAL)
 
 
-def _refuse_unsearched_waves(pool: Pool, joint: Joint) -> None:
-    """Chains stay in the lobe of a wave in which they start, and may all start in the same wrong one."""
+def _periods(pool: Pool, joint: Joint) -> dict[str, float]:
+    """The coordinate at which each period starts. Chains stay in one lobe of a wave, so its prior must pick one."""
+    found = {}
     for name, parameter in pool.parameters.items():
         sweep, prior = pool.sweep(name), parameter.pieces[0]
         if sweep.is_frequency:
@@ -122,12 +124,16 @@ def _refuse_unsearched_waves(pool: Pool, joint: Joint) -> None:
                 for end, far in ((prior.lower, -np.inf), (prior.upper, np.inf))
             ]
             kind = kind_between(*[build.const(float(end[0])) for end in ends])
-            if sweep.cycles(joint.environment, Coordinate(kind, ends[0], ends[1], np.zeros(1))) > _MOST_CYCLES:
+            coordinate = Coordinate(kind, ends[0], ends[1], np.zeros(1))
+            values, cycles = sweep.plausible(joint.environment, coordinate)
+            if cycles > _MOST_CYCLES:
                 raise ProptoError(
                     f"The posterior of {name} may have a mode for each cycle that its prior lets a wave gain, "
                     f"and this model needs chains, which cannot search among them. Find {name} with a simpler model, "
                     "such as one with a single grouping, and then fix it or give it a narrow prior."
                 )
+            found[name] = float(coordinate.offset(np.median(values, keepdims=True), np.zeros(1, dtype=np.intp))[0])
+    return found
 
 
 def _uphill(density: Flattened, start: Array) -> Array:
