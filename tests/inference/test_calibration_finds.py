@@ -59,3 +59,15 @@ def test_coefficients_of_known_noise_beside_a_parameter_that_needs_quadrature():
         z=y,
     )
     assert (post["a"].mean(), post["b"].mean()) == pytest.approx((y.sum() / 4, x @ y / 3))
+
+
+@pytest.mark.parametrize("apart", [4.0, 8.0, 30.0])
+def test_a_median_in_the_gap_between_two_labellings(apart):
+    half = np.random.default_rng(3).normal(apart / 2, 1, 15)
+    post = pp.fit(
+        "w ~ Beta(3, 3); a ~ Normal(0, 20); b ~ Normal(0, 20); y ~ Mixture([w, 1 - w], [Normal(a, 1), Normal(b, 1)])",
+        y=np.append(half, -half),
+    )
+    a = post["a"]  # symmetric about 0, as the data and the priors are
+    assert a.cdf(a.median()) == pytest.approx(0.5, abs=1e-3 if post.method == "sampling" else 1e-7)
+    assert abs(a.median()) <= a.interval_error() * a.std()

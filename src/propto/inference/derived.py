@@ -14,6 +14,7 @@ from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.arrays import Array, ragged
 from propto.engines.conditional import Conditional
+from propto.engines.cubature import Cubature
 from propto.engines.expectation import unless_lucky
 from propto.engines.nodes import OverBudgetError, Resolution, SkippedLevelError
 from propto.engines.sampling.batch_means import BatchMeans
@@ -32,6 +33,8 @@ from propto.laws.roots import invert
 _TOLERANCE, _WORST = 1e-7, 3e-5  # as probabilities
 _RANDOM_TOLERANCE, _RANDOM_WORST = 3e-5, 1e-3
 _FAR_TAIL = 1e-4
+_CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
+_GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
 _MOST_LEVELS = 36
 _POINTS_AT_ONCE = 400_000
 _GROUPS_AT_ONCE = 20_000
@@ -187,7 +190,17 @@ class Derived(Law):
                 np.nan_to_num(1 / averaged(fibres, owner, x, "logpdf")[0], posinf=0.0),  # an atom stays put
             )
 
-        return self._errors(self._refined_quantiles(q, 1), noise).reshape(len(q), self.size)
+        found = self._refined_quantiles(q, 1)
+        errors, x = (each.reshape(len(q), self.size) for each in (self._errors(found, noise), found.answer))
+        if self.kind == "continuous" and self._has_modes and (np.minimum(q, 1 - q) > _CENTRAL).all():
+            doubt = max(_TOLERANCE, self._averaging.tolerance)  # in a gap between modes, it spans the whole gap
+            errors = np.fmax(errors, np.maximum(x - self.ppf(q - doubt), self.ppf(q + doubt) - x))
+        return errors
+
+    @property
+    def _has_modes(self) -> bool:
+        steps = [variable.step for variable in self._averaging.question.variables]
+        return any(isinstance(step, Cubature) and len(step.peaks) > 1 for step in steps)
 
     def is_sampled(self) -> bool:
         return self._averaging.is_random or bool(self._randomised) or any(m.noise.any() for m in self._kept.values())
@@ -208,7 +221,13 @@ class Derived(Law):
                 if len(some):
                     x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
             scale = scales[places] + 1e-9 * _widest(fibres)[owner]  # a spike does not set the accuracy
-            return x, 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
+            unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
+            # In a gap between modes the cdf is all but level, and no finer cloud would stop the quantile from moving.
+            moving = np.flatnonzero((np.abs(x - earlier) > _TOLERANCE * unit) & (tails[places] > _CENTRAL))
+            if len(moving) and self.kind == "continuous":
+                density = averaged(fibres, owner[moving], x[moving], "logpdf")[0]
+                unit[moving] = np.fmax(unit[moving], _GAP / np.maximum(density, 1e-30 / scale[moving]))
+            return x, unit
 
         return attempt
 
