@@ -208,4 +208,7 @@ def _by_importance(case, scores, truth, cuts, rng):
         copies = np.einsum("cp,cpkw->ckw", by_copy, off.reshape(COPIES, each, *off.shape[1:]))
         slack[name] = MARK * copies.std(axis=0, ddof=1) * np.sqrt(COPIES)
         slack[name] += (largest + 1e-4) * np.array([sd, sd, *[np.ones_like(sd)] * 3])
+        squares = mass[:, None] * off[:, 0] ** 2
+        far = np.abs(points).max(axis=1) > 5
+        values[name][:2, squares[far].sum(axis=0) > 0.5 * sd**2] = np.nan  # the moments may not exist
     return Reference("importance", values, slack)

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 from calibration.calibrate import FALSE_ALARM, uniformity
-from calibration.checks import examine, random_case
+from calibration.checks import KINDS, examine, random_case
 from calibration.small import small
 from scipy import special
 
 import propto as pp
 
 
-def test_small_models_agree_with_scipy_and_are_calibrated():
-    outcomes = [examine(seed, small) for seed in range(5)]
+def test_a_turn_of_every_kind_agrees_with_scipy_and_is_calibrated():
+    outcomes = [examine(seed) for seed in range(len(KINDS))]
     assert [each for each in outcomes if each.verdict not in ("agrees", "no reference")] == []
+    assert {each.kind for each in outcomes if each.verdict == "no reference"} <= {"two_groupings"}
     assert min(uniformity(outcomes).values()) > FALSE_ALARM
 
 
