@@ -71,3 +71,14 @@ def test_a_median_in_the_gap_between_two_labellings(apart):
     a = post["a"]  # symmetric about 0, as the data and the priors are
     assert a.cdf(a.median()) == pytest.approx(0.5, abs=1e-3 if post.method == "sampling" else 1e-7)
     assert abs(a.median()) <= a.interval_error() * a.std()
+
+
+def test_the_height_of_a_bump_of_unknown_place():
+    x = np.linspace(0, 10, 21)
+    y = np.random.default_rng(4).normal(2 * np.exp(-((x - 4) ** 2)), 0.3)
+    post = pp.fit("a ~ Normal(0, 2); b ~ Uniform(1, 9); y ~ Normal(a * exp(-(x - b)^2), 0.3)", x=x, y=y)
+    a, b = np.linspace(-1, 5, 300)[:, None], np.linspace(1, 9, 600)
+    logs = stats.norm.logpdf(y, a[..., None] * np.exp(-((x - b[:, None]) ** 2)), 0.3).sum(axis=-1)
+    mass = special.softmax(logs + stats.norm.logpdf(a, 0, 2))
+    assert post["a"].mean() == pytest.approx((mass * a).sum(), abs=1e-6)
+    assert post["a"].median() == pytest.approx((mass * a).sum(), abs=0.01)

@@ -26,7 +26,7 @@ def flanks(e: Expr) -> list[Expr]:
                 rest = call("abs", part.args[0] - term)
                 levels = _IN_AN_EXPONENT if part.op == "exp" else [level * rest for level in _IN_A_DENOMINATOR]
                 found += [base, *[call("abs", term) - level for level in levels]]
-    return [each for each in found if each.free]
+    return [each for each in found if each.free and each.free <= e.free]  # not those of single rows, inside a sum
 
 
 def _distances(term: Expr) -> list[Expr]:
