@@ -41,7 +41,8 @@ def endless_spike(target: Target) -> tuple[str, str, float] | None:
         flat = np.vstack([*points, beside])
         heights = target(flat)
         inner, outer = heights[:4].reshape(2, 2).min(axis=0) + _SHRINKING  # times the width, a lower bound on the mass
-        is_narrow = heights[4] < heights[1] - 1  # or the scale is not this location's, and the ties play no part
+        # If that miss costs no more than it does at the wider scale, the scale is not this location's.
+        is_narrow = heights[1] - heights[4] > 1 + 2 * abs(heights[0] - heights[2])
         if is_narrow and is_trusted(heights, target.noise(flat))[:4].all() and has_stopped_falling(inner, outer):
             return maps[location].name, maps[scale].name, float(value)
     return None
