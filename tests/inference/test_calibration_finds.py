@@ -82,3 +82,12 @@ def test_the_height_of_a_bump_of_unknown_place():
     mass = special.softmax(logs + stats.norm.logpdf(a, 0, 2))
     assert post["a"].mean() == pytest.approx((mass * a).sum(), abs=1e-6)
     assert post["a"].median() == pytest.approx((mass * a).sum(), abs=0.01)
+
+
+def test_random_slopes_about_an_unknown_mean_with_one_row_in_each_group():
+    x, y = np.array([0.5, 1, 2, 0]), np.array([0.3, 0.2, 1, 0.4])
+    model = "tau ~ HalfNormal(1); b ~ Normal(0, 0.7); u[g] ~ Normal(b, tau); y ~ Normal(u[g] * x, 0.6)"
+    tau = (np.arange(200) + 0.5) / 25
+    covariances = [0.49 * np.outer(x, x) + np.diag(0.36 + (each * x) ** 2) for each in tau]
+    heights = stats.halfnorm.pdf(tau) * [stats.multivariate_normal.pdf(y, cov=each) for each in covariances]
+    assert pp.fit(model, x=x, y=y, g=range(4)).log_evidence == pytest.approx(np.log(heights.sum() / 25), abs=1e-8)

@@ -13,7 +13,7 @@ from propto.algebra.collect import affine, partition
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 
-_TINY = build.const(1e-300)  # keeps 0 / 0 out of a mean over no rows, and is smooth in the unknowns
+_TINY = build.const(1e-150)  # keeps 0 / 0 out of a mean over no rows, even squared, and is smooth in the unknowns
 
 
 @dataclass(frozen=True)
