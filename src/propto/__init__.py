@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
-    from propto.api.consistency import consistency
     from propto.api.derivations import conjugate_prior, derive
-    from propto.api.design import power, sample_size
-    from propto.api.judging import risk
     from propto.api.marginal import Marginal
     from propto.api.model import Model, fit
+    from propto.api.planning.consistency import consistency
+    from propto.api.planning.design import power, sample_size
+    from propto.api.planning.risk import risk
     from propto.api.posterior import Posterior
     from propto.api.priors import bayes_factor, elicit, sensitivity
-    from propto.api.state import load
+    from propto.api.saving import load
     from propto.data.summary import Summary
 
 # Imported on first use, so that `propto --help` does not wait for NumPy.
@@ -25,14 +25,14 @@ _HOMES = {
     "Summary": "data.summary",
     "bayes_factor": "api.priors",
     "conjugate_prior": "api.derivations",
-    "consistency": "api.consistency",
+    "consistency": "api.planning.consistency",
     "derive": "api.derivations",
     "elicit": "api.priors",
     "fit": "api.model",
-    "load": "api.state",
-    "power": "api.design",
-    "risk": "api.judging",
-    "sample_size": "api.design",
+    "load": "api.saving",
+    "power": "api.planning.design",
+    "risk": "api.planning.risk",
+    "sample_size": "api.planning.design",
     "sensitivity": "api.priors",
 }
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from propto.data import files
+from propto.data.files import opening
 
 BACK_ENDS = [
     "numpy",
@@ -50,7 +50,7 @@ def saved(request, tmp_path, monkeypatch):
     """Saves a file in the working folder, to be read as a small file is or as a large one is."""
     monkeypatch.chdir(tmp_path)
     if request.param == "streamed":
-        monkeypatch.setattr(files, "MOST_BYTES_IN_MEMORY", 0)
+        monkeypatch.setattr(opening, "MOST_BYTES_IN_MEMORY", 0)
 
     def save(content, name="orders.csv"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)

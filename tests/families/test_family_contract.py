@@ -11,7 +11,7 @@ from scipy import stats
 
 from propto.algebra.build import symbol
 from propto.families import FAMILIES
-from propto.model.distribution import Draw
+from propto.model.distributions.distribution import Draw
 
 CASES = [
     ("Normal", {"mean": -1.7, "sd": 2.3}, stats.norm(-1.7, 2.3)),

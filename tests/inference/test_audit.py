@@ -8,8 +8,9 @@ from scipy import stats as st
 import propto as pp
 from propto.algebra import build
 from propto.arrays import distinct_rows
-from propto.inference import flattened, kinds, pool
+from propto.inference import elimination, identical_groups
 from propto.inference.audit import fitted_log_joint
+from propto.inference.sampling import non_centred_density
 from propto.kernel import ledger
 
 RANDOM = np.random.default_rng(5)
@@ -62,7 +63,9 @@ def refused(text, data=DATA):
 @pytest.mark.parametrize("copies", [1, 20])  # the rows are read again, and are not
 @pytest.mark.parametrize("prior", ["Normal(0, 1)", "Flat()"])
 def test_groups_that_are_wrongly_merged(monkeypatch, prior, copies):
-    monkeypatch.setattr(kinds, "alike", lambda parts, index, size, environment: distinct_rows([np.zeros(size)]))
+    monkeypatch.setattr(
+        identical_groups, "alike", lambda parts, index, size, environment: distinct_rows([np.zeros(size)])
+    )
     refused(MIXED.replace("Normal(0, 1)", prior, 1), {name: np.tile(column, copies) for name, column in DATA.items()})
 
 
@@ -73,12 +76,12 @@ def test_a_wrong_statistic(monkeypatch):
 
 
 def test_a_constant_that_the_evidence_drops(monkeypatch):
-    whole = pool.over_groups
-    monkeypatch.setattr(pool, "over_groups", lambda *a: [e for e in whole(*a) if "b" in e.free] or [build.ZERO])
+    whole = elimination.over_groups
+    monkeypatch.setattr(elimination, "over_groups", lambda *a: [e for e in whole(*a) if "b" in e.free] or [build.ZERO])
     refused("b ~ Cauchy(0, 1); u[g] ~ Normal(b, 2); y ~ Normal(u[g], 1)")
 
 
 def test_effects_that_a_sampler_gives_to_the_wrong_rows(monkeypatch):
-    places = flattened.places_among
-    monkeypatch.setattr(flattened, "places_among", lambda *arguments: np.roll(places(*arguments), 1))
+    places = non_centred_density.places_among
+    monkeypatch.setattr(non_centred_density, "places_among", lambda *arguments: np.roll(places(*arguments), 1))
     refused(CROSSED, {name: column[:9] for name, column in DATA.items()})

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import propto as pp
-from propto.engines.triangles import triangles
+from propto.engines.conjugate.qr import triangles
 
 Y, S = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 COUNTS = np.array([3, 5, 2, 8])

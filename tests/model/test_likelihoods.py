@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.integrate import quad
 
 from propto.algebra.build import symbol
-from propto.model.distribution import Draw
+from propto.model.distributions.distribution import Draw
 
 NORMAL, POISSON, GAMMA = stats.norm(0.3, 2), stats.poisson(3), stats.gamma(2, scale=1 / 0.3)
 INF = math.inf

@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import propto as pp
-from propto.algebra.gammas import zeta
+from propto.algebra.special.log_gamma import zeta
 from propto.api.guard import guarded
 
 

@@ -11,7 +11,7 @@ import pytest
 from saved.examples import EXAMPLES, content, parts, sealed
 
 import propto as pp
-from propto.api.state import from_bytes
+from propto.api.saving import from_bytes
 
 ROUNDS = int(os.environ.get("PROPTO_FUZZ_ROUNDS", 150))
 ODD = [None, True, -1, 0, 1, 2, 8, 10**9, 2**63, 10**400, 1.5, "", "nan", "inf", "-1", "1e400", "1/0", "\ud800", [], {}]

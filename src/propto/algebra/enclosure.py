@@ -11,7 +11,7 @@ from propto.algebra.build import INF, MINUS_INF, ONE, PI, ZERO, add, call, const
 from propto.algebra.functions import FOLDED, FUNCTIONS
 from propto.algebra.logs import ln
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, Rows, node
-from propto.algebra.special import expit
+from propto.algebra.special.elementary import expit
 from propto.algebra.tables import Table
 
 Box: TypeAlias = tuple[Expr, Expr]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from propto.algebra import gammas, incomplete, special, steps
 from propto.algebra.build import ONE, PI, call, exp
 from propto.algebra.logs import ln
 from propto.algebra.node import MARKERS, Expr
-from propto.algebra.special import from_scipy
+from propto.algebra.special import elementary, incomplete, increments, log_gamma
+from propto.algebra.special.elementary import from_scipy
 
 
 @dataclass(frozen=True)
@@ -97,27 +97,27 @@ _ELEMENTARY = {
     "atan": Function(np.arctan, lambda x: [1 / (1 + x**2)], "+", _mp("atan")),
     "hold": _IDENTITY,  # keeps a sum from merging with the sum around it
     "logarithm": _IDENTITY,  # marks a value that was computed as a logarithm, so that 0 times it is still 0
-    "elapsed": Function(special.elapsed, lambda x: [ONE], "+"),  # the days between two dates
-    "times": Function(special.times, lambda a, b: [b, a], "~~", lambda mp, a, b: a * b if a and b else mp.zero),
-    "lorentz": Function(special.lorentz, lambda z: [2 / (1 + z**2) ** 2 - 1 / (1 + z**2)], "-+-", turns=(-1, 1)),
+    "elapsed": Function(elementary.elapsed, lambda x: [ONE], "+"),  # the days between two dates
+    "times": Function(elementary.times, lambda a, b: [b, a], "~~", lambda mp, a, b: a * b if a and b else mp.zero),
+    "lorentz": Function(elementary.lorentz, lambda z: [2 / (1 + z**2) ** 2 - 1 / (1 + z**2)], "-+-", turns=(-1, 1)),
     "expit": Function(
-        special.expit, lambda z: [call("expit", z) * call("expit", -z)], "+", lambda mp, z: 1 / (1 + mp.exp(-z))
+        elementary.expit, lambda z: [call("expit", z) * call("expit", -z)], "+", lambda mp, z: 1 / (1 + mp.exp(-z))
     ),
-    "softplus": Function(special.softplus, lambda z: [call("expit", z)], "+", lambda mp, z: mp.log1p(mp.exp(z))),
+    "softplus": Function(elementary.softplus, lambda z: [call("expit", z)], "+", lambda mp, z: mp.log1p(mp.exp(z))),
     "log1mexp": Function(
-        special.log1mexp,
+        elementary.log1mexp,
         lambda a: [exp(a) / call("expm1", a)],
         "-",
         lambda mp, a: mp.log(-mp.expm1(a)) if a > -1 else mp.log1p(-mp.exp(a)),
     ),
     "logaddexp": Function(
-        special.logaddexp,
+        elementary.logaddexp,
         lambda a, b: [call("expit", a - b), call("expit", b - a)],
         "++",
         lambda mp, a, b: mp.log(mp.exp(a) + mp.exp(b)),
     ),
     "blend": Function(
-        special.blend,
+        elementary.blend,
         lambda z, a, b: [call("expit", z) * call("expit", -z) * (a - b), call("expit", z), call("expit", -z)],
         "~++",
     ),
@@ -129,7 +129,7 @@ _PIECEWISE = {
     "floor": Function(np.floor, None, "+", _mp("floor")),
     "min": Function(np.minimum, None, "++", lambda mp, a, b: min(a, b)),
     "max": Function(np.maximum, None, "++", lambda mp, a, b: max(a, b)),
-    "where": Function(special.where, None, "~++", lambda mp, c, a, b: a if c else b),
+    "where": Function(elementary.where, None, "~++", lambda mp, c, a, b: a if c else b),
     "lt": _condition(np.less, "-+"),
     "le": _condition(np.less_equal, "-+"),
     "eq": _condition(np.equal, "??"),
@@ -149,13 +149,13 @@ _NORMAL_AND_BESSEL = {
         "+",
         lambda mp, z: mp.log(mp.ncdf(z)) if z < 0 else mp.log1p(-mp.ncdf(-z)),
     ),
-    "mills": Function(special.mills, lambda z: [-call("mills_slope", z)], "-"),
-    "mills_slope": Function(special.mills_slope, _mills_slope_partials, "-"),
+    "mills": Function(elementary.mills, lambda z: [-call("mills_slope", z)], "-"),
+    "mills_slope": Function(elementary.mills_slope, _mills_slope_partials, "-"),
     "log_i0": Function(
-        special.log_i0, lambda x: [call("bessel_ratio", x)], "-+", lambda mp, x: mp.log(mp.besseli(0, x)), (0,)
+        elementary.log_i0, lambda x: [call("bessel_ratio", x)], "-+", lambda mp, x: mp.log(mp.besseli(0, x)), (0,)
     ),
-    "bessel_ratio": Function(special.bessel_ratio, lambda x: [call("bessel_slope", x)], "+"),
-    "bessel_slope": Function(special.bessel_slope, _bessel_slope_partials, "+-", turns=(0,)),
+    "bessel_ratio": Function(elementary.bessel_ratio, lambda x: [call("bessel_slope", x)], "+"),
+    "bessel_slope": Function(elementary.bessel_slope, _bessel_slope_partials, "+-", turns=(0,)),
 }
 
 _GAMMAS = {
@@ -168,25 +168,25 @@ _GAMMAS = {
         _itself,
     ),
     "lgamma": Function(from_scipy("gammaln"), lambda x: [call("digamma", x)], "-+", _mp_lgamma, _GAMMA_TURNS, _itself),
-    "digamma": Function(gammas.digamma, lambda x: [call("trigamma", x)], "+", _mp("digamma"), domain=_itself),
-    "trigamma": Function(gammas.trigamma, lambda x: [-2 * call("zeta", 3, x)], "-", domain=_itself),
-    "zeta": Function(gammas.zeta, lambda s, x: [None, -s * call("zeta", s + 1, x)], "?-", domain=lambda s, x: [x]),
+    "digamma": Function(log_gamma.digamma, lambda x: [call("trigamma", x)], "+", _mp("digamma"), domain=_itself),
+    "trigamma": Function(log_gamma.trigamma, lambda x: [-2 * call("zeta", 3, x)], "-", domain=_itself),
+    "zeta": Function(log_gamma.zeta, lambda s, x: [None, -s * call("zeta", s + 1, x)], "?-", domain=lambda s, x: [x]),
     "choose": Function(from_scipy("binom"), _choose_partials, "??", _mp("binomial")),
     "lpoch": Function(
-        gammas.lpoch,
+        log_gamma.lpoch,
         lambda a, k: [call("digamma_step", a, k), call("digamma", a + k)],
         "~?",
         _mp_lpoch,
         domain=_both_ends,
     ),
     "digamma_step": Function(
-        gammas.digamma_step,
+        log_gamma.digamma_step,
         lambda a, k: [call("trigamma_step", a, k), call("trigamma", a + k)],
         "~+",
         domain=_both_ends,
     ),
     "trigamma_step": Function(
-        gammas.trigamma_step,
+        log_gamma.trigamma_step,
         lambda a, k: [2 * (call("zeta", 3, a) - call("zeta", 3, a + k)), -2 * call("zeta", 3, a + k)],
         "~-",
         domain=_both_ends,
@@ -202,7 +202,13 @@ _GAMMAS = {
 
 _STEPS = {
     step.__name__: Function(step)
-    for step in (steps.log_step, steps.exp_step, steps.softplus_step, steps.lgamma_step, steps.lpoch_step)
+    for step in (
+        increments.log_step,
+        increments.exp_step,
+        increments.softplus_step,
+        increments.lgamma_step,
+        increments.lpoch_step,
+    )
 }
 
 FUNCTIONS: dict[str, Function] = _ELEMENTARY | _PIECEWISE | _NORMAL_AND_BESSEL | _GAMMAS | _STEPS

@@ -9,9 +9,9 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from propto.algebra.printing import number_text
-from propto.api.evaluation import Evaluation, targets_of
+from propto.api.derivation_values import Evaluation, targets_of
 from propto.api.model import Model
-from propto.api.options import completed
+from propto.api.planning.options import completed
 from propto.data import Source, open_source
 from propto.derivation.conjugate import Finder
 from propto.derivation.families import Named
@@ -23,7 +23,7 @@ from propto.derivation.working import Shrinkage, Working
 from propto.errors import ProptoError
 from propto.language.syntax import near_miss
 from propto.language.writing import written_name
-from propto.model import forms
+from propto.model.distributions import signatures
 from propto.model.outline import Outline
 from propto.model.structure import Shape
 from propto.views.conjugacy import conjugate_steps
@@ -80,7 +80,7 @@ class Derivation(Shown):
     def steps(self) -> list[Step]:  # type: ignore[override]
         """Each has a `title`, its formula as `text` and as `latex`, and perhaps a `note` to go before it."""
         calls = Outline(self.model.statements).calls
-        jeffreys = [name for name, call in calls.items() if any(c.name == "Jeffreys" for c in forms.nested(call))]
+        jeffreys = [name for name, call in calls.items() if any(c.name == "Jeffreys" for c in signatures.nested(call))]
         telling = Telling(self.working, jeffreys)
         steps = telling.all(self.targets)
         observed = {each.name for each in self.working.setting.structure.observations}

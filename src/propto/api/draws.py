@@ -12,11 +12,11 @@ from propto.api.results import components, expressions_of, names_of
 from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.extras import require
-from propto.inference.drawing import check_room, generator_from, in_batches, values_drawn, width_of
-from propto.inference.empirical import along_chains
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
-from propto.laws.named import Named
+from propto.laws.named.base import Named
+from propto.marginals.draws import check_room, generator_from, in_batches, values_drawn, width_of
+from propto.marginals.from_samples import along_chains
 
 if TYPE_CHECKING:
     from propto.api.marginal import Marginal

@@ -9,7 +9,8 @@ import numpy as np
 from propto.api.guard import guarded
 from propto.api.prediction import Prediction
 from propto.arrays import Array
-from propto.decision import choosing, losses
+from propto.decision.loss import bayes_estimate
+from propto.decision.loss import loss as loss_functions
 from propto.errors import ProptoError
 
 if TYPE_CHECKING:
@@ -17,14 +18,14 @@ if TYPE_CHECKING:
     from propto.views.result import Numbers
 
 
-def _loss(marginal: Marginal, text: str) -> losses.Loss:
+def _loss(marginal: Marginal, text: str) -> loss_functions.Loss:
     predicted = marginal.name if isinstance(marginal, Prediction) else None
-    return losses.read_loss(text, marginal.joint.plan.structure, marginal.query, predicted)
+    return loss_functions.read_loss(text, marginal.joint.plan.structure, marginal.query, predicted)
 
 
 @guarded
 def estimate(marginal: Marginal, loss: str) -> Any:
-    return marginal._plain(choosing.bayes_estimate(marginal.joint, _loss(marginal, loss), marginal.law))
+    return marginal._plain(bayes_estimate.bayes_estimate(marginal.joint, _loss(marginal, loss), marginal.law))
 
 
 @guarded
@@ -37,7 +38,7 @@ def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
         values = np.broadcast_to(values, (*values.shape[:-1], marginal.law.size))
         rows = values.reshape(-1, marginal.law.size)
         return np.reshape(
-            [choosing.expected_loss(marginal.joint, read, row, marginal.law) for row in rows], values.shape
+            [bayes_estimate.expected_loss(marginal.joint, read, row, marginal.law) for row in rows], values.shape
         )
 
     return marginal._at(at, value)

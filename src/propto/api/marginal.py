@@ -12,11 +12,11 @@ import numpy as np
 from propto.api.guard import guarded
 from propto.arrays import Array
 from propto.errors import ProptoError
-from propto.inference.accuracy import Accuracy
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
 from propto.laws import regions
 from propto.laws.law import Law
+from propto.marginals.accuracy import Accuracy
 from propto.model import Query
 
 if TYPE_CHECKING:
@@ -176,7 +176,7 @@ class Marginal:
     @guarded
     def to_scipy(self) -> Any:
         """A frozen SciPy distribution: of SciPy's own family if it is one, and otherwise backed by this."""
-        from propto.api.frozen import frozen
+        from propto.api.to_scipy import frozen
 
         return frozen(self)
 

@@ -18,17 +18,17 @@ from propto.errors import ProptoError
 from propto.views.figures.chart import Chart
 from propto.views.figures.density import law_chart
 from propto.views.figures.groups import MOST_NAMED
-from propto.views.figures.judging import consistency_charts, paths_chart, risk_chart
 from propto.views.figures.overview import Shown, overview
+from propto.views.figures.planning import consistency_charts, paths_chart, risk_chart
 from propto.views.figures.prediction import predictive_chart
 from propto.views.figures.sensitivity import group_sensitivity, sensitivity_charts
 from propto.views.plots.sheet import on_axes, on_screen, save, svg, writing
 
 if TYPE_CHECKING:
-    from propto.api.consistency import Consistency
-    from propto.api.judging import Risk
+    from propto.api.planning.consistency import Consistency
+    from propto.api.planning.risk import Risk
     from propto.api.posterior import Posterior
-    from propto.api.sweeps import Sensitivity
+    from propto.api.sensitivity import Sensitivity
     from propto.views.steps import Step
 
 _MOST_DERIVED = 4

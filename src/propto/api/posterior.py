@@ -13,9 +13,9 @@ from propto.api.guard import guarded
 from propto.api.marginal import Marginal
 from propto.arrays import Array
 from propto.errors import ProptoError
-from propto.inference.answers import law_of
 from propto.inference.history import History
 from propto.inference.joint import Joint
+from propto.marginals.routes import law_of
 from propto.model import Query
 
 if TYPE_CHECKING:
@@ -141,18 +141,18 @@ class Posterior:
         self, data: Any = None, /, *, discount: float = 1, batch: str | None = None, **options: Any
     ) -> Posterior:
         """A new posterior, equal to one fit of all the data, with the earlier rows' weights times `discount`."""
-        from propto.api.state import update
+        from propto.api.saving import update
 
         return update(self, data, discount=discount, batch=batch, **options)
 
     def save(self, path: str | Path) -> None:
         """Write the model, and what is needed of the data, to a file that `propto.load` reads."""
-        from propto.api.state import save
+        from propto.api.saving import save
 
         save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from propto.api.state import from_bytes, to_bytes
+        from propto.api.saving import from_bytes, to_bytes
 
         return from_bytes, (to_bytes(self),)
 

@@ -13,8 +13,8 @@ import numpy as np
 from propto.api.guard import guarded
 from propto.api.marginal import Marginal
 from propto.data import open_source, reduce
-from propto.decision.new_rows import Inputs, NewRows
-from propto.decision.prediction import predicted
+from propto.decision.predictive.new_rows import Inputs, NewRows
+from propto.decision.predictive.prediction import predicted
 from propto.errors import ProptoError
 from propto.views.checks import PredictiveCheck
 from propto.views.tables import escaped, printable
@@ -92,7 +92,7 @@ def check(
     **values: Any,
 ) -> PredictiveCheck:
     """See `Posterior.check`. Constants that the fit was given need not be given again."""
-    from propto.decision.replication import Replication
+    from propto.decision.predictive.replication import Replication
 
     replicates, joint = _count(replicates, "replicates"), post.joint
     if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:

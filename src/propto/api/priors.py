@@ -12,15 +12,15 @@ from propto.api.guard import guarded
 from propto.api.marginal import checked_probability
 from propto.api.model import Model, as_model
 from propto.api.posterior import Posterior
-from propto.decision.elicitation import Beliefs, elicited, written
-from propto.decision.evidence import check_comparable
+from propto.decision.priors.elicitation import Beliefs, elicited, written
+from propto.decision.priors.same_data import check_comparable
 from propto.errors import ProptoError
 from propto.families import FAMILIES
 from propto.language.syntax import near_miss
-from propto.model.forms import distribution_name
+from propto.model.distributions.signatures import distribution_name
 
 if TYPE_CHECKING:
-    from propto.api.sweeps import Sensitivity
+    from propto.api.sensitivity import Sensitivity
 
 _LARGEST_LOG = 708  # beyond which a float cannot hold the number with all its digits
 
@@ -104,7 +104,7 @@ def sensitivity(
     Give a list for a constant in a prior, or for a name that stands after `~`. Every combination is fitted. With no
     such list, the model's own priors go from 100 times vaguer to 100 times more informative.
     """
-    from propto.api.sweeps import Sensitivity, Sweep
+    from propto.api.sensitivity import Sensitivity, Sweep
 
     prob, of = checked_probability(prob), list(of) if isinstance(of, list | tuple) else [str(of)]
     fits, notes = Sweep(as_model(model), data, values, seed, weights=weights, encoding=encoding).fits()
@@ -118,7 +118,7 @@ def bayes_factor(post1: Posterior, post0: Posterior, /, *, log: bool = False) ->
 
     A hypothesis is a prior: `Point(0.5)`, `Truncated(D, lower=0.5)`, or another model altogether.
     """
-    from propto.api.state import determines
+    from propto.api.saving import determines
 
     evidences = []
     for which, post in (("first", post1), ("second", post0)):

@@ -12,13 +12,13 @@ import numpy as np
 from propto.api.guard import guarded
 from propto.api.marginal import Marginal, checked_probability
 from propto.arrays import Array
-from propto.decision import conflict
+from propto.decision.priors import prior_data_conflict
 from propto.derivation import shrinkage
 from propto.engines.sampling.sample import TOLERANCE, Sample
 from propto.errors import ProptoError
-from propto.inference.answers import law_of
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
+from propto.marginals.routes import law_of
 from propto.views.result import Errors, Groups, Numbers, Result, Rows
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def remarks_on(post: Posterior) -> list[str]:
     rough = [f"The sample falls short of the usual {TOLERANCE} sd: a mean may be off by {error:.2g} sd."] * (
         error > TOLERANCE
     )
-    return [*rough, *discounted, *shrinkage.remarks(post.joint), *conflict.remarks(post.joint)]
+    return [*rough, *discounted, *shrinkage.remarks(post.joint), *prior_data_conflict.remarks(post.joint)]
 
 
 @guarded

@@ -62,7 +62,7 @@ def read_value(text: str) -> Any:
 
 
 def _is_distribution(name: str) -> bool:
-    from propto.model.forms import distribution_name
+    from propto.model.distributions.signatures import distribution_name
 
     return distribution_name(name) is not None
 

@@ -31,7 +31,7 @@ def _noted(ctx: click.Context, use: str, name: str, path: str | None) -> str | N
 
 
 def _check(inputs: dict[str, str], outputs: dict[str, str]) -> None:
-    from propto.data.paths import matching
+    from propto.data.files.paths import matching
 
     taken: dict[Hashable, str] = {}
     for name, pattern in inputs.items():

@@ -51,6 +51,6 @@ def read_study(
     options = {"threshold": inputs.read_value(threshold), "truth": true or None, "inputs": values, "seed": seed}
     if not model.endswith(".propto"):
         return inputs.read_model(model), options
-    from propto.api.state import load
+    from propto.api.saving import load
 
     return load(model), options

@@ -1,9 +1,9 @@
 """From files, frames and arrays to checked statistics."""
 
+from propto.data.files.writing import write_table
 from propto.data.merging import merge
 from propto.data.reduction import reduce
 from propto.data.source import Source, open_source
 from propto.data.summary import Summary
-from propto.data.writing import write_table
 
 __all__ = ["Source", "Summary", "merge", "open_source", "reduce", "write_table"]

@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from propto.algebra.printing import number_text
-from propto.algebra.special import MICROSECONDS_A_DAY
+from propto.algebra.special.elementary import MICROSECONDS_A_DAY
 from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.model.dates import microseconds_in

@@ -98,8 +98,8 @@ class _Router:
         return isinstance(weights, Column) and not weights.scalar and len(weights.values) == table.length()
 
     def _pushed_down(self, plan: Plan, table: Table, columns: dict[str, Column]) -> Answer:
-        from propto.data.lazy_rows import LazyRows
-        from propto.data.pushdown import pushed_down
+        from propto.data.lazy.pushdown import pushed_down
+        from propto.data.lazy.rows import LazyRows
 
         weights = self.source.weights
         if isinstance(weights, Column) and not weights.scalar:

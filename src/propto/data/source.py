@@ -173,7 +173,7 @@ def open_source(
 
 def _open_table(data: Any, names: list[str], wanted: Wanted, encoding: str) -> Table:
     if isinstance(data, str | os.PathLike):
-        from propto.data.files import open_path
+        from propto.data.files.opening import open_path
 
         return open_path(os.fspath(data), names, wanted, encoding)
     from propto.data.frames import open_frame

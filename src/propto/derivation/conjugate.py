@@ -22,8 +22,8 @@ from propto.language import parse
 from propto.language.syntax import Statement, near_miss
 from propto.language.writing import written_name
 from propto.model import resolve
+from propto.model.distributions.jeffreys import Jeffreys
 from propto.model.interpretation import Interpretation
-from propto.model.jeffreys import Jeffreys
 from propto.model.outline import Outline
 from propto.model.roles import Roles
 from propto.model.structure import Shape

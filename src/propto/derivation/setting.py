@@ -19,7 +19,7 @@ from propto.algebra.node import Expr
 from propto.derivation.statistics import Names, Sample, Statistic
 from propto.derivation.symbolic import Converter, Sym
 from propto.errors import ProptoError
-from propto.inference.validity import check_ranges
+from propto.inference.argument_checks import check_ranges
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.kernel.ledger import conjuncts
 from propto.language.syntax import Statement

@@ -20,7 +20,7 @@ from propto.inference.joint import Joint
 from propto.inference.plan import Plan
 from propto.kernel.forms import Form, recognise
 from propto.kernel.ledger import Ledger, group_index
-from propto.model.distribution import Standard
+from propto.model.distributions.distribution import Standard
 from propto.model.structure import Observation, Parameter, Structure
 
 

@@ -10,8 +10,8 @@ from propto.derivation.families import Named, rising
 from propto.derivation.products import multiplied_out
 from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
-from propto.engines.dirichlet import dirichlet_block
-from propto.inference.pool import Pool
+from propto.engines.conjugate.dirichlet import dirichlet_block
+from propto.inference.elimination import Pool
 from propto.model.structure import Simplex
 
 

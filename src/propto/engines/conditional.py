@@ -15,17 +15,17 @@ from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, evaluate
 from propto.arrays import Array
-from propto.engines.closed import inputs_of, law_of, log_mass_of, written
+from propto.engines.conjugate.scalar import inputs_of, law_of, log_mass_of, written
 from propto.engines.coordinates import Coordinate, Mapped
-from propto.engines.cover import Status
-from propto.engines.frames import Frame, Framed, frame_of
-from propto.engines.integrand import Integrand
 from propto.engines.nodes import RUNGS, Nodes, Resolution, joined
-from propto.engines.panel_law import PanelLaw
-from propto.engines.quadrature import Quadrature
-from propto.engines.rules import COORDINATE, RAYS, VALUE
+from propto.engines.non_centring import Frame, Framed, frame_of
+from propto.engines.quadrature.gauss_rules import COORDINATE, RAYS, VALUE
+from propto.engines.quadrature.integrand import Integrand
+from propto.engines.quadrature.law import Quadrature
+from propto.engines.quadrature.mass_search import Status
+from propto.engines.quadrature.narrow_peaks import Sweep
+from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.step import Step
-from propto.engines.sweep import Sweep
 from propto.kernel.forms import Form, recognise
 
 

@@ -13,7 +13,7 @@ from propto.algebra.build import INF, MINUS_INF, ZERO, call
 from propto.algebra.collect import line
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.algebra.special import expit
+from propto.algebra.special.elementary import expit
 from propto.arrays import Array
 
 Kind = Literal["line", "above", "below", "between", "lattice"]

@@ -6,12 +6,12 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from propto.decision.strengths import POWERS
+from propto.decision.priors.strengths import POWERS
 from propto.explorer import ladders
 from propto.families import FAMILIES
 from propto.families.family import PROBABILITY, REAL, Domain
 from propto.language.syntax import Chain, Items, Name, Node, Number, Unary, walk
-from propto.model import forms
+from propto.model.distributions import signatures
 from propto.model.outline import Outline
 
 _WORTH_IN_ROWS = ("alpha", "concentration", "shape")
@@ -48,9 +48,9 @@ def literal(value: float) -> str:
 def _uses(outline: Outline) -> Iterator[_Use]:
     """Every argument of a distribution, and every item of an argument that is a list."""
     for statement, outermost in outline.calls.items():
-        for call in forms.nested(outermost):
-            domains = forms.spelling_of(call).keywords if call.name in FAMILIES else {}
-            for keyword, node in forms.operands(call).items():
+        for call in signatures.nested(outermost):
+            domains = signatures.spelling_of(call).keywords if call.name in FAMILIES else {}
+            for keyword, node in signatures.operands(call).items():
                 domain = domains.get(keyword, PROBABILITY if keyword in ("weights", "probs") else REAL)
                 for item in node.items if isinstance(node, Items) else (node,):
                     yield _Use(item, statement, keyword, domain, POWERS.get(call.name, {}).get(keyword, 0))

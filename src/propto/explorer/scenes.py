@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from propto.api.judging import risk
 from propto.api.model import as_model
 from propto.api.pictures import chart_of_risk, charts_of, derivation_steps
+from propto.api.planning.risk import risk
 from propto.api.results import result_of
 from propto.arrays import Array
 from propto.errors import ProptoError
@@ -18,8 +18,8 @@ from propto.explorer import ladders, recipes
 from propto.explorer.knobs import Knob, literal, strengths
 from propto.explorer.recipes import Recipe
 from propto.explorer.study import LONGEST_PATH, Position, Problem, Study
-from propto.inference.factors import centres
 from propto.laws.law import Law
+from propto.marginals.prior_and_likelihood import centres
 from propto.views.figures import learning
 from propto.views.figures.chart import Chart
 from propto.views.result import as_html

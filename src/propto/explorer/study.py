@@ -15,17 +15,17 @@ from propto.api.model import as_model
 from propto.api.posterior import Posterior
 from propto.arrays import Array
 from propto.data import open_source, reduce
-from propto.decision.prefixes import Prefixes, is_column
-from propto.decision.simulation import draw_samples
+from propto.decision.simulation.prior_predictive import draw_samples
+from propto.decision.simulation.sequential_fits import Prefixes, is_column
 from propto.errors import ProptoError
 from propto.explorer import ladders
 from propto.explorer.examples import Setup
 from propto.explorer.knobs import Knob, knobs_of, rewritten
 from propto.explorer.loading import columns_of, stored_paste
 from propto.inference.analysis import Analysis
-from propto.inference.factors import law_before_data
 from propto.laws.law import Law
-from propto.model.distribution import Standard
+from propto.marginals.prior_and_likelihood import law_before_data
+from propto.model.distributions.distribution import Standard
 from propto.model.structure import Parameter
 from propto.views.figures.window import Bulk
 

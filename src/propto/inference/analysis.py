@@ -12,10 +12,10 @@ from propto.data.request import Request
 from propto.engines.conditional import Conditional
 from propto.engines.step import Block
 from propto.errors import ProptoError
-from propto.inference.integrals import computable
 from propto.inference.log_joint import LogJoint
+from propto.inference.normalising_constants import computable
 from propto.inference.plan import plan_for
-from propto.inference.remainder import Remainder
+from propto.inference.routes import Remainder
 from propto.kernel.kernel import Kernel, row_by_row
 from propto.kernel.ledger import group_index
 from propto.model import Query, read_query

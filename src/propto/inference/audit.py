@@ -17,7 +17,7 @@ from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.data import Source, reduce
 from propto.engines.conditional import Conditional
-from propto.engines.curve import ROUNDING
+from propto.engines.quadrature.log_density import ROUNDING
 from propto.engines.step import Block, Numerical
 from propto.errors import ProptoError
 from propto.inference.joint import Joint, environment_of

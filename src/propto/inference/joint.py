@@ -17,15 +17,15 @@ from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.data.request import Reduced
 from propto.engines.conditional import Conditional, Solution
-from propto.engines.cover import Status
+from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Block, Numerical, Step, least_exact
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
-from propto.inference.kinds import GroupTable, alike
+from propto.inference.argument_checks import check_ranges
+from propto.inference.elimination import group_count
+from propto.inference.identical_groups import GroupTable, alike
 from propto.inference.labels import Labels
-from propto.inference.pool import group_count
 from propto.inference.refusals import refusal
-from propto.inference.validity import check_ranges
 from propto.kernel.kernel import Kernel
 from propto.kernel.ledger import group_index
 

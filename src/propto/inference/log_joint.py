@@ -20,8 +20,8 @@ from propto.algebra.node import Expr
 from propto.algebra.precise import magnitude
 from propto.algebra.program import Environment, Program
 from propto.arrays import Array
+from propto.inference.elimination import log_prior
 from propto.inference.labels import places_among
-from propto.inference.pool import log_prior
 from propto.kernel.kernel import Kernel, Term, penalty
 from propto.kernel.ledger import group_index
 from propto.model.structure import Parameter, Piece, Simplex

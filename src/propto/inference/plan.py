@@ -11,11 +11,11 @@ from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.engines.conditional import Conditional
-from propto.engines.gaussian import gaussian_block
+from propto.engines.conjugate.gaussian import gaussian_block
 from propto.engines.step import Method, Step, least_exact
-from propto.inference.blocks import eliminate_joints
-from propto.inference.integrals import without_integrals
-from propto.inference.pool import Form, Pool, log_prior
+from propto.inference.conjugate_blocks import eliminate_joints
+from propto.inference.elimination import Form, Pool, log_prior
+from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.model.structure import Parameter, Piece, Structure
 

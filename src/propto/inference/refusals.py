@@ -9,8 +9,8 @@ import numpy as np
 
 from propto.algebra.program import evaluate
 from propto.engines.conditional import Conditional
-from propto.engines.cover import Status
-from propto.engines.gaussian import listed
+from propto.engines.conjugate.gaussian import listed
+from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Step
 from propto.errors import ProptoError
 from propto.kernel.ledger import group_index

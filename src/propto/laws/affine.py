@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from propto.arrays import Array, Numbers
-from propto.laws.columns import SLACK, pick, search
 from propto.laws.law import Law
+from propto.laws.sorted_columns import SLACK, pick, search
 
 
 class Affine(Law):

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from propto.arrays import Array, offsets_of
-from propto.laws.columns import SLACK, normalised, pick, search
 from propto.laws.law import Law
+from propto.laws.sorted_columns import SLACK, normalised, pick, search
 
 
 class Atoms(Law):

@@ -8,10 +8,10 @@ from functools import cached_property, reduce
 import numpy as np
 
 from propto.arrays import Array
-from propto.laws.columns import SLACK, distinct, normalised, pick, search, stacked
 from propto.laws.law import Law
-from propto.laws.peaks import as_listed, atom_masses
-from propto.laws.roots import bracketed, invert
+from propto.laws.modes import as_listed, atom_masses
+from propto.laws.sorted_columns import SLACK, distinct, normalised, pick, search, stacked
+from propto.numerics.roots import bracketed, invert
 
 _LANDMARK_LEVELS = np.array([[1e-4], [0.02], [0.16], [0.5], [0.84], [0.98], [1 - 1e-4]])
 

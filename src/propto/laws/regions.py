@@ -7,11 +7,11 @@ import numpy as np
 from propto.arrays import Array, offsets_of
 from propto.errors import ProptoError
 from propto.laws.affine import Affine
-from propto.laws.columns import SLACK, distinct, pick, search
 from propto.laws.law import Law
-from propto.laws.peaks import as_listed, atom_masses, climb, height, mode, summits, survey
-from propto.laws.roots import bracketed
-from propto.laws.shortest import hdi
+from propto.laws.modes import as_listed, atom_masses, climb, height, mode, summits, survey
+from propto.laws.shortest_interval import hdi
+from propto.laws.sorted_columns import SLACK, distinct, pick, search
+from propto.numerics.roots import bracketed
 
 __all__ = ["hdi", "mode", "regions", "sample"]
 

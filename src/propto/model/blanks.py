@@ -8,7 +8,7 @@ from propto.errors import ProptoError
 from propto.language import parse_expression, written
 from propto.language.syntax import Call, Items, Name, Node, Statement
 from propto.language.writing import written_name
-from propto.model import forms
+from propto.model.distributions import signatures
 
 
 def blanks(statements: Sequence[Statement]) -> list[tuple[Name, str]]:
@@ -30,7 +30,7 @@ def _in_place_of_calls(node: Node) -> Iterator[Name]:
         for item in node.items:
             yield from _in_place_of_calls(item)
     elif isinstance(node, Call):
-        place = {"Truncated": 0, "Censored": 0, "Mixture": 1}.get(forms.distribution_name(node.name) or "")
+        place = {"Truncated": 0, "Censored": 0, "Mixture": 1}.get(signatures.distribution_name(node.name) or "")
         named = [node.keywords[key] for key in ("distribution", "distributions") if key in node.keywords]
         for inner in () if place is None else (*node.arguments[place : place + 1], *named):
             yield from _in_place_of_calls(inner)
@@ -52,7 +52,7 @@ def filled(text: str, found: Sequence[tuple[Name, str]], values: Mapping[str, An
 def as_text(name: str, value: Any, variable: str) -> str:
     """Model text for text, or for a frozen SciPy distribution."""
     if isinstance(value, str):
-        return written(forms.shown(forms.spelt_out(parse_expression(value))))
+        return written(signatures.shown(signatures.spelt_out(parse_expression(value))))
     family = getattr(getattr(value, "dist", None), "name", None)
     if not isinstance(family, str) or not hasattr(value, "kwds"):
         raise ProptoError(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from propto.algebra.build import ONE
 from propto.algebra.collect import separate
 from propto.algebra.logs import ln
-from propto.model.checks import names_in
+from propto.model.distributions.requirements import names_in
 from propto.model.structure import Covariance, Observation, Simplex
 
 if TYPE_CHECKING:

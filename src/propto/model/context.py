@@ -6,7 +6,7 @@ from collections.abc import Set
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, where
 from propto.algebra.node import Expr
 from propto.language.syntax import Call
-from propto.model import forms
+from propto.model.distributions import signatures
 from propto.model.expressions import Translator
 
 _ROLES = {
@@ -21,7 +21,7 @@ _ROLES = {
 def context_of(node: Call, x: Expr, names: Translator, parameters: Set[str]) -> dict[str, Expr]:
     """By role, in terms that do not depend on the family or on the names of the columns."""
     found: dict[str, set[Expr]] = defaultdict(set)
-    for each in forms.nested(node):
+    for each in signatures.nested(node):
         for keyword, argument in each.keywords.items():
             if (role := _ROLES.get((each.name, keyword))) and isinstance(value := names.value(argument), Expr):
                 found[role].add(value)

@@ -8,15 +8,15 @@ from propto.algebra.build import ONE, ZERO, call
 from propto.algebra.node import Expr
 from propto.language.syntax import Statement
 from propto.language.writing import written_name
-from propto.model import forms
-from propto.model.categories import categorical
-from propto.model.checks import Check, Ledger, Order, names_in
 from propto.model.context import context_of
-from propto.model.distribution import Distribution
+from propto.model.distributions import signatures
+from propto.model.distributions.categories import categorical
+from propto.model.distributions.distribution import Distribution
+from propto.model.distributions.reading import Reader, Vague, title
+from propto.model.distributions.requirements import Check, Ledger, Order, names_in
 from propto.model.expressions import Value, entries, truth
-from propto.model.knowledge import Knowledge
+from propto.model.known_bounds import Knowledge
 from propto.model.observation import Rows, data_only
-from propto.model.reading import Reader, Vague, title
 from propto.model.roles import Roles
 from propto.model.scope import Scope
 from propto.model.structure import Covariance, Observation, Parameter, Part, Quantity, Simplex
@@ -102,9 +102,9 @@ class Interpretation:
             )
 
     def _parameter(self, statement: Statement) -> None:
-        size = forms.size_of(self.outline.calls[statement.name])
+        size = signatures.size_of(self.outline.calls[statement.name])
         self.scope.keys[statement.name] = statement.keys
-        if self.outline.calls[statement.name].name in forms.MULTIVARIATE:
+        if self.outline.calls[statement.name].name in signatures.MULTIVARIATE:
             VectorStatement(self, statement).declare()
             return
         if size is None:
@@ -149,7 +149,7 @@ class Interpretation:
     def _observation(self, statement: Statement) -> None:
         name, scope, node = statement.name, self.scope, self.outline.calls[statement.name]
         flag = data_only(statement.condition, "the condition", scope, self.known) if statement.condition else ONE
-        if node.name not in forms.VECTOR_ROWS:
+        if node.name not in signatures.VECTOR_ROWS:
             rows = self._categories if node.name == "Categorical" else self._numbers
         elif name in self.roles.awaited:  # it has no components until there are data
             return

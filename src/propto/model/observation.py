@@ -4,13 +4,14 @@ from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
 from propto.algebra.node import Expr
 from propto.language.syntax import Call, Node
 from propto.language.writing import written_name
-from propto.model import forms, likelihood
-from propto.model.checks import Ledger, Order
-from propto.model.distribution import Distribution
+from propto.model import likelihood
+from propto.model.distributions import signatures
+from propto.model.distributions.distribution import Distribution
+from propto.model.distributions.reading import title
+from propto.model.distributions.requirements import Ledger, Order
 from propto.model.expressions import Translator, truth
-from propto.model.knowledge import Knowledge
+from propto.model.known_bounds import Knowledge
 from propto.model.likelihood import Case
-from propto.model.reading import title
 from propto.model.structure import Part, Piece
 
 _PIECES_LISTED = 12
@@ -34,7 +35,7 @@ class Rows:
     def __init__(self, node: Call, law: Distribution, names: Translator, known: Knowledge, ledger: Ledger) -> None:
         self._node, self._law, self._names, self._known, self._ledger = node, law, names, known, ledger
         self._x = law.variable
-        self._title = title(forms.inner(node)[0] if node.name == "Censored" else node)
+        self._title = title(signatures.inner(node)[0] if node.name == "Censored" else node)
 
     def parts(self) -> tuple[Part, ...]:
         if "until" in self._node.keywords:

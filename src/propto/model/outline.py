@@ -7,13 +7,13 @@ from itertools import pairwise
 
 from propto.language import limits, written
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
-from propto.model import forms
 from propto.model.dates import microseconds_in, possible_dates
+from propto.model.distributions import signatures
 from propto.model.expressions import CONSTANTS, check_function, picked_group
 from propto.model.structure import Wanted
 
 _DATA_ONLY = ("right", "left", "until")
-_TAKE_VECTORS = (*forms.MULTIVARIATE, "Categorical")
+_TAKE_VECTORS = (*signatures.MULTIVARIATE, "Categorical")
 _VECTORS = ("weights", "values", "probs")
 
 
@@ -53,13 +53,13 @@ class Outline:
 
     def feeding(self, name: str) -> list[str]:
         """Those that a variable's distribution uses as arguments. Conditions and censoring are always data."""
-        operands = (item for call in forms.nested(self.calls[name]) for item in forms.operands(call).items())
+        operands = (item for call in signatures.nested(self.calls[name]) for item in signatures.operands(call).items())
         nodes = walk(*[node for keyword, node in operands if keyword not in _DATA_ONLY])
         return list(self._through_quantities(self._names_in(list(nodes), name)))
 
     def lines(self) -> tuple[str, ...]:
         return tuple(
-            written(replace(each, value=forms.shown(self.calls[name])) if name in self.calls else each)
+            written(replace(each, value=signatures.shown(self.calls[name])) if name in self.calls else each)
             for name, each in self.statements.items()
         )
 
@@ -77,7 +77,7 @@ class Outline:
         found: dict[str, int | None] = dict.fromkeys(indexed + _plain_names([side for p in products for side in p]))
         for left, right in products:
             call = self.calls.get(right.name) if isinstance(right, Name) else None
-            size = None if call is None else forms.size_of(call)
+            size = None if call is None else signatures.size_of(call)
             if isinstance(left, Name) and not left.indices:
                 found[left.name] = len(right.items) if isinstance(right, Items) else size
         return found
@@ -106,7 +106,7 @@ class Outline:
             texts=tuple(n for n in dict.fromkeys(texts) if n in self.inputs or n in self.calls),
             constants=tuple(name for name in dict.fromkeys(vectors) if name in self.inputs and name not in matrices),
             may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
-            vectors=tuple(name for name, call in variables.items() if call.name in forms.VECTOR_ROWS),
+            vectors=tuple(name for name, call in variables.items() if call.name in signatures.VECTOR_ROWS),
             may_be_dates=tuple(name for name in dict.fromkeys(_plain_names(dated)) if name in self.inputs),
             equal_to_dates=tuple(dict.fromkeys(_plain_names(on_days))),
         )
@@ -118,12 +118,14 @@ class Outline:
         """
         used, found = {name for names in self.mentions.values() for name in names}, []
         for name, outermost in self.calls.items():
-            for call in forms.nested(outermost):
-                for keyword, node in forms.operands(call).items() if call.name in _TAKE_VECTORS else ():
+            for call in signatures.nested(outermost):
+                for keyword, node in signatures.operands(call).items() if call.name in _TAKE_VECTORS else ():
                     parts = self._outside_lists(node)
                     by_row = any(map(self._is_vector, parts)) or (keyword == "mean" and not isinstance(node, Name))
                     found += (
-                        _plain_names(parts) if name in used or call.name in forms.JOINT_PRIORS or not by_row else []
+                        _plain_names(parts)
+                        if name in used or call.name in signatures.JOINT_PRIORS or not by_row
+                        else []
                     )
         return found
 
@@ -141,7 +143,9 @@ class Outline:
 
     def _is_vector(self, node: Node) -> bool:
         call = self.calls.get(node.name) if isinstance(node, Name) and not node.indices else None
-        return isinstance(node, Items) or bool(call and (call.name in forms.MULTIVARIATE or "size" in call.keywords))
+        return isinstance(node, Items) or bool(
+            call and (call.name in signatures.MULTIVARIATE or "size" in call.keywords)
+        )
 
     def listed_in(self, supplied: Collection[str]) -> list[str]:
         """The statements of the form `[a, b] ~ ...` that have a column among these."""
@@ -152,7 +156,7 @@ class Outline:
         return [name for name, own in columns.items() if not own or any(column in supplied for column in own)]
 
     def _arguments(self, keywords: Sequence[str]) -> list[Node]:
-        calls = [call for outermost in self.calls.values() for call in forms.nested(outermost)]
+        calls = [call for outermost in self.calls.values() for call in signatures.nested(outermost)]
         return [call.keywords[keyword] for call in calls for keyword in keywords if keyword in call.keywords]
 
     def _declare(self, statement: Statement) -> None:
@@ -163,13 +167,13 @@ class Outline:
             )
         self.statements[name] = statement
         if statement.sign == "~":
-            self.calls[name] = forms.spelt_out(statement.value)
-            if statement.columns and self.calls[name].name not in forms.VECTOR_ROWS:
+            self.calls[name] = signatures.spelt_out(statement.value)
+            if statement.columns and self.calls[name].name not in signatures.VECTOR_ROWS:
                 raise statement.place.error("a list of columns can only be Multinomial or MvNormal.")
             if (
                 statement.keys
                 and "size" in self.calls[name].keywords
-                and self.calls[name].name not in forms.MULTIVARIATE
+                and self.calls[name].name not in signatures.MULTIVARIATE
             ):
                 raise statement.place.error("a parameter takes either groups in brackets or size=, not both.")
 
@@ -178,12 +182,12 @@ class Outline:
         if name not in self.calls:
             yield statement.value
             return
-        for call in forms.nested(self.calls[name]):
-            yield from forms.operands(call).values()
+        for call in signatures.nested(self.calls[name]):
+            yield from signatures.operands(call).values()
         yield from filter(None, (statement.condition, statement.columns))
 
     def _names_in(self, nodes: Sequence[Node], owner: str) -> dict[str, Name]:
-        calls = forms.nested(self.calls[owner]) if owner in self.calls else ()
+        calls = signatures.nested(self.calls[owner]) if owner in self.calls else ()
         of_itself = walk(*[call.keywords[k] for call in calls for k in ("expr", *_DATA_ONLY) if k in call.keywords])
         own = {node for node in of_itself if isinstance(node, Name) and node.name == owner}
         names: dict[str, Name] = {}
@@ -236,10 +240,10 @@ class Outline:
             statement = self.statements[name]
             depth, size = extent([each for each in (statement.value, statement.condition) if each], extents)
             if name in self.calls:
-                copies = forms.size_of(self.calls[name]) or 1
+                copies = signatures.size_of(self.calls[name]) or 1
                 components, size = (
                     components + copies,
-                    size * (1 if self.calls[name].name in forms.MULTIVARIATE else copies),
+                    size * (1 if self.calls[name].name in signatures.MULTIVARIATE else copies),
                 )
             else:
                 extents[name] = depth, size

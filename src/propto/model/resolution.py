@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from propto.algebra.build import ONE
 from propto.language.syntax import Statement
-from propto.model import forms
 from propto.model.conjugacy import NotConjugateError, check_conjugacy
+from propto.model.distributions import signatures
+from propto.model.distributions.reading import Vague
 from propto.model.expressions import entries
 from propto.model.interpretation import Interpretation
 from propto.model.outline import Outline
-from propto.model.reading import Vague
 from propto.model.roles import Roles
 from propto.model.structure import Observation, Rule, Shape, Structure
 
@@ -29,8 +29,12 @@ def resolve(
     """
     roles = Roles(Outline(statements), shapes, has_data, columns)
     calls = roles.outline.calls
-    model = _conjugate(roles, frozenset(n for n in roles.parameters if joints and calls[n].name in forms.JOINT_PRIORS))
-    if vague := [name for name in roles.parameters if any(c.name == "Jeffreys" for c in forms.nested(calls[name]))]:
+    model = _conjugate(
+        roles, frozenset(n for n in roles.parameters if joints and calls[n].name in signatures.JOINT_PRIORS)
+    )
+    if vague := [
+        name for name in roles.parameters if any(c.name == "Jeffreys" for c in signatures.nested(calls[name]))
+    ]:
         model = _with_jeffreys(model, vague)
     return _structure(model)
 
@@ -72,7 +76,7 @@ def _only_in(model: Interpretation, column: str, observation: Observation) -> bo
 
 def _with_jeffreys(model: Interpretation, statements: Sequence[str]) -> Interpretation:
     """The supports come first, since the densities simplify only once the signs of the parameters are known."""
-    from propto.model.jeffreys import Jeffreys
+    from propto.model.distributions.jeffreys import Jeffreys
 
     owners = {name: statement for statement in statements for name in model.vectors.get(statement, (statement,))}
     priors = {name: Jeffreys(model, owner, name).support() for name, owner in owners.items()}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from propto.errors import ProptoError
 from propto.language.syntax import Statement, near_miss
 from propto.language.writing import written_name
-from propto.model import forms
+from propto.model.distributions import signatures
 from propto.model.outline import Outline
 from propto.model.structure import Shape
 
@@ -111,9 +111,9 @@ class Roles:
                 f"To estimate it, rename it in the model."
             )
         family = outline.calls[name].name
-        if family in forms.JOINT_PRIORS:
+        if family in signatures.JOINT_PRIORS:
             raise statement.place.error(f"{family} can only be a prior, but the data supply {name}.")
-        if family in forms.VECTOR_ROWS:
+        if family in signatures.VECTOR_ROWS:
             if not self.width(name):
                 raise statement.place.error(
                     f"{name} must be one vector, or a matrix with a row for each observation. For the columns of a "

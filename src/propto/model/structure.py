@@ -20,7 +20,7 @@ from propto.algebra.build import ONE
 from propto.algebra.node import Expr
 
 if TYPE_CHECKING:
-    from propto.model.distribution import Distribution
+    from propto.model.distributions.distribution import Distribution
 
 Matrix: TypeAlias = tuple[tuple[Expr, ...], ...]
 

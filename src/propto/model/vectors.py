@@ -19,13 +19,14 @@ from propto.families import FAMILIES
 from propto.families.family import COUNT, POSITIVE, REAL, Domain
 from propto.language import limits
 from propto.language.syntax import Statement
-from propto.model import categories, forms, matrices
-from propto.model.arguments import Arguments
+from propto.model import matrices
 from propto.model.conjugacy import NotConjugateError
-from propto.model.distribution import WithTails
+from propto.model.distributions import categories, signatures
+from propto.model.distributions.distribution import WithTails
+from propto.model.distributions.reading import Reader
+from propto.model.distributions.vector_arguments import Arguments
 from propto.model.expressions import Value, entries
 from propto.model.matrices import Chain
-from propto.model.reading import Reader
 from propto.model.structure import Covariance, Matrix, Parameter, Piece, Scatter, Simplex
 
 if TYPE_CHECKING:
@@ -189,8 +190,10 @@ class VectorStatement:
 
     def _normal_prior(self) -> Value:
         model, (means, keyword, matrix) = self._model, self._normal_arguments()
-        if forms.size_of(self._node) not in (None, len(means)):
-            raise self._node.place.error(f"size is {forms.size_of(self._node)}, but {keyword} has {len(means)} rows.")
+        if signatures.size_of(self._node) not in (None, len(means)):
+            raise self._node.place.error(
+                f"size is {signatures.size_of(self._node)}, but {keyword} has {len(means)} rows."
+            )
         names = model.vectors[self._name] = tuple(f"{self._name}[{i}]" for i in range(len(means)))
         if whole := self._whole_matrix(keyword, matrix):
             joint, weight = whole

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from propto.data.atomic import real_path, replacing
+from propto.data.files.atomic import real_path, replacing
 from propto.errors import ProptoError
 from propto.saved.container import SIGNATURE
 from propto.saved.state import State

@@ -36,8 +36,8 @@ def command(
       propto consistency "p ~ Beta(a, a); x ~ Bernoulli(p)"
       propto consistency "t ~ Poisson(1); x ~ Uniform(t, t + 1)" "floor(max(x))" --json
     """
-    from propto.api.consistency import consistency
-    from propto.views.judging import consistency_data
+    from propto.api.planning.consistency import consistency
+    from propto.views.planning import consistency_data
 
     sizes = rows and inputs.read_value(rows)
     result = consistency(model, estimator, rows=sizes, inputs=values, **options)

@@ -23,8 +23,8 @@ def command(event: str, looks: tuple[str, ...], futility: str | None, as_json: b
       propto power "p ~ Beta(1, 1); k ~ Binomial(n, p)" "p > 0.2" --set n=40 --truth p=0.2
       propto power trial.model "p > 0.2" --looks n=20,40 --threshold 0.99,0.96 --futility 0.1 --truth "p=Beta(8, 12)"
     """
-    from propto.api.design import power
-    from propto.views.judging import of_power, power_data
+    from propto.api.planning.design import power
+    from propto.views.planning import of_power, power_data
 
     model, options = planning.read_study(**study)
     sizes = {name: each if isinstance(each, list) else [each] for name, each in inputs.read_settings(looks).items()}

@@ -37,8 +37,8 @@ def command(
       propto risk "p ~ Beta(2, 2); x ~ Bernoulli(p)" bayes "mean(x)" --rows 10 --at p=0.3
       propto risk "t ~ Pareto(3, 1); x ~ Uniform(0, t)" bayes "2 * mean(x)" "max(x)" --rows 5 --loss absolute
     """
-    from propto.api.judging import risk
-    from propto.views.judging import of_risk, risk_data
+    from propto.api.planning.risk import risk
+    from propto.views.planning import of_risk, risk_data
 
     result = risk(model, estimators or "bayes", inputs=values, **options)
     truth = inputs.read_settings(at)

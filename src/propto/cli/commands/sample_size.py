@@ -22,8 +22,8 @@ def command(event: str, target: float, vary: tuple[str, ...], as_json: bool, **s
       propto sample-size "p ~ Beta(1, 1); k ~ Binomial(n, p)" "p > 0.2" --truth p=0.4
       propto sample-size two.model "b > a" --truth a=0.3 --truth b=0.45 --vary nA --vary nB=2 --power 0.9
     """
-    from propto.api.design import power, sample_size, scaled
-    from propto.views.judging import of_power, power_data
+    from propto.api.planning.design import power, sample_size, scaled
+    from propto.views.planning import of_power, power_data
 
     model, options = planning.read_study(**study)
     shares = inputs.read_settings([each if "=" in each else f"{each}=1" for each in vary or ("n",)])

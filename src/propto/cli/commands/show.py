@@ -21,6 +21,6 @@ def command(state: str, **outputs: Any) -> None:
       propto show shop.propto --event "p['B'] > p['A']"
       propto show shop.propto --output stores.csv --json
     """
-    from propto.api.state import load
+    from propto.api.saving import load
 
     emit(load(state), **outputs)

@@ -43,7 +43,7 @@ def command(
       propto update shop.propto "week/*.parquet" --discount 0.9 --output stores.csv
       propto update coin.propto --set k=5 --set n=20
     """
-    from propto.api.state import updating
+    from propto.api.saving import updating
 
     if data is None and not values and discount == 1:
         raise click.UsageError("Give DATA, --set or --discount.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from propto import progress
-from propto.algebra.special import expit
+from propto.algebra.special.elementary import expit
 from propto.arrays import Array
 from propto.engines.sampling.diagnostics import effective_draws
 

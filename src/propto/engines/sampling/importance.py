@@ -14,10 +14,10 @@ from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.algebra.solve import is_smooth
 from propto.arrays import Array
-from propto.engines.gaussian import listed
+from propto.engines.conjugate.gaussian import listed
+from propto.engines.modes.multistart import Peak
+from propto.engines.modes.tail_probes import rays, runs_away
 from propto.engines.nodes import RUNGS, Nodes, joined
-from propto.engines.peaks import Peak
-from propto.engines.rays import rays, runs_away
 from propto.engines.sampling.batch_means import BATCHES, BatchMeans
 from propto.engines.sampling.diagnostics import (
     caution,
@@ -29,8 +29,8 @@ from propto.engines.sampling.diagnostics import (
 )
 from propto.engines.sampling.proposal import Sobol, fitted
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled, weighted_points
-from propto.engines.sampling.stretch import stretch_about
-from propto.engines.target import Target
+from propto.engines.sampling.sinh_transform import stretch_about
+from propto.engines.target_density import Target
 
 _WORK = 2e9  # in rows times points
 _MOST_NUMBERS = 2**24  # that are kept

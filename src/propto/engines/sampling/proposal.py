@@ -9,12 +9,12 @@ import numpy as np
 
 from propto import progress
 from propto.arrays import Array
-from propto.engines.peaks import Peak
+from propto.engines.modes.multistart import Peak
+from propto.engines.modes.symmetry import Moves
 from propto.engines.sampling.diagnostics import effective_size
 from propto.engines.sampling.sample import DoubtError, resampled
-from propto.engines.sampling.stretch import Stretch
-from propto.engines.symmetry import Moves
-from propto.engines.target import Target
+from propto.engines.sampling.sinh_transform import Stretch
+from propto.engines.target_density import Target
 
 _BITS = 30
 _GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short

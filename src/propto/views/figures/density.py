@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from propto.arrays import Array
-from propto.inference.factors import Likelihood, log_prior_shape, parameter_of, prior_law
 from propto.inference.joint import Joint
 from propto.laws.law import Law
+from propto.marginals.prior_and_likelihood import Likelihood, log_prior_shape, parameter_of, prior_law
 from propto.model import Query
 from propto.views.figures.chart import (
     LIKELIHOOD,

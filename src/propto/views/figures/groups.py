@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from propto.arrays import Array, distinct_rows
-from propto.inference.factors import centres
 from propto.inference.labels import Labels
 from propto.laws.law import Law
+from propto.marginals.prior_and_likelihood import centres
 from propto.views.figures.chart import (
     BLUE,
     INK,

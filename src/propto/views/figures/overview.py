@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from propto.errors import ProptoError
-from propto.inference.factors import raw_estimates
 from propto.inference.joint import Joint
 from propto.laws.law import Law
+from propto.marginals.prior_and_likelihood import raw_estimates
 from propto.model import Query
 from propto.views.figures import groups
 from propto.views.figures.chart import Chart

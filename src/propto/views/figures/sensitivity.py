@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from propto.inference.factors import centres
 from propto.inference.labels import Labels
 from propto.laws.law import Law
+from propto.marginals.prior_and_likelihood import centres
 from propto.views.figures.chart import BLUE, Axis, Chart, Mark, Style, names_of, series
 from propto.views.figures.groups import MOST_NAMED, MOST_OVERLAID, group_names, overlaid, parameter_forest
 

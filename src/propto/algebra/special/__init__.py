@@ -1,0 +1,1 @@
+"""Special functions on arrays, in forms that keep their digits."""

@@ -1,0 +1,1 @@
+"""The calls that are made before there are any data."""

@@ -1,0 +1,1 @@
+"""Statistics taken by Polars, DuckDB or Spark, where the rows are."""

@@ -1,0 +1,1 @@
+"""Whether an estimator finds the truth as the sample grows."""

@@ -1,0 +1,1 @@
+"""The power of a study, and its sample size."""

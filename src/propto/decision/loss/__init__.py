@@ -1,0 +1,1 @@
+"""Bayes estimates and expected losses."""

@@ -1,0 +1,152 @@
+"""The total of counts that no family holds: convolved at each value of the parameters, and averaged over those."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from propto.algebra.node import Expr
+from propto.arrays import Array
+from propto.decision.predictive.new_rows import NEW, Kind
+from propto.decision.simulation.prior_predictive import value_of
+from propto.engines.nodes import OverBudgetError, Resolution
+from propto.errors import ProptoError
+from propto.laws.law import Law
+from propto.marginals.rao_blackwell.averaging import Averaging
+from propto.marginals.rao_blackwell.product_rule import evaluated
+
+_LONGEST = 1 << 16
+_MOST_AT_ONCE, _MOST_IN_ALL = 1 << 21, 1 << 29  # probabilities
+_NEGLIGIBLE = 1e-17
+_TOLERANCE, _WORST, _LOST = 1e-8, 3e-5, 1e-8
+_RANDOM_TOLERANCE, _RANDOM_WORST = 1e-4, 1e-3
+
+
+class _TooWideError(Exception):
+    """These points must be taken in smaller batches."""
+
+
+def convolved(
+    averaging: Averaging, symbols: Mapping[str, Expr], kinds: Sequence[Kind], origin: int, name: str
+) -> Array:
+    """The chance that the total is 0, 1, ... when each row counts from `origin`. `symbols` says what the names are."""
+    tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
+    convolution, masses, error = _Convolution(averaging.joint.environment, kinds, origin), None, np.inf
+    for level in range(0, 36, 1 if averaging.question.dimensions > 1 else 2):
+        try:
+            cloud = averaging.cloud(averaging.question.variables, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
+            cloud = cloud[cloud.log_weight > -30]
+            values = dict(zip(symbols, evaluated(averaging.joint, cloud, *symbols.values()), strict=True))
+            fresh = convolution.averaged(values, np.exp(cloud.log_weight - np.logaddexp.reduce(cloud.log_weight)))
+        except OverBudgetError:
+            break
+        if not abs(fresh.sum() - 1) < _LOST:
+            raise _too_long(name)
+        error = np.inf if masses is None else np.abs(np.cumsum(_added(fresh, -masses))).max()
+        masses = fresh
+        if error <= tolerance or averaging.is_sampled:
+            return masses
+    if masses is None or not error <= worst:
+        raise ProptoError(
+            f"The total of {name} could not be computed accurately. Round the inputs so that fewer rows differ, or "
+            "simulate it from the posterior's draws."
+        )
+    return masses
+
+
+def added_up(laws: Sequence[Law], name: str) -> Array:
+    """The chance that the total of independent counts is 0, 1, ..."""
+    total = np.ones(1)
+    for law in laws:
+        last = 16
+        while law.sf(np.full(1, float(last)))[0] > 1e-14:
+            last *= 2
+            if last > _LONGEST:
+                raise _too_long(name)
+        total = np.convolve(total, law.pmf(np.arange(last + 1.0)[:, None])[:, 0])
+        total = total[: np.flatnonzero(total > _NEGLIGIBLE)[-1] + 1]
+        if len(total) > _LONGEST:
+            raise _too_long(name)
+    return total
+
+
+def _too_long(name: str) -> ProptoError:
+    return ProptoError(
+        f"The total of {name} cannot be listed: it must be a whole number within {_LONGEST:,} of its least value. "
+        "Simulate it from the posterior's draws."
+    )
+
+
+def _added(a: Array, b: Array) -> Array:
+    size = max(len(a), len(b))
+    return np.asarray(np.pad(a, (0, size - len(a))) + np.pad(b, (0, size - len(b))))
+
+
+class _Convolution:
+    """Its arrays of probabilities have the shape (rows, points, values)."""
+
+    def __init__(self, environment: Mapping[str, Any], kinds: Sequence[Kind], origin: int) -> None:
+        self._environment, self._kinds, self._origin = environment, kinds, origin
+        self._work = 0
+
+    def averaged(self, values: Mapping[str, Array], weight: Array) -> Array:
+        try:
+            total = np.ones((1, len(weight), 1))
+            for kind in self._kinds:
+                masses, counts = self._rows(kind, values, weight), kind.table.weight.astype(np.int64)
+                total = self._times(total, self._powers(masses, counts, weight), weight)
+            return np.asarray(weight @ total[0])
+        except _TooWideError:
+            halves = slice(len(weight) // 2), slice(len(weight) // 2, None)
+            return _added(*[self.averaged({n: v[half] for n, v in values.items()}, weight[half]) for half in halves])
+
+    def _spend(self, rows: int, points: int, width: int) -> None:
+        if rows * points * width > _MOST_AT_ONCE and points > 1:
+            raise _TooWideError
+        self._work += rows * points * width
+        if self._work > _MOST_IN_ALL or rows * width > 16 * _MOST_AT_ONCE:
+            raise OverBudgetError
+
+    def _rows(self, kind: Kind, values: Mapping[str, Array], weight: Array) -> Array:
+        known = {**self._environment, **{name: column[:, None, None] for name, column in kind.table.columns.items()}}
+        known |= {name: each[:, None] for name, each in values.items()}
+        rows, width = len(kind.table.weight), 16
+        longest = int(min(np.max(value_of(kind.distribution.upper, known)) - self._origin + 1, _LONGEST))
+        while True:
+            width = min(width, longest)
+            self._spend(rows, len(weight), width)
+            known[NEW] = self._origin + np.arange(float(width))
+            masses = np.broadcast_to(np.exp(value_of(kind.distribution.log_density, known)), (rows, len(weight), width))
+            beyond = (1 - masses.sum(axis=-1) > 1e-9) & (weight > 1e-13) | (masses[..., -1] * weight > _NEGLIGIBLE)
+            if width == longest or not beyond.any():
+                return _trimmed(masses, weight)
+            width *= 2
+
+    def _powers(self, masses: Array, counts: Array, weight: Array) -> Array:
+        """The total of counts[i] copies of each row i, by repeated squaring."""
+        total = np.ones((1, len(weight), 1))
+        while True:
+            odd = masses[counts % 2 == 1]
+            while len(odd):  # in pairs, so that most products are of short lists
+                if len(odd) % 2:
+                    total, odd = self._times(total, odd[:1], weight), odd[1:]
+                odd = self._times(odd[::2], odd[1::2], weight)
+            masses, counts = masses[counts > 1], counts[counts > 1] // 2
+            if not len(counts):
+                return total
+            masses = self._times(masses, masses, weight)
+
+    def _times(self, a: Array, b: Array, weight: Array) -> Array:
+        width = a.shape[-1] + b.shape[-1] - 1
+        self._spend(len(a), len(weight), width)
+        size = fft.next_fast_len(width, real=True)
+        product = fft.irfft(fft.rfft(a, size) * fft.rfft(b, size), size)[..., : min(width, _LONGEST)]
+        return _trimmed(np.where(product > 2e-16 * product.max(axis=-1, keepdims=True), product, 0.0), weight)
+
+
+def _trimmed(masses: Array, weight: Array) -> Array:
+    mattering = np.flatnonzero(((masses > 1e-16) & (masses * weight[:, None] > _NEGLIGIBLE)).any(axis=(0, 1)))
+    return masses[..., : mattering.max(initial=0) + 1]

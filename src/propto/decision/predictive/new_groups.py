@@ -1,0 +1,178 @@
+"""The groups that new rows fall in: those of the fit, and new ones, whose parameters follow their priors."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.data.columns import column_of
+from propto.engines.conditional import Conditional, Span
+from propto.engines.sampling.sample import Points, weighted_points
+from propto.engines.step import Step
+from propto.errors import ProptoError
+from propto.inference.joint import Joint, Root
+from propto.inference.normalising_constants import without_integrals
+from propto.marginals import from_samples
+from propto.marginals.question import pinned_name
+from propto.marginals.routes import pinned
+from propto.model import Query
+from propto.model.known_bounds import Knowledge
+from propto.model.structure import Parameter, Pick, Piece
+from propto.near_misses import meant
+
+
+def step_for(variable: Expr, pieces: Sequence[Piece], unknowns: frozenset[str], keys: tuple[str, ...]) -> Conditional:
+    """A variable with these pieces, given whichever of the `unknowns` they involve."""
+    spans, atoms = [], []
+    for piece in without_integrals(tuple(pieces)):
+        log_kernel = piece.log_weight + piece.log_density - piece.log_total
+        if len(pieces) == 1:
+            log_kernel = build.add(*[term for term in log_kernel.terms if variable.name in term.free])
+        if piece.kind == "atom":
+            atoms.append((piece.lower, log_kernel))
+        else:
+            integer, names = piece.kind == "integer", unknowns | {variable.name}
+            spans.append(Span(log_kernel, variable, piece.lower, piece.upper, integer, names))
+    return Conditional(variable, spans, atoms, unknowns, keys)
+
+
+def with_steps(joint: Joint, steps: Iterable[Step]) -> Joint:
+    """A copy that has these steps, parents first, in place of its own."""
+    changed = copy.copy(joint)
+    changed.steps = tuple(steps)
+    parentless = [step for step in changed.steps if isinstance(step, Conditional) and not step.parents]
+    changed.roots = {step: joint.roots.get(step) or Root(step, joint) for step in parentless}
+    return changed
+
+
+def changed_pieces(pieces: Sequence[Piece], change: Callable[[Expr], Any]) -> tuple[Piece, ...]:
+    """With a function applied to each of their expressions."""
+    parts = ("log_weight", "log_density", "lower", "upper", "log_total")
+    return tuple(replace(piece, **{part: change(getattr(piece, part)) for part in parts}) for piece in pieces)
+
+
+class Groups:
+    def __init__(self, joint: Joint) -> None:
+        self._joint = joint
+        self._parameters = {parameter.name: parameter for parameter in joint.plan.structure.parameters}
+        self.picks: dict[str, Pick] = {}
+        self._new: dict[str, Parameter] = {}  # parents first
+        self._one_at_a_time = False
+
+    def keys_above(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The key columns of these parameters, and of those in their priors."""
+        keys: list[str] = []
+        names = [each for name in names for each in self._joint.plan.structure.vectors.get(name, (name,))]
+        for parameter in (self._parameters[name] for name in names if name in self._parameters):
+            above = {name for piece in parameter.pieces for name in piece.log_density.free} - {parameter.name}
+            keys += [*parameter.keys, *self.keys_above(sorted(above))] if parameter.keys else []
+        return tuple(dict.fromkeys(keys))
+
+    def placed(self, e: Expr, labels: Mapping[str, Any]) -> Expr:
+        """`e` on a row with these labels. A parameter whose keys have none still stands for each group."""
+
+        def rule(part: Expr) -> Expr | None:
+            if part.op == "is":
+                column = part.args[0]
+                compared = [each.value for each in e.walk() if each.op == "is" and each.args[0] is column]
+                if isinstance(label := labels[column.name], str):
+                    check_spelling(column.name, str(label), compared)
+                return build.const(int(column_of(column.name, np.array([label])).equals(part.value)[0] == 1))
+            parameter = self._parameters.get(part.name) if part.op == "sym" else None
+            if parameter is None or labels.keys().isdisjoint(parameter.keys):
+                return None
+            if missing := [key for key in parameter.keys if key not in labels]:
+                raise ProptoError(f"{parameter.name} also has a value for each {missing[0]}. Pass {missing[0]}= too.")
+            return self._in_group(parameter, labels)
+
+        return build.rewrite(e, rule)
+
+    def _in_group(self, parameter: Parameter, labels: Mapping[str, Any]) -> Expr:
+        pick = Pick(parameter.name, tuple(_label(labels[key]) for key in parameter.keys))
+        symbol = build.symbol(f"{parameter.name}[{', '.join(map(repr, pick.labels))}]", parameter.symbol.nonnegative)
+        try:
+            self._joint.labels(parameter.keys).find(pick.labels)
+            self.picks[symbol.name] = pick
+        except ProptoError:
+            self._check_labels(parameter.keys, pick.labels)
+            if any(parameter.name in prior.names for prior in self._joint.plan.structure.joints):
+                raise  # a component of a vector has no prior of its own for a new group to follow
+            if symbol.name not in self._new:
+                own = build.substitution({parameter.name: symbol})
+                pieces = changed_pieces(parameter.pieces, lambda e: self.placed(own(e), labels))
+                self._new[symbol.name] = replace(parameter, symbol=symbol, keys=(), pieces=pieces)
+        return symbol
+
+    def _check_labels(self, keys: tuple[str, ...], labels: Sequence[str | float]) -> None:
+        try:
+            columns = self._joint.labels(keys).columns
+        except ProptoError:  # no data are grouped in this way
+            return
+        for key, column, label in zip(keys, columns, labels, strict=True):
+            if column.dtype.kind not in "iufb" or isinstance(label, str):
+                check_spelling(key, str(label), map(str, np.unique(column)))
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Of every unknown that a placed expression may hold."""
+        return frozenset((*self._parameters, *self.picks, *self._new))
+
+    @property
+    def new(self) -> tuple[str, ...]:
+        """The parameters of groups that the fit did not have."""
+        return tuple(self._new)
+
+    def teach(self, known: Knowledge) -> None:
+        for name, parameter in {**self._parameters, **self._new}.items():
+            known.learn(name, parameter.pieces)
+        for name, pick in self.picks.items():
+            known.learn(name, self._parameters[pick.parameter].pieces)
+
+    def query(self, value: Expr) -> Query:
+        keys = [key for name in sorted(value.free & self._parameters.keys()) for key in self._parameters[name].keys]
+        if keys and self._one_at_a_time:
+            raise ProptoError(f"Groups that were sampled are predicted one at a time. Pass {keys[0]}=.")
+        return Query(value, tuple(dict.fromkeys(keys)), self.picks)
+
+    def _as_draws(self) -> Joint:
+        """Groups that were sampled have no steps of their own, so the chains' draws stand for everything."""
+        joint, draws = self._joint, from_samples.chain_draws(self._joint)
+        values = {name: each for name, each in draws.items() if each.ndim == 1}
+        for pick in self.picks.values():
+            group = joint.labels(self._parameters[pick.parameter].keys).find(pick.labels)
+            values[pinned_name(pick.parameter, group)] = draws[pick.parameter][:, group]
+        self._one_at_a_time = True
+        batch_means = from_samples.chain_batches(joint)
+        return with_steps(joint, [Points(weighted_points(values, np.zeros(len(batch_means.batch))), batch_means)])
+
+    def extended(self) -> Joint:
+        """The posterior, with a step for each parameter of a new group."""
+        joint, steps = self._joint, []
+        if from_samples.needs_draws(joint, Query(build.add(*[p.symbol for p in self._parameters.values()]), ())):
+            joint = self._as_draws()
+        for parameter in self._new.values():
+            pieces = changed_pieces(parameter.pieces, lambda e: pinned(joint, Query(e, (), self.picks))[0])
+            unknowns = self.names.union(*[piece.log_density.free - joint.environment.keys() for piece in pieces])
+            steps.append(step_for(parameter.symbol, pieces, unknowns, ()))
+        extended = with_steps(joint, (*joint.steps, *steps)) if steps else joint
+        for step in steps:
+            if step in extended.roots and extended.roots[step].solution.fault():
+                raise ProptoError(f"The fit has no {step.name}, and its prior is improper, so it cannot be predicted.")
+        return extended
+
+
+def check_spelling(key: str, label: str, known: Iterable[str]) -> None:
+    if like := meant([label], known):
+        raise ProptoError(
+            f"There is no {key} {label!r}. Did you mean {like[label]!r}? A new {key} needs a label less like that."
+        ) from None
+
+
+def _label(value: Any) -> str | float:
+    return value.item() if value.dtype.kind in "iuf" else str(value)

@@ -1,0 +1,280 @@
+"""What is to be predicted: one statement, read for each kind of new row."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.algebra.tables import Table
+from propto.arrays import Array, distinct_rows
+from propto.data import open_source
+from propto.data.columns import refusal
+from propto.data.rows import common_length
+from propto.decision.predictive.inputs import cells, columns_of, row_counts
+from propto.decision.predictive.new_groups import Groups
+from propto.decision.simulation.prior_predictive import value_of
+from propto.errors import ProptoError
+from propto.inference.joint import Joint
+from propto.language import Statement, parse
+from propto.language.syntax import Call, Name, Node, near_miss
+from propto.model.dates import Dates
+from propto.model.distributions import signatures
+from propto.model.distributions.distribution import Distribution
+from propto.model.distributions.reading import Reader
+from propto.model.distributions.requirements import Ledger
+from propto.model.expressions import CONSTANTS, Translator, Value
+from propto.model.known_bounds import Knowledge
+from propto.model.outline import Outline
+from propto.model.structure import Range, Simplex
+
+NEW = "#new"
+_MOST_KINDS = 60
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The new rows that have the same labels."""
+
+    distribution: Distribution
+    table: Table  # the distinct rows of the columns that vary, and how many there are of each
+    ledger: Ledger  # what the distribution requires of the parameters
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The new rows, copied from wherever they were given. Every array has an entry for each."""
+
+    labels: dict[str, Array]
+    numbers: dict[str, Array]
+    dates: dict[str, bool | None]  # whether each name is a date
+    counts: Array  # how many rows each stands for
+    from_table: bool
+
+
+class NewRows:
+    def __init__(self, joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> None:
+        self.groups, self._joint, self._what = Groups(joint), joint, what
+        self._statement, self.name = _statement(joint, model, what, has_table)
+        self._outline = Outline([*(each for each in model if each.name != self._statement.name), self._statement])
+
+    def read(self, table: Any, inputs: Mapping[str, Any], weights: Any, usual_weights: str | None) -> Inputs:
+        """Without `weights`, the column that gave the fit its weights gives them, if the table has it."""
+        structure, whole = self._joint.plan.structure, self._outline.wanted()
+        needs = self._outline.needs(self._statement.name)
+        keys = self.groups.keys_above(needs)
+        needs = [name for name in needs if not _is_parameter(self._joint, name)]
+        matrices = [n for n in inputs if f"{n}[0]" in structure.symbols and n in needs and n not in whole.constants]
+        inputs = {**inputs, **{name: np.atleast_2d(inputs[name]) for name in matrices}}
+        wanted = replace(whole, variables=(), inputs=tuple(needs), keys=keys)
+        source = open_source(table, inputs, wanted, weights=weights, usual_weights=usual_weights)
+        columns = columns_of(source)
+        length = common_length(columns, self.name)
+        if table is not None and all(column.scalar for column in columns.values()):
+            length = source.table.length() if source.table else _length_of(table, source.names)
+        if length > 1 and table is None and "~" not in self._what:
+            raise ProptoError(
+                f"The inputs have {length} rows. Give one value of each to predict a row, or pass them as a "
+                f"table to predict their total, as in predictive({self._what!r}, {{...}})."
+            )
+        labels, numbers = {}, {name: np.full(1, value) for name, value in source.scalars.items()}
+        for name, column in columns.items():
+            values, missing = cells(column, keys + whole.texts)
+            if missing.any():
+                raise refusal(column.place(int(missing.argmax())), f"{name} is missing, but the prediction needs it.")
+            if name in keys + whole.texts:
+                labels[name] = values
+            is_number = (
+                name not in whole.texts or column.as_days or (column.levels is None and values.dtype.kind != "M")
+            )
+            if is_number and (name in needs or name not in keys):
+                numbers[name] = cells(column, ())[0]
+                if (endless := np.isinf(numbers[name])).any():
+                    raise refusal(column.place(int(endless.argmax())), f"{name} is infinite, but it must be finite.")
+        counts = row_counts(source, length)
+        kept = counts > 0
+        labels, numbers = ({n: np.broadcast_to(v, length)[kept] for n, v in each.items()} for each in (labels, numbers))
+        dates = {**structure.dates, **{name: s.dates for name, s in source.shapes.items() if s.dates is not None}}
+        return Inputs(labels, numbers, dates, counts[kept], table is not None)
+
+    def kinds(self, inputs: Inputs, copies: int) -> list[Kind]:
+        kinds = [kind for chosen in _alike(inputs) if (kind := self._kind(inputs, chosen, copies))]
+        if not kinds:
+            raise ProptoError(f"There are no rows for which to predict {self.name}.")
+        return kinds
+
+    def _kind(self, inputs: Inputs, chosen: Array, copies: int) -> Kind | None:
+        labels = {name: values[chosen[0]] for name, values in inputs.labels.items()}
+        columns = {name: values[chosen] for name, values in inputs.numbers.items()}
+        dates = Dates(self._outline, inputs.dates)
+        if self._statement.condition:
+            names = _Names(self._joint, self._outline, self.groups, labels, columns, dates)
+            condition = names.scalar(self._statement.condition)
+            if not condition.free <= {*columns, *self._joint.reduced.scalars}:
+                raise self._statement.condition.place.error("the condition must use data only.")
+            kept = np.broadcast_to(value_of(condition, {**self._joint.environment, **columns}) != 0, len(chosen))
+            chosen, columns = chosen[kept], {name: values[kept] for name, values in columns.items()}
+        if not len(chosen):
+            return None
+        names = _Names(self._joint, self._outline, self.groups, labels, columns, dates)
+        distribution, ledger = self._distribution(names)
+        self._check_rules(ledger, columns)
+        first, row = distinct_rows([columns[name] for name in names.varying] or [np.zeros(len(chosen))])
+        counts = np.bincount(row, inputs.counts[chosen]) * copies
+        return Kind(distribution, Table({name: columns[name][first] for name in names.varying}, counts), ledger)
+
+    def _distribution(self, names: _Names) -> tuple[Distribution, Ledger]:
+        name, known = self._statement.name, Knowledge()
+        for nonnegative in (False, True):  # the sign lets the algebra recognise more
+            variable = names.known[name] = build.symbol(NEW, nonnegative)
+            reader = Reader(names, variable, observed=True)
+            distribution = reader.read(self._outline.calls[name])
+            if not distribution.lower.nonnegative:
+                break
+        self.groups.picks.update(names.picks)
+        self.groups.teach(known)
+        known.learn(NEW, distribution.pieces)
+        ledger = Ledger(known)
+        for requirement in reader.requirements:
+            ledger.require(requirement)
+        for total in reader.totals:
+            ledger.ranges.append(Range(total, -1e-6, 1e-6, f"the density of {self.name} must total 1", build.ONE))
+        return distribution, ledger
+
+    def _check_rules(self, ledger: Ledger, columns: Mapping[str, Array]) -> None:
+        known = {**self._joint.environment, **columns}
+        for rule in ledger.rules.values():
+            broken = np.atleast_1d(value_of(rule.holds, known) == 0)
+            if broken.any():
+                row = int(broken.argmax())
+                values = [f"{name} = {np.resize(known[name], row + 1)[row]:.15g}" for name in rule.shown]
+                raise ProptoError(f"{' and '.join(values)}, but {rule.needs}.")
+
+
+def _length_of(table: Mapping[Any, Any], used: Collection[str]) -> int:
+    """The rows of a mapping, none of whose columns the prediction needs."""
+    others = [column for name, column in table.items() if name not in used and not isinstance(column, str)]
+    lengths = {len(column) for column in others if isinstance(column, Sized) and np.iterable(column)}
+    if len(lengths) > 1:
+        raise ProptoError(f"The table's columns must be equally long, but they have {min(lengths)} and {max(lengths)}.")
+    return max(lengths, default=1)
+
+
+def _alike(inputs: Inputs) -> list[Array]:
+    """The rows that have each set of labels."""
+    if not len(inputs.counts):
+        return []
+    first, kind = distinct_rows(list(inputs.labels.values()) or [np.zeros(len(inputs.counts))])
+    if len(first) > _MOST_KINDS:
+        raise ProptoError(
+            f"A total can run over at most {_MOST_KINDS} values of {' and '.join(inputs.labels)}, but the table "
+            f"has {len(first):,}. Predict each group, or simulate from the posterior's draws."
+        )
+    return [np.flatnonzero(kind == each) for each in range(len(first))]
+
+
+def _is_parameter(joint: Joint, name: str) -> bool:
+    return name in joint.analysis.names or name in joint.plan.structure.vectors
+
+
+def _statement(joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> tuple[Statement, str]:
+    """The statement to predict, uncensored, and its name."""
+    if not isinstance(what, str):
+        raise ProptoError(f"Say what to predict with text, as in predictive('x'), not with {what!r:.80}.")
+    by_name = {each.name: each for each in model}
+    if found := by_name.get(what) or by_name.get(what.strip().strip("`")):
+        if found.sign == "=" or _is_parameter(joint, found.name):
+            value = Call(found.place, "Point", (Name(found.place, found.name, backticks=True),), {})
+            return Statement(found.place, NEW, (), "~", value), found.name
+        found = found if has_table else replace(found, condition=None)
+    elif "~" not in what:
+        raise ProptoError(
+            f"The model has no name {what:.80}.{near_miss(what, by_name)} Name one of its variables, or write a "
+            "statement such as 'k ~ Binomial(20, p)'."
+        )
+    else:
+        found, *others = parse(what)
+        if others or found.sign != "~" or found.keys:
+            raise (others[0] if others else found).place.error("give one statement with '~', without brackets.")
+        if found.name in by_name and (by_name[found.name].sign == "=" or _is_parameter(joint, found.name)):
+            raise found.place.error(f"the model already has {found.name}. Give the new variable another name.")
+    call = signatures.spelt_out(found.value)
+    if "size" in call.keywords or call.name in signatures.MULTIVARIATE:
+        raise found.place.error(
+            "a prediction is of one number. Write a statement for one component, such as 'k ~ Binomial(20, p[0])'."
+        )
+    call = replace(call, keywords={keyword: node for keyword, node in call.keywords.items() if keyword != "labels"})
+    return replace(found, value=signatures.inner(call)[0] if call.name == "Censored" else call), found.name
+
+
+class _Names(Translator):
+    """The model's names, on rows with these labels. An input that does not vary is a plain number."""
+
+    def __init__(
+        self,
+        joint: Joint,
+        outline: Outline,
+        groups: Groups,
+        labels: Mapping[str, Any],
+        columns: Mapping[str, Array],
+        dates: Dates,
+    ) -> None:
+        super().__init__()
+        self._structure, self._outline, self._groups, self._labels = joint.plan.structure, outline, groups, labels
+        self._depth, self.labels, self.dates = 0, dict(self._structure.labels), dates
+        for prior in self._structure.joints:
+            self.simplices |= {prior.components} if isinstance(prior, Simplex) else set()
+        self.varying = [name for name, values in columns.items() if np.ptp(values) != 0]
+        symbols = self._structure.symbols
+        self._inputs = {name: symbols[name] for name in joint.reduced.scalars if name in symbols}
+        for name, values in columns.items():
+            varies = name in self.varying
+            exact = int(labels[name]) if isinstance(labels.get(name), np.integer) else float(values[0])
+            self._inputs[name] = build.symbol(name, bool(values.min() >= 0)) if varies else build.const(exact)
+        self.known: dict[str, Value] = {name: symbols[name] for name in joint.analysis.names}
+
+    def value(self, node: Node) -> Value:
+        """Groups are filled in last, so that p['A'] can still pick one of its own."""
+        self._depth += 1
+        value = super().value(node)
+        self._depth -= 1
+        return value if self._depth else self._placed(value)
+
+    def _placed(self, value: Value) -> Value:
+        return self._groups.placed(value, self._labels) if isinstance(value, Expr) else tuple(map(self._placed, value))
+
+    def lookup(self, node: Name) -> Value:
+        name, statement = node.name, self._outline.statements.get(node.name)
+        if self._outline.is_constant(node):
+            return CONSTANTS[name]
+        if name not in self.known:
+            self.known[name] = self.value(statement.value) if statement and statement.sign == "=" else self._given(node)
+        return self.known[name]
+
+    def _given(self, node: Name) -> Value:
+        name = node.name
+        if name in self._structure.vectors:
+            return tuple(self.lookup(replace(node, name=each)) for each in self._structure.vectors[name])
+        if name in self._structure.quantities:
+            return self._structure.quantities[name].value
+        if name in self._inputs:
+            return self._inputs[name]
+        entries = [self._inputs.get(f"{name}[{place}]") for place in range(len(self._inputs))]
+        if not any(entries):
+            raise node.place.error(
+                f"the prediction needs a value of {name}. Pass {name}=, or a table with that column."
+            )
+        return tuple(entry for entry in entries if entry)
+
+    def keys_of(self, name: str) -> tuple[str, ...]:
+        quantity, statement = self._structure.named.get(name), self._outline.statements.get(name)
+        return quantity.keys if quantity else statement.keys if statement else ()
+
+    def text_column(self, node: Name) -> Expr:
+        if node.name not in self._labels:
+            raise node.place.error(f"the prediction needs a label for {node.name}. Pass {node.name}=.")
+        return build.symbol(node.name)

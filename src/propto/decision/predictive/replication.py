@@ -1,0 +1,165 @@
+"""Data that the posterior predicts in place of the observed, and a statistic of each such set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from propto.algebra import build
+from propto.arrays import Array
+from propto.data import Source
+from propto.data.columns import Column
+from propto.data.plan import plan_for
+from propto.data.rows import common_length
+from propto.decision.predictive.inputs import cells, columns_of, row_counts
+from propto.decision.simulation.prior_predictive import drawn, value_of
+from propto.decision.simulation.statistic import Statistic
+from propto.errors import ProptoError
+from propto.inference.joint import Joint
+from propto.inference.labels import places_among
+from propto.model.structure import Observation, Structure
+
+_VALUES_AT_ONCE = 2_000_000
+_MOST_VALUES = 2_000_000_000
+
+
+class Replication:
+    """Only the variables in the statistic are drawn again. All else is held as it was observed."""
+
+    def __init__(self, joint: Joint, structure: Structure, source: Source, statistic: Any) -> None:
+        if source.summaries:
+            raise ProptoError("A check needs the rows themselves, not a Summary.")
+        self._joint, self._structure, self._source = joint, structure, source
+        self._columns = columns_of(source)
+        observed = [each.name for each in structure.observations]
+        if callable(statistic):
+            self._statistic, used = _by_function(statistic, observed), set(observed)
+        elif isinstance(statistic, str):
+            varying = [name for name in self._columns if name not in source.scalars or name in observed]
+            self._statistic = read = Statistic(statistic, varying, source.scalars)
+            used = read.columns
+        else:
+            raise ProptoError(f"A statistic is text such as 'max(x)', or a function, not {statistic!r:.80}.")
+        order = list(structure.distributions)
+        self._drawn = [each for each in structure.observations if each.name in used]
+        if not self._drawn or any(each.name not in order for each in self._drawn):
+            raise ProptoError(
+                f"The statistic must involve an observed number: {', '.join(observed) or 'there is none'}."
+            )
+        self._drawn.sort(key=lambda each: order.index(each.name))
+        self._rows = {each.name: self._usable(each, used) for each in self._drawn}
+
+    def _usable(self, observation: Observation, used: set[str]) -> dict[str, Array]:
+        """The columns that go with a variable, on the rows where it, and each other that it may meet, has a value."""
+        length = self._length(observation)
+        beside = [each for each in self._drawn if self._length(each) == length]
+        names = {name for each in beside for name in (*each.columns, *each.keys)}
+        names |= {name for name in used if len(self._columns[name].values) == length}
+        labels = self._source.wanted.keys + self._source.wanted.texts
+        if observation.name in labels:
+            raise ProptoError(f"A check is of numbers, but {observation.name} holds labels.")
+        read = {name: cells(self._columns[name], () if self._columns[name].as_days else labels) for name in names}
+        read |= {f"#{key}": cells(self._columns[key], labels) for each in beside for key in each.keys}
+        for request in self._joint.analysis.requests:
+            for symbol, (name, label) in plan_for(request).matches.items():
+                if name in names:
+                    read[symbol] = self._columns[name].equals(label) * 1.0, read[name][1]
+        values = {name: np.broadcast_to(each, length) for name, (each, _) in read.items()}
+        known, kept = {**self._source.scalars, **values}, np.ones(length, dtype=bool)
+        for _, missing in read.values():
+            kept &= ~missing
+        for each in beside:
+            if not each.condition.free.isdisjoint(other.name for other in self._drawn):
+                raise ProptoError(f"The condition of {each.name} uses another variable in the statistic. Check each.")
+            kept &= value_of(each.condition, known) != 0
+        for part in (part for part in observation.parts if part.censored):
+            if np.any(kept & (value_of(part.condition, known) != 0)):
+                raise ProptoError(
+                    f"{observation.name} has censored rows, and the model does not say how to censor new ones."
+                )
+        counts = self._counts(length) * kept
+        if not counts.any():
+            raise ProptoError(f"There are no rows of {observation.name} to check.")
+        return {name: np.repeat(each, counts) for name, each in values.items()}
+
+    def _length(self, observation: Observation) -> int:
+        names = (*observation.columns, *observation.keys)
+        return common_length({name: self._columns[name] for name in names}, observation.name)
+
+    def _counts(self, length: int) -> Array:
+        weights = self._source.weights
+        apart = isinstance(weights, Column) and len(weights.values) not in (1, length)  # they are another variable's
+        counts = np.ones(length) if apart else row_counts(self._source, length)
+        if counts.sum() > 50 * _VALUES_AT_ONCE:
+            raise ProptoError(f"In a check, weights may total at most 100 million rows, not {counts.sum():,.0f}.")
+        return np.asarray(counts, dtype=np.intp)
+
+    def _known(self, rows: Mapping[str, Mapping[str, Array]]) -> dict[str, Any]:
+        return {**self._source.scalars, **{name: values for each in rows.values() for name, values in each.items()}}
+
+    def observed(self) -> float:
+        known = self._known(self._rows) | {name: rows[name][None] for name, rows in self._rows.items()}
+        return float(self._statistic(known)[0])
+
+    def replicated(self, count: int, generator: np.random.Generator) -> Array:
+        width = sum(len(rows[name]) for name, rows in self._rows.items())
+        if width * count > _MOST_VALUES:
+            raise ProptoError(
+                f"{count:,} replicates of {width:,} rows are too many. Check a part, or lower replicates=."
+            )
+        parameters = self._joint.plan.structure.parameters
+        places = {each.name: self._places(each) for each in self._drawn}
+        width += sum(self._joint.labels(each.keys).size if each.keys else 1 for each in parameters)
+        sizes = np.diff(np.linspace(0, count, min(count, 1 + count * width // _VALUES_AT_ONCE) + 1).astype(int))
+        return np.concatenate([self._some(size, places, generator) for size in sizes.tolist()])
+
+    def _places(self, observation: Observation) -> dict[tuple[str, ...], Array]:
+        """Each row's group, for each set of keys that the variable's parameters have."""
+        rows, places = self._rows[observation.name], {}
+        for keys in {
+            each.keys for each in self._structure.parameters if set() < set(each.keys) <= set(observation.keys)
+        }:
+            labels = self._joint.labels(keys)
+            own = [
+                rows[f"#{key}"].astype(str) if c.dtype.kind == "U" else rows[f"#{key}"]
+                for key, c in zip(keys, labels.columns, strict=True)
+            ]
+            places[keys] = places_among(keys, labels.columns, keys, own)
+            for key, column, values in zip(keys, labels.columns, own, strict=True):
+                if len(strays := values[column[places[keys]] != values]):
+                    raise ProptoError(f"The data have {key} = {str(strays[0])!r} in a group that the fit did not have.")
+        return places
+
+    def _some(
+        self, size: int, places: Mapping[str, Mapping[tuple[str, ...], Array]], rng: np.random.Generator
+    ) -> Array:
+        draws = self._joint.draws(size, rng)
+        fresh: dict[str, Array] = {}
+        fixed = build.substitution(self._joint.plan.fixed)
+        for name, rows in self._rows.items():
+            known = {**self._source.scalars, **rows, **fresh}
+            for each in self._structure.parameters:
+                if not each.keys:
+                    known[each.name] = (
+                        draws[each.name][:, None] if each.name in draws else value_of(fixed(each.symbol), known)
+                    )
+                elif each.keys in places[name]:
+                    known[each.name] = draws[each.name][:, places[name][each.keys]]
+            fresh[name] = drawn(self._structure.distributions[name], known, (size, len(rows[name])), rng)
+        return self._statistic(self._known(self._rows) | fresh)
+
+
+def _by_function(function: Callable[[Any], Any], names: list[str]) -> Callable[[Mapping[str, Any]], Array]:
+    """It takes an array; with several observed variables, a dict of arrays."""
+
+    def statistic(known: Mapping[str, Any]) -> Array:
+        samples = zip(*[known[name] for name in names], strict=True)
+        given = (each[0] if len(names) == 1 else dict(zip(names, each, strict=True)) for each in samples)
+        try:
+            return np.fromiter(map(function, given), float)
+        except (TypeError, ValueError) as error:
+            raise ProptoError(f"The function must give one number for each sample, but: {error!r:.200}") from error
+
+    return statistic

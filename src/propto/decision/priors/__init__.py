@@ -1,0 +1,1 @@
+"""Choosing priors, varying them, and comparing models."""

@@ -1,0 +1,1 @@
+"""Which group is best, and which stand out."""

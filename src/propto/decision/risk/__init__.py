@@ -1,0 +1,1 @@
+"""The frequentist risk and the Bayes risk of estimators."""

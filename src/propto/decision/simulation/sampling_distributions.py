@@ -1,0 +1,244 @@
+"""Statistics of a sample whose law is known, so that an average over samples is one sum or one integral."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from propto.algebra import build
+from propto.algebra.build import HALF, ONE, ZERO, call
+from propto.algebra.calculus import derivative
+from propto.algebra.collect import expanded, line
+from propto.algebra.node import Expr
+from propto.algebra.program import Environment
+from propto.arrays import Array, distinct_rows
+from propto.decision.simulation.prior_predictive import value_of
+from propto.decision.simulation.statistic import Aggregate
+from propto.families import FAMILIES
+from propto.model.distributions.distribution import Distribution, Draw, Standard, WithTails
+from propto.model.distributions.inverse_transform import quantiles
+
+T = build.symbol("#statistic")
+_LONGEST_CONVOLUTION = 400
+_SDS = np.array([[-7.0], [-2.5], [0.0], [2.5], [7.0]])
+# For each family: that of a sum, and its arguments. Those at the listed places add up, and the rest must agree.
+_SUMS: dict[str, tuple[str, Any]] = {
+    "Bernoulli": ("Binomial", lambda p: ([ONE], [p])),
+    "Binomial": ("Binomial", lambda n, p: ([n], [p])),
+    "Poisson": ("Poisson", lambda rate: ([rate], [])),
+    "Geometric": ("NegativeBinomial", lambda p: ([ONE], [p, 1 - p])),
+    "NegativeBinomial": ("NegativeBinomial", lambda r, p, q: ([r], [p, q])),
+    "Exponential": ("Gamma", lambda rate: ([ONE], [rate])),
+    "Gamma": ("Gamma", lambda shape, rate: ([shape], [rate])),
+    "Normal": ("Normal", lambda mean, sd: ([mean, sd**2], [])),
+}
+
+
+class Stage(NamedTuple):
+    """Some rows that share their inputs."""
+
+    rows: int
+    inputs: Mapping[str, float] = {}
+
+    def within(self, e: Expr) -> Expr:
+        return build.substitute(e, {name: build.const(value) for name, value in self.inputs.items()})
+
+
+class Reduction(ABC):
+    """A statistic `T` of the rows of one variable. Its density and its ends are in the parameters and the scalars."""
+
+    log_density: Expr
+    lower: Expr
+    upper: Expr
+    integer: bool
+
+    def __init__(self, each: Distribution, stages: Sequence[Stage]) -> None:
+        self.each, self.stages, self.name = each, stages, each.variable.name
+        self.rows = sum(stage.rows for stage in stages)
+
+    @abstractmethod
+    def _determines(self, kind: str, of: Expr) -> bool: ...
+
+    def determines(self, needs: Iterable[Aggregate]) -> bool:
+        """Whether it fixes all those of these statistics that involve its variable."""
+        return all(self._determines(*need) for need in needs if self.name in need.of.free)
+
+    @abstractmethod
+    def landmarks(self, environment: Environment, size: int) -> Array:
+        """Points, shape (count, size), that span its mass."""
+
+    def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
+        """Columns and counts of a sample that has each of these values."""
+        return {self.name: t[:, None]}, np.full((len(t), 1), float(self.rows))
+
+    def rounding(self, t: Array) -> Array:
+        """The relative error of its density, whose log is a difference of terms as large as a log factorial."""
+        size = self.rows + np.abs(t) * self.integer
+        return np.asarray(np.minimum(1e-16 * size * np.log1p(size), 1.0))
+
+    def _slope(self, e: Expr) -> Expr | None:
+        found = line(e, self.name)
+        return found[0] if found else None
+
+
+class _OfFamily(Reduction):
+    def _follow(self, family: str, arguments: Sequence[Expr]) -> None:
+        self.law = WithTails(FAMILIES[family], T, tuple(arguments))
+        self.log_density, self.lower, self.upper = self.law.log_density, self.law.lower, self.law.upper
+        self.integer = FAMILIES[family].integer
+
+    def landmarks(self, environment: Environment, size: int) -> Array:
+        mean, variance = (value_of(e or ZERO, environment) for e in (self.law.mean, self.law.variance))
+        return np.broadcast_to(mean + _SDS * np.sqrt(variance), (len(_SDS), size))
+
+
+class Total(_OfFamily):
+    """The sum, less the number of rows if each is a count that starts at 1."""
+
+    def __init__(self, each: Standard, stages: Sequence[Stage]) -> None:
+        super().__init__(each, stages)
+        family, split = _SUMS[each.family.name]
+        adding, self.shared = split(*each.arguments)
+        totals = [build.add(*[stage.rows * stage.within(e) for stage in stages]) for e in adding]
+        shared = [stages[0].within(e) for e in self.shared]
+        self._follow(family, [totals[0], totals[1] ** HALF] if family == "Normal" else [*totals, *shared])
+        self.shift = self.rows if each.family.name == "Geometric" else 0
+        self._two_valued = each.family.name == "Bernoulli" and len(stages) == 1
+
+    def _determines(self, kind: str, of: Expr) -> bool:
+        if len(self.stages) == 1 and (self.rows == 1 or self._two_valued):
+            return True
+        slope = self._slope(of)
+        return kind in ("sum", "mean") and slope is not None and self.is_steady(slope)
+
+    def is_steady(self, e: Expr) -> bool:
+        return len({stage.within(e) for stage in self.stages}) == 1
+
+    def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
+        """The first stage holds all of the sum."""
+        first, *later = self.stages
+        columns, counts = _shared_out(self.name, t + self.shift, first.rows, self.integer)
+        values = np.column_stack([columns[self.name], np.zeros((len(t), len(later)))])
+        counts = np.column_stack([counts, np.tile([stage.rows for stage in later], (len(t), 1))])
+        inputs = {name: np.array([s.inputs[name] for s in (first, *self.stages)], dtype=float) for name in first.inputs}
+        return {self.name: values, **inputs}, counts
+
+
+def _shared_out(name: str, total: Array, rows: int, whole: bool = True) -> tuple[dict[str, Array], Array]:
+    """Rows with this sum: equal ones, or whole ones that differ by 1 at most."""
+    value, extra = np.divmod(total, max(rows, 1)) if whole else (total / max(rows, 1), np.zeros(len(total)))
+    return {name: np.column_stack([value + (extra > 0), value])}, np.column_stack([extra, rows - extra])
+
+
+class Squares(_OfFamily):
+    """The sum of squared deviations of normal rows from a mean that is known."""
+
+    def __init__(self, each: Standard, stages: Sequence[Stage]) -> None:
+        super().__init__(each, stages)
+        self._mean, sd = each.arguments
+        self._follow("Gamma", [self.rows * HALF, HALF / sd**2])
+
+    def _determines(self, kind: str, of: Expr) -> bool:
+        slope = derivative(of, self.name, breaks=True)
+        level = expanded(build.substitute(slope, {self.name: self._mean})) is ZERO
+        return kind in ("sum", "mean") and self._slope(slope) is not None and level
+
+    def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
+        return super().standing_for(float(self._mean.value) + np.sqrt(t / self.rows))
+
+
+class Convolved(Reduction):
+    """The sum of any variable that has a short, fixed run of whole values."""
+
+    integer = True
+
+    def __init__(self, each: Distribution, stages: Sequence[Stage]) -> None:
+        super().__init__(each, stages)
+        self._values = np.arange(float(each.lower.value), float(each.upper.value) + 1)
+        self.lower, self.upper = self.rows * each.lower, self.rows * each.upper
+        self._arguments = sorted(each.log_density.free - {self.name})
+        self.log_density = build.opaque(self._log_mass, T, *map(build.symbol, self._arguments))
+
+    @staticmethod
+    def suits(each: Distribution, rows: int) -> bool:
+        ends = [end for piece in each.pieces for end in (piece.lower, piece.upper)]
+        whole = all(map(build.is_whole, ends)) and all(piece.kind != "continuous" for piece in each.pieces)
+        return whole and rows * (each.upper - each.lower).value <= _LONGEST_CONVOLUTION
+
+    def _log_mass(self, _: Environment, t: Array, *arguments: Array) -> Array:
+        t, *columns = np.broadcast_arrays(t, *arguments)
+        first, kind = distinct_rows(columns or [np.zeros(len(t))])
+        given = {name: column[first, None] for name, column in zip(self._arguments, columns, strict=True)}
+        log_one = value_of(self.each.log_density, {**given, self.name: self._values})
+        one, mass = np.exp(np.broadcast_to(log_one, (len(first), len(self._values)))), np.ones((len(first), 1))
+        for _row in range(self.rows):  # not by Fourier transform, which would lose the tails and the gaps
+            longer = np.zeros((len(first), mass.shape[1] + one.shape[1] - 1))
+            for shift in range(one.shape[1]):
+                longer[:, shift : shift + mass.shape[1]] += mass * one[:, shift, None]
+            mass = longer
+        return np.asarray(np.log(mass[kind, (t - float(self.lower.value)).astype(np.intp)]))
+
+    def _determines(self, kind: str, of: Expr) -> bool:
+        return kind in ("sum", "mean") and self._slope(of) is not None
+
+    def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
+        return _shared_out(self.name, t, self.rows)
+
+    def landmarks(self, environment: Environment, size: int) -> Array:
+        return np.tile(np.arange(float(self.lower.value), float(self.upper.value) + 1, 32)[:, None], size)
+
+
+class Ranked(Reduction):
+    """The least, the greatest or the middle value."""
+
+    def __init__(self, each: Distribution, stages: Sequence[Stage], kind: str) -> None:
+        super().__init__(each, stages)
+        self._kind, n = kind, self.rows
+        self._rank = k = {"min": 1, "max": n, "median": (n + 1) // 2}[kind]
+        self.lower, self.upper, self.integer = each.lower, each.upper, each.pieces[0].kind == "integer"
+        if self.integer:
+            tail, inclusive = (each.log_cdf, False) if kind == "max" else (each.log_sf, True)
+            within, beyond = n * tail(T, inclusive), n * tail(T, not inclusive)
+            self.log_density = build.where(
+                call("lt", beyond, within), within + call("log1mexp", beyond - within), -np.inf
+            )
+        else:
+            tails = [times * tail(T) for times, tail in ((k - 1, each.log_cdf), (n - k, each.log_sf)) if times]
+            own = build.substitute(each.log_density, {self.name: T})
+            self.log_density = build.add(-special.betaln(k, n - k + 1), own, *tails)
+
+    def _determines(self, kind: str, of: Expr) -> bool:
+        slope = self._slope(of)
+        if slope is None or slope.op != "const":
+            return False
+        return self._kind == (kind if slope.value > 0 else {"min": "max", "max": "min"}.get(kind, kind))
+
+    def landmarks(self, environment: Environment, size: int) -> Array:
+        levels = special.betaincinv(self._rank, self.rows - self._rank + 1, special.ndtr(0.8 * _SDS))
+        draw = Draw(np.random.default_rng(0), environment, (len(levels), size), value_of)
+        return quantiles(self.each, draw, np.log(levels))
+
+
+def total_of(each: Distribution, stages: Sequence[Stage]) -> Total | None:
+    if not isinstance(each, Standard) or each.family.name not in _SUMS:
+        return None
+    total = Total(each, stages)
+    return total if all(map(total.is_steady, total.shared)) else None
+
+
+def reductions(each: Distribution, rows: int) -> Iterator[Reduction]:
+    stages = [Stage(rows)]
+    if total := total_of(each, stages):
+        yield total
+    elif Convolved.suits(each, rows):
+        yield Convolved(each, stages)
+    if isinstance(each, Standard) and each.family.name == "Normal" and each.arguments[0].op == "const":
+        yield Squares(each, stages)
+    if isinstance(each, WithTails):
+        yield from (Ranked(each, stages, kind) for kind in ("max", "min"))
+        if rows % 2 and not each.family.integer:
+            yield Ranked(each, stages, "median")

@@ -1,0 +1,1 @@
+"""Blocks of parameters whose integrals have formulas."""

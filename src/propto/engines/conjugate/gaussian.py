@@ -1,0 +1,233 @@
+"""Several parameters whose joint log kernel is quadratic, as in linear regression, integrated out by one QR."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.build import ONE, PI, ZERO
+from propto.algebra.collect import affine_parts, partition, separate
+from propto.algebra.logs import ln
+from propto.algebra.node import Expr
+from propto.algebra.program import Environment, Program, evaluate
+from propto.algebra.solve import switches
+from propto.algebra.tables import Table
+from propto.arrays import Array, distinct_rows
+from propto.engines.conditional import standard_normal
+from propto.engines.conjugate.qr import triangles
+from propto.engines.coordinates import LEAST_SCALE
+from propto.engines.step import Block, Step
+from propto.kernel.squares import Square, as_square
+
+_ENTRIES_AT_ONCE = 1 << 21
+_KEPT = 8
+
+
+def gaussian_block(log_kernel: Expr, candidates: list[str], unknowns: frozenset[str]) -> Gaussian | None:
+    """The block of as many candidates as are jointly normal given the other unknowns, if there are two or more."""
+    while len(candidates) > 1:
+        names = frozenset(candidates)
+        parts = separate(log_kernel, names)
+        parts.pop(ONE, None)
+        squares = {feature: as_square(feature, coefficient, names) for feature, coefficient in parts.items()}
+        offenders = {_offender(feature, candidates) for feature, square in squares.items() if square is None}
+        if not offenders:
+            return Gaussian(tuple(candidates), [square for square in squares.values() if square], unknowns - names)
+        candidates = [name for name in candidates if name not in offenders]
+    return None
+
+
+def _offender(feature: Expr, candidates: list[str]) -> str:
+    """A name to give up: one that stands outside the feature's square, or else multiplies another."""
+    while feature.op == "sum":
+        feature = feature.args[0]
+    squared = [f.args[0] for f in feature.factors if f.op == "pow" and f.args[1].value == 2]
+    bent = [f for f in feature.factors if f.op != "pow" or f.args[1].value != 2]
+    products = [f for base in squared for f in separate(base, frozenset(candidates)) if f.op != "sym"]
+    for suspects in (bent, products, [feature]):
+        for name in reversed(candidates):
+            if any(name in suspect.free for suspect in suspects):
+                return name
+    raise AssertionError(feature)
+
+
+class _Fit:
+    """The triangles of the QR decompositions of [design, residual], one for each distinct set of parents' values."""
+
+    def __init__(self, triangle: Array, flat: Array) -> None:
+        self.factor, self._projection = triangle[:, :-1, :-1], triangle[:, :-1, -1]
+        diagonal = np.abs(np.einsum("nii->ni", self.factor))
+        self._flat = flat | ~(diagonal > 0).all(axis=1)
+        singular = flat & np.isfinite(triangle).all(axis=(1, 2))
+        self.log_determinant = np.where(singular, -np.inf, np.log(np.where(diagonal > 0, diagonal, np.nan)).sum(axis=1))
+        self.residual = triangle[:, -1, -1] ** 2
+
+    @cached_property
+    def root(self) -> Array:
+        """Times its transpose, the covariance."""
+        flat = self._flat[:, None, None]
+        return np.where(flat, np.nan, np.linalg.inv(np.where(flat, np.eye(self.factor.shape[1]), self.factor)))
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.asarray(-np.einsum("nij,nj->ni", self.root, self._projection))
+
+
+class Gaussian(Block):
+    method = "closed form"
+
+    def __init__(self, names: tuple[str, ...], squares: list[Square], unknowns: frozenset[str]) -> None:
+        self.names = names
+        scales = {partition(square.weight, lambda f: f.free.isdisjoint(unknowns))[1] for square in squares}
+        self._precision = scales.pop() if len(scales) == 1 else ONE  # a common factor, such as 1 / variance
+        capped = [s.weight for s in squares if self._precision is ONE and not s.sums and s.weight.free & unknowns]
+        self._squares = squares = [  # a variance that underflows stands at LEAST_SCALE^2, with its normaliser
+            replace(s, weight=1 / (1 / s.weight + LEAST_SCALE**2)) if not s.sums and s.weight in capped else s
+            for s in squares
+        ]
+        outputs = [self._outputs(square) for square in squares]
+        self.parts = [*(e for each in outputs for e in each), *(node for square in squares for node, _ in square.sums)]
+        self._programs = [Program(each) for each in outputs]
+        symbols = {e for each in outputs for output in each for e in output.walk() if e.op == "sym"}
+        self._given = tuple(sorted((e for e in symbols if e.name in unknowns), key=lambda e: e.name))
+        self.parents = frozenset(e.name for e in self._given) | (self._precision.free & unknowns)
+        jumps = tuple(  # unused arguments, from which an outer integral learns where to cut
+            square.summed(build.call("abs", switch))
+            for square, each in zip(squares, outputs, strict=True)
+            for switch in {switch for output in each for switch in switches(output) if switch.free & unknowns}
+        )
+        log_determinant, residual = (
+            self._node(self._part, part, more=jumps) for part in ("log_determinant", "residual")
+        )
+        self.log_mass = build.add(
+            *[len(names) * term / 2 for term in (ln(2 * PI) - ln(self._precision)).terms],
+            -log_determinant,
+            *[-ln(1 + weight * LEAST_SCALE**2) / 2 for weight in capped],
+            -self._precision * residual / 2,
+        )
+
+    def _outputs(self, square: Square) -> list[Expr]:
+        weight = build.mul(square.weight / self._precision, *[inside for _, inside in square.sums])
+        return [weight, square.intercept, *square.slopes.values()]
+
+    def _node(self, function: Any, *first: Any, more: tuple[Expr, ...] = ()) -> Expr:
+        return build.opaque(partial(function, *first), *self._given, *more)
+
+    def describe(self, environment: Environment) -> str:
+        return f"{listed(self.names)} ~ jointly Normal" + (
+            f", given {listed(sorted(self.parents))}" if self.parents else ""
+        )
+
+    def _part(self, part: str, environment: Environment, *given: Any) -> Array:
+        fit, which = self._fit(environment, given[: len(self._given)])
+        return np.asarray(getattr(fit, part)[which])
+
+    def _fit(self, environment: Environment, given: tuple[Any, ...]) -> tuple[_Fit, Array]:
+        """The fits, and which of them belongs to each set of parents' values."""
+        arrays = np.broadcast_arrays(*given)
+        flat = [each.ravel() for each in arrays]
+        first, which = distinct_rows(flat) if flat else (np.zeros(1, dtype=np.intp), np.zeros(1, dtype=np.intp))
+        points = [each[first] for each in flat]
+        kept = environment["#kept"].setdefault(self, {})
+        key = b"".join(each.tobytes() for each in points)
+        if key not in kept:
+            if len(kept) >= _KEPT:
+                kept.pop(next(iter(kept)))
+            kept[key] = self._solve(environment, points, len(first))
+        return kept[key], which.reshape(arrays[0].shape if arrays else ())
+
+    def _solve(self, environment: Environment, points: list[Array], count: int) -> _Fit:
+        size = len(self.names)
+        rows = [_rows(square, environment) for square in self._squares]
+        height = max(sum(len(table.weight) for table in rows), size + 1)
+        column = {name: n for n, name in enumerate(self.names)}
+        parts = [(np.empty((0, size + 1, size + 1)), np.empty(0, dtype=bool))]
+        step = max(1, _ENTRIES_AT_ONCE // (height * (size + 1)))
+        for start in range(0, count, step):
+            given = {e.name: values[start : start + step, None] for e, values in zip(self._given, points, strict=True)}
+            design, top = np.zeros((min(step, count - start), height, size + 1)), 0
+            for square, program, table in zip(self._squares, self._programs, rows, strict=True):
+                weight, *entries = program({**environment, **table.columns, **given})
+                root, band = np.sqrt(weight * table.weight), design[:, top : top + len(table.weight)]
+                for place, entry in zip([size, *map(column.get, square.slopes)], entries, strict=True):
+                    band[:, :, place] = root * entry
+                top += len(table.weight)
+            parts.append(triangles(design, weights_vary=bool(self._given)))
+        return _Fit(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def express(self, e: Expr) -> tuple[Expr, list[Step]]:
+        """Each linear form of the block in `e` is normal, so that `e` needs only as many variables as it has forms."""
+        forms = affine_parts(e, frozenset(self.names))
+        used = [name for name in self.names if name in e.free]
+        if len(forms) > len(used):
+            forms = {build.symbol(name): ({name: ONE}, ZERO) for name in used}
+        steps = [standard_normal(f"{self.names[0]}#normal{n}") for n in range(len(forms))]
+        layout = [(n, self.names.index(name)) for n, (slopes, _) in enumerate(forms.values()) for name in slopes]
+        entry = partial(
+            self._node, self._form_entry, layout, more=tuple(s for each, _ in forms.values() for s in each.values())
+        )
+        values = {
+            form: intercept
+            + entry(n, None)
+            + self._precision**-0.5 * build.add(*[entry(n, m) * step.variable for m, step in enumerate(steps[: n + 1])])
+            for n, (form, (_, intercept)) in enumerate(forms.items())
+        }
+        return build.rewrite(e, values.get), list(steps)
+
+    def _form_entry(
+        self, layout: list[tuple[int, int]], n: int, m: int | None, environment: Environment, *inputs: Any
+    ) -> Array:
+        """Form n's mean, or entry (n, m) of the triangular root of the forms' covariance."""
+        (fit, which), slopes = self._fit(environment, inputs[: len(self._given)]), inputs[len(self._given) :]
+        entries = [(form, place, slope) for (form, place), slope in zip(layout, slopes, strict=True)]
+        if m is None:
+            return np.asarray(sum(slope * fit.mean[which, place] for form, place, slope in entries if form == n))
+        rows = [
+            sum(np.asarray(slope)[..., None] * fit.root[which, place] for form, place, slope in entries if form == k)
+            for k in range(n + 1)
+        ]
+        for k in range(m + 1):  # Gram-Schmidt
+            length = np.linalg.norm(rows[k], axis=-1, keepdims=True)
+            unit = rows[k] / np.where(length > 0, length, 1.0)
+            along = (rows[n] * unit).sum(axis=-1)
+            rows = [row - (row * unit).sum(axis=-1, keepdims=True) * unit for row in rows] if k < m else rows
+        return np.asarray(along)
+
+    def draw(self, environment: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        fit, which = self._fit(environment, tuple(environment[e.name] for e in self._given))
+        noise = generator.standard_normal((size, len(self.names)))
+        noise *= np.reshape(Program([self._precision])(environment)[0], (-1, 1)) ** -0.5
+        values = fit.mean[which] + (
+            np.einsum("nij,nj->ni", fit.root[which], noise) if self._given else noise @ fit.root[0].T
+        )
+        return dict(zip(self.names, values.T, strict=True))
+
+    def log_density(self, environment: Environment) -> Array:
+        fit, which = self._fit(environment, tuple(environment[e.name] for e in self._given))
+        apart = np.column_stack([environment[name] for name in self.names]) - fit.mean[which]
+        precision, squares = evaluate(self._precision, environment), (fit.factor[which] @ apart[..., None]) ** 2
+        log_height = fit.log_determinant[which] + len(self.names) / 2 * np.log(precision / (2 * np.pi))
+        size = np.abs(fit.mean[which]) + 1e20 * LEAST_SCALE  # floats cannot tell points apart in a narrower law
+        resolved = (np.abs(fit.factor[which]) @ size[..., None]).max(axis=(-2, -1)) * np.sqrt(precision) < 1e14
+        return np.where(resolved, log_height - precision * squares.sum(axis=(-2, -1)) / 2, np.nan)
+
+
+def _rows(square: Square, environment: Environment) -> Table:
+    """The rows that a square is summed over. Those of a sum inside a sum over groups know their group."""
+    if not square.sums:
+        return Table({}, np.ones(1))
+    innermost = square.sums[-1][0]
+    table: Table = environment[innermost.value.table]
+    if len(innermost.args) == 1:
+        return table
+    assert table.offsets is not None
+    group = np.repeat(np.arange(len(table.offsets) - 1), np.diff(table.offsets))
+    return Table({**table.columns, innermost.args[1].name: group}, table.weight)
+
+
+def listed(names: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:3])}, ..., {names[-1]}"

@@ -1,0 +1,1 @@
+"""Two or three parameters on a trapezoid grid about each mode."""

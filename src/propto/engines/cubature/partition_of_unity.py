@@ -1,0 +1,45 @@
+"""Dividing a density among the grids of its peaks, in smooth shares that add up to the whole.
+
+Each peak claims a point by the height of a t law there. A grid covers only one connected region, so a peak's claim on
+the far side of a deep valley would be lost. Once a coarse grid has shown that region, the claim ends at its edge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.cubature.grid import STRETCH, Grid
+from propto.engines.modes.newton import Peak
+
+
+class Shares:
+    def __init__(self, peaks: Sequence[Peak], regions: Sequence[tuple[Grid, float]] = ()) -> None:
+        """`regions` holds a grid for each peak, and the depth to which it was grown."""
+        self._centres = np.array([peak.centre - peaks[0].centre for peak in peaks])
+        self._inverses = np.array([peak.inverse.T for peak in peaks])
+        self._heights = np.array([peak.height for peak in peaks])
+        self._regions = [(grid, np.pad(grid.logs > grid.logs.max() - depth, 1)) for grid, depth in regions]
+        ends = [[np.abs(grid.axis(n)).max() + grid.step[n] for n in range(len(grid.step))] for grid, _ in regions]
+        radii = STRETCH * np.sinh(np.array(ends) / STRETCH)
+        self._reach = np.array([np.abs(peak.root) @ radius for peak, radius in zip(peaks, radii, strict=False)])
+
+    def log_share(self, n: int, offsets: Array) -> Array:
+        """Peak n's, at offsets from the first peak."""
+        rivals = np.ones(len(self._heights), dtype=bool)
+        if self._regions and len(offsets):
+            below, above = self._centres - self._reach, self._centres + self._reach
+            rivals = ((below < offsets.max(axis=0)) & (above > offsets.min(axis=0))).all(axis=1)
+        rivals[n] = True
+        places = np.flatnonzero(rivals)
+        z = (offsets - self._centres[places, None]) @ self._inverses[places]
+        claims = self._heights[places, None] - 12 * np.log1p(np.einsum("pni,pni->pn", z, z) / 24)
+        for place, claim, seen in zip(places, claims, z, strict=True):
+            if self._regions and place != n:
+                grid, inside = self._regions[place]
+                cells = np.rint(STRETCH * np.arcsinh(seen / STRETCH) / grid.step) - grid.first + 1
+                claim[~inside[tuple(np.clip(cells, 0, np.array(inside.shape) - 1).astype(np.intp).T)]] = -np.inf
+        top = claims.max(axis=0)
+        return np.asarray(claims[np.searchsorted(places, n)] - top - np.log(np.exp(claims - top).sum(axis=0)))

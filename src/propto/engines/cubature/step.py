@@ -1,0 +1,291 @@
+"""Two or three parameters integrated together, on a grid about each peak."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.program import Environment
+from propto.arrays import Array
+from propto.engines.coordinates import Coordinate, kind_between
+from propto.engines.cubature.grid import STRETCH, Care, Grid, LogDensity, dilated, grown, resolved, stretched
+from propto.engines.cubature.partition_of_unity import Shares
+from propto.engines.cubature.surrogate import surrogate
+from propto.engines.modes.multistart import Peak
+from propto.engines.modes.tail_probes import beyond, rays, runs_away
+from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.quadrature.panel_law import PanelLaw
+from propto.engines.quadrature.panels import Panels
+from propto.engines.step import Numerical
+from propto.engines.target_density import Target
+from propto.numerics.gauss_legendre import gauss
+
+_FULL = Care(depth=24.0, roughness=5e-7, first_step=0.45)
+_KINKED = Care(depth=24.0, roughness=2e-8, first_step=0.45)  # the error of a kink falls slowly, and reaches the means
+_SPARING = Care(
+    depth=17.0, roughness=1e-4, first_step=0.62, tolerance=3e-4
+)  # where each point costs an integral for every group
+_MOST_POINTS = {2: 150_000, 3: 4_000_000}
+_TOLERABLE_NOISE = 1e-8
+_SURROGATE_ERROR, _OPAQUE_SURROGATE_ERROR = 2e-7, 3e-6
+_COSTLY = 300  # rows, from which a surrogate is worth trying
+_APART = 6.0  # in widths: nearer peaks share a grid
+_STEPS_IN_A_PANEL = 9
+_MOST_PEAKS = 200
+
+
+def cubature(target: Target, found: list[Peak], budget: float) -> Cubature | None:
+    """None if the density has no clear peak, seems improper, or needs more than `budget` rows' worth of work."""
+    peaks: list[Peak] = []
+    for peak in (image for each in found for image in each.images(target.symmetry)):
+        if all(
+            np.linalg.norm(other.whitened(peak.centre)) > _APART
+            or peak.log_mass - peak.height < other.log_mass - other.height - 3
+            for other in peaks
+        ):
+            peaks.append(peak)
+    if not 0 < len(peaks) <= _MOST_PEAKS:
+        return None
+    try:
+        result = Cubature(target, peaks, min(budget / target.cost, _MOST_POINTS[target.dimensions]))
+    except OverBudgetError:
+        return None
+    return None if runs_away(result.scouts) else result
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Parallel lines with weights. On each, the coordinates are base + direction * z, and z has a law."""
+
+    log_weight: Array
+    base: Array
+    direction: Array
+    law: PanelLaw
+
+
+class Cubature(Numerical):
+    method = "quadrature"
+
+    def __init__(self, target: Target, peaks: list[Peak], budget: float) -> None:
+        self._target, self._budget = target, budget
+        self.maps = target.density.maps
+        self.names = tuple(each.name for each in self.maps)
+        self.peaks = [replace(peak, root=self._triangular(peak.root)) for peak in peaks]
+        anchor = peaks[0].centre
+        width = np.linalg.norm(np.linalg.inv(peaks[0].root), axis=0) ** -1.0
+        noise = float(target.noise(anchor[None])[0] + 2e-16 * np.abs(anchor / width).max())
+        self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
+        self._height = 0.0 if self._anchored else peaks[0].height
+        self._division = Shares(self.peaks)
+        self._shares: list[LogDensity] = [partial(self._share, n) for n in range(len(peaks))]
+        leeway = _OPAQUE_SURROGATE_ERROR if target.density.is_opaque else _SURROGATE_ERROR
+        worth_it = len(peaks) == 1 and target.cost > _COSTLY
+        quick = surrogate(self._shares[0], len(anchor), _FULL.depth, leeway) if worth_it else None
+        self._quick = [quick] if quick else self._shares
+        self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
+        self.is_smooth = target.density.is_smooth
+        care = _FULL if self.is_smooth else _KINKED
+        care = _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else care
+        self.tolerance = care.tolerance
+        lightness = (
+            np.array([peaks[0].log_mass - peak.log_mass for peak in peaks]) / 2
+        )  # halved, as far mass counts more
+        self._depths = care.depth - lightness
+        cares = [
+            care._replace(depth=depth, roughness=min(care.roughness * np.exp(light), 1e-2))
+            for depth, light in zip(self._depths, lightness, strict=True)
+        ]
+        if len(peaks) > 1:
+            step = np.full(len(anchor), care.first_step * 1.5)
+            regions = [(grown(f, step, d, None, budget), d) for f, d in zip(self._shares, self._depths, strict=True)]
+            self._division = Shares(self.peaks, regions)
+        base = [resolved(f, len(anchor), own, self._quick_budget) for f, own in zip(self._quick, cares, strict=True)]
+        self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
+        self._lines: dict[tuple[int, int], Lines] = {}
+        self._log_total = self._total(base)
+        self.error = float(np.max([grid.roughness().max() for grid in base] * np.exp(-lightness))) / 100
+        self.error += 0.0 if self._anchored else noise
+        self.error += leeway if quick else 0.0
+        at_anchor = build.substitute(
+            target.density.value, dict(zip(target.density.coordinates, map(build.exact, anchor), strict=True))
+        )
+        self.log_mass = (at_anchor if self._anchored else build.const(float(self._height))) + self._log_total
+
+    def describe(self, environment: Environment) -> str:
+        modes = f" about {len(self.peaks)} modes" if len(self.peaks) > 1 else ""
+        return f"{', '.join(self.names)}: quadrature in {len(self.names)} dimensions{modes}"
+
+    def _triangular(self, root: Array) -> Array:
+        """A root in which bounded parameters come first: their skew then lies along the axes."""
+        order = np.argsort([kind_between(each.lower, each.upper) == "line" for each in self.maps], kind="stable")
+        triangle = np.empty_like(root)
+        triangle[order] = np.transpose(np.linalg.qr(root[order].T, mode="r"))
+        return triangle
+
+    def _log_density(self, offsets: Array) -> Array:
+        """At offsets from the first peak, less the height there."""
+        anchor = self.peaks[0].centre
+        return self._target.rises(offsets, anchor) if self._anchored else self._target(anchor + offsets) - self._height
+
+    def _share(self, n: int, z: Array) -> Array:
+        """The part of the density that peak n's grid answers for. The parts are smooth, and add up to the whole."""
+        peak = self.peaks[n]
+        offsets = peak.centre - self.peaks[0].centre + z @ peak.root.T
+        logs = self._log_density(offsets) + peak.log_mass - peak.height
+        return logs if len(self.peaks) == 1 else logs + self._division.log_share(n, offsets)
+
+    @staticmethod
+    def _total(grids: list[Grid]) -> float:
+        return float(np.logaddexp.reduce([grid.log_mass for grid in grids]))
+
+    def _grids_at(self, level: int, reach: int = 1, kept_axis: int = -1) -> list[Grid]:
+        """Level 1 is the fitted grid, and level 0 every other point of it. `kept_axis` keeps its step."""
+        axes = np.arange(len(self.maps)) != kept_axis
+        if level <= 0:
+            return [grid.thinned(axes) for grid in self._grids_at(1, reach)]
+        key = (level, reach, kept_axis if level > 1 else -1)
+        if key not in self._grids:
+            finer = np.where(axes, 2 ** ((1 - level) / 2), 1.0)
+            shares, budget = (self._quick, self._quick_budget) if reach == 1 else (self._shares, self._budget)
+            interpolate = self._target.density.is_opaque and reach == 1 and self._quick is self._shares
+            self._grids[key] = [
+                grid.interpolated(grid.step * finer)
+                if interpolate
+                else grown(share, grid.step * finer, depth * np.sqrt(reach), grid, 4 * budget)
+                for share, depth, grid in zip(shares, self._depths, self._grids[1, 1, -1], strict=True)
+            ]
+        return self._grids[key]
+
+    def _nodes_at(self, peak: Peak, t: Array, log_weight: Array, scout: int = -1) -> Nodes:
+        values = self._target.values(peak.centre + stretched(t) @ peak.root.T)
+        return Nodes(np.zeros(len(t), dtype=np.intp), values, log_weight, np.full(len(t), scout))
+
+    @cached_property
+    def scouts(self) -> Nodes:
+        return rays(self._target, self.peaks[0], self.peaks[0].height + self._log_total)
+
+    def nodes(self, resolution: Resolution) -> Nodes:
+        grids = self._grids_at(resolution.level, resolution.reach)
+        total, parts = self._total(grids), []
+        for peak, depth, grid in zip(self.peaks, self._depths, grids, strict=True):
+            live = grid.logs > grid.logs.max() - depth * np.sqrt(resolution.reach)
+            parts.append(self._nodes_at(peak, grid.places(live), grid.logs[live] + grid.log_cell - total))
+            if resolution.scouts:  # the rim shows whether the grid is wide enough for what is being averaged
+                rim = dilated(live) & ~live & (grid.logs > -np.inf)
+                ray = int(self.scouts.scout.max(initial=0)) // RUNGS + 1
+                parts.append(
+                    self._nodes_at(peak, grid.places(rim), grid.logs[rim] + grid.log_cell - total, ray * RUNGS)
+                )
+        return joined(
+            [*parts, beyond(self.scouts, -self._depths[0] * np.sqrt(resolution.reach))] if resolution.scouts else parts
+        )
+
+    def displaced(self) -> tuple[Array, list[dict[str, Array]]]:
+        """Weights and values at a coarse grid's points, and the values a little further along each axis in turn."""
+        peak, grid = self.peaks[0], self._grids_at(0)[0]
+        live = grid.logs > grid.logs.max() - 15
+        points = peak.centre + stretched(grid.places(live)) @ peak.root.T
+        moved = [self._target.values(points + shift) for shift in (0.0, *(0.3 * peak.root.T))]
+        return np.exp(grid.logs[live] - grid.logs.max()), moved
+
+    def lines(self, level: int, axis: int) -> Lines:
+        """The grids as lines along an axis. Between its points, a line's density is their band-limited interpolant."""
+        if (level, axis) not in self._lines:
+            grids = self._grids_at(level, kept_axis=axis)
+            parts = [
+                _lines_of(peak, grid, axis, self._total(grids)) for peak, grid in zip(self.peaks, grids, strict=True)
+            ]
+            log_weight, base, direction, counts, middle, half, density = (
+                np.concatenate(each) for each in zip(*parts, strict=True)
+            )
+            size = len(log_weight)
+            panels = Panels(size, np.repeat(np.arange(size), counts), middle, half, density)
+            law = PanelLaw(panels, _Stretched("line", np.full(size, -np.inf), np.full(size, np.inf), np.zeros(size)))
+            self._lines[level, axis] = Lines(log_weight, base, direction, law)
+        return self._lines[level, axis]
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        z, first = generator.uniform(-1, 1, (count, len(self.maps))), self.peaks[0]
+        peaks = [self.peaks[n % len(self.peaks)] for n in range(count)]
+        points = np.array([peak.centre + peak.root @ each for peak, each in zip(peaks, z, strict=True)])
+        if self._quick is self._shares:
+            logs = self._log_density(points - first.centre)
+        else:
+            logs = self._quick[0](z) - first.log_mass + first.height
+        height = self._target(first.centre[None]) if self._anchored else self._height
+        return self._target.values(points), logs + height - self._target.log_jacobian(points)
+
+    def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        """Each coordinate in turn, from its band-limited density given the earlier ones."""
+        grids = self._grids_at(1)
+        shares = np.exp([grid.log_mass - self._log_total for grid in grids])
+        chosen, points = generator.choice(len(grids), size, p=shares / shares.sum()), np.empty((size, len(self.maps)))
+        for n, (peak, grid) in enumerate(zip(self.peaks, grids, strict=True)):
+            points[chosen == n] = (
+                peak.centre + stretched(_drawn(grid, int((chosen == n).sum()), generator)) @ peak.root.T
+            )
+        return self._target.values(points)
+
+
+def _interpolation(grid: Grid, axis: int) -> tuple[Array, Array, Array]:
+    """Panels along an axis, and the matrix that takes the values at its points to those at the panels' nodes."""
+    t, step = grid.axis(axis), grid.step[axis]
+    edges = np.linspace(t[0], t[-1], -(-len(t) // _STEPS_IN_A_PANEL) + 1)
+    middle, half = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2
+    return middle, half, np.sinc(((middle[:, None] + half[:, None] * gauss()[0]).ravel() - t[:, None]) / step)
+
+
+def _panelled(rows: Array, grid: Grid, axis: int) -> tuple[Array, Array, Array, Array]:
+    middle, half, matrix = _interpolation(grid, axis)
+    if len(rows) * matrix.shape[1] > 3 * MOST_NODES:
+        raise OverBudgetError
+    density = (rows / (rows.sum(axis=1, keepdims=True) * grid.step[axis])) @ matrix
+    count = len(rows)
+    return (
+        np.full(count, len(half)),
+        np.tile(middle, count),
+        np.tile(half, count),
+        density.reshape(count * len(half), -1),
+    )
+
+
+def _lines_of(peak: Peak, grid: Grid, axis: int, log_total: float) -> tuple[Array, ...]:
+    rows = np.moveaxis(np.exp(grid.logs + grid.log_cell - log_total), axis, -1)
+    mass = rows.sum(axis=-1)
+    live = mass > 1e-13
+    others = np.arange(grid.logs.ndim) != axis
+    z = stretched((np.argwhere(live) + grid.first[others]) * grid.step[others])
+    direction = np.tile(peak.root[:, axis], (len(z), 1))
+    return np.log(mass[live]), peak.centre + z @ peak.root[:, others].T, direction, *_panelled(rows[live], grid, axis)
+
+
+def _drawn(grid: Grid, count: int, generator: np.random.Generator) -> Array:
+    density, t = np.exp(grid.logs - grid.logs.max()), np.empty((count, grid.logs.ndim))
+    at_once = max(1, 4_000_000 * density.shape[0] // density.size)
+    for start in range(0, count, at_once):
+        some = t[start : start + at_once]
+        given, owner = density[None], np.zeros(len(some), dtype=np.intp)
+        for axis in range(density.ndim):
+            counts, middle, half, values = _panelled(given.reshape(*given.shape[:2], -1).sum(axis=2), grid, axis)
+            panels = Panels(len(given), np.repeat(np.arange(len(given)), counts), middle, half, values)
+            some[:, axis] = panels.quantile(generator.random(len(some)), owner, 1)
+            weights = np.sinc((some[:, axis, None] - grid.axis(axis)) / grid.step[axis])
+            given = np.tensordot(weights, density, 1) if axis == 0 else np.einsum("ni,ni...->n...", weights, given)
+            owner = np.arange(len(some))
+    return t
+
+
+class _Stretched(Coordinate):
+    def value(self, offset: Array, owner: Array) -> Array:
+        return stretched(offset)
+
+    shift = value
+
+    def offset(self, x: Array, owner: Array) -> Array:
+        return np.asarray(STRETCH * np.arcsinh(x / STRETCH))
+
+    def log_slope(self, offset: Array, owner: Array) -> Array:
+        return np.asarray(np.log(np.cosh(offset / STRETCH)))

@@ -1,0 +1,177 @@
+"""Means and variances from weighted nodes, refined until they settle, and infinite where the tails say so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from propto.arrays import Array, segment_log_sum
+from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError
+from propto.engines.quadrature.tails import has_stopped_falling, outermost_two
+
+_MOST_REACH = 27
+_MOST_LEVELS = 40
+
+
+@dataclass(frozen=True)
+class Valued:
+    """A quantity at some nodes: its value, or its mean and sd given each node."""
+
+    nodes: Nodes
+    value: Array
+    log_size: Array  # log |value|, which is finite where the value overflows
+    log_sd: Array | float = -np.inf
+    two_sided: bool = False  # whether that sd spreads it both ways without limit
+
+
+class Moments(NamedTuple):
+    mean: Array
+    variance: Array
+    error: Array  # in standard deviations, or mean deviations where there are none
+
+
+class Aim(NamedTuple):
+    tolerance: float
+    worst: float  # the error above which a result is of no use
+    level: int = 0  # the first to try
+    settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
+    fast: bool = False  # whether the error is known to fall exponentially, so that each level about squares it
+
+
+def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) -> Moments:
+    """`valued(resolution, members)` numbers the owners as in `members`.
+
+    Where only the variance is beyond reach, as one that is barely finite may be, it is NaN.
+    """
+    result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
+    _deepen(result, valued, np.arange(size), aim)
+    vague = np.flatnonzero((result.error > aim.worst) & np.isfinite(result.mean) & (result.variance < np.inf))
+    _deepen(result, lambda resolution, members: replace(valued(resolution, members), log_sd=np.inf), vague, aim)
+    result.variance[vague] = np.nan
+    return result
+
+
+def _deepen(result: Moments, valued: Callable[[Resolution, Array], Valued], members: Array, aim: Aim) -> None:
+    reach = 1
+    while len(members) and reach <= _MOST_REACH:
+        members = _refine(result, valued, members, reach, aim)
+        reach *= 3
+
+
+def _refine(
+    result: Moments, valued: Callable[[Resolution, Array], Valued], active: Array, reach: int, aim: Aim
+) -> Array:
+    """Raise the level until each member's result settles. Gives those whose tails need more reach first."""
+    shallow, previous_change, is_first = [active[:0]], np.zeros(len(result.mean)), True
+    for level in range(aim.level, _MOST_LEVELS):
+        try:
+            at_nodes = valued(Resolution(level, reach, True), active)
+        except OverBudgetError:
+            break
+        except SkippedLevelError:
+            continue
+        mean, variance, scale, missed = _weighed(at_nodes, len(active))
+        change = np.fmax(_apart(mean, result.mean[active]), _apart(np.sqrt(variance), np.sqrt(result.variance[active])))
+        change = np.where(change > 4e-16 * np.abs(mean), change / scale, 0.0)
+        if is_first:
+            change[:], is_first = 0.0 if aim.settled and reach == 1 else np.inf, False
+        if aim.fast and level == 1 and _is_central(at_nodes, mean, variance):
+            change = np.minimum(change, 100 * change**2)
+        # Slow convergence is erratic, so that one small change may be luck.
+        error = np.maximum(change, previous_change[active] / 4) if level > max(aim.level, 0) + 2 else change
+        result.mean[active], result.variance[active] = mean, variance
+        result.error[active] = np.maximum(unless_lucky(error, previous_change[active], aim.tolerance), missed)
+        previous_change[active] = change
+        deeper = (missed > aim.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
+        shallow.append(active[deeper])
+        active = active[(error > aim.tolerance) & ~deeper & (missed < np.inf)]
+        if not len(active):
+            break
+    return np.sort(np.concatenate(shallow))
+
+
+def unless_lucky(change: Array, previous: Array, tolerance: float) -> Array:
+    """The error to state. Two levels may agree by luck, though seldom a hundred times better than their errors."""
+    return np.asarray(np.maximum(change, np.fmin(previous / 4, np.minimum(100 * change, tolerance))))
+
+
+def _is_central(valued: Valued, mean: Array, variance: Array) -> bool:
+    """Whether faint nodes hold next to none of the variance. A grid's smoothness is checked only where it has mass."""
+    nodes = valued.nodes
+    faint = (nodes.scout < 0) & (nodes.log_weight < nodes.log_weight.max() - 16)
+    owner = nodes.owner[faint]
+    squares = np.exp(nodes.log_weight[faint]) * (valued.value[faint] - mean[owner]) ** 2
+    return bool((np.bincount(owner, squares, len(mean)) < 1e-4 * variance).all() and np.isfinite(variance).all())
+
+
+def _apart(new: Array, old: Array) -> Array:
+    return np.where(np.isfinite(new), np.fmin(np.abs(new - old), np.inf), 0.0)
+
+
+def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
+    """The mean, the variance, a scale, and the part of that scale which lies beyond the nodes (inf if unknown)."""
+    nodes, core = valued.nodes, valued.nodes.scout < 0
+    overflowed = (np.isinf(valued.value) & np.isfinite(valued.log_size)) | (
+        (valued.log_sd > 340) & (valued.log_sd < np.inf)
+    )
+    summed = core & ~overflowed & (nodes.log_weight > -np.inf)
+    owner, value = nodes.owner[summed], valued.value[summed]
+    root = np.exp(nodes.log_weight[summed] / 2)  # a weight may underflow where its product with a square does not
+    root = np.where(np.isinf(value), np.maximum(root, 1e-150), root)  # an infinite value counts, however light
+    root /= np.sqrt(np.bincount(owner, root**2, size))[owner]
+    weight = root**2
+    mean = np.bincount(owner, weight * value, size)
+    centre = np.where(np.isfinite(mean), mean, 0.0)
+    deviation = value - centre[owner]
+    correction = np.bincount(owner, weight * deviation, size)
+    mean = np.where(np.isfinite(mean), mean + correction, mean)
+    own = np.exp(2 * np.broadcast_to(valued.log_sd, summed.shape)[summed])
+    variance = np.maximum(np.bincount(owner, (root * deviation) ** 2 + weight * own, size) - correction**2, 0)
+    spread = np.bincount(owner, weight * (np.abs(deviation) + np.sqrt(np.where(own < np.inf, own, 0.0))), size)
+    missed = np.zeros(size)
+    far = ~core | overflowed
+    if far.any():
+        above, below, squares, first, second = _tails(valued, far, centre, size)
+        mean = np.where(above | below, np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0), mean)
+        variance = np.where(squares, np.inf, variance)
+        constant = spread == 0  # which has no scale of its own
+        missed = np.where(np.isfinite(mean), np.exp(first) / (spread + constant), 0.0)
+        missed = np.nan_to_num(np.fmax(missed, np.exp(second) / (variance + constant)), nan=0.0, posinf=1.0)
+    endless = np.bincount(owner, own == np.inf, size) > 0
+    unknown = np.bincount(owner, np.isnan(value + own) & (own != np.inf), size) > 0
+    unknown &= ~(endless & (np.bincount(owner, np.isnan(value), size) == 0)) & ~np.isinf(mean)
+    variance = np.where(np.isfinite(mean) & ~endless, variance, np.inf)
+    missed = np.where(unknown, np.inf, missed * np.isfinite(mean))
+    return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread) + (spread == 0), missed
+
+
+def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:
+    """Whether the positive part, the negative part and the square diverge; the log sizes of the far terms."""
+    nodes, value, log_size = valued.nodes[far], valued.value[far], valued.log_size[far]
+    log_sd = np.broadcast_to(valued.log_sd, far.shape)[far]
+    log_sd[~(log_sd < np.inf)] = -np.inf
+    either_way = log_sd if valued.two_sided else -np.inf
+    sides = [np.logaddexp(np.where(other, -np.inf, log_size), either_way) for other in (value < 0, value > 0)]
+    known = ~np.isnan(value) & (log_size < np.inf)
+    scouts = nodes[known & (nodes.scout >= 0)]
+    above, below, squares = (
+        _diverges(scouts, term[known & (nodes.scout >= 0)], size)
+        for term in (*sides, np.logaddexp(2 * log_size, 2 * log_sd))
+    )
+    log_deviation = np.where(np.isfinite(value), np.log(np.abs(value - centre[nodes.owner])), log_size)
+    log_deviation = np.where(known, np.logaddexp(log_deviation, log_sd), -np.inf)
+    first, second = (segment_log_sum(nodes.log_weight + k * log_deviation, nodes.owner, size) for k in (1, 2))
+    return above, below, squares, first, second
+
+
+def _diverges(scouts: Nodes, log_term: Array, size: int) -> Array:
+    """Whether, along some ray, the terms of the sum have stopped falling by the last two rungs."""
+    rays = int(scouts.scout.max(initial=0)) // RUNGS + 1
+    cell, shape = scouts.owner * (rays * RUNGS) + scouts.scout, (size, rays, RUNGS)
+    sums = segment_log_sum(scouts.log_weight + log_term, cell, size * rays * RUNGS).reshape(shape)
+    seen = np.bincount(cell, minlength=sums.size).reshape(shape) > 0
+    last, before = (np.take_along_axis(sums, place[..., None], -1)[..., 0] for place in outermost_two(seen))
+    return np.asarray(((seen.sum(axis=-1) > 1) & has_stopped_falling(before, last)).any(axis=1))

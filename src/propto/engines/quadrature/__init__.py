@@ -1,0 +1,1 @@
+"""Adaptive quadrature in one parameter, for a batch of kernels at once."""

@@ -1,0 +1,134 @@
+"""The numerical integral of a batch of one-variable kernels: where their mass is, and how much there is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.coordinates import Coordinate
+from propto.engines.quadrature.log_concave import concave_cover
+from propto.engines.quadrature.log_density import ROUNDING, Batch
+from propto.engines.quadrature.mass_search import Cover, Status, cover, every_integer, keyed, one_by_one
+from propto.engines.quadrature.panels import refined
+from propto.engines.quadrature.tails import Ladder, climb
+
+DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
+WORST_ERROR = 1e-6
+_TOLERANCE = 2e-11  # for each panel, as a part of the whole mass
+_OPAQUE_TOLERANCE = 1e-9
+_TOLERABLE_NOISE = 2e-10
+_NOWHERE = np.empty(0, dtype=complex)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What to integrate."""
+
+    batch: Batch
+    lower: Array  # of the variable itself
+    upper: Array
+    cuts: Callable[[Array], tuple[Array, Array]]  # for some members: the place among them and value of each kink
+    log_kernel: Callable[[Array, Array], Array]  # at values of the variable itself, for their owners
+    probes: Callable[[], Array]  # values of the variable near which any member may have a narrow peak
+
+    def take(self, members: Array) -> Problem:
+        return Problem(
+            self.batch.take(members),
+            self.lower[members],
+            self.upper[members],
+            lambda some: self.cuts(members[some]),
+            lambda x, owner: self.log_kernel(x, members[owner]),
+            self.probes,
+        )
+
+
+class Integral:
+    """Members whose `status` is not fine have a log mass of inf, -inf or NaN, and perhaps no panels."""
+
+    def __init__(self, problem: Problem, depth: float = DEPTH) -> None:
+        self.problem, self.batch = problem, problem.batch
+        batch, everyone = self.batch, np.arange(self.batch.size)
+        self.lattice, opaque = batch.curve.kind == "lattice", batch.curve.is_opaque
+        found, self.concave = self._cover(depth)
+        fine = found.status == Status.FINE
+        anchor = np.where(fine, found.peak, 0.0)
+        noise = batch.noise(anchor, everyone) + (0.0 if self.lattice else ROUNDING * np.abs(anchor) / found.width)
+        noise = np.where(np.isfinite(noise), noise, 0.0)
+        searchable = fine & (noise < 1)  # else the search itself saw only rounding
+        self.anchored = not opaque and bool((noise[searchable] > _TOLERABLE_NOISE).any())
+        self.coordinate = Coordinate(batch.curve.kind, problem.lower, problem.upper, anchor, self.anchored)
+        error = np.sqrt(noise * ROUNDING) if self.anchored else noise
+        tolerance = np.maximum(_OPAQUE_TOLERANCE if opaque else _TOLERANCE, error / 10)
+        owner, left, right = (each[searchable[found.owner]] for each in (found.owner, found.left, found.right))
+        self.panels, self.log_rise, misfit = refined(
+            self.log_density, batch.size, owner, left - anchor[owner], right - anchor[owner], tolerance, self.lattice
+        )
+        self.error = np.where(searchable, 30 * misfit + error, noise + 30)
+        log_mass = self.log_rise
+        if self.anchored or not searchable[fine].all():
+            height = batch.values(anchor, everyone)
+            log_mass = np.where(searchable, self.log_rise + height if self.anchored else self.log_rise, height)
+        self.error += np.exp(found.log_beyond - log_mass)
+        vague = fine & ~(self.error < WORST_ERROR)
+        self.status = np.where(vague, Status.UNRESOLVED, found.status)
+        self.log_mass = np.choose(self.status, [log_mass, np.inf, -np.inf, np.nan])
+        # Far out in an outer integral's tail, a log mass is huge and its decimals do not matter.
+        self.rough_log_mass = np.where(vague & (self.error < 1e-3 * np.abs(log_mass)), log_mass, self.log_mass)
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        return climb(self.batch)
+
+    def _cover(self, depth: float) -> tuple[Cover, Array]:
+        """The cover, and which members are concave."""
+        batch = self.batch
+        concave = batch.is_concave() & (depth == DEPTH)
+        if not concave.any():
+            if self.lattice and (whole := every_integer(batch)):
+                return whole, concave
+            found = cover(batch, self.ladder, self._cuts(), depth, self._probes())
+            return one_by_one(found) if self.lattice and batch.curve.repeats else found, concave
+        quick, concave = concave_cover(batch, concave, depth)
+        if concave.all():
+            return quick, concave
+        rest = np.flatnonzero(~concave)
+        others = batch.take(rest)
+        slow = cover(others, climb(others), _NOWHERE, depth, _NOWHERE)
+        for name in ("peak", "width", "status", "log_beyond"):
+            getattr(quick, name)[rest] = getattr(slow, name)
+        left, right = np.append(quick.left, slow.left), np.append(quick.right, slow.right)
+        return replace(quick, owner=np.append(quick.owner, rest[slow.owner]), left=left, right=right), concave
+
+    def _cuts(self) -> Array:
+        problem, curve = self.problem, self.batch.curve
+        if curve.is_smooth or self.lattice:
+            return _NOWHERE
+        return self._keyed(*problem.cuts(np.arange(self.batch.size)))
+
+    def _probes(self) -> Array:
+        x = self.problem.probes()
+        return (
+            self._keyed(np.repeat(np.arange(self.batch.size), len(x)), np.tile(x, self.batch.size))
+            if len(x)
+            else _NOWHERE
+        )
+
+    def _keyed(self, owner: Array, x: Array) -> Array:
+        problem, curve = self.problem, self.batch.curve
+        u = Coordinate(curve.kind, problem.lower, problem.upper, np.zeros(self.batch.size)).offset(x, owner)
+        return np.unique(keyed(owner, u)[np.isfinite(u)])
+
+    def log_density(self, offset: Array, owner: Array) -> Array:
+        """At offsets of shape (n, k) from the anchors. Its integral is exp(log_rise)."""
+        anchor = self.coordinate.anchor[owner, None]
+        logs = self.batch.rises(offset, anchor, owner) if self.anchored else self.batch.values(anchor + offset, owner)
+        logs = np.where(logs == np.inf, -np.inf, logs) if self.batch.curve.is_opaque else logs  # a pole's very tip
+        between_integers = self.lattice and offset.shape[1] > 1
+        return logs if self.batch.curve.is_opaque or between_integers else np.fmax(logs, -np.inf)
+
+    def normalised(self, offset: Array, owner: Array) -> Array:
+        return np.asarray(self.log_density(offset, owner) - self.log_rise[owner, None])

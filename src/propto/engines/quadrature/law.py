@@ -1,0 +1,154 @@
+"""A numerical integral offered as a law. Its panels answer most questions; the kernel itself answers for far tails."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from propto.arrays import Array
+from propto.engines.moments import Aim, Moments, Valued, moments
+from propto.engines.nodes import Nodes, OverBudgetError, Resolution
+from propto.engines.quadrature.gauss_rules import COORDINATE, OFFSET, Rules
+from propto.engines.quadrature.integral import DEPTH, WORST_ERROR, Integral, Problem
+from propto.engines.quadrature.mass_search import Status
+from propto.engines.quadrature.panel_law import PanelLaw
+from propto.errors import ProptoError
+from propto.numerics.roots import invert
+
+_FAR_TAIL = 1e-4  # a smaller tail is integrated afresh, for relative accuracy
+_MOST_FAR_TAILS = 256
+_LAST_MOMENT_LEVEL = 6
+
+
+class Quadrature(PanelLaw):
+    def __init__(self, problem: Problem) -> None:
+        self.integral = Integral(problem)
+        super().__init__(self.integral.panels, self.integral.coordinate)
+        self._sharp = True
+        self._rules = Rules(self.integral)
+        self._deeper: dict[tuple[int, bytes], Rules] = {}  # shared with the laws taken from this one
+
+    def take(self, members: Array) -> Self:
+        """A selection serves inside larger sums, so its far tails are accurate only against the whole mass."""
+        chosen = super().take(members)
+        chosen._sharp = False
+        return chosen
+
+    def single_peaked(self) -> bool:
+        return bool(self.coordinate.is_linear and self.integral.concave.all())
+
+    def landmarks(self) -> Array:
+        return self.spread(min(2 * int(np.diff(self.panels.starts)[self._members].max()) + 1, 4001))
+
+    def _log_height(self, x: Array, owner: Array) -> Array:
+        lower, upper = self._ends(owner)
+        inside = (x >= lower) & (x <= upper) & np.isfinite(x)
+        height = super()._log_height(x, owner)
+        if self._sharp or self.panels.lattice:
+            offset = self.coordinate.offset(x, owner)
+            half = self.panels.half[self.panels.locate(offset, owner)[0]]
+            faint = inside & ~(height + self.coordinate.log_slope(offset, owner) + np.log(half) > -4)
+            if faint.any():
+                exact = self.integral.problem.log_kernel(x[faint], owner[faint]) - self.integral.log_mass[owner[faint]]
+                height[faint] = np.where(self.integral.anchored & (height[faint] > exact - 1), height[faint], exact)
+        return np.where(inside, np.fmax(height, -np.inf), -np.inf)
+
+    def pmf(self, x: Array) -> Array:
+        if not self.panels.lattice:
+            return super().pmf(x)
+
+        def mass(x: Array, owner: Array) -> Array:
+            lower, upper = self._ends(owner)
+            possible, masses = (x == np.floor(x)) & (x >= lower) & (x <= upper) & np.isfinite(x), np.zeros(len(x))
+            offset = self.coordinate.offset(x[possible], owner[possible])
+            masses[possible] = np.exp(self.integral.normalised(offset[:, None], owner[possible])[:, 0])
+            return masses
+
+        return self._each(mass, x)
+
+    def _tail(self, x: Array, owner: Array, step: int) -> Array:
+        mass = super()._tail(x, owner, step)
+        if self._sharp:
+            lower, upper = self._ends(owner)
+            far = np.flatnonzero((mass < _FAR_TAIL) & (x >= lower if self.panels.lattice else x > lower) & (x < upper))
+            if 0 < len(far) <= _MOST_FAR_TAILS:
+                fresh = self._beyond(x[far], owner[far], step)
+                mass[far] = np.where(np.isnan(fresh), mass[far], fresh)
+        return mass
+
+    def _beyond(self, x: Array, owner: Array, step: int) -> Array:
+        """The mass below x (step 1) or above it, by an integral of its own."""
+        problem = self.integral.problem.take(owner)
+        limit = self.coordinate.anchor[owner] + self._offset(x, owner) - step * 0.5 * self.panels.lattice
+        batch = replace(problem.batch, high=limit) if step == 1 else replace(problem.batch, low=limit)
+        return np.asarray(
+            np.exp(Integral(replace(problem, batch=batch)).rough_log_mass - self.integral.log_mass[owner])
+        )
+
+    def _quantile(self, q: Array, owner: Array, step: int) -> Array:
+        x = super()._quantile(q, owner, step)
+        for side, tail in ((step, q), (-step, 1 - q)):
+            far = np.flatnonzero(tail < _FAR_TAIL / 100)
+            if self._sharp and 0 < len(far) <= _MOST_FAR_TAILS:
+                x[far] = self._far_quantile(tail[far], owner[far], side)
+            elif len(far):
+                x[far] = super()._quantile(tail[far], owner[far], side)
+        return x
+
+    def _far_quantile(self, q: Array, owner: Array, step: int) -> Array:
+        def log_ratio(x: Array, active: Array) -> tuple[Array, Array]:
+            tail = self._tail(x, owner[active], step)
+            return step * np.log(tail / q[active]), np.exp(self._log_height(x, owner[active])) / tail
+
+        start = super()._quantile(q, owner, step)
+        scale = np.abs(start - super()._quantile(np.full(len(q), 0.25), owner, step)) + self.panels.lattice
+        x = invert(log_ratio, np.zeros(len(q)), start, scale, *self._ends(owner), tolerance=1e-9)
+        return np.rint(x) if self.panels.lattice else x
+
+    def _moments(self) -> Moments:
+        mean, variance, error = super()._moments() if self.has_light_tails() else self._scouted_moments()
+        known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
+        return Moments(mean * known, variance * known, error)
+
+    def has_light_tails(self) -> bool:
+        """Whether the variable's square is sure to be negligible beyond the panels."""
+        panels, kind, fine = self.panels, self.coordinate.kind, self.integral.status == Status.FINE
+        if not self.integral.concave[fine].all():
+            return False
+        if kind == "line":
+            return True
+        # A concave log density falls by DEPTH on the way to the panels' end, and faster from there on.
+        anchor = self.coordinate.anchor[panels.owner]
+        growing = {"above": 1, "below": -1}.get(kind) or -np.sign(anchor)
+        return bool(
+            ((growing * panels.middle + panels.half < DEPTH / 6) | ((kind == "between") & (np.abs(anchor) < 6))).all()
+        )
+
+    def _scouted_moments(self) -> Moments:
+        def shifts(resolution: Resolution, members: Array) -> Valued:
+            if resolution.level > _LAST_MOMENT_LEVEL:  # what is left is rounding, which more nodes cannot remove
+                raise OverBudgetError
+            nodes = self.nodes(resolution, members)
+            owner, u = members[nodes.owner], nodes.values[COORDINATE]
+            offset = nodes.values[OFFSET] if resolution.reach == 1 else u - self.coordinate.anchor[owner]
+            shift = self.coordinate.shift(offset, owner)
+            return Valued(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
+
+        mean, variance, error = moments(shifts, self.panels.size, Aim(1e-9, WORST_ERROR, level=3, settled=True))
+        vague = (error > WORST_ERROR) & (self.integral.status == Status.FINE)
+        if vague.any() and self._sharp:
+            raise ProptoError(
+                "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use its quantiles."
+            )
+        return Moments(np.where(vague, np.nan, self.coordinate.origin + mean), np.where(vague, np.nan, variance), error)
+
+    def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
+        """See `Rules.nodes`."""
+        if resolution.reach == 1:
+            return self._rules.nodes(resolution, members, cuts)
+        key = (resolution.reach, members.tobytes())
+        if key not in self._deeper:
+            self._deeper[key] = Rules(Integral(self.integral.problem.take(members), DEPTH * resolution.reach))
+        return self._deeper[key].nodes(resolution, np.arange(len(members)), cuts)

@@ -1,0 +1,1 @@
+"""Preparing the parameters that are left for a sampler."""

@@ -1,0 +1,166 @@
+"""Choosing a sampler for a pool: importance sampling if it passes its checks, and otherwise nutpie."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.program import evaluate
+from propto.arrays import Array
+from propto.engines.conjugate.gaussian import listed
+from propto.engines.coordinates import Coordinate, kind_between
+from propto.engines.modes.multistart import Peak, find_peaks
+from propto.engines.quadrature.mass_search import Status
+from propto.engines.sampling.control_variates import NearlyNormal, may_be_nearly_normal
+from propto.engines.sampling.importance import Stratum, by_importance, scouts_of
+from propto.engines.sampling.nuts import Chains, Effort, run
+from propto.engines.sampling.sample import DoubtError, Sample, generator_for
+from propto.engines.target_density import Target
+from propto.errors import ProptoError
+from propto.inference.elimination import Pool
+from propto.inference.plan import is_continuous
+from propto.inference.refusals import refusal
+from propto.inference.sampling.enumeration import cases
+from propto.inference.sampling.label_switching import Folded, Relabelled
+from propto.inference.sampling.non_centred_density import Flattened
+
+if TYPE_CHECKING:
+    from propto.inference.joint import Joint
+
+_CHAINS = 4
+_PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6, low_rank_modified_mass_matrix=False)
+_MOST_CYCLES = 2.0
+_RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
+_ADVICE = (
+    "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
+    "priors (above all on scales), centre and scale the inputs, or remove parameters that the data cannot tell apart."
+)
+
+
+def sampled(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) -> Sample:
+    """`target` is the pool's density, with these peaks, if all its parameters are continuous and shared."""
+    if joint.seed is not None and not (isinstance(joint.seed, int | np.integer) and joint.seed >= 0):
+        raise ProptoError(f"seed must be a whole number, 0 or more, but it is {joint.seed!r}.")
+    if empty := [name for name, each in pool.parameters.items() if each.keys and not joint.labels(each.keys).size]:
+        raise ProptoError(f"There are no rows, so there are no groups in which to sample {listed(empty)}.")
+    strata = [] if any(each.keys for each in pool.parameters.values()) else _strata(pool, target, peaks, joint)
+    if target and strata and may_be_nearly_normal(strata[0]):
+        with suppress(DoubtError):
+            return NearlyNormal(strata[0], joint.seed)
+    if any(each.is_improper for each in strata):
+        raise refusal(joint, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER)
+    doubts = []
+    try:
+        if strata:
+            return by_importance(strata, joint.seed)
+    except DoubtError as doubt:
+        doubts.append(f"Importance sampling failed, as {doubt}.")
+    try:
+        return _by_chains(pool, strata, joint)
+    except DoubtError as doubt:
+        doubts.append(f"nutpie failed, as {doubt}.")
+    who = listed(tuple(pool.parameters))
+    raise ProptoError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
+
+
+def _strata(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) -> list[Stratum]:
+    names, found = tuple(pool.parameters), () if target else cases(pool, joint.environment)
+    strata = [Stratum(each, find_peaks(each), names, log_constant) for each, log_constant in found]
+    strata += [Stratum(target, peaks, names)] if target else []
+    return [each for each in strata if each.peaks or _is_possible(each.target)]
+
+
+def _is_possible(target: Target) -> bool:
+    return bool((target(target.scattered(1024, np.random.default_rng(0))) > -np.inf).any())
+
+
+def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
+    if discrete := [name for name, each in pool.parameters.items() if not is_continuous(each)]:
+        raise ProptoError(
+            f"The posterior of {listed(tuple(pool.parameters))} needs a sampler that follows gradients, which cannot "
+            f"move the discrete values of {listed(discrete)}. Use a continuous prior, or fit each value in turn."
+        )
+    peaks = strata[0].peaks if strata else []
+    if any(_is_rival(peak, peaks[0], strata[0].target) for peak in peaks[1:]):
+        raise DoubtError("chains cannot weigh separate modes against each other")
+    periods = {} if peaks else _periods(pool, joint)
+    generator, density = generator_for(joint.seed, 5), Flattened(pool, joint, {})
+    starts = _starts(density, strata, generator)
+    for name, coordinate in periods.items():
+        starts[:, density.places[name]] = coordinate
+    if density.normals:
+        pilot = run(
+            density, np.array([_uphill(density, start) for start in starts]), _PILOT, int(generator.integers(2**62))
+        ).points
+        points = np.concatenate(pilot[:, ::8].swapaxes(0, 1))
+        for _ in range(2):  # the pull on a parent depends on how its children are written
+            earlier, density = density, Flattened(pool, joint, density.pulls(points))
+            points = density.points_like(earlier, points)
+        starts = points[-_CHAINS:]
+    scouts, folded = scouts_of(strata, peaks[0].log_mass) if peaks else None, Folded(density, pool, starts)
+    if len(folded.group) == 1:
+        return Chains(density, starts, scouts, joint.seed)
+    folded.centre_on(_uphill(density, starts[0]))
+    return Relabelled(folded, starts, scouts, joint.seed)
+
+
+def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:
+    """Whether chains that missed it would lose much of the mass, or of the variance."""
+    distance = (first.whitened(target.symmetry.images(peak.centre[None])[:, 0]) ** 2).sum(axis=1).min()
+    return bool(peak.log_mass + np.log1p(distance / 50) > first.log_mass - _RIVAL)
+
+
+def _periods(pool: Pool, joint: Joint) -> dict[str, float]:
+    """The coordinate at which each period starts. Chains stay in one lobe of a wave, so its prior must pick one."""
+    found = {}
+    for name, parameter in pool.parameters.items():
+        sweep, prior = pool.sweep(name), parameter.pieces[0]
+        if sweep.is_frequency:
+            ends = [
+                np.full(1, evaluate(end, joint.environment) if end.free <= joint.environment.keys() else far, float)
+                for end, far in ((prior.lower, -np.inf), (prior.upper, np.inf))
+            ]
+            kind = kind_between(*[build.const(float(end[0])) for end in ends])
+            coordinate = Coordinate(kind, ends[0], ends[1], np.zeros(1))
+            values, cycles = sweep.plausible(joint.environment, coordinate)
+            if cycles > _MOST_CYCLES:
+                raise ProptoError(
+                    f"The posterior of {name} may have a mode for each cycle that its prior lets a wave gain, "
+                    f"and this model needs chains, which cannot search among them. Find {name} with a simpler model, "
+                    "such as one with a single grouping, and then fix it or give it a narrow prior."
+                )
+            found[name] = float(coordinate.offset(np.median(values, keepdims=True), np.zeros(1, dtype=np.intp))[0])
+    return found
+
+
+def _uphill(density: Flattened, start: Array) -> Array:
+    """Fit all but the effects and their spreads first, or effects soak up a large mean and are slow to hand it back."""
+    from scipy.optimize import minimize
+
+    point, free = start.copy(), np.ones(len(start), dtype=bool)
+    for name in {*density.normals, *density.spreads}:
+        free[density.places[name]] = False
+
+    def depth(values: Array) -> tuple[float, Array]:
+        point[free] = values
+        value, gradient = density(point)
+        return (-value, -gradient[free]) if np.isfinite(value + gradient.sum()) else (1e300, np.zeros(len(values)))
+
+    if free.any():
+        point[free] = minimize(depth, start[free], jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 0}).x
+    return point
+
+
+def _starts(density: Flattened, strata: list[Stratum], generator: np.random.Generator) -> Array:
+    """Scattered points at which the density is not 0: about the peak, if there is one and it shares the coordinates."""
+    tried = generator.uniform(-1.5, 1.5, (25 * _CHAINS, density.dimensions))
+    if strata and strata[0].peaks and not density.normals:
+        peak, places = strata[0].peaks[0], [density.places[each.name] for each in strata[0].target.density.maps]
+        tried[:, np.array(places)] = peak.centre + tried @ peak.root.T
+    usable = [point for point in tried if np.isfinite(density.log_density(point))]
+    if len(usable) < _CHAINS:
+        raise DoubtError("no values were found at which the data are possible")
+    return np.array(usable[:_CHAINS])

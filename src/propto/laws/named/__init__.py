@@ -1,0 +1,1 @@
+"""Distributions that have formulas."""

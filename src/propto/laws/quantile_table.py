@@ -1,0 +1,182 @@
+"""Continuous laws that are known by their quantiles, as those of a sample are."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri, softmax
+
+from propto.arrays import Array
+from propto.laws.law import Law
+from propto.laws.mixture import Mixture
+from propto.laws.quantile_smoothing import Quantiles, denoised
+from propto.laws.sorted_columns import pick, search
+
+_KNOTS = 241
+_REACH = 7.0  # as a normal score
+_FLANK, _DEEP = 3, 4.0  # a step between knots is a gap if it is this many times those a few knots away on both sides
+_FEWEST_TO_SPLIT = 1000
+
+Moments = Callable[[], tuple[Array, Array]]
+"""Gives every member's mean and variance. They are asked for only when needed, since they may be refused."""
+
+
+class Scored(Law):
+    """`knots`, shape (count, size), holds the quantiles at evenly spaced normal `scores`, on the scale of `unbounded`.
+
+    Beyond the knots the law is normal on that scale.
+    """
+
+    def __init__(self, scores: Array, knots: Array, ends: tuple[float, float], moments: Moments) -> None:
+        self._scores, self._knots, self._ends, self._moments = scores, knots, ends, moments
+        self.size, self._members = knots.shape[1], np.arange(knots.shape[1])
+
+    def take(self, members: Array) -> Self:
+        chosen = copy.copy(self)
+        chosen._knots, chosen._members, chosen.size = self._knots[:, members], self._members[members], len(members)
+        vars(chosen).pop("_log_slopes", None)
+        return chosen
+
+    def support(self) -> tuple[Array, Array]:
+        return np.full(self.size, self._ends[0]), np.full(self.size, self._ends[1])
+
+    def mean(self) -> Array:
+        return np.asarray(self._moments()[0][self._members])
+
+    def var(self) -> Array:
+        return np.asarray(self._moments()[1][self._members])
+
+    @property
+    def _step(self) -> float:
+        return float(self._scores[1] - self._scores[0])
+
+    def _place(self, x: Array) -> Array:
+        """Among the knots, as a real number."""
+        y = unbounded(x, self._ends)
+        row = np.clip(search(self._knots, y) - 1, 0, len(self._scores) - 2)
+        low, high = pick(self._knots, row), pick(self._knots, row + 1)
+        return np.asarray(row + np.where(y == low, 0.0, (y - low) / (high - low)))
+
+    def _read(self, table: Array, place: Array) -> Array:
+        row = np.clip(np.nan_to_num(place), 0, len(table) - 2).astype(np.intp)
+        low = pick(table, row)
+        return np.asarray(low + (place - row) * (pick(table, row + 1) - low))
+
+    def cdf(self, x: Array) -> Array:
+        return np.asarray(ndtr(self._scores[0] + self._step * self._place(x)))
+
+    def sf(self, x: Array) -> Array:
+        return np.asarray(ndtr(-self._scores[0] - self._step * self._place(x)))
+
+    def _at_score(self, z: Array) -> Array:
+        return _bounded(self._read(self._knots, (z - self._scores[0]) / self._step), self._ends)
+
+    def ppf(self, q: Array) -> Array:
+        return self._at_score(ndtri(q))
+
+    def isf(self, q: Array) -> Array:
+        return self._at_score(-ndtri(q))
+
+    @cached_property
+    def _log_slopes(self) -> Array:
+        return np.asarray(np.log(np.maximum(np.gradient(self._knots, self._step, axis=0), 1e-300)))
+
+    def logpdf(self, x: Array) -> Array:
+        place, (lower, upper) = self._place(x), self._ends
+        z = self._scores[0] + self._step * place
+        logs = -(z**2 + np.log(2 * np.pi)) / 2 - self._read(self._log_slopes, np.clip(place, 0, len(self._scores) - 1))
+        logs += np.log(1 / (x - lower) + 1 / (upper - x)) if np.isfinite(self._ends).any() else 0.0
+        return np.where((x <= lower) | (x >= upper), -np.inf, logs)
+
+
+class Blend(Mixture):
+    """A mixture whose moments are known as a whole, and not part by part."""
+
+    def __init__(self, laws: Sequence[Law], log_weights: Array, moments: Moments) -> None:
+        super().__init__(laws, log_weights)
+        self._moments = moments
+
+    def take(self, members: Array) -> Blend:
+        def moments() -> tuple[Array, Array]:
+            return self.mean()[members], self.var()[members]
+
+        return Blend([law.at(members) for law in self.laws], self._log_weights[:, members], moments)
+
+    def mean(self) -> Array:
+        return self._moments()[0]
+
+    def var(self) -> Array:
+        return self._moments()[1]
+
+
+def unbounded(x: Array, ends: tuple[float, float]) -> Array:
+    """x itself, the log of its distance from a bound, or its logit between two."""
+    lower, upper = ends
+    if not np.isfinite(ends).any():
+        return x
+    above = np.log(np.maximum(x - lower, 0)) if lower > -np.inf else 0.0
+    return np.asarray(above - (np.log(np.maximum(upper - x, 0)) if upper < np.inf else 0.0))
+
+
+def _bounded(y: Array, ends: tuple[float, float]) -> Array:
+    lower, upper = ends
+    if lower == -np.inf:
+        return y if upper == np.inf else np.asarray(upper - np.exp(-y))
+    return np.asarray(lower + (np.exp(y) if upper == np.inf else (upper - lower) * expit(y)))
+
+
+def through(law: Law, link: Callable[[Array], Array], ends: tuple[float, float]) -> Scored:
+    """The law of a smooth, monotone function of a nearly normal variable, whose values fill these ends."""
+    z = np.linspace(-_REACH, _REACH, 4 * _KNOTS)[:, None]
+    values = np.sort(link(np.where(z < 0, law.ppf(ndtr(z)), law.isf(ndtr(-z)))), axis=0)
+    weight = softmax(-(z[:, 0] ** 2) / 2)
+    moments = weight @ values, weight @ (values - weight @ values) ** 2
+    return Scored(z[:, 0], unbounded(values, ends), ends, lambda: moments)
+
+
+def from_cumulants(mean: float, variance: float, skew: float, kurtosis: float) -> Scored:
+    """The Cornish-Fisher expansion, for a law that is nearly normal."""
+    z = np.linspace(-4, 4, _KNOTS)
+    square = z * z
+    shape = z + skew / 6 * (square - 1) + z * (kurtosis / 24 * (square - 3) - skew**2 / 36 * (2 * square - 5))
+    shape = np.maximum.accumulate(shape - z / 10) + z / 10
+    moments = np.array([mean]), np.array([variance])
+    return Scored(z, (mean + np.sqrt(variance) * shape)[:, None], (-np.inf, np.inf), lambda: moments)
+
+
+def from_points(values: Array, weights: Array, ends: tuple[float, float], moments: Moments) -> Law:
+    """The quantiles of each column, smoothed no further than their own noise allows. `weights` has the same shape."""
+    y = unbounded(values, ends)
+    weights = np.where(np.isfinite(y), weights, 0.0)
+    weights /= np.maximum(weights.sum(axis=0), 1e-300)
+    size = float(np.clip(1 / (weights**2).sum(axis=0).max(), 100, 1e7))
+    scores = np.linspace(-1, 1, _KNOTS) * -ndtri(3 / size)
+    order = np.argsort(np.where(weights > 0, y, np.nan), axis=0)
+    ranked, levels = np.take_along_axis(weights, order, 0), ndtr(scores)[:, None]
+    reached, squares = np.cumsum(ranked, axis=0), np.cumsum(ranked**2, axis=0)
+    below = pick(squares, search(reached, levels * np.ones(y.shape[1])))  # a tail may have heavier points than the bulk
+    noise = np.sqrt(
+        np.fmax((1 - levels) ** 2 * below + levels**2 * (squares[-1] - below), levels * (1 - levels) / size)
+    )
+    low, middle, high = (
+        np.nan_to_num(pick(y, pick(order, search(reached, levels + side * noise)))) for side in (-1, 0, 1)
+    )
+    if y.shape[1] == 1 and size > _FEWEST_TO_SPLIT and (cut := _valley(scores, middle[:, 0])) is not None:
+        sides = [y[:, 0] <= cut, y[:, 0] > cut]
+        parts = [from_points(values[side], weights[side], ends, moments) for side in sides]
+        return Blend(parts, np.log([weights[side].sum() for side in sides]), moments)
+    quantiles = Quantiles(scores, middle, (high - low) / 2, noise, size)
+    return Scored(*denoised(quantiles, np.isfinite(ends)), ends, moments)
+
+
+def _valley(scores: Array, knots: Array) -> float | None:
+    """The middle of a gap between modes, which knots are too far apart to follow."""
+    steps = np.diff(knots)
+    before, step, after = steps[: -2 * _FLANK], steps[_FLANK:-_FLANK], steps[2 * _FLANK :]
+    depth = step / (np.maximum(np.maximum(before, after), np.median(steps)) + 1e-300)
+    deepest = int(np.argmax(depth * (np.abs(scores[_FLANK : -_FLANK - 1]) < scores[-1] - 1)))
+    return float(knots[deepest + _FLANK] + step[deepest] / 2) if depth[deepest] > _DEEP else None

@@ -1,0 +1,1 @@
+"""The distribution of any expression of the parameters, given a fitted posterior."""

@@ -1,0 +1,213 @@
+"""The law of an expression of sampled parameters, from its values at their points."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+
+import numpy as np
+
+from propto import laws
+from propto.algebra import build
+from propto.algebra.enclosure import enclose
+from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.program import evaluate
+from propto.arrays import Array
+from propto.engines.nodes import Resolution
+from propto.engines.sampling.batch_means import BatchMeans, in_runs
+from propto.engines.sampling.diagnostics import WORST_PARETO_K, has_remote_variance, pareto_k
+from propto.engines.sampling.nuts import Chains
+from propto.engines.sampling.sample import Sample, generator_for, resampled
+from propto.errors import ProptoError
+from propto.inference.joint import Joint
+from propto.inference.labels import places_among
+from propto.laws import quantile_table
+from propto.laws.approximate import Estimated, event_law
+from propto.laws.law import Law
+from propto.marginals.cornish_fisher import law_from_cumulants
+from propto.marginals.rao_blackwell.averaging import Averaging
+from propto.marginals.rao_blackwell.change_of_variable import denominators
+from propto.marginals.rao_blackwell.law import is_stepped
+from propto.marginals.rao_blackwell.moments import check_defined, moments_of
+from propto.marginals.rao_blackwell.product_rule import evaluated
+from propto.model import Query
+
+_TIED = 16  # equal values that make an atom; a chain that stays put repeats fewer
+_FEW_VALUES = 8
+_MISSABLE = 6.0  # effective points: a set with this much mass is missed as seldom as three standard errors are passed
+_TAIL_POINTS = 4000
+_SLIGHT = 0.02  # one point's share of the variance
+
+
+def sampled_law(averaging: Averaging, text: str) -> Law:
+    """For a question that has no variable to treat exactly."""
+    joint, value, variables = averaging.joint, averaging.question.value, averaging.question.variables
+    step = variables[0].step if len(variables) == 1 else None
+    if isinstance(step, Sample) and (law := law_from_cumulants(value, step, joint.environment)):
+        return law
+    check_defined(averaging, text)
+    cloud = averaging.cloud(variables, [], Resolution(), np.arange(1))[0]
+    values = evaluated(joint, cloud, value)[0][:, None]
+
+    @cache
+    def moments() -> tuple[Array, Array]:
+        mean, variance = moments_of(averaging, text)[:2]
+        if np.isfinite(variance).all():
+            weight = np.exp(cloud.log_weight)
+            squares = weight * (values[:, 0] - weight @ values[:, 0]) ** 2
+            if not squares.max() < _SLIGHT * squares.sum():  # a far arm that many points cover is no heavy tail
+                _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
+            stretched = any(isinstance(each.step, Sample) and each.step.is_stretched for each in variables)
+            if stretched and has_remote_variance(values[:, 0], weight):
+                raise _heavy(text)
+        return mean, variance
+
+    picked = {name: name.rpartition("@")[0] for name in cloud.values.keys() - joint.analysis.names}
+    batch_means = next(each.step.batch_means for each in variables if isinstance(each.step, Sample))
+    return _estimated(value, values, cloud.log_weight[:, None], _ends(joint, value, picked), moments, batch_means)
+
+
+def needs_draws(joint: Joint, query: Query) -> bool:
+    """Whether it runs over groups whose parameters were sampled together."""
+    return any(isinstance(step, Sample) and not query.value.free.isdisjoint(step.grouped) for step in joint.steps)
+
+
+def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
+    """A query at joint draws: shape (draws, groups), with one column if it does not run over groups."""
+    keys = {each.name: each.keys for each in joint.plan.structure.parameters}
+    value, known = build.substitute(query.value, joint.plan.fixed), dict(joint.environment)
+    for name, pick in query.picks.items():
+        known[name] = draws[pick.parameter][:, [joint.labels(keys[pick.parameter]).find(pick.labels)]]
+    for name in value.free & draws.keys():
+        if keys[name]:
+            own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
+            known[name] = draws[name][:, places_among(own.keys, own.columns, wanted.keys, wanted.columns)]
+        else:
+            known[name] = draws[name][:, None]
+    shape = len(next(iter(draws.values()))), joint.labels(query.keys).size if query.keys else 1
+    return np.broadcast_to(evaluate(value, known), shape)
+
+
+def chain_draws(joint: Joint) -> dict[str, Array]:
+    """Joint draws that follow the chains from start to end, and are the same each time."""
+    kept = joint.environment["#kept"]
+    if joint.steps not in kept:
+        kept[joint.steps] = along_chains(joint, None, generator_for(joint.seed, 6))
+    return dict(kept[joint.steps])
+
+
+def chain_batches(joint: Joint) -> BatchMeans:
+    """What judges an average over `chain_draws`."""
+    steps = [step for step in joint.steps if isinstance(step, Chains)]
+    return BatchMeans(in_runs(min(len(step.points.owner) for step in steps)), max(step.error for step in steps))
+
+
+def along_chains(joint: Joint, longest: int | None, generator: np.random.Generator) -> dict[str, Array] | None:
+    """Joint draws that follow each chain in turn, as far as the shortest goes; None if no chains were run."""
+    steps = [step for step in joint.steps if isinstance(step, Chains)]
+    if not steps:
+        return None
+    length = min(longest or math.inf, *(step.chains[1] for step in steps))
+    given = {name: values for step in steps for name, values in step.in_order(int(length)).items()}
+    return joint.draws(steps[0].chains[0] * int(length), generator, given)
+
+
+def drawn_law(joint: Joint, query: Query, text: str) -> Law:
+    draws = chain_draws(joint)
+    values = values_at(joint, query, draws)
+    if (share := np.isnan(values).mean(axis=0).max()) > 0:
+        raise ProptoError(
+            f"{text} is undefined with posterior probability about {share:.1g}, so it has no distribution."
+        )
+
+    @cache
+    def moments() -> tuple[Array, Array]:
+        for base in denominators(query.value):
+            signs = values_at(joint, Query(base, query.keys, query.picks), draws)
+            if ((signs < 0).any(axis=0) & (signs > 0).any(axis=0)).any():
+                raise _heavy(text)
+        _check_tails(values, text)
+        return values.mean(axis=0), values.var(axis=0, ddof=1)
+
+    picked = {name: pick.parameter for name, pick in query.picks.items()}
+    ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked)
+    log_weight = np.full((len(values), 1), -np.log(len(values)))
+    return _estimated(query.value, values, log_weight, ends, moments, chain_batches(joint))
+
+
+def _check_tails(values: Array, text: str) -> None:
+    distances = np.abs(values - np.median(values, axis=0))
+    lopsided = (distances**2).max(axis=0) > 0.05 * (distances**2).sum(axis=0)  # one draw weighs on the variance
+    if lopsided.any() and (pareto_k(distances[:, lopsided]) > WORST_PARETO_K).any():
+        raise _heavy(text)
+
+
+def _heavy(text: str) -> ProptoError:
+    return ProptoError(
+        f"The tails of {text} are too heavy for a sample to give its mean and sd, which may not exist. "
+        "Use its median and quantiles."
+    )
+
+
+def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, float]:
+    """Bounds on the value, from those of the parameters' priors."""
+    boxes: dict[str, tuple[Expr, Expr]] = {}
+    for parameter in joint.plan.structure.parameters:
+        lower = build.call("min", *[enclose(piece.lower, boxes)[0] for piece in parameter.pieces])
+        boxes[parameter.name] = (
+            lower,
+            build.call("max", *[enclose(piece.upper, boxes)[1] for piece in parameter.pieces]),
+        )
+    boxes |= {name: boxes[parameter] for name, parameter in picked.items() if name in value.free}
+    ends = [float(evaluate(end, joint.environment)) for end in enclose(value, boxes)]
+    return float(np.fmax(ends[0], -np.inf)), float(np.fmin(ends[1], np.inf))
+
+
+def _estimated(
+    value: Expr,
+    values: Array,
+    log_weight: Array,
+    ends: tuple[float, float],
+    moments: quantile_table.Moments,
+    batch_means: BatchMeans,
+) -> Law:
+    weight = np.broadcast_to(np.exp(log_weight), values.shape)
+    unseen = _MISSABLE * (weight**2).sum(axis=0)
+    if value.op in CONDITIONS:
+        against, chance = ((weight * (values == outcome)).sum(axis=0) for outcome in (0, 1))
+        return event_law(against, chance, np.maximum(batch_means.error(weight, values), unseen), by_sampling=True)
+    law = _law(value, values, log_weight, ends, moments)
+
+    def of_quantiles(q: float) -> Array:
+        """The error of the mass below the quantile, with what smoothing has moved it by, turned into a distance."""
+        x = law.ppf(np.array([q]))
+        below, at_most = ((weight * each).sum(axis=0) for each in (values < x, values <= x))
+        doubt = np.maximum(batch_means.error(weight, values <= x), unseen) + np.abs(np.clip(q, below, at_most) - q)
+        return np.asarray(np.abs(law.ppf(np.clip([q - doubt, q + doubt], 1e-15, 1 - 1e-15)) - x).max(axis=0))
+
+    return Estimated(law, cache(lambda: batch_means.moment_errors(weight, values)), of_quantiles, by_sampling=True)
+
+
+def _law(
+    value: Expr, values: Array, log_weight: Array, ends: tuple[float, float], moments: quantile_table.Moments
+) -> Law:
+    """Values that many points share are atoms, and the rest are smoothed."""
+    weight, tied = np.broadcast_to(np.exp(log_weight), values.shape), _tied(values)
+    if is_stepped(value) or (~tied).sum(axis=0).max() <= _FEW_VALUES:
+        return laws.Atoms(values, log_weight)
+    if not tied.any():
+        return quantile_table.from_points(values, weight, ends, moments)
+    shares = np.array([(weight * each).sum(axis=0) for each in (~tied, tied)])
+    atoms = laws.Atoms(values, np.where(tied | (shares[1] == 0), log_weight, -np.inf))
+    return quantile_table.Blend(
+        [quantile_table.from_points(values, weight * ~tied, ends, moments), atoms], np.log(shares), moments
+    )
+
+
+def _tied(values: Array) -> Array:
+    ordered = np.sort(values, axis=0)
+    runs = ordered[_TIED - 1 :] == ordered[: 1 - _TIED]
+    tied = np.zeros(values.shape, dtype=bool)
+    for column in np.flatnonzero(runs.any(axis=0)):
+        tied[:, column] = np.isin(values[:, column], np.unique(ordered[_TIED - 1 :][runs[:, column], column]))
+    return tied

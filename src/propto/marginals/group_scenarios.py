@@ -1,0 +1,177 @@
+"""Groups are independent once the shared parameters are given. A scenario is one weighted set of values of those."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from propto import laws
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.arrays import Array, ragged
+from propto.engines.conditional import Conditional
+from propto.engines.coordinates import LEAST_SCALE
+from propto.engines.nodes import Nodes, OverBudgetError, Resolution
+from propto.engines.step import Block, Numerical
+from propto.inference.joint import Joint
+from propto.laws.law import Law
+from propto.marginals.question import Question, Variable, needed_for
+from propto.marginals.rao_blackwell.averaging import Averaging, Fibres
+from propto.marginals.rao_blackwell.law import averaged
+from propto.marginals.rao_blackwell.product_rule import evaluated, expanded, for_groups, origin, sampled
+from propto.model import Query
+
+_MOST_OWN_VARIABLES = 3
+_NEGLIGIBLE = 1e-12
+_PROBES = 32
+
+
+class Scenarios:
+    def __init__(self, joint: Joint, query: Query) -> None:
+        self.joint, self.keys = joint, query.keys
+        self._value = build.substitute(query.value, joint.plan.fixed)
+        variables = needed_for(self._value, [Variable(step) for step in joint.steps])
+        self.own = tuple(variable for variable in variables if variable.step.keys)
+        self.are_exact = (  # whether each group has a law that can be computed in each scenario
+            not query.picks
+            and 0 < len(self.own) <= _MOST_OWN_VARIABLES
+            and all(isinstance(v.step, Conditional) and v.step.keys == query.keys for v in self.own)
+        )
+        self.shared: list[Variable] = []
+        self._blocks: dict[str, Expr] = {}
+        for variable in variables if self.are_exact else ():
+            if isinstance(variable.step, Block):
+                self._express(variable.step, self._value.free.union(*[each.parents for each in variables]))
+            elif variable not in self.own:
+                self.shared.append(variable)
+        self.are_exact &= all(variable.parents.isdisjoint(self._blocks) for variable in self.shared)
+        self._averaging = Averaging(joint, Question(build.ZERO, tuple(self.shared), ()), np.zeros(1, dtype=np.intp))
+
+    def _express(self, block: Block, wanted: frozenset[str]) -> None:
+        """The block's parameters in scalar variables. They go in as one node's arguments, so as to share those."""
+        names = [name for name in block.names if name in wanted]
+        symbols = self.joint.plan.structure.symbols
+        packed, steps = block.express(build.opaque(np.stack, *[symbols[name] for name in names]))
+        self._blocks.update(zip(names, packed.args, strict=True))
+        self.shared += map(Variable, steps)
+
+    @property
+    def has_grid(self) -> bool:
+        return not self._averaging.is_random
+
+    @property
+    def can_compress(self) -> bool:
+        return bool(self.shared) and all(variable.maps for variable in self.shared)
+
+    def _completed(self, cloud: Nodes) -> Nodes:
+        values = dict(zip(self._blocks, evaluated(self.joint, cloud, *self._blocks.values()), strict=True))
+        return replace(cloud, values=cloud.values | values)
+
+    def grid(self, level: int) -> Nodes:
+        """Below level 0, a Gauss rule with few points."""
+        if not self.shared:
+            return origin()
+        cloud = self._averaging.cloud(self.shared, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
+        return self._completed(cloud[(cloud.scout < 0) & (cloud.log_weight > np.log(_NEGLIGIBLE))])
+
+    def scattered(self, log_count: int, generator: np.random.Generator) -> Nodes:
+        """Equally weighted points of a scrambled Sobol sequence."""
+        from scipy.stats import qmc
+
+        count = 2**log_count
+        cloud = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
+        uniforms = qmc.Sobol(len(self.shared), rng=generator).random_base2(log_count).T
+        for variable, u in zip(self.shared, uniforms, strict=True):
+            if isinstance(variable.step, Numerical):
+                nodes = variable.step.nodes(Resolution(level=1))
+                reached = np.cumsum(np.exp(nodes.log_weight))
+                cloud.values.update(nodes[np.searchsorted(reached, u * reached[-1])].values)
+            else:
+                cloud = sampled(self.joint, variable, cloud, u)
+        return self._completed(cloud)
+
+    def laws(self, scenarios: Nodes, level: int) -> Law | Blend:
+        """The law of group g in scenario s is member g * scenarios + s, up to a shift for each scenario."""
+        groups = np.arange(self.joint.labels(self.keys).size)
+        points = for_groups(scenarios, self.keys, groups)
+        points = Nodes.plain(np.arange(len(points.owner)), points.values, np.zeros(len(points.owner)))
+        given = _Given(self.joint, Question(self._value, self.own, self.keys), groups, points)
+        fibres = given.fibres(Resolution(max(level, 0)), points.owner)
+        if isinstance(fibres.law, Law) and fibres.law.size == len(fibres.weight) == len(points.owner):
+            return _centred(fibres.law, len(scenarios.owner))
+        return Blend(fibres, points.owner)
+
+
+def _centred(law: Law, count: int) -> Law:
+    """About the first group in each scenario, since a spread near 0 would be lost in rounding beside the location."""
+    if isinstance(law, laws.Normal):
+        return laws.Normal(law.loc - np.resize(law.loc[:count], law.size), law.scale + LEAST_SCALE)
+    if isinstance(law, laws.Affine) and law.kind == "continuous":
+        return laws.Affine(law.law, law.shift - np.resize(law.shift[:count], law.size), law.scale)
+    return law
+
+
+class _Given(Averaging):
+    """Averages over each group's own variables alone, starting from points that hold the shared ones."""
+
+    def __init__(self, joint: Joint, question: Question, groups: Array, points: Nodes) -> None:
+        self._points = points
+        super().__init__(joint, question, groups)
+
+    @cached_property
+    def probe(self) -> Nodes:
+        generator, count = np.random.default_rng(0), len(self._points.owner)
+        cloud = self._points[np.repeat(np.linspace(0, count - 1, 1 + 2 * (count > 1)).astype(np.intp), _PROBES)]
+        cloud = cloud[np.linspace(0, len(cloud.owner) - 1, _PROBES).astype(np.intp)]
+        for variable in self.question.variables:
+            cloud = sampled(self.joint, variable, cloud, generator.random(_PROBES))
+        return cloud
+
+    def cloud(
+        self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
+    ) -> tuple[Nodes, list[Expr]]:
+        cloud = self._points
+        for variable in variables:
+            cloud = expanded(self.joint, variable, cloud, resolution, [self.question.value])
+        return cloud, expressions
+
+
+class Blend:
+    """Weighted means of laws at one fixed resolution, so that each is smooth and its methods agree to rounding."""
+
+    def __init__(self, fibres: Fibres, members: Array) -> None:
+        self._fibres, self._members = fibres, members
+        self.points = len(fibres.weight) / (len(fibres.starts) - 1)  # for each member, on average
+
+    def take(self, members: Array) -> Blend:
+        return Blend(self._fibres, self._members[members])
+
+    def _mean(self, method: str, x: Array) -> Array:
+        x, owner = np.broadcast_arrays(x, self._members)
+        flat, owner, result = x.ravel(), owner.ravel(), np.empty(x.size)
+        if x.size * self.points > 3e7:
+            raise OverBudgetError
+        for some in np.array_split(np.arange(x.size), 1 + int(x.size * self.points / 2e5)):
+            result[some] = averaged(self._fibres, owner[some], flat[some], method)[0]
+        return result.reshape(x.shape)
+
+    def cdf(self, x: Array) -> Array:
+        return self._mean("cdf", x)
+
+    def sf(self, x: Array) -> Array:
+        return self._mean("sf", x)
+
+    def pmf(self, x: Array) -> Array:
+        return self._mean("pmf", x)
+
+    def logpdf(self, x: Array) -> Array:
+        return np.asarray(np.log(self._mean("logpdf", x)))
+
+    def ppf(self, q: Array) -> Array:
+        """Rough: the quantiles, shape (count, 1), at each member's heaviest point."""
+        starts = self._fibres.starts
+        heaviest = np.lexsort((self._fibres.weight, ragged(np.diff(starts))[0]))[starts[self._members + 1] - 1]
+        return self._fibres.law.at(heaviest).ppf(q + np.zeros(len(heaviest)))

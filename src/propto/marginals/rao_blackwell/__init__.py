@@ -1,0 +1,1 @@
+"""Rao-Blackwellisation: one variable is treated exactly, and its law is averaged over the others."""

@@ -1,0 +1,342 @@
+"""The clouds over which one question is averaged, at any resolution and for any of its groups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from propto import laws
+from propto.algebra.build import INF, MINUS_INF
+from propto.algebra.collect import affine_parts, line
+from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.solve import crossings, is_smooth, switches
+from propto.algebra.staging import apart_from
+from propto.arrays import Array, offsets_of
+from propto.engines.conditional import Conditional
+from propto.engines.cubature.step import Cubature
+from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
+from propto.engines.quadrature.back_transform import Recoordinated
+from propto.engines.sampling.batch_means import BatchMeans, in_runs
+from propto.engines.sampling.sample import Sample
+from propto.inference.joint import Joint
+from propto.kernel.ledger import group_index
+from propto.marginals.question import Question, Variable
+from propto.marginals.rao_blackwell.change_of_variable import LEVEL, Transformed
+from propto.marginals.rao_blackwell.grid_lines import ALONG, Ruling, squarest_axis
+from propto.marginals.rao_blackwell.narrow_bumps import flanks
+from propto.marginals.rao_blackwell.narrow_conditionals import blurred
+from propto.marginals.rao_blackwell.node_compression import ORDERS, compressed
+from propto.marginals.rao_blackwell.product_rule import (
+    MOST_POINTS,
+    evaluated,
+    expanded,
+    for_groups,
+    law_at,
+    mass_near_bounds,
+    origin,
+    sampled,
+    solved,
+)
+
+ORIGIN = "#origin"  # in a random cloud, the place of the shared point that each point grew from
+
+_MOST_TENSOR_DIMENSIONS = 4
+_NESTED_TOLERANCE = 1e-5
+_CHEAP_FIRST_LEVEL = 2
+NEGLIGIBLE = 1e-12
+_MANY_GROUPS = 100
+_FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
+
+
+@dataclass(frozen=True)
+class Fibres:
+    """Weighted points, each with the exact law of the question's value along one remaining variable."""
+
+    starts: Array  # of each group's points
+    weight: Array
+    law: laws.Law | Transformed
+    scout: Array
+    origin: Array | None  # of each point, in a random cloud
+
+
+class Averaging:
+    def __init__(self, joint: Joint, question: Question, groups: Array) -> None:
+        self.joint, self.question, self.groups = joint, question, groups
+        self.is_sampled = any(variable.step.method == "sampling" for variable in question.variables)
+        self.is_random = self.is_sampled or question.dimensions > _MOST_TENSOR_DIMENSIONS
+        self._shared: dict[tuple[tuple[Variable, ...], Resolution], Nodes] = {}
+        shared = [variable for variable in question.variables if not variable.varies_by_group and variable != self.last]
+        compressible = shared and all(variable.maps for variable in shared) and self.last in question.variables
+        many = len(groups) > _MANY_GROUPS and compressible and not self.is_random
+        cheap = question.dimensions == 2 and len(groups) == 1 and self._has_cheap_points
+        self.first_level = -len(ORDERS) if many else _CHEAP_FIRST_LEVEL if cheap else 0
+
+    @property
+    def _has_cheap_points(self) -> bool:
+        """Whether a level costs little more than its bookkeeping, so that the coarsest are not worth trying."""
+        steps = [variable.step for variable in self.question.variables]
+        plain = all(isinstance(step, Conditional) for step in steps)
+        return plain and self.last is not None and self.last.step.method == "closed form"
+
+    def asking(self, question: Question, members: Array | None = None) -> Averaging:
+        """Another question about the same groups, or some of them. The same variable stays exact if it can."""
+        other = Averaging(self.joint, question, self.groups if members is None else self.groups[members])
+        if question.variables == self.question.variables:
+            other.__dict__["last"] = self.last
+        return other
+
+    def randomised(self) -> Averaging:
+        """The same with quasi-random points, for when a tensor product has proved too large."""
+        other = self.asking(self.question)
+        other.is_random, other.first_level = True, 0
+        return other
+
+    @property
+    def tolerance(self) -> float:
+        """What is worth aiming for where groups are integrated numerically at every point; otherwise 0."""
+        variables = self.question.variables
+        nested = any(v.step.keys and v.parents and v.step.method != "closed form" for v in variables)
+        return max([_NESTED_TOLERANCE * nested, *(v.step.tolerance for v in variables if isinstance(v.step, Cubature))])
+
+    @cached_property
+    def converges_fast(self) -> bool:
+        """Whether it is a smooth function on one grid, where each halving of the step about squares the error."""
+        first, *others = self.question.variables or [None]
+        grid = first is not None and isinstance(first.step, Cubature) and first.step.is_smooth and not others
+        return grid and is_smooth(self.question.value, self.question.value.free)
+
+    @cached_property
+    def last(self) -> Variable | None:
+        """The variable to treat exactly: a continuous leaf if there is one, and that which moves the value most."""
+        leaves = [v for v in self.question.leaves if isinstance(v.step, Conditional | Cubature)]
+        leaves = [v for v in leaves if not (isinstance(v.step, Conditional) and v.step.is_discrete)] or leaves
+        if len(leaves) < 2:
+            return leaves[0] if leaves else None
+        values = self.probe.values
+        moves = {v: self._influence(values, {name: np.roll(values[name], 1) for name in v.names}) for v in leaves}
+        ranked = sorted(leaves, key=lambda v: -moves[v])
+        return next((v for v in ranked if not self._is_buried_scale(v)), ranked[0])
+
+    def _is_buried_scale(self, variable: Variable) -> bool:
+        """Whether it sets the spread of a Normal variable, and the value cannot be solved for it."""
+        steps, value = [each.step for each in self.question.variables], self.question.value
+        normals = {s.name for s in steps if isinstance(s, Conditional) and s.is_standard_normal}
+        if not normals or variable.names[0] in normals:
+            return False
+        slopes = [s for each, _ in affine_parts(value, frozenset(normals)).values() for s in each.values()]
+        spreading = [name for name in variable.names if any(name in slope.free for slope in slopes)]
+        return any(crossings(value, name, LEVEL) is None for name in spreading)
+
+    @cached_property
+    def _ruling(self) -> Ruling | None:
+        """The lines of the grid, if that is what is treated exactly."""
+        if self.last is None or not isinstance(self.last.step, Cubature):
+            return None
+        probe = self.probe.values if len(self.question.variables) > 1 or self.question.keys else {}
+        others = {name: each[0] for name, each in probe.items()}
+        axis = squarest_axis(self.last.step, lambda values, count: self._parts(others | values, count))
+        return Ruling(self.joint, self.last.step, axis)
+
+    @cached_property
+    def probe(self) -> Nodes:
+        """A few joint draws, for the first group."""
+        cloud, generator = origin()[np.zeros(32, dtype=np.intp)], np.random.default_rng(0)
+        cloud.values[group_index(self.question.keys).name] = np.full(32, self.groups[0])
+        for variable in self.question.variables:
+            cloud = sampled(self.joint, variable, cloud, generator.random(32))
+        return cloud
+
+    def _influence(self, values: dict[str, Array], changes: dict[str, Array]) -> float:
+        """How much the changes move the value; for an event, the product over its comparisons."""
+        moves = np.median(np.nan_to_num(np.abs(self._parts(values | changes, 32) - self._parts(values, 32))), axis=1)
+        return float(np.log(moves + 1e-300).sum())
+
+    def _parts(self, values: dict[str, Array], count: int) -> Array:
+        """The value, or each comparison's difference if it is an event, at some points."""
+        value = self.question.value
+        parts = [e for e in (*switches(value), *flanks(value)[:1]) if e.free] + (
+            [] if value.op in CONDITIONS else [value]
+        )
+        return np.array(evaluated(self.joint, Nodes.plain(np.zeros(count), values, np.zeros(count)), *parts))
+
+    def cloud(
+        self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
+    ) -> tuple[Nodes, list[Expr]]:
+        """Points for these variables in the chosen groups, and the expressions with their shared parts evaluated."""
+        shared = tuple(variable for variable in variables if not variable.varies_by_group)
+        if (shared, resolution) not in self._shared:
+            self._shared[shared, resolution] = self._shared_cloud(shared, resolution)
+        cloud = self._shared[shared, resolution]
+        if not self.question.keys:
+            return cloud, expressions
+        later = [name for v in self.question.variables if v not in shared for name in v.names]
+        later = [*later, *(f"{name}#u" for name in later), group_index(self.question.keys).name]
+        cloud, expressions = self._staged(cloud, expressions, later, "#shared")
+        cloud = for_groups(cloud, self.question.keys, self.groups[members])
+        return self._grown(cloud, variables[len(shared) :], resolution, len(shared)), expressions
+
+    def shared_points(self, level: int) -> Nodes:
+        """The variables that are the same in every group, with their scouts."""
+        shared = tuple(variable for variable in self.question.variables if not variable.varies_by_group)
+        return self._shared_cloud(shared, Resolution(level, scouts=True))
+
+    def _staged(self, cloud: Nodes, expressions: list[Expr], later: list[str], prefix: str) -> tuple[Nodes, list[Expr]]:
+        lifted = apart_from(later, prefix)
+        expressions = [lifted(e) for e in expressions]
+        parts = dict(zip(lifted.parts, evaluated(self.joint, cloud, *lifted.parts.values()), strict=True))
+        return replace(cloud, values=cloud.values | parts), expressions
+
+    def _shared_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
+        if self.is_random:
+            return self._random_cloud(shared, resolution)
+        if resolution.level >= 0:
+            cloud = self._grown(origin(), shared, resolution, 0)
+            return cloud if resolution.scouts else _pruned(cloud, max(self.tolerance / 20, NEGLIGIBLE))
+        whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
+        maps = [each for variable in shared for each in variable.maps or ()]
+        few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
+        if few is None:
+            raise SkippedLevelError
+        return joined([few, _outermost(whole[whole.scout >= 0], self._has_formulas)])
+
+    @property
+    def _has_formulas(self) -> bool:
+        return all(v.step.method == "closed form" for v in self.question.variables if v.varies_by_group)
+
+    @property
+    def sample_size(self) -> int:
+        """How many points of a sample to average exact laws over. Variables that are drawn at each need plenty."""
+        drawn = len(self.question.variables) > 2
+        work = 2**13 if any(v.step.method == "quadrature" for v in self.question.variables) else 2**16
+        return max(work // len(self.groups), 4096) if drawn else min(max(work // len(self.groups), 256), 2**13)
+
+    def _random_points(self, resolution: Resolution) -> tuple[Nodes, BatchMeans, Variable | None]:
+        """Those of the first sampled variable, or else blank ones; what judges averages over them; that variable."""
+        for variable in self.question.variables:
+            if isinstance(sample := variable.step, Sample):
+                return *sample.fewer(self.sample_size if self.last else len(sample.points.owner), resolution), variable
+        if (count := 2 ** (_FIRST_SAMPLE + resolution.level)) > MOST_POINTS // 4:
+            raise OverBudgetError
+        blank = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
+        return blank, BatchMeans(in_runs(count)), None
+
+    def _random_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
+        cloud, _, weighted = self._random_points(resolution)
+        cloud = replace(cloud, values={**cloud.values, ORIGIN: np.cumsum(cloud.scout < 0) - 1})
+        return self._grown(cloud, [variable for variable in shared if variable != weighted], resolution, 0)
+
+    def batch_means(self, level: int) -> BatchMeans:
+        """For a random cloud."""
+        return self._random_points(Resolution(level))[1]
+
+    def _grown(self, cloud: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
+        value = self.question.value
+        if not self.is_random:
+            alone = list(variables) == [*self.question.variables] == [self.last] and not self.question.keys
+            kinked = alone and resolution.reach == 1 and (switches(value) or flanks(value)) and self._ruling
+            if kinked and (nodes := kinked.cut_at_kinks(value, resolution)):
+                return nodes
+            for variable in variables:
+                cloud = expanded(self.joint, variable, cloud, resolution, [value, *self.question.kinks])
+            return cloud
+        for dimension, variable in enumerate(variables, done):
+            core = cloud.scout < 0
+            place = np.cumsum(core) - 1
+            place -= np.maximum.accumulate(np.where(np.diff(cloud.owner, prepend=-1) != 0, place, 0))
+            uniforms = _sobol(len(self.question.variables), int(place.max()).bit_length())[place, dimension]
+            cloud = sampled(self.joint, variable, cloud, np.where(core, uniforms, 0.8), resolution.scouts)
+        return cloud
+
+    def fibres(self, resolution: Resolution, members: Array) -> Fibres:
+        others = [variable for variable in self.question.variables if variable != self.last]
+        shares: Array | float = 1.0
+        if self._ruling:
+            cloud, law = self._ruling.crossed(self.cloud(others, [], resolution, members)[0], resolution)
+            along = self._along_lines(self._ruling, law, cloud)
+        else:
+            cloud, (value,) = self.cloud(others, [self.question.value], resolution, members)
+            cloud, shares, along = self._blurred(value, cloud, resolution) or (
+                cloud,
+                1.0,
+                self._along_last(value, cloud),
+            )
+        weight = shares * np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
+        weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
+        return Fibres(offsets_of(cloud.owner, len(members)), weight, along, cloud.scout, cloud.values.get(ORIGIN))
+
+    def _blurred(
+        self, value: Expr, cloud: Nodes, resolution: Resolution
+    ) -> tuple[Nodes, Array | float, laws.Law | Transformed] | None:
+        """For a function of one parameter alone, which may lie far closer to its centre than the nodes do."""
+        last = self.last
+        span = last.step.only if last and isinstance(last.step, Conditional) else None
+        if not last or not span or not span.frame or span.frame.centre.free.isdisjoint(last.step.parents):
+            return None
+        others = {name for variable in self.question.variables if variable != last for name in variable.names}
+        if self.is_random or resolution.level < 0 or resolution.scouts or self.question.value.free & others:
+            return None
+        solution, _ = solved(self.joint, last, cloud)
+        law = solution.in_coordinate()
+        found = blurred(law, cloud, resolution.level) if isinstance(law, laws.Affine) else None
+        point, shares, law = found or (np.arange(len(cloud.owner)), 1.0, law or solution.law)
+        cloud, name = cloud[point], last.names[0]
+        if last.maps and span.frame.ends != (MINUS_INF, INF):
+            value, name = last.maps[0].into(value), last.maps[0].u.name
+        return cloud, shares, self._along(value, name, law, cloud)
+
+    def _along_lines(self, ruling: Ruling, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
+        if found := ruling.coordinate_of(self.question.value):
+            along = self._along(ruling.written(found[0]), ALONG.name, law, cloud)
+            if isinstance(along, laws.Law):
+                return Recoordinated(along, found[1])
+        return self._along(ruling.written(self.question.value), ALONG.name, law, cloud)
+
+    def _along_last(self, value: Expr, cloud: Nodes) -> laws.Law | Transformed:
+        last = self.last
+        assert last is not None
+        law = law_at(self.joint, last, cloud)
+        if last.maps and value.op != "sym" and _hugs_a_bound(law):
+            solution, which = solved(self.joint, last, cloud)
+            if in_coordinate := solution.in_coordinate():
+                return self._along(last.maps[0].into(value), last.maps[0].u.name, in_coordinate.take(which), cloud)
+        return self._along(value, last.names[0], law, cloud)
+
+    def _along(self, value: Expr, name: str, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
+        if value.op == "sym":
+            return law
+        if law.kind == "continuous" and (found := line(value, name)):
+            slope, intercept = evaluated(self.joint, cloud, *found)
+            if (slope != 0).all():
+                return laws.Affine(law, intercept, slope)
+        cloud, (value,) = self._staged(cloud, [value], [name], "#fixed")
+        varying = {each: cloud.values[each] for each in value.free - {name}}
+        return Transformed(value, name, law, self.joint.environment, varying)
+
+
+def _pruned(cloud: Nodes, mass: float) -> Nodes:
+    """Without its lightest points, which have this much mass between them."""
+    order = np.argsort(cloud.log_weight)
+    return cloud[np.sort(order[np.cumsum(np.exp(cloud.log_weight[order])) > mass])]
+
+
+def _hugs_a_bound(law: laws.Law) -> bool:
+    """Whether some of the mass is too close to a bound for floats to keep the digits of its distance."""
+    some = law.take(np.linspace(0, law.size - 1, min(law.size, 64)).astype(np.intp))
+    return bool((mass_near_bounds(some, np.array([[1e-12], [1e-7]]), 1e-290) > np.array([[1e-9], [0.1]])).any())
+
+
+def _outermost(scouts: Nodes, all_rays: bool) -> Nodes:
+    """The last two rungs of each ray, unless the groups are costly and the ray's weight is beyond all hope."""
+    rungs = np.unique(scouts.scout)
+    ray = rungs // RUNGS
+    last = rungs[(np.append(ray[2:], [-1, -1])[: len(ray)] != ray) & (np.bincount(ray)[ray] > 1)]
+    return scouts[np.isin(scouts.scout, last) & (all_rays | (scouts.log_weight > -500))]
+
+
+def _sobol(dimensions: int, log_count: int) -> Array:
+    from scipy.stats import qmc
+
+    return np.asarray(qmc.Sobol(dimensions, rng=0).random_base2(log_count))

@@ -1,0 +1,407 @@
+"""The law of any expression of the parameters: an average of exact laws, refined until each answer settles."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from propto import progress
+from propto.algebra.node import Expr
+from propto.algebra.solve import is_smooth
+from propto.arrays import Array, ragged
+from propto.engines.conditional import Conditional
+from propto.engines.cubature.step import Cubature
+from propto.engines.moments import unless_lucky
+from propto.engines.nodes import OverBudgetError, Resolution, SkippedLevelError
+from propto.engines.sampling.batch_means import BatchMeans
+from propto.errors import ProptoError
+from propto.laws.affine import Affine
+from propto.laws.law import Law
+from propto.laws.modes import atom_masses
+from propto.laws.sorted_columns import distinct
+from propto.marginals.rao_blackwell.averaging import NEGLIGIBLE, Averaging, Fibres
+from propto.marginals.rao_blackwell.change_of_variable import Transformed
+from propto.marginals.rao_blackwell.moments import Averaged, check_defined, moments_of
+from propto.marginals.rao_blackwell.rough_quantiles import rough_quantile
+from propto.marginals.rao_blackwell.tabulation import tabulate
+from propto.numerics.roots import invert
+
+_TOLERANCE, _WORST = 1e-7, 3e-5  # as probabilities
+_RANDOM_TOLERANCE, _RANDOM_WORST = 3e-5, 1e-3
+_FAR_TAIL = 1e-4
+_CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
+_GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
+_MOST_LEVELS = 36
+_POINTS_AT_ONCE = 400_000
+_GROUPS_AT_ONCE = 20_000
+_QUANTILES_KEPT = 4
+_CAUTION = 3.0  # at a kink the error falls only as 1 / nodes, and is then 2.4 times the last change
+
+Attempt = Callable[[Fibres, Array, Array, Array], tuple[Array, Array]]
+"""(fibres, the places of some queries, their owners in the fibres, earlier answers) -> answers, and their units."""
+
+
+class _Refined(NamedTuple):
+    """The answers to some queries, how much the last refinement moved each, and at which level of which law."""
+
+    answer: Array
+    change: Array
+    level: Array
+    owner: Array
+    source: Derived
+
+
+class Derived(Law):
+    """`whole` is the same question with none of its parts merged: only that knows the far tails, which moments need."""
+
+    def __init__(self, averaging: Averaging, text: str, whole: Averaging | None = None) -> None:
+        self._averaging, self._text, self._whole = averaging, text, whole or averaging
+        self.size = len(averaging.groups)
+        self._members = np.arange(self.size)
+        self._fibres: dict[tuple[int, bytes], Fibres] = {}
+        self._kept: dict[str, Averaged] = {}
+        self._tables: dict[str, Conditional | None] = {}
+        self._quantiles: dict[tuple[bytes, bytes, int], _Refined] = {}  # the last few, whose errors may be wanted
+        self._randomised: list[Derived] = []  # the same with quasi-random points, once those have been needed
+        self.kind = _kind(averaging)
+        self._is_exact = averaging.question.dimensions == 1 or averaging.is_sampled
+        self._finest = 0  # the level that the hardest answer so far has needed
+        check_defined(averaging, text)
+
+    def take(self, members: Array) -> Self:
+        chosen = copy.copy(self)
+        chosen._members, chosen.size = self._members[members], len(members)
+        return chosen
+
+    def _fibres_at(self, level: int, members: Array) -> Fibres:
+        key = (level, members.tobytes())
+        if key in self._fibres:
+            return self._fibres[key]
+        fibres = self._averaging.fibres(Resolution(level), members)
+        if len(self._averaging.groups) <= _GROUPS_AT_ONCE:
+            self._fibres[key] = fibres
+        return fibres
+
+    @progress.task()
+    def _refined(self, attempt: Attempt, owner: Array) -> _Refined:
+        """An answer to each query, from finer and finer clouds until it settles."""
+        averaging = self._averaging
+        tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
+        tolerance, worst = max(tolerance, averaging.tolerance), max(worst, averaging.tolerance)
+        answer, change, error, stated = np.full((4, len(owner)), np.nan)
+        active, levels = np.arange(len(owner)), np.zeros(len(owner), dtype=int)
+        for level in range(averaging.first_level, _MOST_LEVELS):
+            try:
+                fresh, unit = self._attempted(attempt, level, active, owner, answer)
+            except SkippedLevelError:
+                continue
+            except OverBudgetError:
+                break
+            moved = np.where(fresh == answer[active], 0.0, np.abs(fresh - answer[active]) / unit)
+            error[active] = 0.0 if self._is_exact else moved
+            if level > max(averaging.first_level, 0) + 2:  # slow convergence is erratic: one small change may be luck
+                error[active] = np.maximum(moved, change[active] / 4)
+            stated[active] = _CAUTION * unless_lucky(error[active], change[active], tolerance) * unit
+            answer[active], change[active], levels[active] = fresh, moved, level
+            active, self._finest = active[~(error[active] <= tolerance)], max(self._finest, level)
+            if not len(active):
+                break
+        if not (error <= worst).all() or np.isnan(answer).any():
+            if not averaging.is_random and averaging.question.dimensions > 2:
+                self._randomised[:] = self._randomised or [Derived(averaging.randomised(), self._text)]
+                return self._randomised[0]._refined(attempt, owner)
+            raise ProptoError(f"The distribution of {self._text} could not be computed accurately. Use draws instead.")
+        return _Refined(answer, np.where(error > 0, stated, 0.0), levels, owner, self)
+
+    def _errors(self, found: _Refined, noise: Callable[[BatchMeans], Attempt]) -> Array:
+        """The last change, or the noise of random points if that is larger, as it is when two levels agree by luck."""
+        errors, averaging = found.change.copy(), found.source._averaging
+        for level in np.unique(found.level).tolist() if averaging.is_random else ():
+            some, attempt = np.flatnonzero(found.level == level), noise(averaging.batch_means(level))
+            spread, unit = found.source._attempted(attempt, level, some, found.owner, found.answer)
+            errors[some] = np.fmax(errors[some], spread * unit)
+        return errors
+
+    def _attempted(
+        self, attempt: Attempt, level: int, active: Array, owner: Array, answer: Array
+    ) -> tuple[Array, Array]:
+        members, which = np.unique(owner[active], return_inverse=True)
+        fresh, unit = np.empty((2, len(active)))
+        few_points = level < 0 or (self._is_exact and not self._averaging.is_random)
+        start, count = 0, _GROUPS_AT_ONCE if few_points else 64
+        while start < len(members):
+            fibres = self._fibres_at(level, members[start : start + count])
+            chosen = np.flatnonzero((which >= start) & (which < start + count))
+            work = np.diff(fibres.starts)[which[chosen] - start].sum()
+            for some in np.array_split(chosen, min(len(chosen), 1 + work // _POINTS_AT_ONCE)):
+                fresh[some], unit[some] = attempt(fibres, active[some], which[some] - start, answer[active[some]])
+            start += count
+        return fresh, unit
+
+    def _each(self, x: Array, attempt_for: Callable[[Array], Attempt]) -> Array:
+        x, owner = np.broadcast_arrays(np.asarray(x, dtype=float), self._members)
+        known, result = ~np.isnan(x), np.full(x.shape, np.nan)
+        result[known] = self._refined(attempt_for(x[known]), owner[known]).answer
+        return result
+
+    def _chance(self, method: str, x: Array) -> Array:
+        return self._each(x, partial(_chances, method))
+
+    def cdf(self, x: Array) -> Array:
+        return self._chance("cdf", x)
+
+    def sf(self, x: Array) -> Array:
+        return self._chance("sf", x)
+
+    def pmf(self, x: Array) -> Array:
+        return super().pmf(x) if self.kind == "continuous" else self._chance("pmf", x)
+
+    def logpdf(self, x: Array) -> Array:
+        def attempt_for(x: Array) -> Attempt:
+            def attempt(fibres: Fibres, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
+                density = averaged(fibres, owner, x[places], "logpdf")[0]
+                members, which = np.unique(owner, return_inverse=True)
+                scale = rough_quantile(fibres, members, np.full(len(members), 0.5), 1)[1][which]
+                return density, 30 * np.maximum(density, 1 / scale)
+
+            return attempt
+
+        return np.asarray(np.log(self._each(x, attempt_for)))
+
+    def _quantile(self, q: Array, step: int) -> Array:
+        return self._refined_quantiles(q, step).answer.reshape(np.broadcast_shapes(np.shape(q), (self.size,))).copy()
+
+    def _refined_quantiles(self, q: Array, step: int) -> _Refined:
+        q, owner = (each.ravel() for each in np.broadcast_arrays(np.asarray(q, dtype=float), self._members))
+        if (found := self._quantiles.get(key := (q.tobytes(), owner.tobytes(), step))) is None:
+            if len(self._quantiles) >= _QUANTILES_KEPT:
+                self._quantiles.clear()
+            found = self._quantiles[key] = self._refined(self._inversion(q, step), owner)
+        return found
+
+    def quantile_errors(self, q: Array) -> Array:
+        def noise(batch_means: BatchMeans) -> Attempt:
+            return lambda fibres, _, owner, x: (
+                _noise(batch_means, fibres, owner, x, "cdf"),
+                np.nan_to_num(1 / averaged(fibres, owner, x, "logpdf")[0], posinf=0.0),  # an atom stays put
+            )
+
+        found = self._refined_quantiles(q, 1)
+        errors, x = (each.reshape(len(q), self.size) for each in (self._errors(found, noise), found.answer))
+        if self.kind == "continuous" and self._has_modes and (np.minimum(q, 1 - q) > _CENTRAL).all():
+            doubt = max(_TOLERANCE, self._averaging.tolerance)  # in a gap between modes, it spans the whole gap
+            errors = np.fmax(errors, np.maximum(x - self.ppf(q - doubt), self.ppf(q + doubt) - x))
+        return errors
+
+    @property
+    def _has_modes(self) -> bool:
+        steps = [variable.step for variable in self._averaging.question.variables]
+        return any(isinstance(step, Cubature) and len(step.peaks) > 1 for step in steps)
+
+    def is_sampled(self) -> bool:
+        return self._averaging.is_random or bool(self._randomised) or any(m.noise.any() for m in self._kept.values())
+
+    def _inversion(self, q: Array, step: int) -> Attempt:
+        scales = np.empty(len(q))
+        tails = np.minimum(q, 1 - q)
+        far_above = (tails < _FAR_TAIL) & ((q > 0.5) == (step == 1))  # where 1 - cdf would lose digits
+        chances = np.where(far_above, tails, q if step == 1 else 1 - q)
+
+        def attempt(fibres: Fibres, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
+            x = earlier.copy()
+            for side in (1, -1):
+                some = np.flatnonzero(far_above[places] == (side == -1))
+                asked = fibres, owner[some], chances[places[some]], side
+                if len(some) and np.isnan(x[some]).any():
+                    x[some], scales[places[some]] = rough_quantile(*asked)
+                if len(some):
+                    x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
+            scale = scales[places] + 1e-9 * _widest(fibres)[owner]  # a spike does not set the accuracy
+            unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
+            # In a gap between modes the cdf is all but level, and no finer cloud would stop the quantile from moving.
+            moving = np.flatnonzero((np.abs(x - earlier) > _TOLERANCE * unit) & (tails[places] > _CENTRAL))
+            if len(moving) and self.kind == "continuous":
+                density = averaged(fibres, owner[moving], x[moving], "logpdf")[0]
+                unit[moving] = np.fmax(unit[moving], _GAP / np.maximum(density, 1e-30 / scale[moving]))
+            return x, unit
+
+        return attempt
+
+    def ppf(self, q: Array) -> Array:
+        return self._quantile(q, 1)
+
+    def isf(self, q: Array) -> Array:
+        return self._quantile(q, -1)
+
+    def tabulated(self, name: str) -> Conditional | None:
+        """A single continuous law as a variable of its own, with its density held as a piecewise polynomial."""
+        if self.kind != "continuous" or len(self._averaging.groups) > 1 or self._averaging.is_random:
+            return None
+        low, middle, high = self.ppf(np.array([[0.05], [0.5], [0.95]]))[:, 0]
+        fibres = self._fibres_at(self._finest, self._members)
+        return tabulate(partial(_density, fibres), name, (low, middle, high), *np.ravel(self.support()))
+
+    def for_searches(self) -> Law:
+        if self.kind == "discrete" and len(atoms := self.atoms()) and (atom_masses(self, atoms).sum(0) < 0.99).any():
+            raise ProptoError(
+                f"{self._text} takes too many separate values to search for the likeliest. Use its median and interval."
+            )
+        if not self._is_exact and "table" not in self._tables:
+            self._tables["table"] = self.tabulated("#table")
+        table = self._tables.get("table")
+        return table.solution.law if table and table.solution else self
+
+    def probability(self) -> tuple[Array, Array]:
+        """The chance that the value, which must be a condition, holds, and its error."""
+
+        def noise(batch_means: BatchMeans) -> Attempt:
+            return lambda fibres, _, owner, x: (_noise(batch_means, fibres, owner, x, "probability"), np.ones(1))
+
+        found = self._refined(_chances("probability", np.zeros(self.size)), self._members)
+        return found.answer, self._errors(found, noise) + (0.0 if self._is_exact else NEGLIGIBLE)
+
+    @cached_property
+    def _support(self) -> tuple[Array, Array]:
+        ends = np.empty((2, len(self._averaging.groups)))
+        for members in np.array_split(np.arange(ends.shape[1]), 1 + ends.shape[1] // 64):
+            fibres = self._averaging.fibres(Resolution(scouts=True), members)
+            for row, (extreme, values) in enumerate(zip((np.fmin, np.fmax), fibres.law.support(), strict=True)):
+                ends[row, members] = extreme.reduceat(np.broadcast_to(values, fibres.weight.shape), fibres.starts[:-1])
+        if not self._is_exact:  # the farthest scouts stand for the ends themselves
+            ends = np.where(np.abs(ends) > 1e35, np.copysign(np.inf, ends), np.where(np.abs(ends) < 1e-35, 0.0, ends))
+        return ends[0], ends[1]
+
+    def support(self) -> tuple[Array, Array]:
+        return self._support[0][self._members], self._support[1][self._members]
+
+    def atoms(self) -> Array:
+        if self.kind == "continuous":
+            return super().atoms()
+        fixed = self._fixed_atoms() if self.kind == "mixed" else super().atoms()
+        if len(fixed) and is_smooth(self._averaging.question.value, self._averaging.question.value.free):
+            return fixed
+        for count in (6, 250):  # a few quantiles may find all the mass
+            values = np.sort(self.ppf(np.linspace(0.002, 0.998, count)[:, None]), axis=0)
+            values[np.diff(values, axis=0, prepend=np.nan) == 0] = np.nan
+            masses = atom_masses(self, values)
+            if (masses.sum(axis=0) > 1 - _TOLERANCE).all():
+                break
+        values[masses == 0] = np.nan
+        values = distinct(np.concatenate([values, fixed]))
+        whole = self.kind == "discrete" and not (values % 1 > 0).any()
+        return values[:0] if whole else values[~np.isnan(values).all(axis=1)]
+
+    def _fixed_atoms(self) -> Array:
+        """Those of the exact variable that lie in one place whatever the others are, however little mass they have."""
+        members, which = np.unique(self._members, return_inverse=True)
+        fibres = self._fibres_at(0, members)
+        atoms = fibres.law.atoms()
+        atoms = np.broadcast_to(atoms, (len(atoms), len(fibres.weight)))
+        least, most = (extreme.reduceat(atoms, fibres.starts[:-1], axis=1) for extreme in (np.fmin, np.fmax))
+        return distinct(np.where(least == most, least, np.nan))[:, which]
+
+    @property
+    def moments(self) -> Averaged:
+        if not self._kept:
+            self._kept["moments"] = moments_of(self._whole, self._text)
+        return self._kept["moments"]
+
+    def mean(self) -> Array:
+        return np.asarray(self.moments.mean[self._members])
+
+    def var(self) -> Array:
+        return np.asarray(self.moments.variance[self._members])
+
+    def moment_errors(self) -> Array:
+        _, variance, error, noise = self.moments
+        return np.asarray((np.maximum(_CAUTION * error, noise) * np.sqrt(variance))[:, self._members])
+
+
+def _kind(averaging: Averaging) -> Literal["continuous", "discrete", "mixed"]:
+    question = averaging.question
+    inside = [v.step for v in question.variables if not question.value.free.isdisjoint(v.names)]
+    if all(isinstance(step, Conditional) and step.is_discrete for step in inside) or is_stepped(question.value):
+        return "discrete"
+    smooth = [step for step in inside if not (isinstance(step, Conditional) and (step.atoms or step.is_discrete))]
+    flat = any(
+        e.op in ("floor", "min", "max", "where", "lt", "le") and e.free & _names(averaging)
+        for e in question.value.walk()
+    )
+    return "mixed" if flat or not smooth or (len(smooth) < len(inside) and question.value.op != "add") else "continuous"
+
+
+def _names(averaging: Averaging) -> set[str]:
+    return {name for variable in averaging.question.variables for name in variable.names}
+
+
+def is_stepped(e: Expr) -> bool:
+    return e.op in ("floor", "lt", "le", "eq", "const") or (bool(e.args) and all(map(is_stepped, e.args)))
+
+
+def _chances(method: str, x: Array) -> Attempt:
+    return lambda fibres, places, owner, _: (np.minimum(averaged(fibres, owner, x[places], method)[0], 1), np.ones(1))
+
+
+def _pairs(fibres: Fibres, owner: Array) -> tuple[Array, Array]:
+    """Each query with each of its owner's points."""
+    query, place = ragged(np.diff(fibres.starts)[owner])
+    return query, fibres.starts[owner][query] + place
+
+
+def _asked(law: Law | Transformed, method: str, x: Array) -> Any:
+    return law.holds() if method == "probability" and isinstance(law, Transformed) else getattr(law, method)(x)
+
+
+def _noise(batch_means: BatchMeans, fibres: Fibres, owner: Array, x: Array, method: str) -> Array:
+    """The error of `averaged`, for random points."""
+    assert fibres.origin is not None
+    query, point = _pairs(fibres, owner)
+    values = _asked(fibres.law.at(point), method, x[query])
+    return batch_means.error(*batch_means.tabled(fibres.origin[point], query, fibres.weight[point], values))
+
+
+def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Array]:
+    """For each query, the weighted mean over its owner's points of each method at x. A log density is unlogged."""
+    query, point = _pairs(fibres, owner)
+    law, at, results = fibres.law.at(point), x[query], []
+    for method in methods:
+        values = _asked(law, method, at)
+        parts = values if isinstance(values, tuple) else [np.exp(values) if method == "logpdf" else values]
+        weight = fibres.weight[point]
+        for part in parts:
+            sums = np.bincount(query, part * weight, len(x))
+            if not np.isfinite(sums).all():  # a negligible point may have no law
+                sums = np.bincount(query, np.where(weight > 1e-13, part, np.nan_to_num(part)) * weight, len(x))
+            results.append(sums)
+    return results
+
+
+def _widest(fibres: Fibres) -> Array:
+    """For each group, the greatest scale at any point that counts, if the laws have one."""
+    scale = np.abs(fibres.law.scale) if isinstance(fibres.law, Affine) else 0.0
+    return np.maximum.reduceat(np.where(fibres.weight > 1e-6, scale, 0.0), fibres.starts[:-1])
+
+
+def _density(fibres: Fibres, x: Array) -> Array:
+    parts = np.array_split(x, 1 + len(x) * len(fibres.weight) // _POINTS_AT_ONCE)
+    return np.concatenate([averaged(fibres, np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts])
+
+
+def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array, kind: str) -> Array:
+    def tail(x: Array, active: Array) -> tuple[Array, Array]:
+        if step == -1:
+            mass, density = averaged(fibres, owner[active], x, "sf", "logpdf")
+            return np.log(q[active] / mass), density / mass
+        mass, density = averaged(fibres, owner[active], x, "cdf_and_pdf")
+        mass = np.minimum(mass, 1)
+        return np.log(mass / q[active] * (1 - q[active]) / (1 - mass)), density / mass / (1 - mass)  # nearly straight
+
+    x = invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=0.0 if kind == "discrete" else 1e-9)
+    doubtful = np.flatnonzero((kind == "mixed") | ((kind == "continuous") & (np.abs(x) < 1e-7 * scale)))  # spikes at 0
+    if len(doubtful) and len(jump := doubtful[~(np.abs(tail(x[doubtful], doubtful)[0]) < 1e-6)]):
+        x[jump] = _inverted(fibres, owner[jump], q[jump], step, x[jump], 1e-9 * scale[jump], "discrete")
+    return x

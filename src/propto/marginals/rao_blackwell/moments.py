@@ -1,0 +1,240 @@
+"""The mean and variance of an expression of the parameters, including the ways in which they fail to exist."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from propto import progress
+from propto.algebra.collect import line
+from propto.algebra.logs import log_size
+from propto.algebra.node import Expr
+from propto.arrays import Array, segment_max
+from propto.engines.conditional import Conditional
+from propto.engines.coordinates import Mapped
+from propto.engines.moments import Aim, Valued, moments
+from propto.engines.nodes import Nodes, OverBudgetError, Resolution
+from propto.engines.target_density import in_coordinates
+from propto.errors import ProptoError
+from propto.laws.law import Law
+from propto.marginals.independence import independent_operands
+from propto.marginals.question import Variable
+from propto.marginals.rao_blackwell.averaging import ORIGIN, Averaging
+from propto.marginals.rao_blackwell.change_of_variable import denominators
+from propto.marginals.rao_blackwell.product_rule import evaluated, law_at
+from propto.model.distributions.requirements import is_partial
+from propto.numerics.roots import bracketed
+
+_NEGLIGIBLE = 1e-12
+_WORST, _RANDOM_WORST = 1e-4, 3e-3
+
+
+class Averaged(NamedTuple):
+    """Errors are in sd."""
+
+    mean: Array
+    variance: Array
+    error: Array  # that refinement shows
+    noise: Array  # of the mean and of the sd, from the spread of random points: shape (2, size)
+
+
+def _chunks(averaging: Averaging) -> list[Array]:
+    size, variables = len(averaging.groups), averaging.question.variables
+    inner = sum(variable.varies_by_group for variable in variables) - (_linear_part(averaging) is not None)
+    shared = (
+        1 if len(variables) == sum(v.varies_by_group for v in variables) else 30 if averaging.first_level < 0 else 3000
+    )
+    points = shared * (30_000 if averaging.is_random else 150 ** max(inner, 0))
+    points = averaging.sample_size if averaging.is_sampled else points
+    return np.array_split(np.arange(size), min(size, 1 + size * points // 600_000))
+
+
+def _linear_part(averaging: Averaging) -> tuple[Expr, Expr] | None:
+    """The value's slope and intercept in the last variable, whose own mean and variance then serve."""
+    last = averaging.last
+    return line(averaging.question.value, last.names[0]) if last and isinstance(last.step, Conditional) else None
+
+
+def _everything(averaging: Averaging, members: Array) -> Nodes:
+    return averaging.cloud(averaging.question.variables, [], Resolution(scouts=True), members)[0]
+
+
+def _maps(averaging: Averaging, variables: Sequence[Variable]) -> list[Mapped]:
+    """To the coordinates that the points hold, which keep their digits near a bound."""
+    return [] if averaging.is_random else [each for variable in variables for each in variable.maps or ()]
+
+
+def check_defined(averaging: Averaging, text: str) -> None:
+    """Refuse a value that is undefined, as the log of a negative number is, on a part of the posterior that matters."""
+    value, variables = averaging.question.value, averaging.question.variables
+    names = {name for variable in variables for name in variable.names}
+    if not any(is_partial(e) and e.free & names for e in value.walk()):
+        return
+    value = in_coordinates(value, _maps(averaging, variables))
+    for members in np.array_split(np.arange(len(averaging.groups)), 1 + len(averaging.groups) // 200):
+        cloud = _everything(averaging, members)
+        sides = value.args if value.op in ("lt", "le", "eq") else (value,)  # a comparison with NaN is merely false
+        undefined = np.isnan(evaluated(averaging.joint, cloud, *sides)).any(axis=0) & (cloud.scout < 0)
+        share = np.bincount(cloud.owner[undefined], np.exp(cloud.log_weight[undefined]), 1).max()
+        if share > _NEGLIGIBLE:
+            raise ProptoError(
+                f"{text} is undefined with posterior probability about {share:.1g}, so it has no distribution."
+            )
+
+
+@progress.task()
+def moments_of(averaging: Averaging, text: str) -> Averaged:
+    result = _from_independent_parts(averaging, text) or _by_nodes(averaging)
+    vague = not (result.error <= _worst(averaging)).all() or np.isnan(result.variance).any()
+    if vague and not averaging.is_random and averaging.question.dimensions > 2:
+        averaging, first = averaging.randomised(), result
+        result = _by_nodes(averaging)
+        result = result._replace(mean=np.where(first.error < result.error, first.mean, result.mean))
+    if not (result.error <= _worst(averaging)).all():
+        raise ProptoError(f"The mean and sd of {text} could not be computed accurately. Use its median and quantiles.")
+    return result
+
+
+def _worst(averaging: Averaging) -> float:
+    if averaging.is_sampled:  # the sample's own error is known, and no refinement can lessen it
+        return np.inf
+    return _RANDOM_WORST if averaging.is_random else max(_WORST, averaging.tolerance)
+
+
+def _from_independent_parts(averaging: Averaging, text: str) -> Averaged | None:
+    operands = independent_operands(averaging.question)
+    if len(operands) < 2 or averaging.is_sampled:
+        return None
+    parts = [moments_of(averaging.asking(operand), text) for operand in operands]
+    if averaging.question.value.op == "add":
+        return Averaged(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+    if not all(np.isfinite(part.mean).all() for part in parts):  # whether it then diverges one way depends on signs
+        signed = not all(operand.value.nonnegative or (-operand.value).nonnegative for operand in operands)
+        if signed:
+            return None
+    mean, variance, error, noise = parts[0]
+    for part in parts[1:]:
+        variance = variance * (part.variance + part.mean**2) + np.where(mean == 0, 0.0, part.variance * mean**2)
+        mean, error, noise = mean * part.mean, error + part.error, noise + part.noise
+    return Averaged(mean, variance, error, noise)
+
+
+def _by_nodes(averaging: Averaging) -> Averaged:
+    exact = averaging.question.dimensions == 1
+    tolerance = np.inf if averaging.is_sampled else 1e-4 if averaging.is_random else 1e-9 if exact else 5e-7
+    tolerance = max(tolerance, averaging.tolerance)
+    parts = []
+    for members in _chunks(averaging):
+        mean_poles, variance_poles = _poles(averaging, members)
+        wanted = np.flatnonzero(mean_poles == 0)
+        mean, variance, error = np.array([mean_poles, np.full(len(members), np.inf), np.zeros(len(members))])
+        noise, own_noise = np.zeros((2, len(members))), np.zeros((2, len(wanted)))
+        valued = partial(_valued, averaging, members[wanted], variance_poles[wanted], own_noise)
+        found = moments(
+            valued, len(wanted), Aim(tolerance, _worst(averaging), averaging.first_level, fast=averaging.converges_fast)
+        )
+        mean[wanted], variance[wanted], error[wanted] = found
+        noise[:, wanted] = own_noise
+        noise = np.nan_to_num(noise / np.sqrt(variance), posinf=0.0)
+        parts.append((mean, variance, np.zeros(len(error)) if averaging.is_sampled else error, noise))
+    return Averaged(*map(np.hstack, zip(*parts, strict=True)))
+
+
+def _valued(
+    averaging: Averaging, chunk: Array, no_variance: Array, noise: Array, resolution: Resolution, active: Array
+) -> Valued:
+    """Random points also leave the errors of their mean and sd in `noise`."""
+    joint, question, last = averaging.joint, averaging.question, averaging.last
+    linear = _linear_part(averaging)
+    variables = [variable for variable in question.variables if not (linear and variable == last)]
+    parts = [in_coordinates(e, _maps(averaging, variables)) for e in linear or [question.value]]
+    cloud, expressions = averaging.cloud(variables, [*parts, *map(log_size, parts)], resolution, chunk[active])
+    values = evaluated(joint, cloud, *expressions)
+    valued = (
+        _affine_in(law_at(joint, last, cloud), cloud, *values)
+        if linear and last
+        else Valued(cloud, values[0], values[1])
+    )
+    if no_variance.any():
+        valued = replace(valued, log_sd=np.where(no_variance[active][cloud.owner], np.inf, valued.log_sd))
+    lost = (
+        (np.isnan(valued.value) | np.isnan(valued.log_sd))
+        & (cloud.scout < 0)
+        & (cloud.log_weight < np.log(_NEGLIGIBLE))
+    )
+    valued = replace(valued, nodes=replace(cloud, log_weight=np.where(lost, -np.inf, cloud.log_weight)))
+    if averaging.is_random and last:
+        batch_means, weight = (
+            averaging.batch_means(resolution.level),
+            np.exp(valued.nodes.log_weight) * (cloud.scout < 0),
+        )
+        tables = batch_means.tabled(cloud.values[ORIGIN], cloud.owner, weight, valued.value, np.exp(2 * valued.log_sd))
+        noise[:, active] = batch_means.moment_errors(*tables)
+    return valued
+
+
+def _affine_in(
+    law: Law, cloud: Nodes, slope: Array, intercept: Array, log_slope: Array, log_intercept: Array
+) -> Valued:
+    mean, flat = law.mean(), log_slope == -np.inf
+    value = intercept + np.where(flat | (mean == 0), 0.0, slope * mean)
+    overflow = np.logaddexp(log_intercept, log_slope + np.log(np.abs(mean)))
+    log_sd = np.where(flat, -np.inf, log_slope + np.log(law.var()) / 2)
+    two_sided = bool(np.isinf(np.array(law.support())).all())
+    return Valued(cloud, value, np.where(np.isinf(value), overflow, np.log(np.abs(value))), log_sd, two_sided)
+
+
+def _poles(averaging: Averaging, members: Array) -> tuple[Array, Array]:
+    """What poles inside the support make of each mean (0 if they leave it finite), and whether of each variance."""
+    question, size = averaging.question, len(members)
+    smooth = {
+        n for v in question.variables if not (isinstance(v.step, Conditional) and v.step.is_discrete) for n in v.names
+    }
+    bases = [base for base in denominators(question.value) if not base.nonnegative and base.free & smooth]
+    mean, variance = np.zeros(size), np.zeros(size, dtype=bool)
+    try:
+        cloud = _everything(averaging, members) if bases else None
+    except OverBudgetError:
+        return mean, variance
+    for base in bases:
+        assert cloud is not None
+        signs = evaluated(averaging.joint, cloud, base)[0]
+        sides = [_heaviest(cloud, chosen & np.isfinite(signs), size) for chosen in (signs < 0, signs > 0)]
+        crossed = np.flatnonzero((sides[0] >= 0) & (sides[1] >= 0))
+        if not len(crossed):
+            continue
+        order, near = _order(averaging, base, cloud[sides[0][crossed]], cloud[sides[1][crossed]])
+        mean[crossed] += np.where(order > 0.99, np.inf * np.sign(near), 0.0).sum(axis=0)
+        variance[crossed] |= (order > 0.495).any(axis=0)
+    return mean, variance
+
+
+def _heaviest(cloud: Nodes, chosen: Array, size: int) -> Array:
+    """Each owner's heaviest chosen point, or -1."""
+    weight = np.where(chosen, np.maximum(cloud.log_weight, -1e300), -np.inf)
+    best = np.flatnonzero(chosen & (weight == segment_max(weight, cloud.owner, size)[cloud.owner]))
+    places = np.full(size, -1)
+    places[cloud.owner[best]] = best
+    return places
+
+
+def _order(averaging: Averaging, base: Expr, negative: Nodes, positive: Nodes) -> tuple[Array, Array]:
+    """The order of the pole on each side of where `base` vanishes between two points, and the value close to it."""
+
+    def between(e: Expr, share: Array, chosen: Array) -> Array:
+        start, end = negative[chosen], positive[chosen]
+        values = {n: v if v.dtype.kind == "i" else v + share * (end.values[n] - v) for n, v in start.values.items()}
+        return evaluated(averaging.joint, replace(start, values=values), e)[0]
+
+    everyone = np.arange(len(negative.owner))
+    zero = bracketed(partial(between, base), np.zeros(len(everyone)), np.ones(len(everyone)))
+    room = np.minimum(zero, 1 - zero)
+    far, near = (
+        np.array([between(averaging.question.value, zero + side * room * distance, everyone) for side in (-1, 1)])
+        for distance in (1e-5, 1e-8)
+    )
+    return np.log(np.abs(near / far)) / np.log(1e3), near

@@ -1,0 +1,187 @@
+"""Weighted points that stand for the joint law of a question's variables, built up one variable at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from propto.algebra.node import Expr
+from propto.algebra.program import compiled
+from propto.algebra.solve import crossings, switches
+from propto.arrays import Array, offsets_of, ragged, segment_max
+from propto.engines.conditional import Conditional, Solution
+from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.step import Numerical
+from propto.inference.joint import Joint
+from propto.kernel.ledger import group_index
+from propto.laws.law import Law
+from propto.marginals.question import Variable
+from propto.marginals.rao_blackwell.change_of_variable import denominators
+from propto.marginals.rao_blackwell.narrow_bumps import flanks
+
+MOST_POINTS = 3_000_000
+_DEPTH = 34.0
+_MOST_STEPS, _BEYOND_STEPS = 300, 1e-14
+
+
+def origin() -> Nodes:
+    """One point with no variables."""
+    return Nodes.plain(np.zeros(1, dtype=np.intp), {}, np.zeros(1))
+
+
+def for_groups(cloud: Nodes, keys: tuple[str, ...], groups: Array) -> Nodes:
+    """A copy of a cloud of shared variables for each of these groups."""
+    if len(groups) * len(cloud.owner) > MOST_POINTS:
+        raise OverBudgetError
+    owner = np.repeat(np.arange(len(groups)), len(cloud.owner))
+    copies = cloud[np.tile(np.arange(len(cloud.owner)), len(groups))]
+    return replace(copies, owner=owner, values={**copies.values, group_index(keys).name: groups[owner]})
+
+
+def evaluated(joint: Joint, cloud: Nodes, *expressions: Expr) -> list[Array]:
+    values = compiled(*expressions)({**joint.environment, **cloud.values})
+    return [np.broadcast_to(value, cloud.owner.shape) for value in values]
+
+
+def solved(joint: Joint, variable: Variable, cloud: Nodes) -> tuple[Solution, Array]:
+    """The variable's conditional, and which of its members belongs to each point."""
+    step, count = variable.step, len(cloud.owner)
+    assert isinstance(step, Conditional)
+    index = group_index(step.keys).name
+    groups = cloud.values[index] if variable.varies_by_group else np.full(count, variable.group or 0)
+    if step in joint.roots:
+        return joint.roots[step].covering(groups)
+    if step.solution:
+        return step.solution, groups
+    given: dict[str, Any] = {name: cloud.values[variable.alias(name)] for name in step.parents}
+    if not given:
+        some, members = np.unique(groups, return_inverse=True)
+        kept = joint.environment["#kept"]
+        if step not in kept or not np.array_equal(kept[step][0], some):
+            kept[step] = some, Solution(step, {**joint.environment, index: some}, len(some))
+        return kept[step][1], members
+    return Solution(step, {**joint.environment, **given, index: groups}, count), np.arange(count)
+
+
+def law_at(joint: Joint, variable: Variable, cloud: Nodes) -> Law:
+    """The variable's law at each point."""
+    solution, members = solved(joint, variable, cloud)
+    in_order = bool(variable.step.parents) and solution.conditional.has_formulas
+    return solution.law if in_order or len(members) == solution.size == 1 else solution.law.take(members)
+
+
+def expanded(
+    joint: Joint, variable: Variable, cloud: Nodes, resolution: Resolution, rough: Sequence[Expr] = ()
+) -> Nodes:
+    """Each point times the variable's nodes there, which are cut where the `rough` expressions have kinks."""
+    if isinstance(variable.step, Numerical):
+        return product(cloud, variable.step.nodes(resolution), np.zeros(len(cloud.owner), dtype=np.intp), resolution)
+    solution, members = solved(joint, variable, cloud)
+    (name,), known = variable.names, {*cloud.values, *joint.environment}
+    roots = [
+        root
+        for e in rough
+        for switch in (*switches(e), *denominators(e), *flanks(e), *_rivalries(e), *_steps(joint, e, name, solution))
+        for root in crossings(switch, name) or ()
+        if root.free <= known
+    ]
+    cuts = np.array(evaluated(joint, cloud, *roots)) if roots else None
+    if cuts is None or all(root.free.isdisjoint(cloud.values) for root in roots):
+        members, which = np.unique(members, return_inverse=True)
+        cuts = None if cuts is None else np.repeat(cuts[:, :1], len(members), axis=1)
+    else:
+        which = np.arange(len(members))
+    if len(members) * 30 * 2 ** (resolution.level / 2) > MOST_POINTS:
+        raise OverBudgetError
+    nodes = solution.nodes(resolution._replace(level=max(resolution.level, 0)), members, cuts)
+    return product(
+        cloud, replace(nodes, values={variable.alias(n): v for n, v in nodes.values.items()}), which, resolution
+    )
+
+
+def mass_near_bounds(law: Law, share: Array | float, distance: Array | float) -> Array:
+    """Within this share of a bound's size from it, plus this distance."""
+    lower, upper = law.support()
+    if np.isinf(lower).all() and np.isinf(upper).all():
+        return np.zeros(law.size)
+    above, below = (np.nan_to_num(share * np.abs(end), posinf=0) + distance for end in (lower, upper))
+    return np.asarray(law.cdf(lower + above) + law.sf(upper - below))
+
+
+def _rivalries(e: Expr) -> list[Expr]:
+    """For x < min(a, b), each of x - a and x - b, since the minimum itself may involve a later variable."""
+    options = [
+        [side.args if side.op in ("min", "max") else (side,) for side in each.args]
+        for each in e.walk()
+        if each.op in ("lt", "le")
+    ]
+    return [a - b for left, right in options if len(left + right) > 2 for a in left for b in right]
+
+
+def _steps(joint: Joint, e: Expr, name: str, solution: Solution) -> list[Expr]:
+    """Expressions that change sign where a floor of this continuous variable alone jumps, if that is not too often."""
+    found: list[Expr] = []
+    for inner in [each.args[0] for each in e.walk() if each.op == "floor" and each.free == {name}]:
+        ends = np.concatenate(
+            [solution.law.ppf(np.array([_BEYOND_STEPS])), solution.law.isf(np.array([_BEYOND_STEPS]))]
+        )
+        values = np.floor(compiled(inner)({**joint.environment, name: ends})[0])
+        if solution.law.kind != "discrete" and np.ptp(values) <= _MOST_STEPS:
+            found += [inner - step for step in range(int(values.min()), int(values.max()) + 2)]
+    return found
+
+
+def product(cloud: Nodes, nodes: Nodes, which: Array, resolution: Resolution) -> Nodes:
+    """Point i with each node whose owner is which[i]. Negligible pairs, and pairs of scouts, are left out."""
+    starts = offsets_of(nodes.owner, int(which.max(initial=0)) + 1)
+    counts = np.diff(starts)[which]
+    if counts.sum() > 2 * MOST_POINTS:
+        raise OverBudgetError
+    point, place = ragged(counts)
+    node = starts[which][point] + place
+    if cloud.values:
+        core, others_core = cloud.scout[point] < 0, nodes.scout[node] < 0
+        weight, own = cloud.log_weight[point], nodes.log_weight[node]
+        depth = (_DEPTH + 12) * resolution.reach if resolution.scouts else _DEPTH + resolution.level
+        heavy, others_heavy = weight > _heaviest(cloud) - 5, own > _heaviest(nodes) - 9
+        keep = np.where(
+            core & others_core,
+            (weight + own > -depth) | (resolution.scouts & (heavy | others_heavy)),
+            (core & heavy) | (others_core & others_heavy),
+        )
+        point, node = point[keep], node[keep]
+    left, right = cloud[point], nodes[node]
+    first_ray = (cloud.scout.max(initial=-1) // RUNGS + 1) * RUNGS
+    scout = np.where(right.scout < 0, left.scout, right.scout + first_ray)
+    return Nodes(left.owner, {**left.values, **right.values}, left.log_weight + right.log_weight, scout)
+
+
+def _heaviest(nodes: Nodes) -> float:
+    """The least, over owners, of the greatest log weight."""
+    core = nodes.scout < 0
+    tops = segment_max(nodes.log_weight[core], nodes.owner[core], int(nodes.owner.max(initial=0)) + 1)
+    return float(tops[tops > -np.inf].min(initial=0.0))
+
+
+def sampled(joint: Joint, variable: Variable, cloud: Nodes, uniforms: Array, scouts: bool = False) -> Nodes:
+    """Each point with one value of the variable: its quantile at that point's uniform number."""
+    step, count = variable.step, len(cloud.owner)
+    if isinstance(step, Numerical):
+        values = step.draw(count, np.random.default_rng(int(uniforms[0] * 2**32)))
+    else:
+        x = law_at(joint, variable, cloud).ppf(np.clip(uniforms, 1e-15, 1 - 1e-15))
+        values = {variable.names[0]: x}
+    grown = replace(cloud, values={**cloud.values, **values})
+    if not scouts:
+        return grown
+    first = np.flatnonzero(np.diff(cloud.owner, prepend=-1) != 0)  # one point of each owner leads the new scouts
+    leaders = replace(cloud[first], log_weight=np.zeros(len(first)), scout=np.full(len(first), -1))
+    far = expanded(joint, variable, leaders, Resolution(scouts=True))
+    far = far[far.scout >= 0]
+    rays = (cloud.scout.max(initial=-1) // RUNGS + 1) * RUNGS
+    return joined(
+        [grown, replace(far, values={name: far.values[name] for name in grown.values}, scout=far.scout + rays)]
+    )

@@ -1,0 +1,1 @@
+"""A distribution as the model writes it: its arguments, density and requirements."""
