@@ -17,7 +17,7 @@ from propto.algebra.program import Environment, Program, evaluate
 from propto.arrays import Array
 from propto.engines.conjugate.scalar import inputs_of, law_of, log_mass_of, written
 from propto.engines.coordinates import Coordinate, Mapped
-from propto.engines.nodes import RUNGS, Nodes, Resolution, joined
+from propto.engines.nodes import RAY_LENGTH, Nodes, Resolution, joined
 from propto.engines.non_centring import Frame, Framed, frame_of
 from propto.engines.quadrature.gauss_rules import COORDINATE, RAYS, VALUE
 from propto.engines.quadrature.integrand import Integrand
@@ -277,12 +277,12 @@ class Solution:
         shares, owner = self.log_shares[:, members], np.arange(len(members))
         parts += [Nodes.plain(owner, {VALUE: values[members]}, np.zeros(len(owner))) for values in self._atom_values]
         for n, (part, share) in enumerate(zip(parts, shares, strict=True)):
-            scout = np.where(part.scout < 0, -1, part.scout + RAYS * RUNGS * n)
+            probe = np.where(part.probe < 0, -1, part.probe + RAYS * RAY_LENGTH * n)
             parts[n] = Nodes(
-                part.owner, {conditional.name: part.values[VALUE]}, part.log_weight + share[part.owner], scout
+                part.owner, {conditional.name: part.values[VALUE]}, part.log_weight + share[part.owner], probe
             )
         whole = joined(parts)
-        return whole[(whole.log_weight > -np.inf) | (whole.scout >= 0)]
+        return whole[(whole.log_weight > -np.inf) | (whole.probe >= 0)]
 
     def _span_nodes(self, span: Span, resolution: Resolution, members: Array, cuts: Array | None) -> Nodes:
         quadrature = self._quadrature(span)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array, segment_log_sum
-from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError
+from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, SkippedLevelError
 from propto.engines.quadrature.tails import has_stopped_falling, outermost_two
 
 _MOST_REACH = 27
@@ -101,7 +101,7 @@ def unless_lucky(change: Array, previous: Array, tolerance: float) -> Array:
 def _is_central(valued: Valued, mean: Array, variance: Array) -> bool:
     """Whether faint nodes hold next to none of the variance. A grid's smoothness is checked only where it has mass."""
     nodes = valued.nodes
-    faint = (nodes.scout < 0) & (nodes.log_weight < nodes.log_weight.max() - 16)
+    faint = (nodes.probe < 0) & (nodes.log_weight < nodes.log_weight.max() - 16)
     owner = nodes.owner[faint]
     squares = np.exp(nodes.log_weight[faint]) * (valued.value[faint] - mean[owner]) ** 2
     return bool((np.bincount(owner, squares, len(mean)) < 1e-4 * variance).all() and np.isfinite(variance).all())
@@ -113,7 +113,7 @@ def _apart(new: Array, old: Array) -> Array:
 
 def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
     """The mean, the variance, a scale, and the part of that scale which lies beyond the nodes (inf if unknown)."""
-    nodes, core = valued.nodes, valued.nodes.scout < 0
+    nodes, core = valued.nodes, valued.nodes.probe < 0
     overflowed = (np.isinf(valued.value) & np.isfinite(valued.log_size)) | (
         (valued.log_sd > 340) & (valued.log_sd < np.inf)
     )
@@ -156,9 +156,9 @@ def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array,
     either_way = log_sd if valued.two_sided else -np.inf
     sides = [np.logaddexp(np.where(other, -np.inf, log_size), either_way) for other in (value < 0, value > 0)]
     known = ~np.isnan(value) & (log_size < np.inf)
-    scouts = nodes[known & (nodes.scout >= 0)]
+    probes = nodes[known & (nodes.probe >= 0)]
     above, below, squares = (
-        _diverges(scouts, term[known & (nodes.scout >= 0)], size)
+        _diverges(probes, term[known & (nodes.probe >= 0)], size)
         for term in (*sides, np.logaddexp(2 * log_size, 2 * log_sd))
     )
     log_deviation = np.where(np.isfinite(value), np.log(np.abs(value - centre[nodes.owner])), log_size)
@@ -167,11 +167,11 @@ def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array,
     return above, below, squares, first, second
 
 
-def _diverges(scouts: Nodes, log_term: Array, size: int) -> Array:
-    """Whether, along some ray, the terms of the sum have stopped falling by the last two rungs."""
-    rays = int(scouts.scout.max(initial=0)) // RUNGS + 1
-    cell, shape = scouts.owner * (rays * RUNGS) + scouts.scout, (size, rays, RUNGS)
-    sums = segment_log_sum(scouts.log_weight + log_term, cell, size * rays * RUNGS).reshape(shape)
+def _diverges(probes: Nodes, log_term: Array, size: int) -> Array:
+    """Whether, along some ray, the terms of the sum have stopped falling by the last two distances."""
+    rays = int(probes.probe.max(initial=0)) // RAY_LENGTH + 1
+    cell, shape = probes.owner * (rays * RAY_LENGTH) + probes.probe, (size, rays, RAY_LENGTH)
+    sums = segment_log_sum(probes.log_weight + log_term, cell, size * rays * RAY_LENGTH).reshape(shape)
     seen = np.bincount(cell, minlength=sums.size).reshape(shape) > 0
     last, before = (np.take_along_axis(sums, place[..., None], -1)[..., 0] for place in outermost_two(seen))
     return np.asarray(((seen.sum(axis=-1) > 1) & has_stopped_falling(before, last)).any(axis=1))

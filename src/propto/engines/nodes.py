@@ -10,7 +10,7 @@ import numpy as np
 from propto.arrays import Array
 
 MOST_NODES = 6_000_000
-RUNGS = 32  # of one ray of scouts, at most
+RAY_LENGTH = 32  # of one ray of probes, at most
 
 
 class OverBudgetError(Exception):
@@ -26,21 +26,21 @@ class Resolution(NamedTuple):
 
     level: int = 0
     reach: int = 1
-    scouts: bool = False
+    probes: bool = False
 
 
 @dataclass(frozen=True)
 class Nodes:
-    """Points sorted by owner. Each owner's weights total 1, apart from scouts.
+    """Points sorted by owner. Each owner's weights total 1, apart from probes.
 
-    Scouts lie on rays that run far out into the tails, with rough weights. They are never summed: they show whether
+    Probes lie on rays that run far out into the tails, with rough weights. They are never summed: they show whether
     an integral diverges, and whether the other nodes reach far enough.
     """
 
     owner: Array
     values: dict[str, Array]
     log_weight: Array
-    scout: Array  # -1, or RUNGS times its ray plus its place along the ray
+    probe: Array  # -1, or RAY_LENGTH times its ray plus its place along the ray
 
     @classmethod
     def plain(cls, owner: Array, values: dict[str, Array], log_weight: Array) -> Nodes:
@@ -48,7 +48,7 @@ class Nodes:
 
     def __getitem__(self, chosen: Array) -> Nodes:
         values = {name: each[chosen] for name, each in self.values.items()}
-        return Nodes(self.owner[chosen], values, self.log_weight[chosen], self.scout[chosen])
+        return Nodes(self.owner[chosen], values, self.log_weight[chosen], self.probe[chosen])
 
 
 def joined(parts: list[Nodes]) -> Nodes:
@@ -58,6 +58,6 @@ def joined(parts: list[Nodes]) -> Nodes:
         np.concatenate([part.owner for part in parts]),
         {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values},
         np.concatenate([part.log_weight for part in parts]),
-        np.concatenate([part.scout for part in parts]),
+        np.concatenate([part.probe for part in parts]),
     )
     return whole[np.argsort(whole.owner, kind="stable")]

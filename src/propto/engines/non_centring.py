@@ -21,7 +21,7 @@ from propto.arrays import Array
 from propto.engines.coordinates import LEAST_SCALE, Coordinate, kind_between, statistics_in
 from propto.engines.moments import Aim, Moments, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
-from propto.engines.quadrature.back_transform import Recoordinated
+from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.quadrature.gauss_rules import COORDINATE, VALUE
 from propto.engines.quadrature.integral import WORST_ERROR
 from propto.engines.quadrature.integrand import Integrand
@@ -97,7 +97,7 @@ class Framed:
         return self._moments
 
 
-class _Bounded(Recoordinated):
+class _Bounded(BackTransformed):
     def __init__(self, framed: Framed, coordinate: Coordinate, members: Array) -> None:
         super().__init__(framed.in_coordinate.take(members), coordinate)
         self._framed, self._members = framed, members

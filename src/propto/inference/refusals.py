@@ -47,7 +47,7 @@ def _is_shown(joint: Joint, steps: Sequence[Step]) -> bool:
     """Whether a divergence can be believed.
 
     Under proper priors it takes a coincidence in the data, which a formula or one plain integral shows. Inner
-    integrals and scouts in several dimensions can instead be misled by overflow, or by mass that lies far out.
+    integrals and probes in several dimensions can instead be misled by overflow, or by mass that lies far out.
     """
     if any(evaluate(total.value, joint.environment) == np.inf for total in joint.plan.prior_totals.values()):
         return True

@@ -14,7 +14,7 @@ from propto.laws.law import Law
 
 
 @dataclass(eq=False)
-class Estimated(Forwarding):
+class Approximate(Forwarding):
     """`of_moments` and `of_quantiles` give the errors of every member of the whole batch, when they are asked for."""
 
     law: Law
@@ -29,7 +29,7 @@ class Estimated(Forwarding):
     def _each(self, method: str, *arguments: Array) -> Array:
         return np.asarray(getattr(self.law, method)(*arguments))
 
-    def take(self, members: Array) -> Estimated:
+    def take(self, members: Array) -> Approximate:
         chosen = members if isinstance(self.members, slice) else self.members[members]
         return replace(self, law=self.law.take(members), members=chosen)
 
@@ -55,9 +55,9 @@ class Estimated(Forwarding):
         return self.law.draw(shape, generator)
 
 
-def event_law(against: Array, chance: Array, error: Array, by_sampling: bool) -> Estimated:
+def event_law(against: Array, chance: Array, error: Array, by_sampling: bool) -> Approximate:
     """The law of a condition, which is worth 1 with this chance, give or take the error, and otherwise 0."""
     variance = chance * against
     errors = np.array([error, np.sqrt(variance + error) - np.sqrt(variance)])
     law = Atoms(np.array([[0.0], [1.0]]), np.log([against, chance]))
-    return Estimated(law, lambda: errors, lambda _: np.zeros(len(chance)), by_sampling)
+    return Approximate(law, lambda: errors, lambda _: np.zeros(len(chance)), by_sampling)

@@ -21,17 +21,17 @@ _REACH = 7.0  # as a normal score
 _FLANK, _DEEP = 3, 4.0  # a step between knots is a gap if it is this many times those a few knots away on both sides
 _FEWEST_TO_SPLIT = 1000
 
-Moments = Callable[[], tuple[Array, Array]]
+LazyMoments = Callable[[], tuple[Array, Array]]
 """Gives every member's mean and variance. They are asked for only when needed, since they may be refused."""
 
 
-class Scored(Law):
+class QuantileTable(Law):
     """`knots`, shape (count, size), holds the quantiles at evenly spaced normal `scores`, on the scale of `unbounded`.
 
     Beyond the knots the law is normal on that scale.
     """
 
-    def __init__(self, scores: Array, knots: Array, ends: tuple[float, float], moments: Moments) -> None:
+    def __init__(self, scores: Array, knots: Array, ends: tuple[float, float], moments: LazyMoments) -> None:
         self._scores, self._knots, self._ends, self._moments = scores, knots, ends, moments
         self.size, self._members = knots.shape[1], np.arange(knots.shape[1])
 
@@ -93,18 +93,18 @@ class Scored(Law):
         return np.where((x <= lower) | (x >= upper), -np.inf, logs)
 
 
-class Blend(Mixture):
+class MixtureWithMoments(Mixture):
     """A mixture whose moments are known as a whole, and not part by part."""
 
-    def __init__(self, laws: Sequence[Law], log_weights: Array, moments: Moments) -> None:
+    def __init__(self, laws: Sequence[Law], log_weights: Array, moments: LazyMoments) -> None:
         super().__init__(laws, log_weights)
         self._moments = moments
 
-    def take(self, members: Array) -> Blend:
+    def take(self, members: Array) -> MixtureWithMoments:
         def moments() -> tuple[Array, Array]:
             return self.mean()[members], self.var()[members]
 
-        return Blend([law.at(members) for law in self.laws], self._log_weights[:, members], moments)
+        return MixtureWithMoments([law.at(members) for law in self.laws], self._log_weights[:, members], moments)
 
     def mean(self) -> Array:
         return self._moments()[0]
@@ -129,26 +129,26 @@ def _bounded(y: Array, ends: tuple[float, float]) -> Array:
     return np.asarray(lower + (np.exp(y) if upper == np.inf else (upper - lower) * expit(y)))
 
 
-def through(law: Law, link: Callable[[Array], Array], ends: tuple[float, float]) -> Scored:
+def through(law: Law, link: Callable[[Array], Array], ends: tuple[float, float]) -> QuantileTable:
     """The law of a smooth, monotone function of a nearly normal variable, whose values fill these ends."""
     z = np.linspace(-_REACH, _REACH, 4 * _KNOTS)[:, None]
     values = np.sort(link(np.where(z < 0, law.ppf(ndtr(z)), law.isf(ndtr(-z)))), axis=0)
     weight = softmax(-(z[:, 0] ** 2) / 2)
     moments = weight @ values, weight @ (values - weight @ values) ** 2
-    return Scored(z[:, 0], unbounded(values, ends), ends, lambda: moments)
+    return QuantileTable(z[:, 0], unbounded(values, ends), ends, lambda: moments)
 
 
-def from_cumulants(mean: float, variance: float, skew: float, kurtosis: float) -> Scored:
+def from_cumulants(mean: float, variance: float, skew: float, kurtosis: float) -> QuantileTable:
     """The Cornish-Fisher expansion, for a law that is nearly normal."""
     z = np.linspace(-4, 4, _KNOTS)
     square = z * z
     shape = z + skew / 6 * (square - 1) + z * (kurtosis / 24 * (square - 3) - skew**2 / 36 * (2 * square - 5))
     shape = np.maximum.accumulate(shape - z / 10) + z / 10
     moments = np.array([mean]), np.array([variance])
-    return Scored(z, (mean + np.sqrt(variance) * shape)[:, None], (-np.inf, np.inf), lambda: moments)
+    return QuantileTable(z, (mean + np.sqrt(variance) * shape)[:, None], (-np.inf, np.inf), lambda: moments)
 
 
-def from_points(values: Array, weights: Array, ends: tuple[float, float], moments: Moments) -> Law:
+def from_points(values: Array, weights: Array, ends: tuple[float, float], moments: LazyMoments) -> Law:
     """The quantiles of each column, smoothed no further than their own noise allows. `weights` has the same shape."""
     y = unbounded(values, ends)
     weights = np.where(np.isfinite(y), weights, 0.0)
@@ -168,9 +168,9 @@ def from_points(values: Array, weights: Array, ends: tuple[float, float], moment
     if y.shape[1] == 1 and size > _FEWEST_TO_SPLIT and (cut := _valley(scores, middle[:, 0])) is not None:
         sides = [y[:, 0] <= cut, y[:, 0] > cut]
         parts = [from_points(values[side], weights[side], ends, moments) for side in sides]
-        return Blend(parts, np.log([weights[side].sum() for side in sides]), moments)
+        return MixtureWithMoments(parts, np.log([weights[side].sum() for side in sides]), moments)
     quantiles = Quantiles(scores, middle, (high - low) / 2, noise, size)
-    return Scored(*denoised(quantiles, np.isfinite(ends)), ends, moments)
+    return QuantileTable(*denoised(quantiles, np.isfinite(ends)), ends, moments)
 
 
 def _valley(scores: Array, knots: Array) -> float | None:

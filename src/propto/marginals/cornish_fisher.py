@@ -16,7 +16,7 @@ from propto.arrays import Array
 from propto.engines.sampling.sample import Sample
 from propto.laws import quantile_table
 from propto.laws.affine import Affine
-from propto.laws.approximate import Estimated, event_law
+from propto.laws.approximate import Approximate, event_law
 from propto.laws.law import Law
 
 _RANGES = {"exp": (0.0, np.inf), "expit": (0.0, 1.0), "Phi": (0.0, 1.0)}
@@ -91,4 +91,4 @@ def _estimated(law: Law, numbers: Array, link: Callable[[Array], Array], falling
         shifts = moved(ndtri([1 - q if falling else q]))[1]
         return np.asarray(np.linalg.norm(shifts[:-1], axis=0) + np.abs(shifts[-1]))
 
-    return Estimated(law, of_moments, of_quantiles, by_sampling=True)
+    return Approximate(law, of_moments, of_quantiles, by_sampling=True)

@@ -13,15 +13,15 @@ from propto.laws.law import Law
 _FAR_TAIL, _MOST_FAR_TAILS = 1e-9, 16
 
 
-class Listed(laws.Atoms):
+class ListedValues(laws.Atoms):
     """The list gives most probabilities, and quantiles. Whatever hangs on the far tails comes from `whole`."""
 
     def __init__(self, values: Array, log_weights: Array, whole: Law) -> None:
         super().__init__(values, log_weights)
         self._whole = whole
 
-    def take(self, members: Array) -> Listed:
-        return Listed(self._values[:, members], self._log_weights[:, members], self._whole.take(members))
+    def take(self, members: Array) -> ListedValues:
+        return ListedValues(self._values[:, members], self._log_weights[:, members], self._whole.take(members))
 
     def support(self) -> tuple[Array, Array]:
         return self._whole.support()

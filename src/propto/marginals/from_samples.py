@@ -22,7 +22,7 @@ from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
 from propto.laws import quantile_table
-from propto.laws.approximate import Estimated, event_law
+from propto.laws.approximate import Approximate, event_law
 from propto.laws.law import Law
 from propto.marginals.cornish_fisher import law_from_cumulants
 from propto.marginals.rao_blackwell.averaging import Averaging
@@ -46,25 +46,25 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
     if isinstance(step, Sample) and (law := law_from_cumulants(value, step, joint.environment)):
         return law
     check_defined(averaging, text)
-    cloud = averaging.cloud(variables, [], Resolution(), np.arange(1))[0]
-    values = evaluated(joint, cloud, value)[0][:, None]
+    points = averaging.nodes(variables, [], Resolution(), np.arange(1))[0]
+    values = evaluated(joint, points, value)[0][:, None]
 
     @cache
     def moments() -> tuple[Array, Array]:
         mean, variance = moments_of(averaging, text)[:2]
         if np.isfinite(variance).all():
-            weight = np.exp(cloud.log_weight)
+            weight = np.exp(points.log_weight)
             squares = weight * (values[:, 0] - weight @ values[:, 0]) ** 2
             if not squares.max() < _SLIGHT * squares.sum():  # a far arm that many points cover is no heavy tail
-                _check_tails(values[resampled(cloud.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
+                _check_tails(values[resampled(points.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
             stretched = any(isinstance(each.step, Sample) and each.step.is_stretched for each in variables)
             if stretched and has_remote_variance(values[:, 0], weight):
                 raise _heavy(text)
         return mean, variance
 
-    picked = {name: name.rpartition("@")[0] for name in cloud.values.keys() - joint.analysis.names}
+    picked = {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names}
     batch_means = next(each.step.batch_means for each in variables if isinstance(each.step, Sample))
-    return _estimated(value, values, cloud.log_weight[:, None], _ends(joint, value, picked), moments, batch_means)
+    return _estimated(value, values, points.log_weight[:, None], _ends(joint, value, picked), moments, batch_means)
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:
@@ -168,7 +168,7 @@ def _estimated(
     values: Array,
     log_weight: Array,
     ends: tuple[float, float],
-    moments: quantile_table.Moments,
+    moments: quantile_table.LazyMoments,
     batch_means: BatchMeans,
 ) -> Law:
     weight = np.broadcast_to(np.exp(log_weight), values.shape)
@@ -185,11 +185,11 @@ def _estimated(
         doubt = np.maximum(batch_means.error(weight, values <= x), unseen) + np.abs(np.clip(q, below, at_most) - q)
         return np.asarray(np.abs(law.ppf(np.clip([q - doubt, q + doubt], 1e-15, 1 - 1e-15)) - x).max(axis=0))
 
-    return Estimated(law, cache(lambda: batch_means.moment_errors(weight, values)), of_quantiles, by_sampling=True)
+    return Approximate(law, cache(lambda: batch_means.moment_errors(weight, values)), of_quantiles, by_sampling=True)
 
 
 def _law(
-    value: Expr, values: Array, log_weight: Array, ends: tuple[float, float], moments: quantile_table.Moments
+    value: Expr, values: Array, log_weight: Array, ends: tuple[float, float], moments: quantile_table.LazyMoments
 ) -> Law:
     """Values that many points share are atoms, and the rest are smoothed."""
     weight, tied = np.broadcast_to(np.exp(log_weight), values.shape), _tied(values)
@@ -199,7 +199,7 @@ def _law(
         return quantile_table.from_points(values, weight, ends, moments)
     shares = np.array([(weight * each).sum(axis=0) for each in (~tied, tied)])
     atoms = laws.Atoms(values, np.where(tied | (shares[1] == 0), log_weight, -np.inf))
-    return quantile_table.Blend(
+    return quantile_table.MixtureWithMoments(
         [quantile_table.from_points(values, weight * ~tied, ends, moments), atoms], np.log(shares), moments
     )
 

@@ -19,7 +19,7 @@ from propto.engines.step import Block, Numerical
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.marginals.question import Question, Variable, needed_for
-from propto.marginals.rao_blackwell.averaging import Averaging, Fibres
+from propto.marginals.rao_blackwell.averaging import Averaging, Conditionals
 from propto.marginals.rao_blackwell.law import averaged
 from propto.marginals.rao_blackwell.product_rule import evaluated, expanded, for_groups, origin, sampled
 from propto.model import Query
@@ -66,32 +66,32 @@ class Scenarios:
     def can_compress(self) -> bool:
         return bool(self.shared) and all(variable.maps for variable in self.shared)
 
-    def _completed(self, cloud: Nodes) -> Nodes:
-        values = dict(zip(self._blocks, evaluated(self.joint, cloud, *self._blocks.values()), strict=True))
-        return replace(cloud, values=cloud.values | values)
+    def _completed(self, points: Nodes) -> Nodes:
+        values = dict(zip(self._blocks, evaluated(self.joint, points, *self._blocks.values()), strict=True))
+        return replace(points, values=points.values | values)
 
     def grid(self, level: int) -> Nodes:
         """Below level 0, a Gauss rule with few points."""
         if not self.shared:
             return origin()
-        cloud = self._averaging.cloud(self.shared, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
-        return self._completed(cloud[(cloud.scout < 0) & (cloud.log_weight > np.log(_NEGLIGIBLE))])
+        points = self._averaging.nodes(self.shared, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
+        return self._completed(points[(points.probe < 0) & (points.log_weight > np.log(_NEGLIGIBLE))])
 
     def scattered(self, log_count: int, generator: np.random.Generator) -> Nodes:
         """Equally weighted points of a scrambled Sobol sequence."""
         from scipy.stats import qmc
 
         count = 2**log_count
-        cloud = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
+        points = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
         uniforms = qmc.Sobol(len(self.shared), rng=generator).random_base2(log_count).T
         for variable, u in zip(self.shared, uniforms, strict=True):
             if isinstance(variable.step, Numerical):
                 nodes = variable.step.nodes(Resolution(level=1))
                 reached = np.cumsum(np.exp(nodes.log_weight))
-                cloud.values.update(nodes[np.searchsorted(reached, u * reached[-1])].values)
+                points.values.update(nodes[np.searchsorted(reached, u * reached[-1])].values)
             else:
-                cloud = sampled(self.joint, variable, cloud, u)
-        return self._completed(cloud)
+                points = sampled(self.joint, variable, points, u)
+        return self._completed(points)
 
     def laws(self, scenarios: Nodes, level: int) -> Law | Blend:
         """The law of group g in scenario s is member g * scenarios + s, up to a shift for each scenario."""
@@ -99,10 +99,10 @@ class Scenarios:
         points = for_groups(scenarios, self.keys, groups)
         points = Nodes.plain(np.arange(len(points.owner)), points.values, np.zeros(len(points.owner)))
         given = _Given(self.joint, Question(self._value, self.own, self.keys), groups, points)
-        fibres = given.fibres(Resolution(max(level, 0)), points.owner)
-        if isinstance(fibres.law, Law) and fibres.law.size == len(fibres.weight) == len(points.owner):
-            return _centred(fibres.law, len(scenarios.owner))
-        return Blend(fibres, points.owner)
+        conditionals = given.conditionals(Resolution(max(level, 0)), points.owner)
+        if isinstance(conditionals.law, Law) and conditionals.law.size == len(conditionals.weight) == len(points.owner):
+            return _centred(conditionals.law, len(scenarios.owner))
+        return Blend(conditionals, points.owner)
 
 
 def _centred(law: Law, count: int) -> Law:
@@ -124,30 +124,30 @@ class _Given(Averaging):
     @cached_property
     def probe(self) -> Nodes:
         generator, count = np.random.default_rng(0), len(self._points.owner)
-        cloud = self._points[np.repeat(np.linspace(0, count - 1, 1 + 2 * (count > 1)).astype(np.intp), _PROBES)]
-        cloud = cloud[np.linspace(0, len(cloud.owner) - 1, _PROBES).astype(np.intp)]
+        points = self._points[np.repeat(np.linspace(0, count - 1, 1 + 2 * (count > 1)).astype(np.intp), _PROBES)]
+        points = points[np.linspace(0, len(points.owner) - 1, _PROBES).astype(np.intp)]
         for variable in self.question.variables:
-            cloud = sampled(self.joint, variable, cloud, generator.random(_PROBES))
-        return cloud
+            points = sampled(self.joint, variable, points, generator.random(_PROBES))
+        return points
 
-    def cloud(
+    def nodes(
         self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
     ) -> tuple[Nodes, list[Expr]]:
-        cloud = self._points
+        points = self._points
         for variable in variables:
-            cloud = expanded(self.joint, variable, cloud, resolution, [self.question.value])
-        return cloud, expressions
+            points = expanded(self.joint, variable, points, resolution, [self.question.value])
+        return points, expressions
 
 
 class Blend:
     """Weighted means of laws at one fixed resolution, so that each is smooth and its methods agree to rounding."""
 
-    def __init__(self, fibres: Fibres, members: Array) -> None:
-        self._fibres, self._members = fibres, members
-        self.points = len(fibres.weight) / (len(fibres.starts) - 1)  # for each member, on average
+    def __init__(self, conditionals: Conditionals, members: Array) -> None:
+        self._conditionals, self._members = conditionals, members
+        self.points = len(conditionals.weight) / (len(conditionals.starts) - 1)  # for each member, on average
 
     def take(self, members: Array) -> Blend:
-        return Blend(self._fibres, self._members[members])
+        return Blend(self._conditionals, self._members[members])
 
     def _mean(self, method: str, x: Array) -> Array:
         x, owner = np.broadcast_arrays(x, self._members)
@@ -155,7 +155,7 @@ class Blend:
         if x.size * self.points > 3e7:
             raise OverBudgetError
         for some in np.array_split(np.arange(x.size), 1 + int(x.size * self.points / 2e5)):
-            result[some] = averaged(self._fibres, owner[some], flat[some], method)[0]
+            result[some] = averaged(self._conditionals, owner[some], flat[some], method)[0]
         return result.reshape(x.shape)
 
     def cdf(self, x: Array) -> Array:
@@ -172,6 +172,6 @@ class Blend:
 
     def ppf(self, q: Array) -> Array:
         """Rough: the quantiles, shape (count, 1), at each member's heaviest point."""
-        starts = self._fibres.starts
-        heaviest = np.lexsort((self._fibres.weight, ragged(np.diff(starts))[0]))[starts[self._members + 1] - 1]
-        return self._fibres.law.at(heaviest).ppf(q + np.zeros(len(heaviest)))
+        starts = self._conditionals.starts
+        heaviest = np.lexsort((self._conditionals.weight, ragged(np.diff(starts))[0]))[starts[self._members + 1] - 1]
+        return self._conditionals.law.at(heaviest).ppf(q + np.zeros(len(heaviest)))

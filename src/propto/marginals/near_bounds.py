@@ -28,8 +28,8 @@ from propto.laws.law import Law
 from propto.marginals.exact_comparisons import in_logs
 from propto.marginals.question import Question, Variable
 from propto.marginals.rao_blackwell.averaging import Averaging
-from propto.marginals.rao_blackwell.change_of_variable import LEVEL, Transformed
-from propto.marginals.rao_blackwell.law import Derived
+from propto.marginals.rao_blackwell.change_of_variable import LEVEL, ChangeOfVariable
+from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.moments import check_defined
 from propto.marginals.rao_blackwell.product_rule import (
     evaluated,
@@ -75,8 +75,8 @@ def _hugs(averaging: Averaging, variable: Variable, names: frozenset[str]) -> bo
             if np.exp(nodes.log_weight[near]).sum() > _MATTERS:
                 return True
         return False
-    cloud = averaging.probe if variable.parents else for_groups(origin(), averaging.question.keys, averaging.groups)
-    law = law_at(averaging.joint, variable, cloud)
+    points = averaging.probe if variable.parents else for_groups(origin(), averaging.question.keys, averaging.groups)
+    law = law_at(averaging.joint, variable, points)
     law = law.take(np.arange(law.size))
     if not (mass_near_bounds(law, _NEAR, _NEAR) > _MATTERS).any():
         return False
@@ -112,27 +112,27 @@ class _AtLevels(Averaging):
         other.is_random, other.first_level = True, 0
         return other
 
-    def cloud(
+    def nodes(
         self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
     ) -> tuple[Nodes, list[Expr]]:
         shared = tuple(each for each in variables if self.is_random and not each.varies_by_group)
         if shared and (shared, resolution) not in self._shared:
-            self._shared[shared, resolution] = self._shared_cloud(shared, resolution)
-        cloud = self._shared[shared, resolution] if shared else origin()
-        cloud = for_groups(cloud, self.question.keys, self.groups[members])
-        cloud.values[LEVEL.name] = self.levels[members][cloud.owner]
+            self._shared[shared, resolution] = self._shared_nodes(shared, resolution)
+        points = self._shared[shared, resolution] if shared else origin()
+        points = for_groups(points, self.question.keys, self.groups[members])
+        points.values[LEVEL.name] = self.levels[members][points.owner]
         if self.is_random:
-            cloud = self._grown(cloud, variables[len(shared) :], resolution, len(shared))
-            if any(f"{name}#u" in self.question.value.free - cloud.values.keys() for name in cloud.values):
+            points = self._grown(points, variables[len(shared) :], resolution, len(shared))
+            if any(f"{name}#u" in self.question.value.free - points.values.keys() for name in points.values):
                 raise ProptoError("This cannot be computed, as much of the posterior lies within rounding of a bound.")
-            return cloud, expressions
+            return points, expressions
         for variable in variables:
-            cloud = expanded(self.joint, variable, cloud, resolution, self.question.kinks)
-        return cloud, expressions
+            points = expanded(self.joint, variable, points, resolution, self.question.kinks)
+        return points, expressions
 
-    def _along_last(self, value: Expr, cloud: Nodes) -> Law | Transformed:
+    def _along_last(self, value: Expr, points: Nodes) -> Law | ChangeOfVariable:
         assert self.last is not None
-        return self._along(value, self.last.names[0], law_at(self.joint, self.last, cloud), cloud)
+        return self._along(value, self.last.names[0], law_at(self.joint, self.last, points), points)
 
 
 class Event:
@@ -159,7 +159,7 @@ class Event:
         parts = np.array_split(np.arange(len(members)), -(-len(members) // (_LEVELS_AT_ONCE if plain else 1)) or 1)
         chances = np.empty(len(members))
         for some in filter(len, parts):
-            asked = Derived(self._averaging.at(self._averaging.groups[members[some]], levels[some]), self._text)
+            asked = RaoBlackwell(self._averaging.at(self._averaging.groups[members[some]], levels[some]), self._text)
             chances[some], errors = asked.probability()
             np.maximum.at(self.errors, members[some], errors)
             self.is_sampled |= asked.is_sampled()
@@ -169,9 +169,9 @@ class Event:
         """Refused where rounding still decides the event, as it may inside a function such as a square root."""
         for n in range(len(members) if self._doubts else 0):
             one = self._averaging.at(self._averaging.groups[members[[n]]], levels[[n]]).randomised()
-            cloud = one.cloud(one.question.variables, [], Resolution(2), np.zeros(1, dtype=np.intp))[0]
+            points = one.nodes(one.question.variables, [], Resolution(2), np.zeros(1, dtype=np.intp))[0]
             for gap in self._doubts:
-                value, size = evaluated(one.joint, cloud, gap, magnitude(gap))
+                value, size = evaluated(one.joint, points, gap, magnitude(gap))
                 if np.count_nonzero(np.isfinite(value) & (np.abs(value) <= 4e-16 * size)) > 1:
                     raise ProptoError(
                         f"{self._text} cannot be computed, as much of the posterior lies within rounding of a bound. "
@@ -190,7 +190,7 @@ def law_near_bounds(averaging: Averaging, bounded: list[Variable], text: str) ->
     return event_law(1 - chance, chance, event.errors, event.is_sampled)
 
 
-class NearBounds(Derived):
+class NearBounds(RaoBlackwell):
     def __init__(self, averaging: Averaging, bounded: list[Variable], text: str) -> None:
         super().__init__(averaging, text)
         self._bounded = bounded
@@ -235,7 +235,7 @@ class NearBounds(Derived):
         return logs
 
     def _quantile(self, q: Array, step: int) -> Array:
-        """Bracketed on a ladder that spans the floats, and then searched for in the log of its size."""
+        """Bracketed on a profile that spans the floats, and then searched for in the log of its size."""
         q, owner = np.broadcast_arrays(np.asarray(q, dtype=float), self._members)
         shape, q, owner = q.shape, np.ravel(q if step == 1 else 1 - q), owner.ravel()
         settled = np.minimum(_SETTLED, 1e-4 * np.minimum(q, 1 - q))
@@ -244,8 +244,8 @@ class NearBounds(Derived):
             return np.where(np.abs(chance - q[active]) < settled[active], 0.0, chance - q[active])
 
         members, which = np.unique(owner, return_inverse=True)
-        rungs = self._below.chance(np.tile(members, len(_LADDER)), np.repeat(_LADDER, len(members)))
-        over = excess(rungs.reshape(len(_LADDER), -1)[:, which], np.arange(len(q)))
+        distances = self._below.chance(np.tile(members, len(_LADDER)), np.repeat(_LADDER, len(members)))
+        over = excess(distances.reshape(len(_LADDER), -1)[:, which], np.arange(len(q)))
         first = (over < 0).sum(axis=0)
         x = np.where(first == 0, -np.inf, np.append(_LADDER, np.inf)[first])
         rest = np.flatnonzero((first > 0) & (first < len(_LADDER)))

@@ -22,13 +22,13 @@ from propto.laws.repeated import Repeated
 from propto.laws.stacked import Stacked
 from propto.marginals import from_samples
 from propto.marginals.closed_form import direct_law
-from propto.marginals.discrete import Listed
+from propto.marginals.discrete import ListedValues
 from propto.marginals.independence import with_parts_merged
 from propto.marginals.near_bounds import bounded_variables, law_near_bounds
 from propto.marginals.question import Question, pinned_name, question_of
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.floor_means import Floored, floor_terms
-from propto.marginals.rao_blackwell.law import Derived
+from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.piecewise import Piecewise, idle_branches
 from propto.marginals.rao_blackwell.product_rule import evaluated
 from propto.marginals.rao_blackwell.shared_panels import blended
@@ -129,11 +129,11 @@ def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | N
     if bounded:
         law = law_near_bounds(averaging, bounded, text)
     elif question.value.op in CONDITIONS and averaging.last:
-        event = Derived(averaging, text)
+        event = RaoBlackwell(averaging, text)
         chance, error = event.probability()
         law = event_law(1 - chance, chance, error, event.is_sampled())
     else:
-        derived = Piecewise if idle_branches(averaging) else Floored if floor_terms(whole) else Derived
+        derived = Piecewise if idle_branches(averaging) else Floored if floor_terms(whole) else RaoBlackwell
         law = (
             _listed(averaging, averaging.question.value, text)
             or _blended(averaging, text)
@@ -147,12 +147,12 @@ def _blended(averaging: Averaging, text: str) -> Law | None:
     if found is None or found[1].all():
         return found and found[0]
     law, right = found
-    rest = Derived(averaging.asking(averaging.question, np.flatnonzero(~right)), text)
+    rest = RaoBlackwell(averaging.asking(averaging.question, np.flatnonzero(~right)), text)
     return Stacked([rest, law], right.astype(np.intp), np.where(right, np.arange(len(right)), np.cumsum(~right) - 1))
 
 
 def _tabulated(averaging: Averaging, text: str, name: str) -> Conditional | None:
-    return Derived(averaging, text).tabulated(name) if averaging.last and not idle_branches(averaging) else None
+    return RaoBlackwell(averaging, text).tabulated(name) if averaging.last and not idle_branches(averaging) else None
 
 
 def distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | None]:
@@ -174,16 +174,16 @@ def _listed(averaging: Averaging, value: Expr, text: str) -> Law | None:
     ):
         return None
     try:
-        cloud, (value,) = averaging.cloud(variables, [value], Resolution(level=3), np.arange(size))
+        points, (value,) = averaging.nodes(variables, [value], Resolution(level=3), np.arange(size))
     except OverBudgetError:
         return None
     integers = [v.names[0] for v in variables if isinstance(v.step, Conditional) and v.step.spans]
-    if any((cloud.values[name] % 1 != 0).any() for name in integers):  # a long range, which nodes only stand for
+    if any((points.values[name] % 1 != 0).any() for name in integers):  # a long range, which nodes only stand for
         return None
-    place = np.arange(len(cloud.owner)) - offsets_of(cloud.owner, size)[cloud.owner]
+    place = np.arange(len(points.owner)) - offsets_of(points.owner, size)[points.owner]
     values, weights = np.zeros((place.max() + 1, size)), np.full((place.max() + 1, size), -np.inf)
-    values[place, cloud.owner], weights[place, cloud.owner] = (
-        evaluated(averaging.joint, cloud, value)[0],
-        cloud.log_weight,
+    values[place, points.owner], weights[place, points.owner] = (
+        evaluated(averaging.joint, points, value)[0],
+        points.log_weight,
     )
-    return Listed(values, weights, Derived(averaging, text)) if integers else laws.Atoms(values, weights)
+    return ListedValues(values, weights, RaoBlackwell(averaging, text)) if integers else laws.Atoms(values, weights)

@@ -18,7 +18,7 @@ from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.sampling_distributions import T, Total
 from propto.model.structure import Parameter
 
-_SCOUTED = 16  # lines searched from scratch, between which the others' crossings are guessed
+_WITH_PROBES = 16  # lines searched from scratch, between which the others' crossings are guessed
 
 
 def direction(experiment: Experiment, event: Expr, total: Total, parameter: Parameter | None) -> int:
@@ -70,10 +70,10 @@ class Surface:
     def _firsts(self, lines: Sequence[Array], size: int, last: Array, limit: float) -> Array:
         """On each line, the first place in `last` at which the limit is exceeded; its length if there is none."""
         guess = None
-        if len(lines) == 1 and size > 2 * _SCOUTED:
-            scouts = np.linspace(0, size - 1, _SCOUTED).astype(np.intp)
-            found = self._firsts([lines[0][scouts]], _SCOUTED, last, limit)
-            guess = np.interp(np.arange(size), scouts, found).round().astype(np.intp)
+        if len(lines) == 1 and size > 2 * _WITH_PROBES:
+            probes = np.linspace(0, size - 1, _WITH_PROBES).astype(np.intp)
+            found = self._firsts([lines[0][probes]], _WITH_PROBES, last, limit)
+            guess = np.interp(np.arange(size), probes, found).round().astype(np.intp)
         low, high, reach = np.full(size, -1), np.full(size, len(last)), 1
         while len(open_ := np.flatnonzero(high - low > 1)):
             a, b = low[open_], high[open_]

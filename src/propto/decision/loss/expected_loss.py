@@ -80,7 +80,7 @@ class Means:
         shares = np.zeros(size)
         if any(map(is_partial, question.value.walk())):
             for members in np.array_split(np.arange(size), 1 + size // _GROUPS_AT_ONCE):
-                cloud = averaging.cloud(question.variables, [], Resolution(), members)[0]
-                undefined = np.isnan(evaluated(self._joint, cloud, question.value)[0])
-                shares[members] = np.bincount(cloud.owner, np.exp(cloud.log_weight) * undefined, len(members))
+                points = averaging.nodes(question.variables, [], Resolution(), members)[0]
+                undefined = np.isnan(evaluated(self._joint, points, question.value)[0])
+                shares[members] = np.bincount(points.owner, np.exp(points.log_weight) * undefined, len(members))
         return shares > 1e-12

@@ -37,10 +37,10 @@ def convolved(
     convolution, masses, error = _Convolution(averaging.joint.environment, kinds, origin), None, np.inf
     for level in range(0, 36, 1 if averaging.question.dimensions > 1 else 2):
         try:
-            cloud = averaging.cloud(averaging.question.variables, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
-            cloud = cloud[cloud.log_weight > -30]
-            values = dict(zip(symbols, evaluated(averaging.joint, cloud, *symbols.values()), strict=True))
-            fresh = convolution.averaged(values, np.exp(cloud.log_weight - np.logaddexp.reduce(cloud.log_weight)))
+            points = averaging.nodes(averaging.question.variables, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
+            points = points[points.log_weight > -30]
+            values = dict(zip(symbols, evaluated(averaging.joint, points, *symbols.values()), strict=True))
+            fresh = convolution.averaged(values, np.exp(points.log_weight - np.logaddexp.reduce(points.log_weight)))
         except OverBudgetError:
             break
         if not abs(fresh.sum() - 1) < _LOST:

@@ -15,7 +15,7 @@ from propto.laws.sorted_columns import SLACK
 _MOST_DOUBLINGS = 50
 
 
-class Informed(Repeated):
+class WithKnownMoments(Repeated):
     """`facts` may give the "mean", "var", their "errors" and the "support".
 
     The quantiles of `counts` are sought among whole numbers.
@@ -26,7 +26,7 @@ class Informed(Repeated):
         self._facts, self._counts = facts, counts
 
     def take(self, members: Array) -> Law:
-        return Informed(self.law.take(members), self._chosen(members), self._counts)
+        return WithKnownMoments(self.law.take(members), self._chosen(members), self._counts)
 
     def _chosen(self, members: Array) -> dict[str, Callable[[], Any]]:
         def of(name: str) -> Callable[[], Any]:

@@ -16,7 +16,7 @@ from propto.arrays import Array
 from propto.decision.predictive.compounding import marginalised
 from propto.decision.predictive.conditional_law import Formulas, WithFormulas
 from propto.decision.predictive.convolution import added_up, convolved
-from propto.decision.predictive.known_moments import Informed
+from propto.decision.predictive.known_moments import WithKnownMoments
 from propto.decision.predictive.new_groups import Groups, changed_pieces, step_for, with_steps
 from propto.decision.predictive.new_rows import NEW, Kind, NewRows
 from propto.decision.predictive.totals import closed_total, over_rows, symbols_in
@@ -105,11 +105,11 @@ class _Predictor:
         question = question_for(self._joint, self._groups.query(fault))
         groups = np.arange(min(self._joint.labels(question.keys).size, _GROUPS_CHECKED) if question.keys else 1)
         try:
-            cloud = Averaging(self._joint, question, groups).cloud(question.variables, [], Resolution(), groups)[0]
+            points = Averaging(self._joint, question, groups).nodes(question.variables, [], Resolution(), groups)[0]
         except OverBudgetError:
             raise ProptoError(f"{self._name} involves too many parameters to check. Predict one group.") from None
-        failing = evaluated(self._joint, cloud, question.value)[0] != 0
-        return float(np.bincount(cloud.owner[failing], np.exp(cloud.log_weight[failing]), 1).max())
+        failing = evaluated(self._joint, points, question.value)[0] != 0
+        return float(np.bincount(points.owner[failing], np.exp(points.log_weight[failing]), 1).max())
 
     def _as_step(self, distribution: Distribution, shift: Expr) -> Predicted:
         question, pieces, formulas = self._given(distribution)
@@ -119,7 +119,7 @@ class _Predictor:
         if (step.parents or not step.has_formulas) and not isinstance(distribution, Periodic):
             mean = distribution.mean and distribution.mean + shift
             facts = self._moments(mean, distribution.variance, distribution)
-            law = Informed(law, facts, counts=bool(step.parents) and _is_count(distribution))
+            law = WithKnownMoments(law, facts, counts=bool(step.parents) and _is_count(distribution))
         return Predicted(law, joint, query)
 
     def _with_step(
@@ -200,7 +200,7 @@ class _Predictor:
         facts = self._moments(self._summed([r.mean for r in rows]), self._summed([r.variance for r in rows]), rows[0])
         ends = self._summed([row.lower for row in rows]), self._summed([row.upper for row in rows])
         facts["support"] = cache(partial(self._reach, *ends))
-        return Predicted(Informed(law_of(joint, query, self._name), facts), joint, query)
+        return Predicted(WithKnownMoments(law_of(joint, query, self._name), facts), joint, query)
 
     def _are_independent_counts(self) -> bool:
         """Whether there are several kinds of rows, no two of which involve the same unknown."""
@@ -221,7 +221,7 @@ class _Predictor:
             "errors": lambda: sum(law.moment_errors() for law in laws),
             "support": lambda: np.sum([law.support() for law in laws], axis=0),
         }
-        return replace(found, law=Informed(found.law, facts))
+        return replace(found, law=WithKnownMoments(found.law, facts))
 
     def _reach(self, lower: Any, upper: Any) -> tuple[Array, Array]:
         least, most = (law_of(self._joint, self._groups.query(end), self._name).support() for end in (lower, upper))

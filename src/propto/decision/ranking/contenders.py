@@ -75,11 +75,11 @@ class Arms:
         if count <= _FEW:
             return np.broadcast_to(np.arange(count), self.members.shape)
         front = np.argsort(-centre, axis=1)[:, :_FRONT]
-        rungs = centre[everyone, front[:, 0]] + _FLOORS[:, None] * np.median(
+        distances = centre[everyone, front[:, 0]] + _FLOORS[:, None] * np.median(
             np.take_along_axis(scale, front[:, :_FEW], axis=1), axis=1
         )
-        beaten = (1 - self.only(front)._beyond(rungs, everyone)).prod(axis=-1) < negligible
-        floor = np.where(beaten, rungs, -np.inf).max(axis=0)
+        beaten = (1 - self.only(front)._beyond(distances, everyone)).prod(axis=-1) < negligible
+        floor = np.where(beaten, distances, -np.inf).max(axis=0)
         hope = self._beyond(floor, everyone)
         hope[:, 0] = np.inf
         kept = (hope > negligible[:, None] / np.sqrt(count)).sum(axis=1).max()

@@ -16,9 +16,12 @@ from propto.decision.ranking.contenders import HOPELESS, Arms
 from propto.engines.nodes import OverBudgetError
 from propto.numerics import gauss_legendre
 
-_RUNGS = np.array([3, 6, 10, 18])
-_FAR_RUNGS = 10.0 ** np.array([1.7, 2.5, 3.5, 5, 7, 10, 14, 20, 30, 45, 70, 100])
-_LADDERS = [np.concatenate([-rungs[::-1], [0], rungs]) for rungs in (_RUNGS, np.append(_RUNGS, _FAR_RUNGS))]
+_DISTANCES = np.array([3, 6, 10, 18])
+_FAR_DISTANCES = 10.0 ** np.array([1.7, 2.5, 3.5, 5, 7, 10, 14, 20, 30, 45, 70, 100])
+_LADDERS = [
+    np.concatenate([-distances[::-1], [0], distances])
+    for distances in (_DISTANCES, np.append(_DISTANCES, _FAR_DISTANCES))
+]
 _QUARTERS = np.linspace(0, 1, 5)[:, None]
 _TOWARDS_ZERO = np.array([0, 2.0**-40, 2.0**-6, 2.0**-2, 1])[:, None]
 _SMALLEST = 1e-280
@@ -142,8 +145,10 @@ class _Contest:
 
     def _first_panels(self) -> _Panels:
         lower, upper = self._arms.ends()
-        for ladder in _LADDERS:
-            edges = np.clip(self._centre + self._scale * ladder[:, None], np.fmax(lower, -1e300), np.fmin(upper, 1e300))
+        for profile in _LADDERS:
+            edges = np.clip(
+                self._centre + self._scale * profile[:, None], np.fmax(lower, -1e300), np.fmin(upper, 1e300)
+            )
             tails = self._tails(edges, self._everyone)
             reach = 1 + np.abs(edges - self._centre) * self._loss_weight
             low = tails[0].prod(axis=-1) + tails[0][..., 0] * (reach - 1) < HOPELESS
@@ -154,8 +159,8 @@ class _Contest:
             self._add_far_tails(edges, tails, low[0], high[-1])
         first = np.maximum(np.logical_and.accumulate(low).sum(axis=0) - 1, 0)
         last = len(edges) - np.maximum(np.logical_and.accumulate(high[::-1]).sum(axis=0), 1)
-        rung = np.clip(np.arange(len(edges))[:, None], first, np.maximum(first, last))
-        edges, tails = edges[rung, self._everyone], tails[:, rung, self._everyone]
+        distance = np.clip(np.arange(len(edges))[:, None], first, np.maximum(first, last))
+        edges, tails = edges[distance, self._everyone], tails[:, distance, self._everyone]
         if self._arms.kind != "continuous":
             edges = np.sort(np.concatenate([edges, self._atoms_between(edges[0], edges[-1])]), axis=0)
             tails = self._tails(edges, self._everyone)
@@ -185,7 +190,7 @@ class _Contest:
         return np.where(np.isfinite(rates) & (rates > 0), np.clip(rates, 1e-12, 1e3), 1.0)
 
     def _add_far_tails(self, edges: Array, tails: Array, low: Array, high: Array) -> None:
-        """Beyond the ladder, each tail that is left falls as a power."""
+        """Beyond the profile, each tail that is left falls as a power."""
         for end, contest in ((0, np.flatnonzero(~low)), (-1, np.flatnonzero(~high))):
             if len(contest):
                 x, rise = edges[end, contest], tails[end, end, contest]

@@ -1,6 +1,6 @@
 """Weighted sums and integrals of functions that are known only by their values, such as the loss of an estimator.
 
-Panels are halved until they agree with their halves. Towards each end they form a ladder, whose last rungs tell
+Panels are halved until they agree with their halves. Towards each end they form a profile, whose last distances tell
 whether the rest is finite and, as a geometric series, how large it is.
 """
 
@@ -22,7 +22,7 @@ _ORDER = 11
 _NODES = np.array([-1, *np.sort(np.polynomial.Legendre.basis(_ORDER - 1).deriv().roots().real), 1])
 _WEIGHTS = 1 / (_ORDER * (_ORDER - 1) * np.polynomial.Legendre.basis(_ORDER - 1)(_NODES) ** 2)
 _LISTED = 64  # a run of integers this short is summed term by term
-_RATIO, _FINITE_RUNGS, _INFINITE_RUNGS, _TELLING = 4.0, 16, (4, 9, 16, 24), 3
+_RATIO, _FINITE_DISTANCES, _INFINITE_DISTANCES, _TELLING = 4.0, 16, (4, 9, 16, 24), 3
 _MOST_ROUNDS, _MOST_OPEN = 48, 128
 NEGLIGIBLE = -700.0  # a log weight below which a value is not asked for
 LEVELS = np.array([[1e-6], [1e-3], [0.03], [0.2], [0.5], [0.8], [0.97], [1 - 1e-3], [1 - 1e-6]])
@@ -50,8 +50,8 @@ def integrate(f: Weighted, marks: Array, lower: Numbers, upper: Numbers, integer
     size = marks.shape[1]
     ends = np.array([np.broadcast_to(lower, size), np.broadcast_to(upper, size)], dtype=float)
     found, members = np.zeros((3, size)), np.arange(size)
-    for rungs in _INFINITE_RUNGS:
-        cuts = _cuts(marks[:, members], ends[:, members], integer, rungs)
+    for distances in _INFINITE_DISTANCES:
+        cuts = _cuts(marks[:, members], ends[:, members], integer, distances)
         panels = _refined(f, cuts, members, integer, tolerance)
         found[:, members], unsettled = panels.sum(axis=1), np.zeros(len(members), dtype=bool)
         for end, last in zip(ends[:, members], (panels[:, _TELLING - 1 :: -1], panels[:, -_TELLING:]), strict=True):
@@ -65,7 +65,7 @@ def integrate(f: Weighted, marks: Array, lower: Numbers, upper: Numbers, integer
 
 
 def _beyond(last: Array) -> Array:
-    """The value, mass and error beyond the last rungs."""
+    """The value, mass and error beyond the last distances."""
     first, second, third = last[:2].transpose(1, 0, 2)
     ratio, before = third / second, second / first
     rest, other = (np.where((r > 0) & (r < 1), third * r / (1 - r), 0.0) for r in (ratio, before))
@@ -74,7 +74,7 @@ def _beyond(last: Array) -> Array:
     return np.array([np.where(rising, np.sign(third[0]) * np.inf, rest[0]), rest[1], error])
 
 
-def _cuts(marks: Array, ends: Array, integer: bool, rungs: int) -> Array:
+def _cuts(marks: Array, ends: Array, integer: bool, distances: int) -> Array:
     """The ends of the first panels, in order. A panel of integers leaves out its upper end."""
     lower, upper = ends
     inside = (marks > lower) & (marks < upper)
@@ -85,10 +85,10 @@ def _cuts(marks: Array, ends: Array, integer: bool, rungs: int) -> Array:
     marks = np.where(inside, marks, centre)
     span = np.ptp(marks, axis=0)
     span = np.maximum(np.where(span > 0, span, 1 + np.abs(centre)), integer)
-    steps = np.arange(max(rungs, 0 if integer or np.isinf(ends).all() else _FINITE_RUNGS))[:, None]
+    steps = np.arange(max(distances, 0 if integer or np.isinf(ends).all() else _FINITE_DISTANCES))[:, None]
     ladders = []
     for end, outermost, sign in ((lower, marks.min(axis=0), -1), (upper, marks.max(axis=0), 1)):
-        outwards = outermost + sign * span * _RATIO ** np.maximum(steps - len(steps) + rungs, 0) / _RATIO
+        outwards = outermost + sign * span * _RATIO ** np.maximum(steps - len(steps) + distances, 0) / _RATIO
         closing = end + (sign > 0) if integer else end + (centre - end) / _RATIO ** (steps + 1)
         ladders.append(np.where(np.isinf(end), outwards, closing))
     inner = np.clip(marks, ladders[0][-1 - _TELLING], ladders[1][-1 - _TELLING])

@@ -23,7 +23,7 @@ LogDensity = Callable[[Array], Array]
 """Of whitened points, shape (count, dimensions)."""
 
 
-class Care(NamedTuple):
+class GridTolerances(NamedTuple):
     depth: float  # the grid ends where the log density has fallen by this
     roughness: float  # about three times the error of a quantile, in sd; that of a mean is far less
     first_step: float
@@ -147,10 +147,10 @@ def grown(f: LogDensity, step: Array, depth: float, seed: Grid | None, budget: f
     return Grid(first + [span[0] for span in spans], step, np.fmax(logs[box], -np.inf))
 
 
-def resolved(f: LogDensity, dimensions: int, care: Care, budget: float) -> Grid:
-    grid = grown(f, np.full(dimensions, 2 * care.first_step), care.depth, None, budget)
-    grid = grown(f, np.full(dimensions, care.first_step), care.depth, grid, budget)
-    while ((rough := grid.roughness()) > care.roughness).any():
-        shrink = np.clip(0.92 * np.log(np.minimum(rough, 0.5)) / np.log(care.roughness), 0.4, 0.8)
-        grid = grown(f, grid.step * np.where(rough > care.roughness, shrink, 1.0), care.depth, grid, budget)
+def resolved(f: LogDensity, dimensions: int, tolerances: GridTolerances, budget: float) -> Grid:
+    grid = grown(f, np.full(dimensions, 2 * tolerances.first_step), tolerances.depth, None, budget)
+    grid = grown(f, np.full(dimensions, tolerances.first_step), tolerances.depth, grid, budget)
+    while ((rough := grid.roughness()) > tolerances.roughness).any():
+        shrink = np.clip(0.92 * np.log(np.minimum(rough, 0.5)) / np.log(tolerances.roughness), 0.4, 0.8)
+        grid = grown(f, grid.step * np.where(rough > tolerances.roughness, shrink, 1.0), tolerances.depth, grid, budget)
     return grid

@@ -11,21 +11,23 @@ from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.coordinates import Coordinate, kind_between
-from propto.engines.cubature.grid import STRETCH, Care, Grid, LogDensity, dilated, grown, resolved, stretched
+from propto.engines.cubature.grid import STRETCH, Grid, GridTolerances, LogDensity, dilated, grown, resolved, stretched
 from propto.engines.cubature.partition_of_unity import Shares
 from propto.engines.cubature.surrogate import surrogate
 from propto.engines.modes.multistart import Peak
 from propto.engines.modes.tail_probes import beyond, rays, runs_away
-from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import Panels
 from propto.engines.step import Numerical
 from propto.engines.target_density import Target
 from propto.numerics.gauss_legendre import gauss
 
-_FULL = Care(depth=24.0, roughness=5e-7, first_step=0.45)
-_KINKED = Care(depth=24.0, roughness=2e-8, first_step=0.45)  # the error of a kink falls slowly, and reaches the means
-_SPARING = Care(
+_FULL = GridTolerances(depth=24.0, roughness=5e-7, first_step=0.45)
+_KINKED = GridTolerances(
+    depth=24.0, roughness=2e-8, first_step=0.45
+)  # the error of a kink falls slowly, and reaches the means
+_SPARING = GridTolerances(
     depth=17.0, roughness=1e-4, first_step=0.62, tolerance=3e-4
 )  # where each point costs an integral for every group
 _MOST_POINTS = {2: 150_000, 3: 4_000_000}
@@ -53,7 +55,7 @@ def cubature(target: Target, found: list[Peak], budget: float) -> Cubature | Non
         result = Cubature(target, peaks, min(budget / target.cost, _MOST_POINTS[target.dimensions]))
     except OverBudgetError:
         return None
-    return None if runs_away(result.scouts) else result
+    return None if runs_away(result.probes) else result
 
 
 @dataclass(frozen=True)
@@ -87,22 +89,24 @@ class Cubature(Numerical):
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
         self.is_smooth = target.density.is_smooth
-        care = _FULL if self.is_smooth else _KINKED
-        care = _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else care
-        self.tolerance = care.tolerance
+        tolerances = _FULL if self.is_smooth else _KINKED
+        tolerances = (
+            _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else tolerances
+        )
+        self.tolerance = tolerances.tolerance
         lightness = (
             np.array([peaks[0].log_mass - peak.log_mass for peak in peaks]) / 2
         )  # halved, as far mass counts more
-        self._depths = care.depth - lightness
-        cares = [
-            care._replace(depth=depth, roughness=min(care.roughness * np.exp(light), 1e-2))
+        self._depths = tolerances.depth - lightness
+        by_peak = [
+            tolerances._replace(depth=depth, roughness=min(tolerances.roughness * np.exp(light), 1e-2))
             for depth, light in zip(self._depths, lightness, strict=True)
         ]
         if len(peaks) > 1:
-            step = np.full(len(anchor), care.first_step * 1.5)
+            step = np.full(len(anchor), tolerances.first_step * 1.5)
             regions = [(grown(f, step, d, None, budget), d) for f, d in zip(self._shares, self._depths, strict=True)]
             self._division = Shares(self.peaks, regions)
-        base = [resolved(f, len(anchor), own, self._quick_budget) for f, own in zip(self._quick, cares, strict=True)]
+        base = [resolved(f, len(anchor), own, self._quick_budget) for f, own in zip(self._quick, by_peak, strict=True)]
         self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
         self._lines: dict[tuple[int, int], Lines] = {}
         self._log_total = self._total(base)
@@ -159,12 +163,12 @@ class Cubature(Numerical):
             ]
         return self._grids[key]
 
-    def _nodes_at(self, peak: Peak, t: Array, log_weight: Array, scout: int = -1) -> Nodes:
+    def _nodes_at(self, peak: Peak, t: Array, log_weight: Array, probe: int = -1) -> Nodes:
         values = self._target.values(peak.centre + stretched(t) @ peak.root.T)
-        return Nodes(np.zeros(len(t), dtype=np.intp), values, log_weight, np.full(len(t), scout))
+        return Nodes(np.zeros(len(t), dtype=np.intp), values, log_weight, np.full(len(t), probe))
 
     @cached_property
-    def scouts(self) -> Nodes:
+    def probes(self) -> Nodes:
         return rays(self._target, self.peaks[0], self.peaks[0].height + self._log_total)
 
     def nodes(self, resolution: Resolution) -> Nodes:
@@ -173,14 +177,14 @@ class Cubature(Numerical):
         for peak, depth, grid in zip(self.peaks, self._depths, grids, strict=True):
             live = grid.logs > grid.logs.max() - depth * np.sqrt(resolution.reach)
             parts.append(self._nodes_at(peak, grid.places(live), grid.logs[live] + grid.log_cell - total))
-            if resolution.scouts:  # the rim shows whether the grid is wide enough for what is being averaged
+            if resolution.probes:  # the rim shows whether the grid is wide enough for what is being averaged
                 rim = dilated(live) & ~live & (grid.logs > -np.inf)
-                ray = int(self.scouts.scout.max(initial=0)) // RUNGS + 1
+                ray = int(self.probes.probe.max(initial=0)) // RAY_LENGTH + 1
                 parts.append(
-                    self._nodes_at(peak, grid.places(rim), grid.logs[rim] + grid.log_cell - total, ray * RUNGS)
+                    self._nodes_at(peak, grid.places(rim), grid.logs[rim] + grid.log_cell - total, ray * RAY_LENGTH)
                 )
         return joined(
-            [*parts, beyond(self.scouts, -self._depths[0] * np.sqrt(resolution.reach))] if resolution.scouts else parts
+            [*parts, beyond(self.probes, -self._depths[0] * np.sqrt(resolution.reach))] if resolution.probes else parts
         )
 
     def displaced(self) -> tuple[Array, list[dict[str, Array]]]:

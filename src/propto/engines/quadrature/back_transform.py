@@ -11,7 +11,7 @@ from propto.laws.law import Law
 _ONLY = np.zeros((), dtype=np.intp)
 
 
-class Recoordinated(Law):
+class BackTransformed(Law):
     """`coordinate` has one member, which serves all of the law's. Its moments are not to be had this way."""
 
     def __init__(self, law: Law, coordinate: Coordinate) -> None:
@@ -19,7 +19,7 @@ class Recoordinated(Law):
         self.size = law.size
 
     def take(self, members: Array) -> Law:
-        return Recoordinated(self._law.take(members), self._coordinate)
+        return BackTransformed(self._law.take(members), self._coordinate)
 
     def support(self) -> tuple[Array, Array]:
         return np.full(self.size, self._coordinate.lower[0]), np.full(self.size, self._coordinate.upper[0])

@@ -1,4 +1,4 @@
-"""Nodes for averaging over a variable that has been integrated: Gauss rules on its panels, and scouts beyond them."""
+"""Nodes for averaging over a variable that has been integrated: Gauss rules on its panels, and probes beyond them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from propto.arrays import Array, ragged
-from propto.engines.nodes import MOST_NODES, RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.quadrature.integral import DEPTH, Integral
 from propto.engines.quadrature.mass_search import Status, keyed, split_at
 from propto.engines.quadrature.panels import at_nodes, nodes_in, singled_out, weights_in
@@ -71,7 +71,7 @@ class Rules:
             log_weight[half <= 1, 0], log_weight[half <= 1, 1:] = logs[half <= 1, 0], -np.inf
         row, column = np.nonzero(log_weight > -np.inf)
         core = Nodes.plain(place[row], self._values(offsets[row, column], members[place[row]]), log_weight[row, column])
-        return joined([core, self._scouts(members)]) if resolution.scouts and len(panels.half) else core
+        return joined([core, self._probes(members)]) if resolution.probes and len(panels.half) else core
 
     def _values(self, offset: Array, owner: Array) -> dict[str, Array]:
         coordinate = self.integral.coordinate
@@ -79,35 +79,37 @@ class Rules:
 
     @cached_property
     def _rays(self) -> tuple[Array, Array]:
-        """Offsets and log weights of shape (members, RAYS, RUNGS).
+        """Offsets and log weights of shape (members, RAYS, RAY_LENGTH).
 
-        The first ray on each side has the panels' outer end, then the rungs beyond it. Where the panels leave too few
-        of those to show a trend, the second has the outermost rungs, made light because the panels hold their mass.
+        The first ray on each side has the panels' outer end, then the probes beyond it. Where the panels leave too few
+        of those to show a trend, the second has the outermost distances, made light because the panels hold their mass.
         """
         integral = self.integral
-        panels, ladder = integral.panels, integral.ladder
-        rungs = ladder.u - integral.coordinate.anchor[:, None]
-        offsets, logs = np.zeros((panels.size, RAYS, RUNGS)), np.full((panels.size, RAYS, RUNGS), np.nan)
+        panels, profile = integral.panels, integral.profile
+        distances = profile.u - integral.coordinate.anchor[:, None]
+        offsets, logs = np.zeros((panels.size, RAYS, RAY_LENGTH)), np.full((panels.size, RAYS, RAY_LENGTH), np.nan)
         ends = np.column_stack([panels.starts[:-1], panels.starts[1:] - 1]).clip(0, len(panels.half) - 1)
         offsets[:, :2, 0] = panels.middle[ends] + (panels.half[ends] - 0.5 * panels.lattice) * [-1, 1]
         edges = integral.normalised(offsets[:, :2, 0], np.arange(panels.size))
         has_jump = ~(edges + np.log(np.abs(offsets[:, :2, 0])) < -DEPTH / 2)
         logs[:, :2, 0] = np.where(has_jump, np.nan, edges)
         for side, (step, limit) in enumerate(((-1, integral.batch.low), (1, integral.batch.high))):
-            places, values = slice(1, 1 + rungs.shape[1]), ladder.values[:, ::step] - integral.log_mass[:, None]
-            offsets[:, side, places] = offsets[:, side + 2, places] = rungs[:, ::step]
-            outside = (step * rungs[:, ::step] > step * offsets[:, side, :1]) & ~np.isnan(values)
+            places, values = slice(1, 1 + distances.shape[1]), profile.values[:, ::step] - integral.log_mass[:, None]
+            offsets[:, side, places] = offsets[:, side + 2, places] = distances[:, ::step]
+            outside = (step * distances[:, ::step] > step * offsets[:, side, :1]) & ~np.isnan(values)
             few = outside.sum(axis=1, keepdims=True) < 2
             last_two = np.cumsum(~np.isnan(values[:, ::-1]), axis=1)[:, ::-1] <= 2
             logs[:, side, places] = np.where(outside & ~few, values, np.nan)
-            logs[:, side + 2, places] = np.where(few & last_two & (step * rungs[:, ::step] > 0), values - 600, np.nan)
+            logs[:, side + 2, places] = np.where(
+                few & last_two & (step * distances[:, ::step] > 0), values - 600, np.nan
+            )
             logs[np.isfinite(limit) | (integral.status != Status.FINE), side::2] = np.nan
         return offsets, logs + np.log(np.abs(offsets))
 
-    def _scouts(self, members: Array) -> Nodes:
+    def _probes(self, members: Array) -> Nodes:
         offsets, logs = (each[members].reshape(len(members), -1) for each in self._rays)
-        place, scout = np.nonzero(~np.isnan(logs))
-        values = self._values(offsets[place, scout], members[place])
+        place, probe = np.nonzero(~np.isnan(logs))
+        values = self._values(offsets[place, probe], members[place])
         if not self.integral.coordinate.is_linear:  # beyond the floats, only the coordinate can be relied on
             values[VALUE] = np.where(np.abs(values[COORDINATE]) > 700, np.nan, values[VALUE])
-        return Nodes(place, values, logs[place, scout], scout)
+        return Nodes(place, values, logs[place, probe], probe)

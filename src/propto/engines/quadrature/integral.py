@@ -14,7 +14,7 @@ from propto.engines.quadrature.log_concave import concave_cover
 from propto.engines.quadrature.log_density import ROUNDING, Batch
 from propto.engines.quadrature.mass_search import Cover, Status, cover, every_integer, keyed, one_by_one
 from propto.engines.quadrature.panels import refined
-from propto.engines.quadrature.tails import Ladder, climb
+from propto.engines.quadrature.tails import TailProfile, tail_profile
 
 DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
 WORST_ERROR = 1e-6
@@ -80,8 +80,8 @@ class Integral:
         self.rough_log_mass = np.where(vague & (self.error < 1e-3 * np.abs(log_mass)), log_mass, self.log_mass)
 
     @cached_property
-    def ladder(self) -> Ladder:
-        return climb(self.batch)
+    def profile(self) -> TailProfile:
+        return tail_profile(self.batch)
 
     def _cover(self, depth: float) -> tuple[Cover, Array]:
         """The cover, and which members are concave."""
@@ -90,14 +90,14 @@ class Integral:
         if not concave.any():
             if self.lattice and (whole := every_integer(batch)):
                 return whole, concave
-            found = cover(batch, self.ladder, self._cuts(), depth, self._probes())
+            found = cover(batch, self.profile, self._cuts(), depth, self._probes())
             return one_by_one(found) if self.lattice and batch.curve.repeats else found, concave
         quick, concave = concave_cover(batch, concave, depth)
         if concave.all():
             return quick, concave
         rest = np.flatnonzero(~concave)
         others = batch.take(rest)
-        slow = cover(others, climb(others), _NOWHERE, depth, _NOWHERE)
+        slow = cover(others, tail_profile(others), _NOWHERE, depth, _NOWHERE)
         for name in ("peak", "width", "status", "log_beyond"):
             getattr(quick, name)[rest] = getattr(slow, name)
         left, right = np.append(quick.left, slow.left), np.append(quick.right, slow.right)

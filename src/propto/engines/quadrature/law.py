@@ -108,7 +108,7 @@ class Quadrature(PanelLaw):
         return np.rint(x) if self.panels.lattice else x
 
     def _moments(self) -> Moments:
-        mean, variance, error = super()._moments() if self.has_light_tails() else self._scouted_moments()
+        mean, variance, error = super()._moments() if self.has_light_tails() else self._moments_with_tails()
         known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
         return Moments(mean * known, variance * known, error)
 
@@ -126,7 +126,7 @@ class Quadrature(PanelLaw):
             ((growing * panels.middle + panels.half < DEPTH / 6) | ((kind == "between") & (np.abs(anchor) < 6))).all()
         )
 
-    def _scouted_moments(self) -> Moments:
+    def _moments_with_tails(self) -> Moments:
         def shifts(resolution: Resolution, members: Array) -> Valued:
             if resolution.level > _LAST_MOMENT_LEVEL:  # what is left is rounding, which more nodes cannot remove
                 raise OverBudgetError

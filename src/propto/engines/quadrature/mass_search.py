@@ -14,7 +14,7 @@ import numpy as np
 
 from propto.arrays import Array, ragged, segment_max
 from propto.engines.quadrature.log_density import Batch
-from propto.engines.quadrature.tails import Ladder
+from propto.engines.quadrature.tails import TailProfile
 
 _SLACK = 8.0  # how far the log density may rise above a cell's ends: a Gaussian cell is then 8 sd wide
 _BLIND_SLACK = 0.05  # the same, where nothing is known of the curvature
@@ -89,21 +89,21 @@ def _cuts_inside(owner: Array, left: Array, right: Array, cuts: Array) -> tuple[
     return first, np.maximum(np.searchsorted(cuts, keyed(owner, right)) - first, 0)
 
 
-def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float, probes: Array) -> Cover:
+def cover(batch: Batch, profile: TailProfile, cuts: Array, depth: float, probes: Array) -> Cover:
     """Leaves out only what is below exp(-depth) of the whole.
 
-    `cuts` are the `keyed` kinks and jumps, and `probes` the points at which the first cells end, besides the rungs.
+    `cuts` are the `keyed` kinks and jumps, and `probes` the points at which the first cells end, besides the distances.
     """
     lattice = batch.curve.kind == "lattice"
-    status = np.where(ladder.improper, Status.IMPROPER, np.where(ladder.undefined, Status.UNRESOLVED, Status.FINE))
-    owner, place = ragged(np.where(status == Status.FINE, ladder.last - ladder.first, 0))
-    place += ladder.first[owner]
-    left, right = ladder.u[owner, place], ladder.u[owner, place + 1]
+    status = np.where(profile.improper, Status.IMPROPER, np.where(profile.undefined, Status.UNRESOLVED, Status.FINE))
+    owner, place = ragged(np.where(status == Status.FINE, profile.last - profile.first, 0))
+    place += profile.first[owner]
+    left, right = profile.u[owner, place], profile.u[owner, place + 1]
     if lattice:  # a cell holds the integers between its ends
-        left, right = left - 0.5, right + np.where(place + 1 == ladder.last[owner], 0.5, -0.5)
+        left, right = left - 0.5, right + np.where(place + 1 == profile.last[owner], 0.5, -0.5)
     wide = right > left
     search = _Search(batch, cuts)
-    ends = ladder.values[owner, place][wide], ladder.values[owner, place + 1][wide]
+    ends = profile.values[owner, place][wide], profile.values[owner, place + 1][wide]
     owner, left, right = owner[wide], left[wide], right[wide]
     cells = (
         search.divided(owner, left, right, *ends, probes) if len(probes) else search.examine(owner, left, right, *ends)
@@ -124,14 +124,14 @@ def cover(batch: Batch, ladder: Ladder, cuts: Array, depth: float, probes: Array
         search.unaided |= (counts > crowd) & (not search.coarse or not batch.curve.tables)
         search.turn, search.coarse = turn + 1, turn < _COARSE_ROUNDS and counts.max() < min(crowd, 500) / 4
         cells = cells.joined(~rough, search.split(cells, np.flatnonzero(rough)))
-    status[(level == -np.inf) & (status != Status.IMPROPER) & ~ladder.undefined] = Status.IMPOSSIBLE
+    status[(level == -np.inf) & (status != Status.IMPROPER) & ~profile.undefined] = Status.IMPOSSIBLE
     best = np.flatnonzero(highest == segment_max(highest, cells.owner, batch.size)[cells.owner])
     peak, width = np.zeros(batch.size), np.ones(batch.size)
     side, span = np.where(cells.at_left[best] >= cells.at_right[best], 1, -1), cells.right[best] - cells.left[best]
     edge = np.where(side == 1, cells.left[best], cells.right[best])
     peak[cells.owner[best]], width[cells.owner[best]] = edge + side * search.inset(edge, span), span / 4
     live &= status[cells.owner] == Status.FINE
-    return Cover(cells.owner[live], cells.left[live], cells.right[live], peak, width, status, ladder.log_beyond)
+    return Cover(cells.owner[live], cells.left[live], cells.right[live], peak, width, status, profile.log_beyond)
 
 
 def every_integer(batch: Batch) -> Cover | None:

@@ -9,34 +9,34 @@ import numpy as np
 from propto.arrays import Array
 from propto.engines.quadrature.log_density import Batch
 
-_LINEAR_RUNGS = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e32, 1e50, 1e100])
-_LOG_RUNGS = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
+_LINEAR_DISTANCES = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e32, 1e50, 1e100])
+_LOG_DISTANCES = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
 _MODERATE = {True: 1e16, False: 64}  # by whether the coordinate is linear: beyond this, floats may overflow
 _OPAQUE_REACH = {True: 1e32, False: 64}
 _MODEST = {True: 1e4, False: 16}
 _TELLING = {True: 1e6, False: 16}  # a tail that can be trusted only short of this shows nothing
 _LEVEL = 1e-6  # a density in a log coordinate that falls by more, however slowly, may have a finite integral
 _LASTING = 25.0  # a log density that has fallen by less than this still has mass
-_LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two rungs
+_LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two distances
 
 
 @dataclass(frozen=True)
-class Ladder:
-    """Each member's log density at rungs that spread out from near 0: shape (members, rungs), in order."""
+class TailProfile:
+    """Each member's log density at distances that spread out from near 0: shape (members, distances), in order."""
 
     u: Array
     values: Array  # NaN where rounding, overflow or an inner integral makes them worthless
-    first: Array  # the rungs between which the mass must be looked for
+    first: Array  # the distances between which the mass must be looked for
     last: Array
     improper: Array
-    undefined: Array  # at every rung
-    log_beyond: Array  # an estimate of the mass outside those rungs
+    undefined: Array  # at every distance
+    log_beyond: Array  # an estimate of the mass outside those distances
 
 
-def climb(batch: Batch) -> Ladder:
+def tail_profile(batch: Batch) -> TailProfile:
     curve, members = batch.curve, np.arange(batch.size)
     linear = curve.kind in ("line", "lattice")
-    rungs, u, raw = _probed(batch, linear)
+    distances, u, raw = _probed(batch, linear)
     finite = np.isfinite(raw)
     noise = batch.noise(u, members)
     trusted = is_trusted(raw, noise)
@@ -46,45 +46,47 @@ def climb(batch: Batch) -> Ladder:
     ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
     values = np.where(trusted, raw, np.nan)
     improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
-    endless = (raw == np.inf) & (np.abs(rungs) <= _MODEST[linear])  # an inner integral that diverges on a whole stretch
+    endless = (raw == np.inf) & (
+        np.abs(distances) <= _MODEST[linear]
+    )  # an inner integral that diverges on a whole stretch
     improper |= curve.is_opaque & (endless[:, 1:] & endless[:, :-1] & (u[:, 1:] > u[:, :-1])).any(axis=1)
     log_beyond = np.full(batch.size, -np.inf)
     reach = []
     for limit, step in ((batch.low, -1), (batch.high, 1)):
         side = slice(None, None, step)
-        distance = np.abs(rungs[side])
+        distance = np.abs(distances[side])
         outer, inner = outermost_two(trusted[:, side])
-        following = np.minimum(outer + 1, len(rungs) - 1)
+        following = np.minimum(outer + 1, len(distances) - 1)
         dead = ended[:, side][members, following] & (distance[outer] < _MODERATE[linear])
         closed = np.isfinite(limit) | dead | ~trusted.any(axis=1)
-        values[:, side][dead[:, None] & (np.arange(len(rungs)) > outer[:, None])] = -np.inf
+        values[:, side][dead[:, None] & (np.arange(len(distances)) > outer[:, None])] = -np.inf
         mass = values[:, side] + np.log(np.maximum(distance, 0.5))
         decay = np.fmax(mass[members, inner] - mass[members, outer], _LEAST_DECAY)
         level = values[:, side][members, outer] > values[:, side][members, inner] - _LEVEL
-        shown = (distance[outer] >= _TELLING[linear]) & (linear | level | (distance[outer] == _LOG_RUNGS[-1]))
+        shown = (distance[outer] >= _TELLING[linear]) & (linear | level | (distance[outer] == _LOG_DISTANCES[-1]))
         improper |= ~closed & shown & has_stopped_falling(mass[members, inner], mass[members, outer])
         log_beyond = np.logaddexp(log_beyond, np.where(closed, -np.inf, mass[members, outer] - np.log(decay / 100)))
-        end = np.where(dead, following, np.where(closed, len(rungs) - 1, outer))
-        reach.append(end if step == 1 else len(rungs) - 1 - end)
-    return Ladder(u, values, reach[0], reach[1], improper, np.asarray(np.isnan(raw).all(axis=1)), log_beyond)
+        end = np.where(dead, following, np.where(closed, len(distances) - 1, outer))
+        reach.append(end if step == 1 else len(distances) - 1 - end)
+    return TailProfile(u, values, reach[0], reach[1], improper, np.asarray(np.isnan(raw).all(axis=1)), log_beyond)
 
 
 def _probed(batch: Batch, linear: bool) -> tuple[Array, Array, Array]:
-    """The rungs, their places and the values there. Inner integrals are dear, so they go only as far as the mass."""
-    outward = _LINEAR_RUNGS if linear else _LOG_RUNGS
+    """The probes, their places and the values there. Inner integrals are dear, so they go only as far as the mass."""
+    outward = _LINEAR_DISTANCES if linear else _LOG_DISTANCES
     low, high = batch.low[:, None], batch.high[:, None]
 
     def within(below: float, above: float) -> tuple[Array, Array, Array]:
-        rungs = np.concatenate([-outward[outward <= below][::-1], [0.0], outward[outward <= above]])
-        u = np.clip(np.clip(0.0, low, high) + rungs, low, high)
-        return rungs, u, batch.values(u, np.arange(batch.size))
+        distances = np.concatenate([-outward[outward <= below][::-1], [0.0], outward[outward <= above]])
+        u = np.clip(np.clip(0.0, low, high) + distances, low, high)
+        return distances, u, batch.values(u, np.arange(batch.size))
 
     if not batch.curve.is_opaque:
         return within(np.inf, np.inf)
-    rungs, u, raw = within(_OPAQUE_REACH[linear], _OPAQUE_REACH[linear])
+    distances, u, raw = within(_OPAQUE_REACH[linear], _OPAQUE_REACH[linear])
     ends = raw[:, [0, -1]]
     lasting = (np.isfinite(ends) & (ends > np.fmax.reduce(raw, axis=1, keepdims=True) - _LASTING)).any(axis=0)
-    return within(*np.where(lasting, np.inf, rungs[-1])) if lasting.any() and not linear else (rungs, u, raw)
+    return within(*np.where(lasting, np.inf, distances[-1])) if lasting.any() and not linear else (distances, u, raw)
 
 
 def is_trusted(values: Array, noise: Array) -> Array:
@@ -92,7 +94,7 @@ def is_trusted(values: Array, noise: Array) -> Array:
 
 
 def has_stopped_falling(inner: Array, outer: Array) -> Array:
-    """Whether log masses at two rungs show a divergent sum. Where rounding hides the difference, they do not."""
+    """Whether log masses at two distances show a divergent sum. Where rounding hides the difference, they do not."""
     return np.asarray(outer > inner - _LEAST_DECAY + 1e-14 * np.abs(inner))
 
 

@@ -23,7 +23,7 @@ from propto.engines.coordinates import kind_between
 from propto.engines.nodes import Nodes
 from propto.engines.sampling.batch_means import STANDARD_ERRORS, BatchMeans
 from propto.engines.sampling.diagnostics import has_wild_tail
-from propto.engines.sampling.importance import Stratum, by_importance, scouts_of, weights_in_words
+from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of, weights_in_words
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled
 from propto.errors import ProptoError
 
@@ -43,7 +43,7 @@ def may_be_nearly_normal(stratum: Stratum) -> bool:
     return stratum.is_plain
 
 
-class NearlyNormal(Sample):
+class ControlVariates(Sample):
     def __init__(self, stratum: Stratum, seed: int | None) -> None:
         self._stratum, self._seed, self.names = stratum, seed, stratum.names
         self.maps, peak = stratum.target.density.maps, stratum.peaks[0]
@@ -55,8 +55,8 @@ class NearlyNormal(Sample):
         self._log_mass, self.log_mass = log_mass, build.const(float(log_mass))
 
     @cached_property
-    def scouts(self) -> Nodes:
-        return scouts_of([self._stratum], self._log_mass)
+    def probes(self) -> Nodes:
+        return tail_probes_of([self._stratum], self._log_mass)
 
     def describe(self, environment: Environment) -> str:
         return f"{listed(self.names)}: importance sampling with control variates, {weights_in_words(self._weights)}"

@@ -17,7 +17,7 @@ from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.modes.multistart import Peak
 from propto.engines.modes.tail_probes import rays, runs_away
-from propto.engines.nodes import RUNGS, Nodes, joined
+from propto.engines.nodes import RAY_LENGTH, Nodes, joined
 from propto.engines.sampling.batch_means import BATCHES, BatchMeans
 from propto.engines.sampling.diagnostics import (
     caution,
@@ -67,7 +67,7 @@ class Stratum:
         return self.values(points), logs - target.log_jacobian(points)
 
     @cached_property
-    def scouts(self) -> Nodes:
+    def probes(self) -> Nodes:
         """With weights on the scale of the density itself."""
         found = rays(self.target, self.peaks[0], -self.log_constant)
         return replace(found, values=self._named(found.values, len(found.owner)))
@@ -86,19 +86,19 @@ class Stratum:
         peak = self.peaks[0]
         beyond = self.target(np.outer([1e3, 1e6], peak.centre))
         plateau = np.linalg.norm(peak.whitened(1e3 * peak.centre)) > 100 and (beyond >= peak.height).all()
-        return runs_away(self.scouts) or bool(plateau and self.target.density.is_concave)
+        return runs_away(self.probes) or bool(plateau and self.target.density.is_concave)
 
     def _anchor(self) -> Peak:
-        """A high point to send scouts from, jittered off any line along which the density is infinite."""
+        """A high point to send probes from, jittered off any line along which the density is infinite."""
         generator, size = np.random.default_rng(0), self.target.dimensions
         points = self.target.scattered(64, generator) + generator.normal(0, 0.1, (64, size))
         heights = self.target(points)
         return Peak(points[heights.argmax()], np.eye(size), heights.max())
 
 
-def scouts_of(strata: list[Stratum], log_mass: float) -> Nodes:
-    stride = RUNGS * 4 * (len(strata[0].names) + 1)
-    found = joined([replace(each.scouts, scout=each.scouts.scout + n * stride) for n, each in enumerate(strata)])
+def tail_probes_of(strata: list[Stratum], log_mass: float) -> Nodes:
+    stride = RAY_LENGTH * 4 * (len(strata[0].names) + 1)
+    found = joined([replace(each.probes, probe=each.probes.probe + n * stride) for n, each in enumerate(strata)])
     return replace(found, log_weight=found.log_weight - log_mass)
 
 
@@ -132,7 +132,7 @@ class Importance(Sample):
         ]
         self._proposals = [proposal for proposal, _ in fits]
         masses = np.array([mass + each.log_constant for (_, mass), each in zip(fits, strata, strict=True)])
-        self._scouts = scouts_of(strata, float(np.logaddexp.reduce(masses)))
+        self._probes = tail_probes_of(strata, float(np.logaddexp.reduce(masses)))
         self._heaviest = strata[masses.argmax()]
         shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
         self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
@@ -143,8 +143,8 @@ class Importance(Sample):
         return self._points
 
     @property
-    def scouts(self) -> Nodes:
-        return self._scouts
+    def probes(self) -> Nodes:
+        return self._probes
 
     @property
     def batch_means(self) -> BatchMeans:
@@ -239,8 +239,8 @@ class Importance(Sample):
         return float(np.nan_to_num(error / scale, nan=np.inf, posinf=np.inf))
 
     def _has_no_variance(self, name: str) -> bool:
-        squares = self.scouts.log_weight + 2 * np.log(np.abs(self.scouts.values[name]))
-        return runs_away(replace(self.scouts, log_weight=squares)[np.isfinite(squares)])
+        squares = self.probes.log_weight + 2 * np.log(np.abs(self.probes.values[name]))
+        return runs_away(replace(self.probes, log_weight=squares)[np.isfinite(squares)])
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         values, log_weight = self._points.values, self._points.log_weight

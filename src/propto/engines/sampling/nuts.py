@@ -151,8 +151,8 @@ def _finished(sampler: Any, counts: Counter[str], total: int, failures: list[Bas
 
 
 class Chains(Sample):
-    def __init__(self, density: Differentiable, starts: Array, scouts: Nodes | None, seed: int | None) -> None:
-        self._scouts = scouts
+    def __init__(self, density: Differentiable, starts: Array, probes: Nodes | None, seed: int | None) -> None:
+        self._probes = probes
         self._density, self._seed, self.grouped, self.maps = density, seed, density.grouped, ()
         generator, effort = generator_for(seed, 3), _FIRST_EFFORT
         for attempt in range(_ATTEMPTS):
@@ -191,8 +191,8 @@ class Chains(Sample):
         return self._points
 
     @property
-    def scouts(self) -> Nodes | None:
-        return self._scouts
+    def probes(self) -> Nodes | None:
+        return self._probes
 
     def describe(self, environment: Environment) -> str:
         chains, draws, _ = self._run.points.shape

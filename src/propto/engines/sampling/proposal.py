@@ -162,7 +162,7 @@ def _extended(proposal: Proposal, target: Target, generator: np.random.Generator
 
 
 def _tempered(weight: Array, least_size: float) -> Array:
-    """Flattened until enough of them count, which moves the proposal only part of the way."""
+    """NonCentredDensity until enough of them count, which moves the proposal only part of the way."""
     for _ in range(12):
         if effective_size(weight) >= least_size:
             break

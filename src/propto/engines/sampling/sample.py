@@ -37,7 +37,7 @@ class Sample(Numerical):
 
     @property
     @abstractmethod
-    def scouts(self) -> Nodes | None:
+    def probes(self) -> Nodes | None:
         """None if there is no peak to send them from."""
 
     @property
@@ -47,7 +47,7 @@ class Sample(Numerical):
 
     def nodes(self, resolution: Resolution) -> Nodes:
         """A sample has one resolution."""
-        return self._scouted(self.points, resolution)
+        return self._with_probes(self.points, resolution)
 
     def fewer(self, count: int, resolution: Resolution) -> tuple[Nodes, BatchMeans]:
         """About `count` points with the same low moments as the whole, for averaging smooth but costly functions."""
@@ -56,14 +56,14 @@ class Sample(Numerical):
         if count not in self._fewer:
             self._fewer[count] = _calibrated(self.points, self.batch_means, count)
         points, batch_means = self._fewer[count]
-        return self._scouted(points, resolution), batch_means
+        return self._with_probes(points, resolution), batch_means
 
     @cached_property
     def _fewer(self) -> dict[int, tuple[Nodes, BatchMeans]]:
         return {}
 
-    def _scouted(self, points: Nodes, resolution: Resolution) -> Nodes:
-        return joined([points, self.scouts]) if resolution.scouts and self.scouts else points
+    def _with_probes(self, points: Nodes, resolution: Resolution) -> Nodes:
+        return joined([points, self.probes]) if resolution.probes and self.probes else points
 
     def cumulants(self, slopes: Mapping[str, float]) -> Array | None:
         """The mean, variance, skewness and excess kurtosis of a linear form, if those pin its law down.
@@ -89,7 +89,7 @@ class Points(Sample):
         return self._batch_means
 
     @property
-    def scouts(self) -> None:
+    def probes(self) -> None:
         return None
 
     def describe(self, environment: Environment) -> str:

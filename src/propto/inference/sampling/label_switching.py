@@ -15,14 +15,14 @@ from propto.engines.nodes import Nodes
 from propto.engines.sampling.nuts import Chains
 from propto.engines.sampling.sample import generator_for, weighted_points
 from propto.inference.elimination import Pool
-from propto.inference.sampling.non_centred_density import Flattened
+from propto.inference.sampling.non_centred_density import NonCentredDensity
 from propto.inference.symmetries import exchanges
 
 
 class Folded:
     """The group is of those moves of the shared parameters that leave the density the same at the trial points."""
 
-    def __init__(self, density: Flattened, pool: Pool, trials: Array) -> None:
+    def __init__(self, density: NonCentredDensity, pool: Pool, trials: Array) -> None:
         self.whole, self.dimensions, self.grouped = density, density.dimensions, density.grouped
         maps = [each for each in pool.mapped()[1] if each.name not in density.grouped]
         self._places = np.array([density.places[each.name] for each in maps], dtype=np.intp)
@@ -63,8 +63,8 @@ class Folded:
 
 
 class Relabelled(Chains):
-    def __init__(self, density: Folded, starts: Array, scouts: Nodes | None, seed: int | None) -> None:
-        super().__init__(density, starts, scouts, seed)
+    def __init__(self, density: Folded, starts: Array, probes: Nodes | None, seed: int | None) -> None:
+        super().__init__(density, starts, probes, seed)
         points = density.folded(self._run.points.reshape(-1, density.dimensions))
         self._run = replace(self._run, points=points.reshape(self._run.points.shape))
         dealt = density.moved(points, generator_for(seed, 7).permutation(len(points)) % len(density.group))

@@ -29,7 +29,7 @@ Keys = tuple[str, ...]
 _STEP = 1e-4
 
 
-class Pull(NamedTuple):
+class GaussianSite(NamedTuple):
     """A quadratic, slope * u - precision * u^2 / 2, that stands for the data's effect on a coordinate."""
 
     precision: Any = 0.0
@@ -44,14 +44,14 @@ class _Normal(NamedTuple):
     width: Expr
 
 
-class Flattened:
+class NonCentredDensity:
     """A coordinate whose prior is normal with an unknown sd is sampled as z in u = centre + width * z.
 
-    The centre and width are those of its prior times its `Pull`. So u is non-centred wherever the prior is narrower
-    than the data and centred wherever it is wider, and neither end is a funnel.
+    The centre and width are those of its prior times its `GaussianSite`. So u is non-centred where the prior is
+    narrower than the data and centred where it is wider, and neither end is a funnel.
     """
 
-    def __init__(self, pool: Pool, joint: Joint, pulls: Mapping[str, Pull]) -> None:
+    def __init__(self, pool: Pool, joint: Joint, sites: Mapping[str, GaussianSite]) -> None:
         self._pool, self._joint = pool, joint
         self.grouped: Mapping[str, Keys] = {name: each.keys for name, each in pool.parameters.items() if each.keys}
         self.places: dict[str, slice | int] = {}
@@ -66,18 +66,18 @@ class Flattened:
         self._coordinates: dict[str, Expr] = {}
         self._maps: dict[str, Mapped] = {}
         self._contexts: dict[tuple[Keys, bool], dict[str, Expr]] = defaultdict(dict)
-        self._output, self._log_jacobian = map(self._summed, self._terms(pulls))
+        self._output, self._log_jacobian = map(self._summed, self._terms(sites))
         self._parameters = {
             name: self._tape.named(self._among(Term(self._maps[name].value, each.keys), data=False))
             for name, each in pool.parameters.items()
         }
 
-    def _terms(self, pulls: Mapping[str, Pull]) -> tuple[list[Term], list[Term]]:
+    def _terms(self, sites: Mapping[str, GaussianSite]) -> tuple[list[Term], list[Term]]:
         """Those of the log density, and those among them that are the logs of Jacobians."""
         own = replace(self._pool, constraints=[c for c in self._pool.constraints if self._is_bound(c)])
         terms, maps = own.mapped()
         terms += [Term(outside_of(c.value), c.keys) for c in self._pool.constraints if not self._is_bound(c)]
-        jacobians = [term for each in maps for term in self._placed(each, pulls.get(each.name, Pull()))]
+        jacobians = [term for each in maps for term in self._placed(each, sites.get(each.name, GaussianSite()))]
         return terms + jacobians, jacobians
 
     def _summed(self, terms: list[Term]) -> Expr:
@@ -98,7 +98,7 @@ class Flattened:
         involved = [self.grouped.get(name, ()) for name in constraint.value.free & self._pool.names]
         return all(keys == constraint.keys for keys in involved)
 
-    def _placed(self, mapped: Mapped, pull: Pull) -> list[Term]:
+    def _placed(self, mapped: Mapped, site: GaussianSite) -> list[Term]:
         """Give a parameter its coordinate. The terms are the logs of Jacobians."""
         name, keys = mapped.name, self.grouped.get(mapped.name, ())
         self._maps[name], z = mapped, build.symbol(f"{name}#z")
@@ -106,7 +106,7 @@ class Flattened:
         if normal := self._normal_prior(mapped):
             tape, each = self._tape, np.ones(self._joint.labels(keys).size if keys else ())
             mean, variance = (self._among(Term(part, keys), data=False) for part in normal)
-            precision, slope = tape.constant(pull.precision * each, True), tape.constant(pull.slope * each)
+            precision, slope = tape.constant(site.precision * each, True), tape.constant(site.slope * each)
             self.spreads |= normal[1].free & self._pool.names
             kept = 1 / (1 + precision * variance)
             centre, width = kept * (mean + variance * slope), (kept * variance) ** 0.5
@@ -187,7 +187,7 @@ class Flattened:
         """In shapes that broadcast against this parameter's values."""
         return [each.reshape(len(points), -1) if name in self.grouped else each for each in self._read(points, symbols)]
 
-    def pulls(self, points: Array) -> dict[str, Pull]:
+    def sites(self, points: Array) -> dict[str, GaussianSite]:
         """What the rest of the density does to each coordinate with a normal prior, at some typical points."""
         found = {}
         for name, symbols in self.normals.items():
@@ -198,10 +198,10 @@ class Flattened:
             bend = (behind - ahead) / (2 * _STEP * width**2) - 1 / variance
             precision = np.fmax(np.median(bend, axis=0), 0)
             slope = (behind + ahead) / (2 * width) + (u - mean) / variance
-            found[name] = Pull(precision, np.nan_to_num(np.median(slope + precision * u, axis=0)))
+            found[name] = GaussianSite(precision, np.nan_to_num(np.median(slope + precision * u, axis=0)))
         return found
 
-    def points_like(self, other: Flattened, points: Array) -> Array:
+    def points_like(self, other: NonCentredDensity, points: Array) -> Array:
         """Points of another form of the same density, in this one's coordinates."""
         moved = points.copy()
         for name, symbols in self.normals.items():  # parents first

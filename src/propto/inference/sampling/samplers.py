@@ -14,8 +14,8 @@ from propto.engines.conjugate.gaussian import listed
 from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.modes.multistart import Peak, find_peaks
 from propto.engines.quadrature.mass_search import Status
-from propto.engines.sampling.control_variates import NearlyNormal, may_be_nearly_normal
-from propto.engines.sampling.importance import Stratum, by_importance, scouts_of
+from propto.engines.sampling.control_variates import ControlVariates, may_be_nearly_normal
+from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of
 from propto.engines.sampling.nuts import Chains, Effort, run
 from propto.engines.sampling.sample import DoubtError, Sample, generator_for
 from propto.engines.target_density import Target
@@ -25,7 +25,7 @@ from propto.inference.plan import is_continuous
 from propto.inference.refusals import refusal
 from propto.inference.sampling.enumeration import cases
 from propto.inference.sampling.label_switching import Folded, Relabelled
-from propto.inference.sampling.non_centred_density import Flattened
+from propto.inference.sampling.non_centred_density import NonCentredDensity
 
 if TYPE_CHECKING:
     from propto.inference.joint import Joint
@@ -49,7 +49,7 @@ def sampled(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) 
     strata = [] if any(each.keys for each in pool.parameters.values()) else _strata(pool, target, peaks, joint)
     if target and strata and may_be_nearly_normal(strata[0]):
         with suppress(DoubtError):
-            return NearlyNormal(strata[0], joint.seed)
+            return ControlVariates(strata[0], joint.seed)
     if any(each.is_improper for each in strata):
         raise refusal(joint, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER)
     doubts = []
@@ -87,7 +87,7 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
     if any(_is_rival(peak, peaks[0], strata[0].target) for peak in peaks[1:]):
         raise DoubtError("chains cannot weigh separate modes against each other")
     periods = {} if peaks else _periods(pool, joint)
-    generator, density = generator_for(joint.seed, 5), Flattened(pool, joint, {})
+    generator, density = generator_for(joint.seed, 5), NonCentredDensity(pool, joint, {})
     starts = _starts(density, strata, generator)
     for name, coordinate in periods.items():
         starts[:, density.places[name]] = coordinate
@@ -97,14 +97,14 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
         ).points
         points = np.concatenate(pilot[:, ::8].swapaxes(0, 1))
         for _ in range(2):  # the pull on a parent depends on how its children are written
-            earlier, density = density, Flattened(pool, joint, density.pulls(points))
+            earlier, density = density, NonCentredDensity(pool, joint, density.sites(points))
             points = density.points_like(earlier, points)
         starts = points[-_CHAINS:]
-    scouts, folded = scouts_of(strata, peaks[0].log_mass) if peaks else None, Folded(density, pool, starts)
+    probes, folded = tail_probes_of(strata, peaks[0].log_mass) if peaks else None, Folded(density, pool, starts)
     if len(folded.group) == 1:
-        return Chains(density, starts, scouts, joint.seed)
+        return Chains(density, starts, probes, joint.seed)
     folded.centre_on(_uphill(density, starts[0]))
-    return Relabelled(folded, starts, scouts, joint.seed)
+    return Relabelled(folded, starts, probes, joint.seed)
 
 
 def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:
@@ -136,7 +136,7 @@ def _periods(pool: Pool, joint: Joint) -> dict[str, float]:
     return found
 
 
-def _uphill(density: Flattened, start: Array) -> Array:
+def _uphill(density: NonCentredDensity, start: Array) -> Array:
     """Fit all but the effects and their spreads first, or effects soak up a large mean and are slow to hand it back."""
     from scipy.optimize import minimize
 
@@ -154,7 +154,7 @@ def _uphill(density: Flattened, start: Array) -> Array:
     return point
 
 
-def _starts(density: Flattened, strata: list[Stratum], generator: np.random.Generator) -> Array:
+def _starts(density: NonCentredDensity, strata: list[Stratum], generator: np.random.Generator) -> Array:
     """Scattered points at which the density is not 0: about the peak, if there is one and it shares the coordinates."""
     tried = generator.uniform(-1.5, 1.5, (25 * _CHAINS, density.dimensions))
     if strata and strata[0].peaks and not density.normals:

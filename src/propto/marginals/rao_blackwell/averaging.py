@@ -1,4 +1,4 @@
-"""The clouds over which one question is averaged, at any resolution and for any of its groups."""
+"""The sets of points over which one question is averaged, at any resolution and for any of its groups."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
 from propto.engines.conditional import Conditional
 from propto.engines.cubature.step import Cubature
-from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
-from propto.engines.quadrature.back_transform import Recoordinated
+from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
+from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.sample import Sample
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
 from propto.marginals.question import Question, Variable
-from propto.marginals.rao_blackwell.change_of_variable import LEVEL, Transformed
-from propto.marginals.rao_blackwell.grid_lines import ALONG, Ruling, squarest_axis
+from propto.marginals.rao_blackwell.change_of_variable import LEVEL, ChangeOfVariable
+from propto.marginals.rao_blackwell.grid_lines import ALONG, GridLines, squarest_axis
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
 from propto.marginals.rao_blackwell.narrow_conditionals import blurred
 from propto.marginals.rao_blackwell.node_compression import ORDERS, compressed
@@ -41,7 +41,7 @@ from propto.marginals.rao_blackwell.product_rule import (
     solved,
 )
 
-ORIGIN = "#origin"  # in a random cloud, the place of the shared point that each point grew from
+ORIGIN = "#origin"  # in a set of random points, the place of the shared point that each point grew from
 
 _MOST_TENSOR_DIMENSIONS = 4
 _NESTED_TOLERANCE = 1e-5
@@ -52,14 +52,14 @@ _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product woul
 
 
 @dataclass(frozen=True)
-class Fibres:
+class Conditionals:
     """Weighted points, each with the exact law of the question's value along one remaining variable."""
 
     starts: Array  # of each group's points
     weight: Array
-    law: laws.Law | Transformed
-    scout: Array
-    origin: Array | None  # of each point, in a random cloud
+    law: laws.Law | ChangeOfVariable
+    probe: Array
+    origin: Array | None  # of each point, in a set of random points
 
 
 class Averaging:
@@ -131,23 +131,23 @@ class Averaging:
         return any(crossings(value, name, LEVEL) is None for name in spreading)
 
     @cached_property
-    def _ruling(self) -> Ruling | None:
+    def _grid_lines(self) -> GridLines | None:
         """The lines of the grid, if that is what is treated exactly."""
         if self.last is None or not isinstance(self.last.step, Cubature):
             return None
         probe = self.probe.values if len(self.question.variables) > 1 or self.question.keys else {}
         others = {name: each[0] for name, each in probe.items()}
         axis = squarest_axis(self.last.step, lambda values, count: self._parts(others | values, count))
-        return Ruling(self.joint, self.last.step, axis)
+        return GridLines(self.joint, self.last.step, axis)
 
     @cached_property
     def probe(self) -> Nodes:
         """A few joint draws, for the first group."""
-        cloud, generator = origin()[np.zeros(32, dtype=np.intp)], np.random.default_rng(0)
-        cloud.values[group_index(self.question.keys).name] = np.full(32, self.groups[0])
+        points, generator = origin()[np.zeros(32, dtype=np.intp)], np.random.default_rng(0)
+        points.values[group_index(self.question.keys).name] = np.full(32, self.groups[0])
         for variable in self.question.variables:
-            cloud = sampled(self.joint, variable, cloud, generator.random(32))
-        return cloud
+            points = sampled(self.joint, variable, points, generator.random(32))
+        return points
 
     def _influence(self, values: dict[str, Array], changes: dict[str, Array]) -> float:
         """How much the changes move the value; for an event, the product over its comparisons."""
@@ -162,45 +162,47 @@ class Averaging:
         )
         return np.array(evaluated(self.joint, Nodes.plain(np.zeros(count), values, np.zeros(count)), *parts))
 
-    def cloud(
+    def nodes(
         self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
     ) -> tuple[Nodes, list[Expr]]:
         """Points for these variables in the chosen groups, and the expressions with their shared parts evaluated."""
         shared = tuple(variable for variable in variables if not variable.varies_by_group)
         if (shared, resolution) not in self._shared:
-            self._shared[shared, resolution] = self._shared_cloud(shared, resolution)
-        cloud = self._shared[shared, resolution]
+            self._shared[shared, resolution] = self._shared_nodes(shared, resolution)
+        points = self._shared[shared, resolution]
         if not self.question.keys:
-            return cloud, expressions
+            return points, expressions
         later = [name for v in self.question.variables if v not in shared for name in v.names]
         later = [*later, *(f"{name}#u" for name in later), group_index(self.question.keys).name]
-        cloud, expressions = self._staged(cloud, expressions, later, "#shared")
-        cloud = for_groups(cloud, self.question.keys, self.groups[members])
-        return self._grown(cloud, variables[len(shared) :], resolution, len(shared)), expressions
+        points, expressions = self._staged(points, expressions, later, "#shared")
+        points = for_groups(points, self.question.keys, self.groups[members])
+        return self._grown(points, variables[len(shared) :], resolution, len(shared)), expressions
 
     def shared_points(self, level: int) -> Nodes:
-        """The variables that are the same in every group, with their scouts."""
+        """The variables that are the same in every group, with their probes."""
         shared = tuple(variable for variable in self.question.variables if not variable.varies_by_group)
-        return self._shared_cloud(shared, Resolution(level, scouts=True))
+        return self._shared_nodes(shared, Resolution(level, probes=True))
 
-    def _staged(self, cloud: Nodes, expressions: list[Expr], later: list[str], prefix: str) -> tuple[Nodes, list[Expr]]:
+    def _staged(
+        self, points: Nodes, expressions: list[Expr], later: list[str], prefix: str
+    ) -> tuple[Nodes, list[Expr]]:
         lifted = apart_from(later, prefix)
         expressions = [lifted(e) for e in expressions]
-        parts = dict(zip(lifted.parts, evaluated(self.joint, cloud, *lifted.parts.values()), strict=True))
-        return replace(cloud, values=cloud.values | parts), expressions
+        parts = dict(zip(lifted.parts, evaluated(self.joint, points, *lifted.parts.values()), strict=True))
+        return replace(points, values=points.values | parts), expressions
 
-    def _shared_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
+    def _shared_nodes(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
         if self.is_random:
-            return self._random_cloud(shared, resolution)
+            return self._random_nodes(shared, resolution)
         if resolution.level >= 0:
-            cloud = self._grown(origin(), shared, resolution, 0)
-            return cloud if resolution.scouts else _pruned(cloud, max(self.tolerance / 20, NEGLIGIBLE))
+            points = self._grown(origin(), shared, resolution, 0)
+            return points if resolution.probes else _pruned(points, max(self.tolerance / 20, NEGLIGIBLE))
         whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
         maps = [each for variable in shared for each in variable.maps or ()]
         few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
         if few is None:
             raise SkippedLevelError
-        return joined([few, _outermost(whole[whole.scout >= 0], self._has_formulas)])
+        return joined([few, _outermost(whole[whole.probe >= 0], self._has_formulas)])
 
     @property
     def _has_formulas(self) -> bool:
@@ -223,103 +225,105 @@ class Averaging:
         blank = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
         return blank, BatchMeans(in_runs(count)), None
 
-    def _random_cloud(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
-        cloud, _, weighted = self._random_points(resolution)
-        cloud = replace(cloud, values={**cloud.values, ORIGIN: np.cumsum(cloud.scout < 0) - 1})
-        return self._grown(cloud, [variable for variable in shared if variable != weighted], resolution, 0)
+    def _random_nodes(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
+        points, _, weighted = self._random_points(resolution)
+        points = replace(points, values={**points.values, ORIGIN: np.cumsum(points.probe < 0) - 1})
+        return self._grown(points, [variable for variable in shared if variable != weighted], resolution, 0)
 
     def batch_means(self, level: int) -> BatchMeans:
-        """For a random cloud."""
+        """For a set of random points."""
         return self._random_points(Resolution(level))[1]
 
-    def _grown(self, cloud: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
+    def _grown(self, points: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
         value = self.question.value
         if not self.is_random:
             alone = list(variables) == [*self.question.variables] == [self.last] and not self.question.keys
-            kinked = alone and resolution.reach == 1 and (switches(value) or flanks(value)) and self._ruling
+            kinked = alone and resolution.reach == 1 and (switches(value) or flanks(value)) and self._grid_lines
             if kinked and (nodes := kinked.cut_at_kinks(value, resolution)):
                 return nodes
             for variable in variables:
-                cloud = expanded(self.joint, variable, cloud, resolution, [value, *self.question.kinks])
-            return cloud
+                points = expanded(self.joint, variable, points, resolution, [value, *self.question.kinks])
+            return points
         for dimension, variable in enumerate(variables, done):
-            core = cloud.scout < 0
+            core = points.probe < 0
             place = np.cumsum(core) - 1
-            place -= np.maximum.accumulate(np.where(np.diff(cloud.owner, prepend=-1) != 0, place, 0))
+            place -= np.maximum.accumulate(np.where(np.diff(points.owner, prepend=-1) != 0, place, 0))
             uniforms = _sobol(len(self.question.variables), int(place.max()).bit_length())[place, dimension]
-            cloud = sampled(self.joint, variable, cloud, np.where(core, uniforms, 0.8), resolution.scouts)
-        return cloud
+            points = sampled(self.joint, variable, points, np.where(core, uniforms, 0.8), resolution.probes)
+        return points
 
-    def fibres(self, resolution: Resolution, members: Array) -> Fibres:
+    def conditionals(self, resolution: Resolution, members: Array) -> Conditionals:
         others = [variable for variable in self.question.variables if variable != self.last]
         shares: Array | float = 1.0
-        if self._ruling:
-            cloud, law = self._ruling.crossed(self.cloud(others, [], resolution, members)[0], resolution)
-            along = self._along_lines(self._ruling, law, cloud)
+        if self._grid_lines:
+            points, law = self._grid_lines.crossed(self.nodes(others, [], resolution, members)[0], resolution)
+            along = self._along_lines(self._grid_lines, law, points)
         else:
-            cloud, (value,) = self.cloud(others, [self.question.value], resolution, members)
-            cloud, shares, along = self._blurred(value, cloud, resolution) or (
-                cloud,
+            points, (value,) = self.nodes(others, [self.question.value], resolution, members)
+            points, shares, along = self._blurred(value, points, resolution) or (
+                points,
                 1.0,
-                self._along_last(value, cloud),
+                self._along_last(value, points),
             )
-        weight = shares * np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
-        weight /= np.bincount(cloud.owner, weight, len(members))[cloud.owner]
-        return Fibres(offsets_of(cloud.owner, len(members)), weight, along, cloud.scout, cloud.values.get(ORIGIN))
+        weight = shares * np.where(points.probe < 0, np.exp(points.log_weight), 0.0)
+        weight /= np.bincount(points.owner, weight, len(members))[points.owner]
+        return Conditionals(
+            offsets_of(points.owner, len(members)), weight, along, points.probe, points.values.get(ORIGIN)
+        )
 
     def _blurred(
-        self, value: Expr, cloud: Nodes, resolution: Resolution
-    ) -> tuple[Nodes, Array | float, laws.Law | Transformed] | None:
+        self, value: Expr, points: Nodes, resolution: Resolution
+    ) -> tuple[Nodes, Array | float, laws.Law | ChangeOfVariable] | None:
         """For a function of one parameter alone, which may lie far closer to its centre than the nodes do."""
         last = self.last
         span = last.step.only if last and isinstance(last.step, Conditional) else None
         if not last or not span or not span.frame or span.frame.centre.free.isdisjoint(last.step.parents):
             return None
         others = {name for variable in self.question.variables if variable != last for name in variable.names}
-        if self.is_random or resolution.level < 0 or resolution.scouts or self.question.value.free & others:
+        if self.is_random or resolution.level < 0 or resolution.probes or self.question.value.free & others:
             return None
-        solution, _ = solved(self.joint, last, cloud)
+        solution, _ = solved(self.joint, last, points)
         law = solution.in_coordinate()
-        found = blurred(law, cloud, resolution.level) if isinstance(law, laws.Affine) else None
-        point, shares, law = found or (np.arange(len(cloud.owner)), 1.0, law or solution.law)
-        cloud, name = cloud[point], last.names[0]
+        found = blurred(law, points, resolution.level) if isinstance(law, laws.Affine) else None
+        point, shares, law = found or (np.arange(len(points.owner)), 1.0, law or solution.law)
+        points, name = points[point], last.names[0]
         if last.maps and span.frame.ends != (MINUS_INF, INF):
             value, name = last.maps[0].into(value), last.maps[0].u.name
-        return cloud, shares, self._along(value, name, law, cloud)
+        return points, shares, self._along(value, name, law, points)
 
-    def _along_lines(self, ruling: Ruling, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
-        if found := ruling.coordinate_of(self.question.value):
-            along = self._along(ruling.written(found[0]), ALONG.name, law, cloud)
+    def _along_lines(self, grid_lines: GridLines, law: laws.Law, points: Nodes) -> laws.Law | ChangeOfVariable:
+        if found := grid_lines.coordinate_of(self.question.value):
+            along = self._along(grid_lines.written(found[0]), ALONG.name, law, points)
             if isinstance(along, laws.Law):
-                return Recoordinated(along, found[1])
-        return self._along(ruling.written(self.question.value), ALONG.name, law, cloud)
+                return BackTransformed(along, found[1])
+        return self._along(grid_lines.written(self.question.value), ALONG.name, law, points)
 
-    def _along_last(self, value: Expr, cloud: Nodes) -> laws.Law | Transformed:
+    def _along_last(self, value: Expr, points: Nodes) -> laws.Law | ChangeOfVariable:
         last = self.last
         assert last is not None
-        law = law_at(self.joint, last, cloud)
+        law = law_at(self.joint, last, points)
         if last.maps and value.op != "sym" and _hugs_a_bound(law):
-            solution, which = solved(self.joint, last, cloud)
+            solution, which = solved(self.joint, last, points)
             if in_coordinate := solution.in_coordinate():
-                return self._along(last.maps[0].into(value), last.maps[0].u.name, in_coordinate.take(which), cloud)
-        return self._along(value, last.names[0], law, cloud)
+                return self._along(last.maps[0].into(value), last.maps[0].u.name, in_coordinate.take(which), points)
+        return self._along(value, last.names[0], law, points)
 
-    def _along(self, value: Expr, name: str, law: laws.Law, cloud: Nodes) -> laws.Law | Transformed:
+    def _along(self, value: Expr, name: str, law: laws.Law, points: Nodes) -> laws.Law | ChangeOfVariable:
         if value.op == "sym":
             return law
         if law.kind == "continuous" and (found := line(value, name)):
-            slope, intercept = evaluated(self.joint, cloud, *found)
+            slope, intercept = evaluated(self.joint, points, *found)
             if (slope != 0).all():
                 return laws.Affine(law, intercept, slope)
-        cloud, (value,) = self._staged(cloud, [value], [name], "#fixed")
-        varying = {each: cloud.values[each] for each in value.free - {name}}
-        return Transformed(value, name, law, self.joint.environment, varying)
+        points, (value,) = self._staged(points, [value], [name], "#fixed")
+        varying = {each: points.values[each] for each in value.free - {name}}
+        return ChangeOfVariable(value, name, law, self.joint.environment, varying)
 
 
-def _pruned(cloud: Nodes, mass: float) -> Nodes:
+def _pruned(points: Nodes, mass: float) -> Nodes:
     """Without its lightest points, which have this much mass between them."""
-    order = np.argsort(cloud.log_weight)
-    return cloud[np.sort(order[np.cumsum(np.exp(cloud.log_weight[order])) > mass])]
+    order = np.argsort(points.log_weight)
+    return points[np.sort(order[np.cumsum(np.exp(points.log_weight[order])) > mass])]
 
 
 def _hugs_a_bound(law: laws.Law) -> bool:
@@ -328,12 +332,12 @@ def _hugs_a_bound(law: laws.Law) -> bool:
     return bool((mass_near_bounds(some, np.array([[1e-12], [1e-7]]), 1e-290) > np.array([[1e-9], [0.1]])).any())
 
 
-def _outermost(scouts: Nodes, all_rays: bool) -> Nodes:
-    """The last two rungs of each ray, unless the groups are costly and the ray's weight is beyond all hope."""
-    rungs = np.unique(scouts.scout)
-    ray = rungs // RUNGS
-    last = rungs[(np.append(ray[2:], [-1, -1])[: len(ray)] != ray) & (np.bincount(ray)[ray] > 1)]
-    return scouts[np.isin(scouts.scout, last) & (all_rays | (scouts.log_weight > -500))]
+def _outermost(probes: Nodes, all_rays: bool) -> Nodes:
+    """The last two distances of each ray, unless the groups are costly and the ray's weight is beyond all hope."""
+    distances = np.unique(probes.probe)
+    ray = distances // RAY_LENGTH
+    last = distances[(np.append(ray[2:], [-1, -1])[: len(ray)] != ray) & (np.bincount(ray)[ray] > 1)]
+    return probes[np.isin(probes.probe, last) & (all_rays | (probes.log_weight > -500))]
 
 
 def _sobol(dimensions: int, log_count: int) -> Array:

@@ -51,7 +51,7 @@ def _slope_of(e: Expr, name: str) -> Expr | None:
         return None
 
 
-class Transformed:
+class ChangeOfVariable:
     """Methods take one number for each member, or none; there is no broadcasting."""
 
     def __init__(self, value: Expr, name: str, law: Law, environment: Environment, varying: dict[str, Array]) -> None:

@@ -10,7 +10,7 @@ from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.marginals.independence import about
 from propto.marginals.rao_blackwell.averaging import Averaging
-from propto.marginals.rao_blackwell.law import Derived
+from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.moments import moments_of
 
 _BEYOND = 1e-9  # the mass left out at each end
@@ -26,13 +26,13 @@ def floor_terms(averaging: Averaging) -> list[Expr]:
     return [term for term in question.value.terms if build.split_coefficient(term)[1].op == "floor"]
 
 
-class Floored(Derived):
+class Floored(RaoBlackwell):
     def _part(self, value: Expr) -> Averaging:
         return self._whole.asking(about(self._whole.question, value))
 
     def _mean_of_floor(self, inside: Expr) -> float | None:
         part = self._part(inside)
-        if not part.last or (law := Derived(part, self._text)).kind != "continuous":
+        if not part.last or (law := RaoBlackwell(part, self._text)).kind != "continuous":
             return None
         first, last = np.floor(law.ppf(np.array([[_BEYOND], [1 - _BEYOND]]))[:, 0])
         if not last - first <= _MOST_STEPS:

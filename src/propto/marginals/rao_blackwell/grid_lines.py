@@ -37,7 +37,7 @@ def squarest_axis(grid: Cubature, functions: Callable[[dict[str, Array], int], A
 
 
 @dataclass(frozen=True)
-class Ruling:
+class GridLines:
     """A grid's lines along one axis."""
 
     joint: Joint
@@ -50,14 +50,14 @@ class Ruling:
         slides = {m.u.name: build.symbol(f"#base{n}") + build.symbol(f"#slope{n}") * ALONG for n, m in enumerate(maps)}
         return build.substitute(in_coordinates(e, maps), slides)
 
-    def crossed(self, cloud: Nodes, resolution: Resolution) -> tuple[Nodes, PanelLaw]:
+    def crossed(self, points: Nodes, resolution: Resolution) -> tuple[Nodes, PanelLaw]:
         """Each point with each line, and the law of the distance along it."""
         lines = self.grid.lines(resolution.level, self.axis)
         count, parts = len(lines.log_weight), {"base": lines.base, "slope": lines.direction}
         values = {f"#{part}{n}": column for part, each in parts.items() for n, column in enumerate(each.T)}
         nodes = Nodes.plain(np.zeros(count, dtype=np.intp), {**values, "#line": np.arange(count)}, lines.log_weight)
-        cloud = product(cloud, nodes, np.zeros(len(cloud.owner), dtype=np.intp), resolution)
-        return cloud, lines.law.take(cloud.values["#line"])
+        points = product(points, nodes, np.zeros(len(points.owner), dtype=np.intp), resolution)
+        return points, lines.law.take(points.values["#line"])
 
     def coordinate_of(self, value: Expr) -> tuple[Expr, Coordinate] | None:
         """A parameter between fixed bounds is a monotone function of its coordinate, which is linear along a line."""
@@ -77,8 +77,8 @@ class Ruling:
         cuts = np.array(evaluated(self.joint, lines, *[root for roots in found for root in roots or ()]))
         along = law.plain_nodes(_LEVEL_ALONG, cuts)
         along = replace(along, values={ALONG.name: along.values[VALUE]})
-        cloud = product(lines, along, np.arange(law.size), resolution)
+        points = product(lines, along, np.arange(law.size), resolution)
         names = {each.name: each.value for each in self.grid.maps} | {each.u.name: each.u for each in self.grid.maps}
-        values = evaluated(self.joint, cloud, *map(self.written, names.values()))
+        values = evaluated(self.joint, points, *map(self.written, names.values()))
         plain = self.grid.nodes(resolution)
-        return joined([replace(cloud, values=dict(zip(names, values, strict=True))), plain[plain.scout >= 0]])
+        return joined([replace(points, values=dict(zip(names, values, strict=True))), plain[plain.probe >= 0]])

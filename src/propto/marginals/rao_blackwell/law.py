@@ -23,8 +23,8 @@ from propto.laws.affine import Affine
 from propto.laws.law import Law
 from propto.laws.modes import atom_masses
 from propto.laws.sorted_columns import distinct
-from propto.marginals.rao_blackwell.averaging import NEGLIGIBLE, Averaging, Fibres
-from propto.marginals.rao_blackwell.change_of_variable import Transformed
+from propto.marginals.rao_blackwell.averaging import NEGLIGIBLE, Averaging, Conditionals
+from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
 from propto.marginals.rao_blackwell.moments import Averaged, check_defined, moments_of
 from propto.marginals.rao_blackwell.rough_quantiles import rough_quantile
 from propto.marginals.rao_blackwell.tabulation import tabulate
@@ -41,8 +41,8 @@ _GROUPS_AT_ONCE = 20_000
 _QUANTILES_KEPT = 4
 _CAUTION = 3.0  # at a kink the error falls only as 1 / nodes, and is then 2.4 times the last change
 
-Attempt = Callable[[Fibres, Array, Array, Array], tuple[Array, Array]]
-"""(fibres, the places of some queries, their owners in the fibres, earlier answers) -> answers, and their units."""
+Attempt = Callable[[Conditionals, Array, Array, Array], tuple[Array, Array]]
+"""(conditional laws, the places of some queries, their owners there, earlier answers) -> answers, and their units."""
 
 
 class _Refined(NamedTuple):
@@ -52,21 +52,21 @@ class _Refined(NamedTuple):
     change: Array
     level: Array
     owner: Array
-    source: Derived
+    source: RaoBlackwell
 
 
-class Derived(Law):
+class RaoBlackwell(Law):
     """`whole` is the same question with none of its parts merged: only that knows the far tails, which moments need."""
 
     def __init__(self, averaging: Averaging, text: str, whole: Averaging | None = None) -> None:
         self._averaging, self._text, self._whole = averaging, text, whole or averaging
         self.size = len(averaging.groups)
         self._members = np.arange(self.size)
-        self._fibres: dict[tuple[int, bytes], Fibres] = {}
+        self._conditionals: dict[tuple[int, bytes], Conditionals] = {}
         self._kept: dict[str, Averaged] = {}
         self._tables: dict[str, Conditional | None] = {}
         self._quantiles: dict[tuple[bytes, bytes, int], _Refined] = {}  # the last few, whose errors may be wanted
-        self._randomised: list[Derived] = []  # the same with quasi-random points, once those have been needed
+        self._randomised: list[RaoBlackwell] = []  # the same with quasi-random points, once those have been needed
         self.kind = _kind(averaging)
         self._is_exact = averaging.question.dimensions == 1 or averaging.is_sampled
         self._finest = 0  # the level that the hardest answer so far has needed
@@ -77,18 +77,18 @@ class Derived(Law):
         chosen._members, chosen.size = self._members[members], len(members)
         return chosen
 
-    def _fibres_at(self, level: int, members: Array) -> Fibres:
+    def _conditionals_at(self, level: int, members: Array) -> Conditionals:
         key = (level, members.tobytes())
-        if key in self._fibres:
-            return self._fibres[key]
-        fibres = self._averaging.fibres(Resolution(level), members)
+        if key in self._conditionals:
+            return self._conditionals[key]
+        conditionals = self._averaging.conditionals(Resolution(level), members)
         if len(self._averaging.groups) <= _GROUPS_AT_ONCE:
-            self._fibres[key] = fibres
-        return fibres
+            self._conditionals[key] = conditionals
+        return conditionals
 
     @progress.task()
     def _refined(self, attempt: Attempt, owner: Array) -> _Refined:
-        """An answer to each query, from finer and finer clouds until it settles."""
+        """An answer to each query, from finer and finer sets of points until it settles."""
         averaging = self._averaging
         tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
         tolerance, worst = max(tolerance, averaging.tolerance), max(worst, averaging.tolerance)
@@ -112,7 +112,7 @@ class Derived(Law):
                 break
         if not (error <= worst).all() or np.isnan(answer).any():
             if not averaging.is_random and averaging.question.dimensions > 2:
-                self._randomised[:] = self._randomised or [Derived(averaging.randomised(), self._text)]
+                self._randomised[:] = self._randomised or [RaoBlackwell(averaging.randomised(), self._text)]
                 return self._randomised[0]._refined(attempt, owner)
             raise ProptoError(f"The distribution of {self._text} could not be computed accurately. Use draws instead.")
         return _Refined(answer, np.where(error > 0, stated, 0.0), levels, owner, self)
@@ -134,11 +134,11 @@ class Derived(Law):
         few_points = level < 0 or (self._is_exact and not self._averaging.is_random)
         start, count = 0, _GROUPS_AT_ONCE if few_points else 64
         while start < len(members):
-            fibres = self._fibres_at(level, members[start : start + count])
+            conditionals = self._conditionals_at(level, members[start : start + count])
             chosen = np.flatnonzero((which >= start) & (which < start + count))
-            work = np.diff(fibres.starts)[which[chosen] - start].sum()
+            work = np.diff(conditionals.starts)[which[chosen] - start].sum()
             for some in np.array_split(chosen, min(len(chosen), 1 + work // _POINTS_AT_ONCE)):
-                fresh[some], unit[some] = attempt(fibres, active[some], which[some] - start, answer[active[some]])
+                fresh[some], unit[some] = attempt(conditionals, active[some], which[some] - start, answer[active[some]])
             start += count
         return fresh, unit
 
@@ -162,10 +162,10 @@ class Derived(Law):
 
     def logpdf(self, x: Array) -> Array:
         def attempt_for(x: Array) -> Attempt:
-            def attempt(fibres: Fibres, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
-                density = averaged(fibres, owner, x[places], "logpdf")[0]
+            def attempt(conditionals: Conditionals, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
+                density = averaged(conditionals, owner, x[places], "logpdf")[0]
                 members, which = np.unique(owner, return_inverse=True)
-                scale = rough_quantile(fibres, members, np.full(len(members), 0.5), 1)[1][which]
+                scale = rough_quantile(conditionals, members, np.full(len(members), 0.5), 1)[1][which]
                 return density, 30 * np.maximum(density, 1 / scale)
 
             return attempt
@@ -185,9 +185,9 @@ class Derived(Law):
 
     def quantile_errors(self, q: Array) -> Array:
         def noise(batch_means: BatchMeans) -> Attempt:
-            return lambda fibres, _, owner, x: (
-                _noise(batch_means, fibres, owner, x, "cdf"),
-                np.nan_to_num(1 / averaged(fibres, owner, x, "logpdf")[0], posinf=0.0),  # an atom stays put
+            return lambda conditionals, _, owner, x: (
+                _noise(batch_means, conditionals, owner, x, "cdf"),
+                np.nan_to_num(1 / averaged(conditionals, owner, x, "logpdf")[0], posinf=0.0),  # an atom stays put
             )
 
         found = self._refined_quantiles(q, 1)
@@ -211,21 +211,21 @@ class Derived(Law):
         far_above = (tails < _FAR_TAIL) & ((q > 0.5) == (step == 1))  # where 1 - cdf would lose digits
         chances = np.where(far_above, tails, q if step == 1 else 1 - q)
 
-        def attempt(fibres: Fibres, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
+        def attempt(conditionals: Conditionals, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
             x = earlier.copy()
             for side in (1, -1):
                 some = np.flatnonzero(far_above[places] == (side == -1))
-                asked = fibres, owner[some], chances[places[some]], side
+                asked = conditionals, owner[some], chances[places[some]], side
                 if len(some) and np.isnan(x[some]).any():
                     x[some], scales[places[some]] = rough_quantile(*asked)
                 if len(some):
                     x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
-            scale = scales[places] + 1e-9 * _widest(fibres)[owner]  # a spike does not set the accuracy
+            scale = scales[places] + 1e-9 * _widest(conditionals)[owner]  # a spike does not set the accuracy
             unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
-            # In a gap between modes the cdf is all but level, and no finer cloud would stop the quantile from moving.
+            # In a gap between modes the cdf is all but level, and no finer points would stop the quantile from moving.
             moving = np.flatnonzero((np.abs(x - earlier) > _TOLERANCE * unit) & (tails[places] > _CENTRAL))
             if len(moving) and self.kind == "continuous":
-                density = averaged(fibres, owner[moving], x[moving], "logpdf")[0]
+                density = averaged(conditionals, owner[moving], x[moving], "logpdf")[0]
                 unit[moving] = np.fmax(unit[moving], _GAP / np.maximum(density, 1e-30 / scale[moving]))
             return x, unit
 
@@ -242,8 +242,8 @@ class Derived(Law):
         if self.kind != "continuous" or len(self._averaging.groups) > 1 or self._averaging.is_random:
             return None
         low, middle, high = self.ppf(np.array([[0.05], [0.5], [0.95]]))[:, 0]
-        fibres = self._fibres_at(self._finest, self._members)
-        return tabulate(partial(_density, fibres), name, (low, middle, high), *np.ravel(self.support()))
+        conditionals = self._conditionals_at(self._finest, self._members)
+        return tabulate(partial(_density, conditionals), name, (low, middle, high), *np.ravel(self.support()))
 
     def for_searches(self) -> Law:
         if self.kind == "discrete" and len(atoms := self.atoms()) and (atom_masses(self, atoms).sum(0) < 0.99).any():
@@ -259,7 +259,10 @@ class Derived(Law):
         """The chance that the value, which must be a condition, holds, and its error."""
 
         def noise(batch_means: BatchMeans) -> Attempt:
-            return lambda fibres, _, owner, x: (_noise(batch_means, fibres, owner, x, "probability"), np.ones(1))
+            return lambda conditionals, _, owner, x: (
+                _noise(batch_means, conditionals, owner, x, "probability"),
+                np.ones(1),
+            )
 
         found = self._refined(_chances("probability", np.zeros(self.size)), self._members)
         return found.answer, self._errors(found, noise) + (0.0 if self._is_exact else NEGLIGIBLE)
@@ -268,10 +271,12 @@ class Derived(Law):
     def _support(self) -> tuple[Array, Array]:
         ends = np.empty((2, len(self._averaging.groups)))
         for members in np.array_split(np.arange(ends.shape[1]), 1 + ends.shape[1] // 64):
-            fibres = self._averaging.fibres(Resolution(scouts=True), members)
-            for row, (extreme, values) in enumerate(zip((np.fmin, np.fmax), fibres.law.support(), strict=True)):
-                ends[row, members] = extreme.reduceat(np.broadcast_to(values, fibres.weight.shape), fibres.starts[:-1])
-        if not self._is_exact:  # the farthest scouts stand for the ends themselves
+            conditionals = self._averaging.conditionals(Resolution(probes=True), members)
+            for row, (extreme, values) in enumerate(zip((np.fmin, np.fmax), conditionals.law.support(), strict=True)):
+                ends[row, members] = extreme.reduceat(
+                    np.broadcast_to(values, conditionals.weight.shape), conditionals.starts[:-1]
+                )
+        if not self._is_exact:  # the farthest probes stand for the ends themselves
             ends = np.where(np.abs(ends) > 1e35, np.copysign(np.inf, ends), np.where(np.abs(ends) < 1e-35, 0.0, ends))
         return ends[0], ends[1]
 
@@ -298,10 +303,10 @@ class Derived(Law):
     def _fixed_atoms(self) -> Array:
         """Those of the exact variable that lie in one place whatever the others are, however little mass they have."""
         members, which = np.unique(self._members, return_inverse=True)
-        fibres = self._fibres_at(0, members)
-        atoms = fibres.law.atoms()
-        atoms = np.broadcast_to(atoms, (len(atoms), len(fibres.weight)))
-        least, most = (extreme.reduceat(atoms, fibres.starts[:-1], axis=1) for extreme in (np.fmin, np.fmax))
+        conditionals = self._conditionals_at(0, members)
+        atoms = conditionals.law.atoms()
+        atoms = np.broadcast_to(atoms, (len(atoms), len(conditionals.weight)))
+        least, most = (extreme.reduceat(atoms, conditionals.starts[:-1], axis=1) for extreme in (np.fmin, np.fmax))
         return distinct(np.where(least == most, least, np.nan))[:, which]
 
     @property
@@ -343,35 +348,38 @@ def is_stepped(e: Expr) -> bool:
 
 
 def _chances(method: str, x: Array) -> Attempt:
-    return lambda fibres, places, owner, _: (np.minimum(averaged(fibres, owner, x[places], method)[0], 1), np.ones(1))
+    return lambda conditionals, places, owner, _: (
+        np.minimum(averaged(conditionals, owner, x[places], method)[0], 1),
+        np.ones(1),
+    )
 
 
-def _pairs(fibres: Fibres, owner: Array) -> tuple[Array, Array]:
+def _pairs(conditionals: Conditionals, owner: Array) -> tuple[Array, Array]:
     """Each query with each of its owner's points."""
-    query, place = ragged(np.diff(fibres.starts)[owner])
-    return query, fibres.starts[owner][query] + place
+    query, place = ragged(np.diff(conditionals.starts)[owner])
+    return query, conditionals.starts[owner][query] + place
 
 
-def _asked(law: Law | Transformed, method: str, x: Array) -> Any:
-    return law.holds() if method == "probability" and isinstance(law, Transformed) else getattr(law, method)(x)
+def _asked(law: Law | ChangeOfVariable, method: str, x: Array) -> Any:
+    return law.holds() if method == "probability" and isinstance(law, ChangeOfVariable) else getattr(law, method)(x)
 
 
-def _noise(batch_means: BatchMeans, fibres: Fibres, owner: Array, x: Array, method: str) -> Array:
+def _noise(batch_means: BatchMeans, conditionals: Conditionals, owner: Array, x: Array, method: str) -> Array:
     """The error of `averaged`, for random points."""
-    assert fibres.origin is not None
-    query, point = _pairs(fibres, owner)
-    values = _asked(fibres.law.at(point), method, x[query])
-    return batch_means.error(*batch_means.tabled(fibres.origin[point], query, fibres.weight[point], values))
+    assert conditionals.origin is not None
+    query, point = _pairs(conditionals, owner)
+    values = _asked(conditionals.law.at(point), method, x[query])
+    return batch_means.error(*batch_means.tabled(conditionals.origin[point], query, conditionals.weight[point], values))
 
 
-def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Array]:
+def averaged(conditionals: Conditionals, owner: Array, x: Array, *methods: str) -> list[Array]:
     """For each query, the weighted mean over its owner's points of each method at x. A log density is unlogged."""
-    query, point = _pairs(fibres, owner)
-    law, at, results = fibres.law.at(point), x[query], []
+    query, point = _pairs(conditionals, owner)
+    law, at, results = conditionals.law.at(point), x[query], []
     for method in methods:
         values = _asked(law, method, at)
         parts = values if isinstance(values, tuple) else [np.exp(values) if method == "logpdf" else values]
-        weight = fibres.weight[point]
+        weight = conditionals.weight[point]
         for part in parts:
             sums = np.bincount(query, part * weight, len(x))
             if not np.isfinite(sums).all():  # a negligible point may have no law
@@ -380,28 +388,32 @@ def averaged(fibres: Fibres, owner: Array, x: Array, *methods: str) -> list[Arra
     return results
 
 
-def _widest(fibres: Fibres) -> Array:
+def _widest(conditionals: Conditionals) -> Array:
     """For each group, the greatest scale at any point that counts, if the laws have one."""
-    scale = np.abs(fibres.law.scale) if isinstance(fibres.law, Affine) else 0.0
-    return np.maximum.reduceat(np.where(fibres.weight > 1e-6, scale, 0.0), fibres.starts[:-1])
+    scale = np.abs(conditionals.law.scale) if isinstance(conditionals.law, Affine) else 0.0
+    return np.maximum.reduceat(np.where(conditionals.weight > 1e-6, scale, 0.0), conditionals.starts[:-1])
 
 
-def _density(fibres: Fibres, x: Array) -> Array:
-    parts = np.array_split(x, 1 + len(x) * len(fibres.weight) // _POINTS_AT_ONCE)
-    return np.concatenate([averaged(fibres, np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts])
+def _density(conditionals: Conditionals, x: Array) -> Array:
+    parts = np.array_split(x, 1 + len(x) * len(conditionals.weight) // _POINTS_AT_ONCE)
+    return np.concatenate(
+        [averaged(conditionals, np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts]
+    )
 
 
-def _inverted(fibres: Fibres, owner: Array, q: Array, step: int, start: Array, scale: Array, kind: str) -> Array:
+def _inverted(
+    conditionals: Conditionals, owner: Array, q: Array, step: int, start: Array, scale: Array, kind: str
+) -> Array:
     def tail(x: Array, active: Array) -> tuple[Array, Array]:
         if step == -1:
-            mass, density = averaged(fibres, owner[active], x, "sf", "logpdf")
+            mass, density = averaged(conditionals, owner[active], x, "sf", "logpdf")
             return np.log(q[active] / mass), density / mass
-        mass, density = averaged(fibres, owner[active], x, "cdf_and_pdf")
+        mass, density = averaged(conditionals, owner[active], x, "cdf_and_pdf")
         mass = np.minimum(mass, 1)
         return np.log(mass / q[active] * (1 - q[active]) / (1 - mass)), density / mass / (1 - mass)  # nearly straight
 
     x = invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=0.0 if kind == "discrete" else 1e-9)
     doubtful = np.flatnonzero((kind == "mixed") | ((kind == "continuous") & (np.abs(x) < 1e-7 * scale)))  # spikes at 0
     if len(doubtful) and len(jump := doubtful[~(np.abs(tail(x[doubtful], doubtful)[0]) < 1e-6)]):
-        x[jump] = _inverted(fibres, owner[jump], q[jump], step, x[jump], 1e-9 * scale[jump], "discrete")
+        x[jump] = _inverted(conditionals, owner[jump], q[jump], step, x[jump], 1e-9 * scale[jump], "discrete")
     return x

@@ -60,7 +60,7 @@ def _linear_part(averaging: Averaging) -> tuple[Expr, Expr] | None:
 
 
 def _everything(averaging: Averaging, members: Array) -> Nodes:
-    return averaging.cloud(averaging.question.variables, [], Resolution(scouts=True), members)[0]
+    return averaging.nodes(averaging.question.variables, [], Resolution(probes=True), members)[0]
 
 
 def _maps(averaging: Averaging, variables: Sequence[Variable]) -> list[Mapped]:
@@ -76,10 +76,10 @@ def check_defined(averaging: Averaging, text: str) -> None:
         return
     value = in_coordinates(value, _maps(averaging, variables))
     for members in np.array_split(np.arange(len(averaging.groups)), 1 + len(averaging.groups) // 200):
-        cloud = _everything(averaging, members)
+        points = _everything(averaging, members)
         sides = value.args if value.op in ("lt", "le", "eq") else (value,)  # a comparison with NaN is merely false
-        undefined = np.isnan(evaluated(averaging.joint, cloud, *sides)).any(axis=0) & (cloud.scout < 0)
-        share = np.bincount(cloud.owner[undefined], np.exp(cloud.log_weight[undefined]), 1).max()
+        undefined = np.isnan(evaluated(averaging.joint, points, *sides)).any(axis=0) & (points.probe < 0)
+        share = np.bincount(points.owner[undefined], np.exp(points.log_weight[undefined]), 1).max()
         if share > _NEGLIGIBLE:
             raise ProptoError(
                 f"{text} is undefined with posterior probability about {share:.1g}, so it has no distribution."
@@ -152,40 +152,42 @@ def _valued(
     linear = _linear_part(averaging)
     variables = [variable for variable in question.variables if not (linear and variable == last)]
     parts = [in_coordinates(e, _maps(averaging, variables)) for e in linear or [question.value]]
-    cloud, expressions = averaging.cloud(variables, [*parts, *map(log_size, parts)], resolution, chunk[active])
-    values = evaluated(joint, cloud, *expressions)
+    points, expressions = averaging.nodes(variables, [*parts, *map(log_size, parts)], resolution, chunk[active])
+    values = evaluated(joint, points, *expressions)
     valued = (
-        _affine_in(law_at(joint, last, cloud), cloud, *values)
+        _affine_in(law_at(joint, last, points), points, *values)
         if linear and last
-        else Valued(cloud, values[0], values[1])
+        else Valued(points, values[0], values[1])
     )
     if no_variance.any():
-        valued = replace(valued, log_sd=np.where(no_variance[active][cloud.owner], np.inf, valued.log_sd))
+        valued = replace(valued, log_sd=np.where(no_variance[active][points.owner], np.inf, valued.log_sd))
     lost = (
         (np.isnan(valued.value) | np.isnan(valued.log_sd))
-        & (cloud.scout < 0)
-        & (cloud.log_weight < np.log(_NEGLIGIBLE))
+        & (points.probe < 0)
+        & (points.log_weight < np.log(_NEGLIGIBLE))
     )
-    valued = replace(valued, nodes=replace(cloud, log_weight=np.where(lost, -np.inf, cloud.log_weight)))
+    valued = replace(valued, nodes=replace(points, log_weight=np.where(lost, -np.inf, points.log_weight)))
     if averaging.is_random and last:
         batch_means, weight = (
             averaging.batch_means(resolution.level),
-            np.exp(valued.nodes.log_weight) * (cloud.scout < 0),
+            np.exp(valued.nodes.log_weight) * (points.probe < 0),
         )
-        tables = batch_means.tabled(cloud.values[ORIGIN], cloud.owner, weight, valued.value, np.exp(2 * valued.log_sd))
+        tables = batch_means.tabled(
+            points.values[ORIGIN], points.owner, weight, valued.value, np.exp(2 * valued.log_sd)
+        )
         noise[:, active] = batch_means.moment_errors(*tables)
     return valued
 
 
 def _affine_in(
-    law: Law, cloud: Nodes, slope: Array, intercept: Array, log_slope: Array, log_intercept: Array
+    law: Law, points: Nodes, slope: Array, intercept: Array, log_slope: Array, log_intercept: Array
 ) -> Valued:
     mean, flat = law.mean(), log_slope == -np.inf
     value = intercept + np.where(flat | (mean == 0), 0.0, slope * mean)
     overflow = np.logaddexp(log_intercept, log_slope + np.log(np.abs(mean)))
     log_sd = np.where(flat, -np.inf, log_slope + np.log(law.var()) / 2)
     two_sided = bool(np.isinf(np.array(law.support())).all())
-    return Valued(cloud, value, np.where(np.isinf(value), overflow, np.log(np.abs(value))), log_sd, two_sided)
+    return Valued(points, value, np.where(np.isinf(value), overflow, np.log(np.abs(value))), log_sd, two_sided)
 
 
 def _poles(averaging: Averaging, members: Array) -> tuple[Array, Array]:
@@ -197,28 +199,28 @@ def _poles(averaging: Averaging, members: Array) -> tuple[Array, Array]:
     bases = [base for base in denominators(question.value) if not base.nonnegative and base.free & smooth]
     mean, variance = np.zeros(size), np.zeros(size, dtype=bool)
     try:
-        cloud = _everything(averaging, members) if bases else None
+        points = _everything(averaging, members) if bases else None
     except OverBudgetError:
         return mean, variance
     for base in bases:
-        assert cloud is not None
-        signs = evaluated(averaging.joint, cloud, base)[0]
-        sides = [_heaviest(cloud, chosen & np.isfinite(signs), size) for chosen in (signs < 0, signs > 0)]
+        assert points is not None
+        signs = evaluated(averaging.joint, points, base)[0]
+        sides = [_heaviest(points, chosen & np.isfinite(signs), size) for chosen in (signs < 0, signs > 0)]
         crossed = np.flatnonzero((sides[0] >= 0) & (sides[1] >= 0))
         if not len(crossed):
             continue
-        order, near = _order(averaging, base, cloud[sides[0][crossed]], cloud[sides[1][crossed]])
+        order, near = _order(averaging, base, points[sides[0][crossed]], points[sides[1][crossed]])
         mean[crossed] += np.where(order > 0.99, np.inf * np.sign(near), 0.0).sum(axis=0)
         variance[crossed] |= (order > 0.495).any(axis=0)
     return mean, variance
 
 
-def _heaviest(cloud: Nodes, chosen: Array, size: int) -> Array:
+def _heaviest(points: Nodes, chosen: Array, size: int) -> Array:
     """Each owner's heaviest chosen point, or -1."""
-    weight = np.where(chosen, np.maximum(cloud.log_weight, -1e300), -np.inf)
-    best = np.flatnonzero(chosen & (weight == segment_max(weight, cloud.owner, size)[cloud.owner]))
+    weight = np.where(chosen, np.maximum(points.log_weight, -1e300), -np.inf)
+    best = np.flatnonzero(chosen & (weight == segment_max(weight, points.owner, size)[points.owner]))
     places = np.full(size, -1)
-    places[cloud.owner[best]] = best
+    places[points.owner[best]] = best
     return places
 
 

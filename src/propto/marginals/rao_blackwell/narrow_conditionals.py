@@ -20,10 +20,10 @@ _NARROW, _MATTERS = 0.01, 0.03  # with less mass than this in laws this narrow, 
 _NEGLIGIBLE = 1e-7
 
 
-def blurred(law: laws.Affine, cloud: Nodes, level: int) -> tuple[Array, Array, laws.Law] | None:
+def blurred(law: laws.Affine, points: Nodes, level: int) -> tuple[Array, Array, laws.Law] | None:
     """The point that each new member stands for, its share of that point's weight, and their laws."""
-    size, owner = int(cloud.owner.max(initial=0)) + 1, cloud.owner
-    weight = np.where(cloud.scout < 0, np.exp(cloud.log_weight), 0.0)
+    size, owner = int(points.owner.max(initial=0)) + 1, points.owner
+    weight = np.where(points.probe < 0, np.exp(points.log_weight), 0.0)
 
     def spread(weight: Array) -> Array:
         share = np.nan_to_num(weight / np.bincount(owner, weight, size)[owner])

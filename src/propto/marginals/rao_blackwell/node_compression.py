@@ -18,9 +18,9 @@ from propto.marginals.rao_blackwell.product_rule import evaluated
 ORDERS = (2, 3, 4, 6, 9)
 
 
-def compressed(joint: Joint, cloud: Nodes, maps: Sequence[Mapped], order: int) -> Nodes | None:
-    """Gauss-Hermite nodes, with weights that integrate polynomials as the cloud does; None if one is not positive."""
-    core = cloud[cloud.scout < 0]
+def compressed(joint: Joint, whole: Nodes, maps: Sequence[Mapped], order: int) -> Nodes | None:
+    """Gauss-Hermite nodes, with weights that integrate polynomials as `whole` does; None if one is not positive."""
+    core = whole[whole.probe < 0]
     weight = np.exp(core.log_weight) / np.exp(core.log_weight).sum()
     points = np.array([core.values[each.u.name] for each in maps])
     centre = points @ weight

@@ -1,7 +1,7 @@
 """The law of an expression with branches, such as max(a, b), whose value on some branch ignores the exact variable.
 
 Its distribution function then jumps in the other variables, at places that depend on the level asked about, so each
-level needs a cloud that is cut for it.
+level needs a set of points that is cut for it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from propto.arrays import Array
 from propto.engines.conditional import Conditional
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
-from propto.marginals.rao_blackwell.law import Derived
+from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.rough_quantiles import rough_quantile
 from propto.numerics.roots import invert
 
@@ -36,7 +36,7 @@ def idle_branches(averaging: Averaging) -> list[Expr]:
     return [branch for branch in branches if last.names[0] not in branch.free and branch.free & smooth]
 
 
-class Piecewise(Derived):
+class Piecewise(RaoBlackwell):
     def __init__(self, averaging: Averaging, text: str, whole: Averaging | None = None) -> None:
         super().__init__(averaging, text, whole)
         self._doubt = np.zeros(self.size)  # the largest error of any of each member's probabilities so far
@@ -57,13 +57,13 @@ class Piecewise(Derived):
             event = build.call("lt", limit, value) if upper else build.call("le", value, limit)
             kinks = tuple(build.call("lt", branch, limit) for branch in idle_branches(averaging))
             at_level = averaging.asking(replace(averaging.question, value=event, kinks=kinks), owner[x == level])
-            chances[x == level], errors = Derived(at_level, self._text).probability()
+            chances[x == level], errors = RaoBlackwell(at_level, self._text).probability()
             np.maximum.at(self._doubt, owner[x == level], errors)
         return chances
 
     def _start(self, q: Array, owner: Array, step: int) -> tuple[Array, Array]:
         members, which = np.unique(owner, return_inverse=True)
-        return rough_quantile(self._fibres_at(0, members), which, q, step)
+        return rough_quantile(self._conditionals_at(0, members), which, q, step)
 
     def logpdf(self, x: Array) -> Array:
         x, owner = np.broadcast_arrays(np.asarray(x, dtype=float), self._members)

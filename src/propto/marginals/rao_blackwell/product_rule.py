@@ -13,7 +13,7 @@ from propto.algebra.program import compiled
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
-from propto.engines.nodes import RUNGS, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.step import Numerical
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
@@ -32,31 +32,31 @@ def origin() -> Nodes:
     return Nodes.plain(np.zeros(1, dtype=np.intp), {}, np.zeros(1))
 
 
-def for_groups(cloud: Nodes, keys: tuple[str, ...], groups: Array) -> Nodes:
-    """A copy of a cloud of shared variables for each of these groups."""
-    if len(groups) * len(cloud.owner) > MOST_POINTS:
+def for_groups(points: Nodes, keys: tuple[str, ...], groups: Array) -> Nodes:
+    """A copy of a set of points of shared variables for each of these groups."""
+    if len(groups) * len(points.owner) > MOST_POINTS:
         raise OverBudgetError
-    owner = np.repeat(np.arange(len(groups)), len(cloud.owner))
-    copies = cloud[np.tile(np.arange(len(cloud.owner)), len(groups))]
+    owner = np.repeat(np.arange(len(groups)), len(points.owner))
+    copies = points[np.tile(np.arange(len(points.owner)), len(groups))]
     return replace(copies, owner=owner, values={**copies.values, group_index(keys).name: groups[owner]})
 
 
-def evaluated(joint: Joint, cloud: Nodes, *expressions: Expr) -> list[Array]:
-    values = compiled(*expressions)({**joint.environment, **cloud.values})
-    return [np.broadcast_to(value, cloud.owner.shape) for value in values]
+def evaluated(joint: Joint, points: Nodes, *expressions: Expr) -> list[Array]:
+    values = compiled(*expressions)({**joint.environment, **points.values})
+    return [np.broadcast_to(value, points.owner.shape) for value in values]
 
 
-def solved(joint: Joint, variable: Variable, cloud: Nodes) -> tuple[Solution, Array]:
+def solved(joint: Joint, variable: Variable, points: Nodes) -> tuple[Solution, Array]:
     """The variable's conditional, and which of its members belongs to each point."""
-    step, count = variable.step, len(cloud.owner)
+    step, count = variable.step, len(points.owner)
     assert isinstance(step, Conditional)
     index = group_index(step.keys).name
-    groups = cloud.values[index] if variable.varies_by_group else np.full(count, variable.group or 0)
+    groups = points.values[index] if variable.varies_by_group else np.full(count, variable.group or 0)
     if step in joint.roots:
         return joint.roots[step].covering(groups)
     if step.solution:
         return step.solution, groups
-    given: dict[str, Any] = {name: cloud.values[variable.alias(name)] for name in step.parents}
+    given: dict[str, Any] = {name: points.values[variable.alias(name)] for name in step.parents}
     if not given:
         some, members = np.unique(groups, return_inverse=True)
         kept = joint.environment["#kept"]
@@ -66,21 +66,21 @@ def solved(joint: Joint, variable: Variable, cloud: Nodes) -> tuple[Solution, Ar
     return Solution(step, {**joint.environment, **given, index: groups}, count), np.arange(count)
 
 
-def law_at(joint: Joint, variable: Variable, cloud: Nodes) -> Law:
+def law_at(joint: Joint, variable: Variable, points: Nodes) -> Law:
     """The variable's law at each point."""
-    solution, members = solved(joint, variable, cloud)
+    solution, members = solved(joint, variable, points)
     in_order = bool(variable.step.parents) and solution.conditional.has_formulas
     return solution.law if in_order or len(members) == solution.size == 1 else solution.law.take(members)
 
 
 def expanded(
-    joint: Joint, variable: Variable, cloud: Nodes, resolution: Resolution, rough: Sequence[Expr] = ()
+    joint: Joint, variable: Variable, points: Nodes, resolution: Resolution, rough: Sequence[Expr] = ()
 ) -> Nodes:
     """Each point times the variable's nodes there, which are cut where the `rough` expressions have kinks."""
     if isinstance(variable.step, Numerical):
-        return product(cloud, variable.step.nodes(resolution), np.zeros(len(cloud.owner), dtype=np.intp), resolution)
-    solution, members = solved(joint, variable, cloud)
-    (name,), known = variable.names, {*cloud.values, *joint.environment}
+        return product(points, variable.step.nodes(resolution), np.zeros(len(points.owner), dtype=np.intp), resolution)
+    solution, members = solved(joint, variable, points)
+    (name,), known = variable.names, {*points.values, *joint.environment}
     roots = [
         root
         for e in rough
@@ -88,8 +88,8 @@ def expanded(
         for root in crossings(switch, name) or ()
         if root.free <= known
     ]
-    cuts = np.array(evaluated(joint, cloud, *roots)) if roots else None
-    if cuts is None or all(root.free.isdisjoint(cloud.values) for root in roots):
+    cuts = np.array(evaluated(joint, points, *roots)) if roots else None
+    if cuts is None or all(root.free.isdisjoint(points.values) for root in roots):
         members, which = np.unique(members, return_inverse=True)
         cuts = None if cuts is None else np.repeat(cuts[:, :1], len(members), axis=1)
     else:
@@ -98,7 +98,7 @@ def expanded(
         raise OverBudgetError
     nodes = solution.nodes(resolution._replace(level=max(resolution.level, 0)), members, cuts)
     return product(
-        cloud, replace(nodes, values={variable.alias(n): v for n, v in nodes.values.items()}), which, resolution
+        points, replace(nodes, values={variable.alias(n): v for n, v in nodes.values.items()}), which, resolution
     )
 
 
@@ -134,54 +134,54 @@ def _steps(joint: Joint, e: Expr, name: str, solution: Solution) -> list[Expr]:
     return found
 
 
-def product(cloud: Nodes, nodes: Nodes, which: Array, resolution: Resolution) -> Nodes:
-    """Point i with each node whose owner is which[i]. Negligible pairs, and pairs of scouts, are left out."""
+def product(points: Nodes, nodes: Nodes, which: Array, resolution: Resolution) -> Nodes:
+    """Point i with each node whose owner is which[i]. Negligible pairs, and pairs of probes, are left out."""
     starts = offsets_of(nodes.owner, int(which.max(initial=0)) + 1)
     counts = np.diff(starts)[which]
     if counts.sum() > 2 * MOST_POINTS:
         raise OverBudgetError
     point, place = ragged(counts)
     node = starts[which][point] + place
-    if cloud.values:
-        core, others_core = cloud.scout[point] < 0, nodes.scout[node] < 0
-        weight, own = cloud.log_weight[point], nodes.log_weight[node]
-        depth = (_DEPTH + 12) * resolution.reach if resolution.scouts else _DEPTH + resolution.level
-        heavy, others_heavy = weight > _heaviest(cloud) - 5, own > _heaviest(nodes) - 9
+    if points.values:
+        core, others_core = points.probe[point] < 0, nodes.probe[node] < 0
+        weight, own = points.log_weight[point], nodes.log_weight[node]
+        depth = (_DEPTH + 12) * resolution.reach if resolution.probes else _DEPTH + resolution.level
+        heavy, others_heavy = weight > _heaviest(points) - 5, own > _heaviest(nodes) - 9
         keep = np.where(
             core & others_core,
-            (weight + own > -depth) | (resolution.scouts & (heavy | others_heavy)),
+            (weight + own > -depth) | (resolution.probes & (heavy | others_heavy)),
             (core & heavy) | (others_core & others_heavy),
         )
         point, node = point[keep], node[keep]
-    left, right = cloud[point], nodes[node]
-    first_ray = (cloud.scout.max(initial=-1) // RUNGS + 1) * RUNGS
-    scout = np.where(right.scout < 0, left.scout, right.scout + first_ray)
-    return Nodes(left.owner, {**left.values, **right.values}, left.log_weight + right.log_weight, scout)
+    left, right = points[point], nodes[node]
+    first_ray = (points.probe.max(initial=-1) // RAY_LENGTH + 1) * RAY_LENGTH
+    probe = np.where(right.probe < 0, left.probe, right.probe + first_ray)
+    return Nodes(left.owner, {**left.values, **right.values}, left.log_weight + right.log_weight, probe)
 
 
 def _heaviest(nodes: Nodes) -> float:
     """The least, over owners, of the greatest log weight."""
-    core = nodes.scout < 0
+    core = nodes.probe < 0
     tops = segment_max(nodes.log_weight[core], nodes.owner[core], int(nodes.owner.max(initial=0)) + 1)
     return float(tops[tops > -np.inf].min(initial=0.0))
 
 
-def sampled(joint: Joint, variable: Variable, cloud: Nodes, uniforms: Array, scouts: bool = False) -> Nodes:
+def sampled(joint: Joint, variable: Variable, points: Nodes, uniforms: Array, probes: bool = False) -> Nodes:
     """Each point with one value of the variable: its quantile at that point's uniform number."""
-    step, count = variable.step, len(cloud.owner)
+    step, count = variable.step, len(points.owner)
     if isinstance(step, Numerical):
         values = step.draw(count, np.random.default_rng(int(uniforms[0] * 2**32)))
     else:
-        x = law_at(joint, variable, cloud).ppf(np.clip(uniforms, 1e-15, 1 - 1e-15))
+        x = law_at(joint, variable, points).ppf(np.clip(uniforms, 1e-15, 1 - 1e-15))
         values = {variable.names[0]: x}
-    grown = replace(cloud, values={**cloud.values, **values})
-    if not scouts:
+    grown = replace(points, values={**points.values, **values})
+    if not probes:
         return grown
-    first = np.flatnonzero(np.diff(cloud.owner, prepend=-1) != 0)  # one point of each owner leads the new scouts
-    leaders = replace(cloud[first], log_weight=np.zeros(len(first)), scout=np.full(len(first), -1))
-    far = expanded(joint, variable, leaders, Resolution(scouts=True))
-    far = far[far.scout >= 0]
-    rays = (cloud.scout.max(initial=-1) // RUNGS + 1) * RUNGS
+    first = np.flatnonzero(np.diff(points.owner, prepend=-1) != 0)  # one point of each owner leads the new probes
+    leaders = replace(points[first], log_weight=np.zeros(len(first)), probe=np.full(len(first), -1))
+    far = expanded(joint, variable, leaders, Resolution(probes=True))
+    far = far[far.probe >= 0]
+    rays = (points.probe.max(initial=-1) // RAY_LENGTH + 1) * RAY_LENGTH
     return joined(
-        [grown, replace(far, values={name: far.values[name] for name in grown.values}, scout=far.scout + rays)]
+        [grown, replace(far, values={name: far.values[name] for name in grown.values}, probe=far.probe + rays)]
     )

@@ -21,7 +21,7 @@ from propto.engines.quadrature.log_density import Batch
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import Panels
 from propto.kernel.ledger import group_index
-from propto.laws.approximate import Estimated
+from propto.laws.approximate import Approximate
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.numerics.gauss_legendre import ORDER, gauss, to_series
@@ -45,7 +45,7 @@ def blended(averaging: Averaging) -> tuple[Law, Array] | None:
         coarse, fine = (averaging.shared_points(averaging.first_level + more) for more in (0, 1))
     except SkippedLevelError:
         return None
-    if (fine.scout >= 0).any():  # a tail of the shared parameters may matter to the groups' moments
+    if (fine.probe >= 0).any():  # a tail of the shared parameters may matter to the groups' moments
         return None
     environment = {**averaging.joint.environment, group_index(step.keys).name: averaging.groups}
     size, heaviest = len(averaging.groups), fine.log_weight.argmax()
@@ -64,7 +64,7 @@ def blended(averaging: Averaging) -> tuple[Law, Array] | None:
     def of_quantiles(q: float) -> Array:
         return np.asarray(doubt * np.sqrt(law.var()) / min(q, 1 - q))
 
-    return Estimated(law, lambda: doubt * np.sqrt(law.var()) * _LEVERS, of_quantiles, by_sampling=False), right
+    return Approximate(law, lambda: doubt * np.sqrt(law.var()) * _LEVERS, of_quantiles, by_sampling=False), right
 
 
 def _batches(
