@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from propto.errors import ProptoError
+from propto.errors import DataError, ImproperError, ModelError, NotSettledError, ProptoError
 
 if TYPE_CHECKING:
     from propto.api.derivations import conjugate_prior, derive
@@ -37,8 +37,12 @@ _HOMES = {
 }
 
 __all__ = [
+    "DataError",
+    "ImproperError",
     "Marginal",
     "Model",
+    "ModelError",
+    "NotSettledError",
     "Posterior",
     "ProptoError",
     "Summary",

@@ -16,7 +16,7 @@ from propto.derivation.numbers import value_of, values_at
 from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
-from propto.errors import ProptoError
+from propto.errors import ImproperError, ProptoError
 from propto.inference.joint import Joint
 from propto.model import read_query
 from propto.model.structure import Structure
@@ -95,5 +95,5 @@ class Evaluation:
     def log_evidence(self) -> float:
         values = self._values(self._working.evidence, "the evidence, or the prior is improper", log=True)
         if None in values:
-            raise ProptoError("There is no evidence at these values, because the prior is improper.")
+            raise ImproperError("There is no evidence at these values, because the prior is improper.")
         return math.fsum(filter(None, values))

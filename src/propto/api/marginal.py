@@ -11,7 +11,7 @@ import numpy as np
 
 from propto.api.guard import guarded
 from propto.arrays import Array
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
 from propto.laws import regions
@@ -87,7 +87,9 @@ class Marginal:
         """Infinite if it diverges."""
         variance = self.law.var()
         if np.count_nonzero(variance != variance):
-            raise ProptoError(f"A tail of {self.name} is so heavy that its sd cannot be computed. Use its quantiles.")
+            raise NotSettledError(
+                f"A tail of {self.name} is so heavy that its sd cannot be computed. Use its quantiles."
+            )
         return self._plain(variance)
 
     def std(self) -> Any:

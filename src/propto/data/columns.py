@@ -21,7 +21,7 @@ import numpy as np
 from propto.algebra.printing import number_text
 from propto.algebra.special.elementary import MICROSECONDS_A_DAY
 from propto.arrays import Array
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.model.dates import microseconds_in
 
 Place: TypeAlias = Callable[[int], str]
@@ -43,7 +43,7 @@ def nowhere(row: int) -> str:
 
 
 def refusal(place: str, message: str) -> ProptoError:
-    return ProptoError(f"{place}: {message}" if place else message)
+    return DataError(f"{place}: {message}" if place else message)
 
 
 def number_in(text: str) -> float | None:
@@ -168,7 +168,7 @@ def spelt_twice(place: str, name: str, found: str, label: str) -> ProptoError:
 
 
 def no_number(name: str) -> ProptoError:
-    return ProptoError(
+    return DataError(
         f"{name} holds dates, but the model needs numbers. The difference of two dates is in days, as in "
         f"{name} - '2024-01-31'."
     )
@@ -177,7 +177,7 @@ def no_number(name: str) -> ProptoError:
 def label_moment(name: str, label: str) -> int:
     """What a quoted label stands for in a column of dates, in microseconds."""
     if (moment := microseconds_in(label)) is None:
-        raise ProptoError(f"{name} holds dates, but {shown(label)} is not a date such as '2024-01-31'.")
+        raise DataError(f"{name} holds dates, but {shown(label)} is not a date such as '2024-01-31'.")
     return moment
 
 
@@ -185,7 +185,7 @@ def label_number(name: str, label: str) -> Decimal:
     """What a quoted label stands for in a column of numbers or flags."""
     number = number_in(label)
     if number is None or math.isnan(number):
-        raise ProptoError(f"{name} holds numbers, so it never equals the label {shown(label)}.")
+        raise DataError(f"{name} holds numbers, so it never equals the label {shown(label)}.")
     return Decimal(label) if 0 < abs(number) < math.inf and label.strip().lower() not in FLAGS else Decimal(number)
 
 
@@ -221,7 +221,7 @@ def column_of(name: str, array: Array, place: Place = row_number, missing: Array
         return Column(name, array, place, missing)
     if kind not in "OUT":
         what = "durations; convert them to a unit such as days" if kind == "m" else f"values of type {array.dtype}"
-        raise ProptoError(f"{name} must hold numbers, flags, dates or text, but it holds {what}.")
+        raise DataError(f"{name} must hold numbers, flags, dates or text, but it holds {what}.")
     if missing is not None:
         array = np.where(missing, np.array(None), array.astype(object))
     return _of_objects(name, array.tolist(), place)
@@ -231,7 +231,7 @@ def _of_objects(name: str, cells: Sequence[Any], place: Place) -> Column:
     try:
         distinct = [cell for cell in dict.fromkeys(cells) if not _is_missing(cell)]
     except (TypeError, ValueError):
-        raise ProptoError(f"{name} must have one value in each row, or rows of equal length.") from None
+        raise DataError(f"{name} must have one value in each row, or rows of equal length.") from None
     kinds = [_kind(cell) for cell in distinct]
     for cell, kind in zip(distinct, kinds, strict=True):
         if kind is None or kind != kinds[0]:
@@ -252,7 +252,7 @@ def _of_objects(name: str, cells: Sequence[Any], place: Place) -> Column:
 def levels_of(name: str, texts: list[str]) -> Array:
     levels = np.array(texts, dtype=str)
     if np.strings.str_len(levels).sum() < sum(map(len, texts)):  # NumPy drops it, which could join two labels
-        raise ProptoError(f"{name} has a label that ends in a NUL character. Strip those.")
+        raise DataError(f"{name} has a label that ends in a NUL character. Strip those.")
     return levels
 
 
@@ -291,7 +291,7 @@ def _typed(name: str, distinct: list[Any]) -> Array | None:
     try:
         floats = np.array(distinct, dtype=float)
     except OverflowError:
-        raise ProptoError(f"{name} holds a number that is too large to compute with.") from None
+        raise DataError(f"{name} holds a number that is too large to compute with.") from None
     small = np.abs(floats) < EXACT_INTEGERS
     if small.all() and all(isinstance(cell, Integral) for cell in distinct):
         return floats.astype(np.int64)

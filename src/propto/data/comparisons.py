@@ -7,7 +7,7 @@ from propto.data.columns import shown, spell_dates, spellings
 from propto.data.plan import Plan, plan_for
 from propto.data.request import Request, Statistics
 from propto.data.source import Source
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.near_misses import meant
 
 
@@ -29,13 +29,13 @@ def absent_labels(source: Source, plans: Sequence[Plan]) -> frozenset[tuple[str,
             if present.isdisjoint(spellings(label, texts)):
                 absent.append((name, label))
                 if texts and spell_dates([label]) and not spell_dates(texts) and (name, label) not in source.matched:
-                    raise ProptoError(
+                    raise DataError(
                         f"The model compares {name} with the date {shown(label)}, but it holds text such as "
                         f"{shown(texts[0])}. Give it a type of dates, or spell them alike."
                     )
                 others = sorted(present.difference(labels))
                 for like in meant([label], others, typos=(name, label) not in source.matched).values():
-                    raise ProptoError(
+                    raise DataError(
                         f"The model compares {name} with {shown(label)}, which it never equals. "
                         f"Did you mean {shown(like)}? If so, spell them alike."
                     )

@@ -13,7 +13,7 @@ import numpy as np
 from propto.arrays import Array
 from propto.data import keywords
 from propto.data.columns import Column, Place, column_of, levels_of, row_number, spell_dates
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.forks import check_polars
 
 MOST_LABELS = 100_000  # of a column that is compared or counted, in a table that is not in memory
@@ -39,11 +39,11 @@ def reading(title: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ProptoError(f"Cannot read {title}: {error.strerror or str(error).partition(chr(10))[0]}.") from None
+        raise DataError(f"Cannot read {title}: {error.strerror or str(error).partition(chr(10))[0]}.") from None
     except BaseException as error:  # a panic in Rust, at a damaged file, is no Exception
         if _LIBRARIES.isdisjoint(kind.__module__.partition(".")[0] for kind in type(error).__mro__):
             raise
-        raise ProptoError(f"Cannot read {title}: {str(error).strip().partition(chr(10))[0]}") from error
+        raise DataError(f"Cannot read {title}: {str(error).strip().partition(chr(10))[0]}") from error
 
 
 class Table:
@@ -70,7 +70,7 @@ class Table:
             return query.collect(engine="streaming") if query.implementation.is_polars() else query.collect("polars")
 
     def changed(self) -> ProptoError:
-        return ProptoError(f"The rows of {self.title} changed between two passes over them.")
+        return DataError(f"The rows of {self.title} changed between two passes over them.")
 
     def length(self) -> int:
         return len(self.frame) if self.in_memory else int(self.fetch(self.frame.select(nw.len())).item())
@@ -92,7 +92,7 @@ class Table:
     def load(self, name: str) -> tuple[tuple[int, ...], list[Column]]:
         """One wanted name's shape and columns, in memory."""
         if not self.ordered:
-            raise ProptoError(
+            raise DataError(
                 f"{name} is in {self.title}, whose rows have no order, so it cannot be matched with a list or an "
                 "array. Put them all in the frame."
             )
@@ -107,7 +107,7 @@ class Table:
     def column(self, name: str) -> Column:
         shape, columns = self.load(name)
         if len(shape) > 1:
-            raise ProptoError(f"{name} must have one value in each row.")
+            raise DataError(f"{name} must have one value in each row.")
         return columns[0]
 
     def texts(self, name: str) -> list[str] | None:
@@ -119,7 +119,7 @@ class Table:
                 distinct = column.select(nw.col("value").cast(nw.String)).unique().head(MOST_LABELS + 1)
                 labels = self.fetch(distinct)["value"].to_list()
                 if len(labels) > MOST_LABELS:
-                    raise ProptoError(f"{name} is text with over {MOST_LABELS:,} values. If they are numbers, cast it.")
+                    raise DataError(f"{name} is text with over {MOST_LABELS:,} values. If they are numbers, cast it.")
             self._texts[name] = None if labels is None else sorted(filter(None, labels))
         return self._texts[name]
 
@@ -141,7 +141,7 @@ def open_frame(data: Any, names: Sequence[str]) -> Table:
         data, repeated = _without_repeats(data)
         frame = nw.from_native(data, pass_through=True)
         if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
-            raise ProptoError(
+            raise DataError(
                 f"The data must be a path, a mapping or a data frame, but they are of type {type(data).__name__}. "
                 "Give a column under its name, as in x=[1, 0, 1]."
             )
@@ -149,7 +149,7 @@ def open_frame(data: Any, names: Sequence[str]) -> Table:
         columns = frame.columns
     for name in names:
         if name in repeated or columns.count(name) > 1:
-            raise ProptoError(f"The data frame has more than one column called {name}.")
+            raise DataError(f"The data frame has more than one column called {name}.")
     return Table(frame, {name: name for name in names if name in columns}, columns, "the data frame")
 
 
@@ -178,7 +178,7 @@ def columns_in(name: str, value: Any) -> tuple[tuple[int, ...], list[Column]] | 
     if isinstance(found, nw.Series):
         return _of_series(name, found, row_number)
     if isinstance(found, nw.LazyFrame):
-        raise ProptoError(f"{name} is a lazy frame. Collect it, or give it as the data.")
+        raise DataError(f"{name} is a lazy frame. Collect it, or give it as the data.")
     if not isinstance(found, nw.DataFrame):
         return None
     return found.shape, [series_column(f"{name}[{j}]", series) for j, series in enumerate(found.iter_columns())]
@@ -193,7 +193,7 @@ def _of_series(name: str, series: Any, place: Place) -> tuple[tuple[int, ...], l
 def series_column(name: str, series: Any, place: Place = row_number) -> Column:
     dtype = series.dtype
     if dtype.is_nested():
-        raise ProptoError(f"{name} must have one value in each row, but it holds values of type {dtype}.")
+        raise DataError(f"{name} must have one value in each row, but it holds values of type {dtype}.")
     if is_wide(dtype):
         return of_numerals(name, series.cast(nw.String), place)
     if dtype in TEXT and series.implementation.is_polars():

@@ -14,7 +14,7 @@ from propto.data import fingerprint, pooling
 from propto.data.provenance import NO_PLACES, Places, Provenance, added
 from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
 from propto.data.rows import Block, Rows
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.parallel import each_block
 
 _SHARES = 4  # fixed, so that the order of additions does not depend on the machine
@@ -230,4 +230,4 @@ def answer(rows: Rows) -> Answer:
 
 
 def infinities_cancel(e: Expr) -> ProptoError:
-    return ProptoError(f"The model needs the sum of {e}, which is inf on some rows and -inf on others.")
+    return DataError(f"The model needs the sum of {e}, which is inf on some rows and -inf on others.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.data.columns import EXACT_INTEGERS, Column, column_of, nowhere
-from propto.errors import ProptoError
+from propto.errors import DataError
 
 _PLAIN = (list, tuple, range, np.ndarray, np.generic, int, float, str)
 
@@ -34,7 +34,7 @@ def split(name: str, array: Array, mask: Array | None = None) -> tuple[tuple[int
     if array.ndim == 1:
         return array.shape, [column_of(name, array, missing=mask)]
     if array.ndim > 2:
-        raise ProptoError(f"{name} has {array.ndim} dimensions, but data can have at most 2.")
+        raise DataError(f"{name} has {array.ndim} dimensions, but data can have at most 2.")
     return array.shape, [
         column_of(f"{name}[{j}]", array[:, j], missing=None if mask is None else mask[:, j])
         for j in range(array.shape[1])
@@ -45,7 +45,7 @@ def _array(name: str, value: Any) -> Array:
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):
-        raise ProptoError(f"{name} must have one value in each row, or rows of equal length.") from None
+        raise DataError(f"{name} must have one value in each row, or rows of equal length.") from None
     if array.dtype.kind == "U" and not isinstance(value, np.ndarray):
         return np.asarray(value, dtype=object)  # NumPy would turn the numbers and NaN among texts into text
     if (
@@ -55,5 +55,5 @@ def _array(name: str, value: Any) -> Array:
     ):
         return np.asarray(value, dtype=object)  # NumPy would round long integers that are beside a NaN
     if array.dtype.kind == "O" and array.ndim == 0 and hasattr(value, "__iter__"):
-        raise ProptoError(f"{name} is a {type(value).__name__}. Give a number, a list or an array.")
+        raise DataError(f"{name} is a {type(value).__name__}. Give a number, a list or an array.")
     return array

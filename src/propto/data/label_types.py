@@ -8,7 +8,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.data.columns import EXACT_INTEGERS, column_of, label_number, number_in, numeral, rounded, spellings
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 
 _KINDS = {"U": "text", "i": "numbers", "u": "numbers", "f": "numbers", "b": "flags", "M": "dates"}
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", re.ASCII)
@@ -20,12 +20,12 @@ def joined(key: str, parts: Sequence[Array]) -> Array:
         return np.concatenate(parts)
     kinds = list(dict.fromkeys("numbers" if _are_long_numerals(part) else _KINDS[part.dtype.kind] for part in parts))
     if len(kinds) > 1:
-        raise ProptoError(f"The labels of {key} were {kinds[0]} in the earlier data, but are {kinds[1]} now.")
+        raise DataError(f"The labels of {key} were {kinds[0]} in the earlier data, but are {kinds[1]} now.")
     long = [part for part in parts if part.dtype.kind == "U" or np.abs(part.astype(float)).max() >= EXACT_INTEGERS]
     if all(part.dtype.kind == "f" for part in long):
         return np.concatenate(parts)
     if any(part.dtype.kind == "f" for part in long):
-        raise ProptoError(
+        raise DataError(
             f"The labels of {key} are long whole numbers, which one batch has rounded to floats, so its groups cannot "
             "be matched. Fit all the data again, with those labels as integers, decimals or text."
         )

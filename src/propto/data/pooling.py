@@ -7,7 +7,7 @@ import numpy as np
 
 from propto.arrays import Array, distinct_rows
 from propto.data.request import CoMoments, Tallied
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 
 MOST_DISTINCT_ROWS = 10_000_000
 _FEWEST_TO_SAMPLE = 512
@@ -73,7 +73,7 @@ def unknown_tally(width: int) -> Tallied:
 
 
 def too_many_rows(name: str) -> ProptoError:
-    return ProptoError(
+    return DataError(
         f"The likelihood of {name} has no sufficient statistics, so the fit must keep its distinct rows, and there are "
         f"more than {MOST_DISTINCT_ROWS:,}. Round the values, or fit a sample."
     )

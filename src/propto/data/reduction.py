@@ -17,7 +17,7 @@ from propto.data.request import Reduced, Request, Statistics
 from propto.data.rows import Rows, common_length
 from propto.data.source import Source
 from propto.data.summary import summarised
-from propto.errors import ProptoError
+from propto.errors import DataError
 
 if TYPE_CHECKING:
     from propto.data.frames import Table
@@ -31,7 +31,7 @@ def reduce(source: Source, requests: Sequence[Request]) -> Reduced:
     answers = [*map(router.answer, plans)]
     if source.weights is not None and requests and not router.weighted:
         name = source.weights if isinstance(source.weights, str) else f"{len(source.weights.values)} rows"
-        raise ProptoError(f"The weights ({name}) do not have the same rows as any observed variable.")
+        raise DataError(f"The weights ({name}) do not have the same rows as any observed variable.")
     absent = comparisons.absent_labels(source, plans) if source.wanted.texts else None
     if any(each.statistics.left_out for each in answers) and not any(each.statistics.rows.any() for each in answers):
         for request, answer in zip(requests, answers, strict=True):
@@ -66,7 +66,7 @@ def _check_not_emptied(source: Source, request: Request, statistics: Statistics)
         return
     blank = [name for name, count in gaps.items() if count == rows]
     counts = ", and ".join(f"{name} is missing in {gaps[name]:,}" for name in blank or gaps)
-    raise ProptoError(f"No row can be used. Of the {rows:,} that the model needs, {counts}.")
+    raise DataError(f"No row can be used. Of the {rows:,} that the model needs, {counts}.")
 
 
 class _Router:
@@ -87,7 +87,7 @@ class _Router:
             if any(name in source.summaries for name in elsewhere):
                 return summarised(plan, source.summaries, columns, source.scalars)
             if source.table is None or not source.table.found.issuperset(elsewhere):
-                raise ProptoError(f"The data do not supply {', '.join(elsewhere)}.")
+                raise DataError(f"The data do not supply {', '.join(elsewhere)}.")
             if all(column.scalar for column in columns.values()) and not self._has_weights_in_memory(source.table):
                 return self._pushed_down(plan, source.table, columns)
             columns = {name: source.loaded(name) for name in elsewhere} | columns

@@ -12,7 +12,7 @@ from propto.arrays import Array
 from propto.data.columns import Column, nowhere, refusal, shown
 from propto.data.groups import Groups
 from propto.data.plan import Plan, presence
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.model.structure import Rule
 
 _FLOAT = np.dtype(float)
@@ -47,7 +47,7 @@ def common_length(columns: Mapping[str, Column], name: str) -> int:
         if first is None:
             first = column
         elif len(column.values) != len(first.values):
-            raise ProptoError(
+            raise DataError(
                 f"{first.name} has {len(first.values)} rows and {column.name} has {len(column.values)}, "
                 f"but the statement for {name} needs them side by side."
             )

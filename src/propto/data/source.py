@@ -12,7 +12,7 @@ import numpy as np
 from propto.data import keywords
 from propto.data.columns import Column, shown
 from propto.data.summary import Summary
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.model.structure import Shape, Wanted
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Source:
     def supply(self, name: str, value: Any) -> None:
         if isinstance(value, Summary):
             if name not in self.wanted.variables:
-                raise ProptoError(f"{name} is given as a Summary, but only an observed variable can be.")
+                raise DataError(f"{name} is given as a Summary, but only an observed variable can be.")
             self.summaries[name], self.shapes[name] = value, _COLUMN
         else:
             self._hold(name, *keywords.columns_in(name, value), keyword=True)
@@ -90,7 +90,7 @@ class Source:
             self.shapes[name] = Shape("constant", shape, keyword)
         elif len(shape) == 2:
             if name in wanted.keys:
-                raise ProptoError(f"{name} names the groups, so it must be one column, but it has {shape[1]}.")
+                raise DataError(f"{name} names the groups, so it must be one column, but it has {shape[1]}.")
             self.held.update({column.name: column for column in columns})
             self.shapes[name] = Shape("matrix", shape[1:], keyword)
         else:
@@ -117,9 +117,9 @@ class Source:
         number = np.float64(number)
         if number != number:
             offer = " Write inf for an interval that has no end." if name in self.wanted.may_be_infinite else ""
-            raise ProptoError(f"{name} is missing, but the model needs a number.{offer}")
+            raise DataError(f"{name} is missing, but the model needs a number.{offer}")
         if abs(number) == np.inf and name not in self.wanted.may_be_infinite:
-            raise ProptoError(f"{name} = {shown(number)}, but it must be finite.")
+            raise DataError(f"{name} = {shown(number)}, but it must be finite.")
         return number  # type: ignore[no-any-return]
 
 
@@ -143,7 +143,7 @@ def open_source(
         data, values = values["data"], {name: value for name, value in values.items() if name != "data"}
     for name in values:
         if name not in names and name != weight_name:
-            raise ProptoError(f"The model does not use {name}.{_near_miss(name, names)}")
+            raise DataError(f"The model does not use {name}.{_near_miss(name, names)}")
     if data is not None and isinstance(data, Mapping):
         source.columns = tuple(map(str, data))
         values = {**data, **values}
@@ -187,11 +187,11 @@ def _weights(source: Source, weights: Any, values: Mapping[str, Any]) -> Column 
         if weights not in values:
             if source.table is not None and weights in source.table.found:
                 return weights
-            raise ProptoError(f"There is no column {weights} to give the weights.{_near_miss(weights, source.columns)}")
+            raise DataError(f"There is no column {weights} to give the weights.{_near_miss(weights, source.columns)}")
         name, weights = weights, values[weights]
     shape, columns = keywords.columns_in(name, weights)
     if len(shape) > 1:
-        raise ProptoError(f"The weights must be one column, but {name} has {shape[1]}.")
+        raise DataError(f"The weights must be one column, but {name} has {shape[1]}.")
     return columns[0]
 
 

@@ -17,7 +17,7 @@ from propto.data.in_memory import Answer
 from propto.data.plan import Plan
 from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
 from propto.data.rows import Rows
-from propto.errors import ProptoError
+from propto.errors import DataError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,16 +35,16 @@ class Summary:
         for name, value in self._given().items():
             number = value.item() if isinstance(value, np.generic) else value
             if not (isinstance(number, int | float) and abs(number) <= sys.float_info.max):
-                raise ProptoError(f"Summary has {name} = {value!r}, but it must be a finite number.")
+                raise DataError(f"Summary has {name} = {value!r}, but it must be a finite number.")
         if self.n is None or self.n < 0 or self.n % 1:
-            raise ProptoError(f"Summary has n = {shown(self.n)}, but n must be a whole number, 0 or more.")
+            raise DataError(f"Summary has n = {shown(self.n)}, but n must be a whole number, 0 or more.")
         if self.sd is not None and self.sd < 0:
-            raise ProptoError(f"Summary has sd = {shown(self.sd)}, but an sd cannot be negative.")
+            raise DataError(f"Summary has sd = {shown(self.sd)}, but an sd cannot be negative.")
         if self.sum is not None and not math.isclose(self.sum, self.n * (self.mean or self.centre or 0), rel_tol=1e-9):
-            raise ProptoError(f"Summary has sum = {shown(self.sum)}, which is not n times the mean.")
+            raise DataError(f"Summary has sum = {shown(self.sum)}, which is not n times the mean.")
         ordered = [value for value in (self.min, self.centre, self.max) if value is not None]
         if ordered != sorted(ordered):
-            raise ProptoError(f"{self} is impossible, because it needs min <= mean <= max.")
+            raise DataError(f"{self} is impossible, because it needs min <= mean <= max.")
 
     def _given(self) -> dict[str, Any]:
         return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
@@ -58,7 +58,7 @@ class Summary:
         return self.mean if self.mean is not None or self.sum is None or not self.n else self.sum / self.n
 
 
-class _InsufficientError(ProptoError):
+class _InsufficientError(DataError):
     """The summary does not determine a statistic."""
 
 
@@ -69,7 +69,7 @@ def summarised(
     varying = [each for each in plan.names if each in summaries or each in plan.request.keys]
     varying += [each for each in plan.names if each not in scalars and not (each in columns and columns[each].scalar)]
     if set(varying) != {name} or name not in summaries or plan.matches:
-        raise ProptoError(
+        raise DataError(
             f"A Summary is not enough, because the statement for {name} needs {', '.join(plan.names)} row by row."
         )
     summary = summaries[name]
@@ -127,7 +127,7 @@ class _Known:
     def _at(self, e: Expr, value: float) -> float:
         result = float(evaluate(e, {**self.scalars, self.name: np.float64(value)}))
         if math.isnan(result):
-            raise ProptoError(f"The model needs {e}, which has no value for {self.name} = {self.summary}.")
+            raise DataError(f"The model needs {e}, which has no value for {self.name} = {self.summary}.")
         return result
 
     def constant(self, e: Expr) -> float:
@@ -204,7 +204,7 @@ class _Known:
             ends = {"min": self.summary.min, "max": self.summary.max}
             faults = [field for field, end in ends.items() if end is not None and not self._at(rule.holds, end)]
             if faults or not all(self._bounds(rule.holds)):
-                raise ProptoError(f"{self.name} = {self.summary}, but {rule.needs}.")
+                raise DataError(f"{self.name} = {self.summary}, but {rule.needs}.")
 
     def check_total(self, plan: Plan) -> None:
         """Whole numbers have a whole total, which a rounded mean misses."""
@@ -213,7 +213,7 @@ class _Known:
         is_count = any(a.op == "floor" and a.args == (b,) and b.op == "sym" and b.name == self.name for a, b in sides)
         total = self.n * self.centre
         if is_count and not math.isclose(total, np.rint(total), rel_tol=1e-12):
-            raise ProptoError(
+            raise DataError(
                 f"{self.name} = {self.summary} has a total of {total:.12g}, but whole numbers have a whole total. "
                 f"If the mean was rounded, give sum= instead."
             )

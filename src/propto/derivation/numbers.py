@@ -20,7 +20,7 @@ from propto.derivation.formulas import Formula
 from propto.derivation.setting import Setting
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.kernel.ledger import Ledger, group_index
 
 _DIGITS = (40, 80, 320, 1280)
@@ -121,4 +121,4 @@ def value_of(formula: Formula, values: Mapping[Sym, float], setting: Setting, lo
         if before is not None and (value == before or abs(value - before) <= abs(value) * 1e-17):
             return float(mp.re(mp.log(value) if log else value))
         before = value
-    raise ProptoError("The formula cannot be evaluated accurately at these values. Use fit for the number.")
+    raise NotSettledError("The formula cannot be evaluated accurately at these values. Use fit for the number.")

@@ -23,7 +23,7 @@ from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
 from propto.derivation.tilting import square, tilted_mean
 from propto.engines.conditional import Span
-from propto.errors import ProptoError
+from propto.errors import ImproperError
 from propto.inference.plan import pool_of
 from propto.kernel.kernel import Term
 from propto.model.structure import Simplex
@@ -72,7 +72,7 @@ class Working:
         self._moments = Moments(self.stages, self.simplices, unknown, self.convert)
         self.conditions = inequalities((m for s in self.stages for m in s.solved.margins(S.Zero)), self.convert)
         if sympy.false in self.conditions:
-            raise ProptoError("The posterior is improper: prior times likelihood has no finite integral.")
+            raise ImproperError("The posterior is improper: prior times likelihood has no finite integral.")
 
     def _next_stage(self) -> Stage | None:
         """Normal conditionals go first, since they leave the others' kernels simplest."""

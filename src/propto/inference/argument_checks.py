@@ -11,7 +11,7 @@ from propto.algebra.node import CONDITIONS
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.engines.coordinates import Coordinate, Kind
-from propto.errors import ProptoError
+from propto.errors import ModelError
 from propto.kernel.kernel import Kernel, RangeCheck
 from propto.model.distributions.requirements import is_partial
 from propto.model.structure import Parameter
@@ -91,7 +91,7 @@ def _check(check: RangeCheck, probes: Environment, kernel: Kernel) -> None:
 
     where = " and ".join(f"{each.name} = {example(probes[each.name]):.4g}" for each in involved)
     if check.is_total:
-        raise ProptoError(
+        raise ModelError(
             f"{rule.needs}, but it totals {np.exp(example(value)):.6g}{where and f' at {where}'}. "
             "A likelihood must be normalised: include every factor."
         )
@@ -100,6 +100,6 @@ def _check(check: RangeCheck, probes: Environment, kernel: Kernel) -> None:
         if rule.whole
         else "Restrict the prior with Truncated(..., lower=, upper=)"
     )
-    raise ProptoError(
+    raise ModelError(
         f"{rule.needs}, but the prior allows {where}, which makes it {example(value):.4g}. {advice}, or choose another."
     )

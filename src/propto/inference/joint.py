@@ -19,7 +19,7 @@ from propto.data.request import Reduced
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Block, Numerical, Step, least_exact
-from propto.errors import ProptoError
+from propto.errors import ImproperError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
 from propto.inference.elimination import group_count
@@ -124,7 +124,7 @@ class Joint:
                 raise refusal(self, (), Status.IMPOSSIBLE)
         for name, total in self.plan.prior_totals.items():
             if name not in self.analysis.names and not np.isfinite(evaluate(total.value, self.environment)):
-                raise ProptoError(f"Each part of the mixture prior of {name.rpartition(' ')[0]} must be proper.")
+                raise ImproperError(f"Each part of the mixture prior of {name.rpartition(' ')[0]} must be proper.")
         sums = [each[0] if len(each) == 1 else each.sum() for part in self.reduced.statistics for each in part.sums]
         infinite = any(map(math.isinf, sums))
         if infinite and evaluate(self.plan.constant, self.environment) == -np.inf:
@@ -193,7 +193,7 @@ class Joint:
             if name in self.analysis.names:
                 log_total = float(evaluate(total.value, self.environment))
                 if not math.isfinite(log_total):
-                    raise ProptoError(f"There is no evidence, because the prior of {name} is improper.")
+                    raise ImproperError(f"There is no evidence, because the prior of {name} is improper.")
                 terms.append(-total.value * (group_count(total.keys) if total.keys else 1))
         for step, root in self.roots.items():
             if step.keys:

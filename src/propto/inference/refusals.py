@@ -12,7 +12,7 @@ from propto.engines.conditional import Conditional
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Step
-from propto.errors import ProptoError
+from propto.errors import DataError, ImproperError, NotSettledError, ProptoError
 from propto.kernel.ledger import group_index
 
 if TYPE_CHECKING:
@@ -28,16 +28,16 @@ def refusal(joint: Joint, steps: Sequence[Step], status: Status, group: int | No
         names += [name for step in dependants for name in step.names]
     who = listed(names) or "the parameters"
     if status == Status.IMPROPER and _is_shown(joint, steps):
-        return ProptoError(
+        return ImproperError(
             f"The posterior of {who} is improper: prior times likelihood has no finite integral, "
             "so the data do not pin it down. Give a proper prior, or more data."
         )
     if status == Status.IMPOSSIBLE:
-        return ProptoError(
+        return DataError(
             f"The data are impossible under the model: no value of {who} that the prior allows could produce them"
             f"{_clash(joint, steps, group)}."
         )
-    return ProptoError(
+    return NotSettledError(
         f"The posterior of {who} could not be integrated accurately. It may have an extremely heavy tail, "
         "or be too rough. Try a proper prior with lighter tails, or rescale the data."
     )

@@ -12,11 +12,11 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.solve import switches
 from propto.engines.cubature.step import cubature
-from propto.engines.modes.multistart import Peak, UnsettledError, find_peaks
+from propto.engines.modes.multistart import Peak, find_peaks
 from propto.engines.modes.spikes import endless_spike
 from propto.engines.step import Step
 from propto.engines.target_density import Density, Target
-from propto.errors import ProptoError
+from propto.errors import ImproperError, NotSettledError
 from propto.inference.elimination import Pool
 from propto.inference.plan import MOST_BY_QUADRATURE, innermost, is_continuous
 
@@ -54,7 +54,7 @@ class Remainder:
         _refuse_spikes(target)
         try:
             peaks = find_peaks(target)
-        except UnsettledError:  # nested integrals sweep a wave's whole range, however many peaks it has
+        except NotSettledError:  # nested integrals sweep a wave's whole range, however many peaks it has
             if len(parameters) == 2 and any(sweep.has("wave") for sweep in self._density.sweeps):
                 return self._nested
             raise
@@ -101,7 +101,7 @@ def _landmarks(target: Target, peaks: list[Peak]) -> dict[str, list[float]]:
 def _refuse_spikes(target: Target) -> None:
     if spike := endless_spike(target):
         location, scale, value = spike
-        raise ProptoError(
+        raise ImproperError(
             f"The posterior of {location} and {scale} is improper, or all in one spike: rows tie at {value:.12g}, "
             f"and their likelihood grows without limit as {location} settles there and {scale} nears 0. "
             f"Give {scale} a prior that keeps it from 0, such as InverseGamma, "

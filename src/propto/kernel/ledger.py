@@ -15,7 +15,7 @@ from propto.algebra.node import Expr, Rows
 from propto.algebra.tables import Table
 from propto.arrays import Array, offsets_of
 from propto.data.request import CoMoments, Moments, Request, Statistics, Tally
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.model.structure import Observation
 
 
@@ -83,7 +83,7 @@ def _pooled(moments: CoMoments) -> tuple[Array, Array, Array]:
 def _root_rows(name: str, centred: Array) -> Table:
     """Rows whose sums of products are the co-moments, so that a residual is formed before it is squared."""
     if np.isinf(centred).any():
-        raise ProptoError("The data are so large that their squares overflow. Use larger units.")
+        raise DataError("The data are so large that their squares overflow. Use larger units.")
     size = centred.shape[-1]
     scale = np.sqrt(np.einsum("gii->gi", centred))
     unit = np.where(scale > 0, scale, 1.0)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
-from propto.errors import ProptoError
+from propto.errors import ModelError, ProptoError
 from propto.language import limits, syntax
 from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Place, Statement, Unary
 from propto.language.tokens import Token, tokens
@@ -85,7 +85,7 @@ class _Parser:
                 self.expect("break", "an operator or the end of the statement")
             self.skip_breaks()
         if not statements:
-            raise ProptoError("The model is empty. Write statements such as 'p ~ Beta(1, 1); x ~ Bernoulli(p)'.")
+            raise ModelError("The model is empty. Write statements such as 'p ~ Beta(1, 1); x ~ Bernoulli(p)'.")
         return tuple(statements)
 
     def _statement(self) -> Statement:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
-from propto.errors import ProptoError
+from propto.errors import ModelError, ProptoError
 
 _SHOWN_EACH_SIDE = 60
 
@@ -26,7 +26,7 @@ class Place(NamedTuple):
         if len(after) > _SHOWN_EACH_SIDE:
             after = after[:_SHOWN_EACH_SIDE] + "..."
         line = "".join(character if character.isprintable() else " " for character in before + after)
-        return ProptoError(f"{position}: {message}\n    {line}\n    {' ' * len(before)}^")
+        return ModelError(f"{position}: {message}\n    {line}\n    {' ' * len(before)}^")
 
 
 @dataclass(frozen=True, eq=False)

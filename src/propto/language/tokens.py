@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from propto.errors import ProptoError
+from propto.errors import ModelError, ProptoError
 from propto.language import limits
 from propto.language.syntax import RESERVED, Place
 
@@ -52,9 +52,9 @@ _ADVICE = {
 def tokens(text: str) -> list[Token]:
     """The tokens of a text, then an "end". A new line inside brackets is only a space."""
     if not isinstance(text, str):
-        raise ProptoError(f"A model or an expression must be text, not {type(text).__name__}.")
+        raise ModelError(f"A model or an expression must be text, not {type(text).__name__}.")
     if len(text) > limits.CHARACTERS:
-        raise ProptoError(f"The text has {len(text):,} characters, and the limit is {limits.CHARACTERS:,}.")
+        raise ModelError(f"The text has {len(text):,} characters, and the limit is {limits.CHARACTERS:,}.")
     found: list[Token] = []
     opened: list[Token] = []
     for token in _scan(text):

@@ -18,7 +18,7 @@ from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.diagnostics import WORST_PARETO_K, has_remote_variance, pareto_k
 from propto.engines.sampling.nuts import Chains
 from propto.engines.sampling.sample import Sample, generator_for, resampled
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
 from propto.laws import quantile_table
@@ -143,7 +143,7 @@ def _check_tails(values: Array, text: str) -> None:
 
 
 def _heavy(text: str) -> ProptoError:
-    return ProptoError(
+    return NotSettledError(
         f"The tails of {text} are too heavy for a sample to give its mean and sd, which may not exist. "
         "Use its median and quantiles."
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from propto.errors import ProptoError
+from propto.errors import ModelError
 from propto.language import parse_expression, written
 from propto.language.syntax import Call, Items, Name, Node, Statement
 from propto.language.writing import written_name
@@ -55,12 +55,12 @@ def as_text(name: str, value: Any, variable: str) -> str:
         return written(signatures.shown(signatures.spelt_out(parse_expression(value))))
     family = getattr(getattr(value, "dist", None), "name", None)
     if not isinstance(family, str) or not hasattr(value, "kwds"):
-        raise ProptoError(
+        raise ModelError(
             f"{name} stands after '~', so it must be text such as 'Beta(2, 5)' or a frozen SciPy distribution such as "
             f"scipy.stats.beta(2, 5), not {value!r:.80}."
         )
     if family not in _FROM_SCIPY or not type(value.dist).__module__.endswith("_distns"):
-        raise ProptoError(
+        raise ModelError(
             f"{name} is SciPy's {family}, which has no family here. Write its density with Density(...), or use one "
             f"of {', '.join(_FROM_SCIPY)}."
         )
@@ -71,9 +71,9 @@ def _arguments(name: str, frozen: Any) -> dict[str, float]:
     order = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
     given = {"loc": 0, "scale": 1, **dict(zip(order, frozen.args, strict=False)), **frozen.kwds}
     if any(getattr(value, "ndim", 0) or isinstance(value, list | tuple) for value in given.values()):
-        raise ProptoError(f"{name} must be one distribution, but its arguments are arrays.")
+        raise ModelError(f"{name} must be one distribution, but its arguments are arrays.")
     if not frozen.support()[0] <= frozen.support()[1]:
-        raise ProptoError(f"SciPy finds the arguments of {name} invalid: {given}.")
+        raise ModelError(f"SciPy finds the arguments of {name} invalid: {given}.")
     return {key: float(value) for key, value in given.items()}
 
 
@@ -86,9 +86,7 @@ def _translated(name: str, family: str, given: dict[str, float], support: Any, x
     if (loc == 0 or located) and (scale == 1 or family != "beta"):
         return template.format(**texts)
     if not kernel:
-        raise ProptoError(
-            f"{name} is SciPy's {family} with a loc or a scale, which has no family here. Leave them out."
-        )
+        raise ModelError(f"{name} is SciPy's {family} with a loc or a scale, which has no family here. Leave them out.")
     z = f"(({x} - {texts['loc']}) / {texts['scale']})"
     lower, upper = map(float, support)
     return f"Density({kernel.format(z=z, **texts)}, lower={lower!r}, upper={upper!r})"

@@ -15,7 +15,7 @@ import polars as pl
 
 from propto.data.files.sheets import HEAD_ROWS, NAME_THE_ENCODING, Header, Sheet, find_header, has_row_names
 from propto.data.files.space_separated import is_named_column, spaced
-from propto.errors import ProptoError
+from propto.errors import DataError
 
 _SEPARATORS = ";,\t|"  # a lone column has no separator, so any comma in it is part of a number
 _HEAD_CHARACTERS = 1 << 20
@@ -28,9 +28,9 @@ def _opened(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
         with path.open(encoding=encoding, errors="replace") as file:
             yield file
     except UnicodeError as error:
-        raise ProptoError(f"{title} is not {encoding} text ({error}). {NAME_THE_ENCODING}") from None
+        raise DataError(f"{title} is not {encoding} text ({error}). {NAME_THE_ENCODING}") from None
     except LookupError:
-        raise ProptoError(f"There is no text encoding called {encoding!r}.") from None
+        raise DataError(f"There is no text encoding called {encoding!r}.") from None
 
 
 def _for_polars(file: TextIO, path: Path, scratch: Callable[[], Path] | None) -> Path | bytes:
@@ -77,7 +77,7 @@ def delimited_sheet(
             line = _stray_quote(islice(file, above, None), separator)
         if line is not None:
             advice = "Put quotes around a whole cell, and double those inside it."
-            raise ProptoError(f"{title}, line {above + line + 1}: a quote is unpaired or out of place. {advice}")
+            raise DataError(f"{title}, line {above + line + 1}: a quote is unpaired or out of place. {advice}")
 
     return Sheet(title, columns, cells, place, separator if len(columns) > 1 else ",", diagnose)
 
@@ -141,5 +141,5 @@ def _layout(head: str, names: Sequence[str], title: str) -> tuple[str, Header, i
         if header is not None:
             options.append((separator, header, records[header.row][1], len(records[header.row][2])))
     if not options:
-        raise ProptoError(f"{title} is empty. It needs at least a line of column names.")
+        raise DataError(f"{title} is empty. It needs at least a line of column names.")
     return max(options, key=lambda option: (option[1].matches, -option[1].row, option[3]))[:3]

@@ -21,7 +21,7 @@ from propto.data.files.sheets import Sheet, match_columns
 from propto.data.files.stray_rows import data_rows
 from propto.data.files.workbooks import workbook_sheet
 from propto.data.frames import Table, reading
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.forks import check_polars
 from propto.model.structure import Wanted
 
@@ -70,7 +70,7 @@ class _Files:
     def table(self, encoding: str) -> Table:
         parquet = [Path(title).suffix.lower() in _PARQUET for title in self._paths]
         if any(parquet) and not all(parquet):
-            raise ProptoError(f"{self._title} matches both Parquet files and others.")
+            raise DataError(f"{self._title} matches both Parquet files and others.")
         if all(parquet):
             frame = pl.concat([self._parquet(*file) for file in self._paths.items()], how="vertical_relaxed")
             small = frame.select(pl.len()).collect().item() * 8 * len(self._found) <= MOST_BYTES_IN_MEMORY
@@ -100,7 +100,7 @@ class _Files:
         if not self._places:
             self._found, self._header = {name: f"column{i}" for i, name in enumerate(places)}, [*filter(None, header)]
         elif differing := sorted(places.keys() ^ self._found.keys()):
-            raise ProptoError(f"Only one of {next(iter(self._paths))} and {title} has the column {differing[0]}.")
+            raise DataError(f"Only one of {next(iter(self._paths))} and {title} has the column {differing[0]}.")
         return places
 
     def _chosen(self, rows: pl.LazyFrame, places: dict[str, int], place: Place) -> pl.LazyFrame:
@@ -152,7 +152,7 @@ class _Files:
 
 def open_path(pattern: str, names: Sequence[str], wanted: Wanted, encoding: str) -> Table:
     if "\0" in pattern:
-        raise ProptoError(f"There is no file {pattern!r}.")
+        raise DataError(f"There is no file {pattern!r}.")
     check_polars()
     with reading(pattern):
         return _Files(pattern, names, wanted).table(encoding)

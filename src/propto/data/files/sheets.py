@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from propto.data.columns import FLAGS, Place, number_in, shown
-from propto.errors import ProptoError
+from propto.errors import DataError
 
 HEAD_ROWS = 100  # searched for the header
 UNDECODED = "\ufffd"  # stands for bytes that are not text in the file's encoding
@@ -69,16 +69,16 @@ def match_columns(header: Sequence[str], names: Sequence[str], others: Sequence[
             places = [i for i, cell in enumerate(header) if _plain(cell) == _plain(name) and cell not in others]
         if len(places) > 1:
             numbers = " and ".join(str(place + 1) for place in places)
-            raise ProptoError(f"{title}: columns {numbers} could each be {name}. Rename all but one.")
+            raise DataError(f"{title}: columns {numbers} could each be {name}. Rename all but one.")
         for other, place in found.items():
             if places == [place]:
-                raise ProptoError(f"{title}: the column {header[place]} could be {other} or {name}. Spell it as one.")
+                raise DataError(f"{title}: the column {header[place]} could be {other} or {name}. Spell it as one.")
         if places:
             found[name] = places[0]
     lacking = {_ascii(name) for name in names if name not in found}
     for cell in header:
         if (UNDECODED in cell or "\0" in cell) and (_ascii(cell) in lacking or (lacking and not found)):
-            raise ProptoError(f"{title}: the column name {shown(cell)} did not decode. {NAME_THE_ENCODING}")
+            raise DataError(f"{title}: the column name {shown(cell)} did not decode. {NAME_THE_ENCODING}")
     return found
 
 

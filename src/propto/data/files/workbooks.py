@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from propto.data.files.sheets import HEAD_ROWS, Sheet, find_header
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.extras import require
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
@@ -25,11 +25,11 @@ def workbook_sheet(path: Path, title: str, names: Sequence[str]) -> Sheet:
             if header := find_header(rows, names):
                 headers[name] = header
     if not headers:
-        raise ProptoError(f"{title} is empty. It needs at least a row of column names.")
+        raise DataError(f"{title} is empty. It needs at least a row of column names.")
     most = max(header.matches for header in headers.values())
     chosen, *rivals = (name for name, header in headers.items() if header.matches == most)
     if rivals and most:
-        raise ProptoError(
+        raise DataError(
             f"{title} has the model's columns on several sheets ({', '.join([chosen, *rivals])}). "
             "Save the one that you mean as a file of its own."
         )

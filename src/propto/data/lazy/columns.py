@@ -18,7 +18,7 @@ from propto.data.frames import TEXT, Table, is_wide, of_numerals, series_column
 from propto.data.lazy.translation import choose, days, number, or_nan
 from propto.data.plan import Plan
 from propto.data.source import Source
-from propto.errors import ProptoError
+from propto.errors import DataError
 
 _MOST_SPELLINGS = 50  # of the numbers, flags or times in a text column
 _SAFE_SCALE = 4  # with no more decimal places, an engine's cast divides two exact floats for any number below 9e11
@@ -85,7 +85,7 @@ class LazyColumns:
     def _floats(self, name: str) -> nw.Expr:
         column, dtype = nw.col(self.aliases[name]), self._dtypes[name]
         if dtype.is_nested() or (dtype.is_temporal() and dtype not in _DATES):
-            raise ProptoError(f"{name} must hold numbers, flags, dates or text, but it holds values of type {dtype}.")
+            raise DataError(f"{name} must hold numbers, flags, dates or text, but it holds values of type {dtype}.")
         by_text = is_wide(dtype) and dtype == nw.Decimal and dtype.scale > _SAFE_SCALE
         return (column.cast(nw.String) if by_text else column).cast(nw.Float64)
 
@@ -98,7 +98,7 @@ class LazyColumns:
         if name in self._text_days:
             return or_nan(days(nw.col(self._text_days[name]).cast(nw.Float64)))
         if len(spelt) > _MOST_SPELLINGS:
-            raise ProptoError(
+            raise DataError(
                 f"{name} is a text column, but the model needs {'times' if as_days else 'numbers'}. Cast it."
             )
         result = number(math.nan)

@@ -16,7 +16,7 @@ from propto.data.lazy.translation import Translation, number
 from propto.data.plan import Plan, presence
 from propto.data.rows import Rows
 from propto.data.source import Source
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 
 
 class LazyRows:
@@ -91,7 +91,7 @@ class LazyRows:
     def pushed(self, truth: Expr, written: Expr) -> nw.Expr:
         """A condition that only the back end can apply."""
         if not self.translation.knows(truth):
-            raise ProptoError(f"{self.table.title} cannot compute {written} where the rows are. Add it as a column.")
+            raise DataError(f"{self.table.title} cannot compute {written} where the rows are. Add it as a column.")
         return self.translation.truth(truth)
 
     def groups(self, found: Any) -> Groups | None:
@@ -125,7 +125,7 @@ class LazyRows:
         except ProptoError as error:
             return error
         values = ", ".join(f"{name} = {column.cell(0)}" for name, column in columns.items() if len(found))
-        return ProptoError(f"{place or self.table.title}: {self.plan.request.name} is not valid at {values}.")
+        return DataError(f"{place or self.table.title}: {self.plan.request.name} is not valid at {values}.")
 
 
 def floats(found: Any, name: str) -> Any:

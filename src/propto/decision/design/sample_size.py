@@ -18,7 +18,7 @@ from propto.decision.design.trial import Outcome, Rule, Trial
 from propto.decision.simulation.experiment import at_once
 from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.sampling_distributions import Stage
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.marginals.routes import law_of
 from propto.model import Query
 
@@ -55,7 +55,7 @@ def size_needed(
     top = 2
     while not is_final(top):
         if (top := 2 * top) > _LARGEST_SIZE:
-            raise ProptoError(f"Up to a size of {_LARGEST_SIZE:,}, the power does not settle above {target:g}.")
+            raise NotSettledError(f"Up to a size of {_LARGEST_SIZE:,}, the power does not settle above {target:g}.")
     curve.explore_dips()
     size = curve.end_of_last_dip()
     return Size(size, curve.doubt_about(size))

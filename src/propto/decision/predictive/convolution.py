@@ -13,7 +13,7 @@ from propto.arrays import Array
 from propto.decision.predictive.new_rows import NEW, Kind
 from propto.decision.simulation.prior_predictive import value_of
 from propto.engines.nodes import OverBudgetError, Resolution
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.product_rule import evaluated
@@ -50,7 +50,7 @@ def convolved(
         if error <= tolerance or averaging.is_sampled:
             return masses
     if masses is None or not error <= worst:
-        raise ProptoError(
+        raise NotSettledError(
             f"The total of {name} could not be computed accurately. Round the inputs so that fewer rows differ, or "
             "simulate it from the posterior's draws."
         )

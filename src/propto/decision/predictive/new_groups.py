@@ -15,7 +15,7 @@ from propto.data.columns import column_of
 from propto.engines.conditional import Conditional, Span
 from propto.engines.sampling.sample import Points, weighted_points
 from propto.engines.step import Step
-from propto.errors import ProptoError
+from propto.errors import ImproperError, ProptoError
 from propto.inference.joint import Joint, Root
 from propto.inference.normalising_constants import without_integrals
 from propto.marginals import from_samples
@@ -163,7 +163,9 @@ class Groups:
         extended = with_steps(joint, (*joint.steps, *steps)) if steps else joint
         for step in steps:
             if step in extended.roots and extended.roots[step].solution.fault():
-                raise ProptoError(f"The fit has no {step.name}, and its prior is improper, so it cannot be predicted.")
+                raise ImproperError(
+                    f"The fit has no {step.name}, and its prior is improper, so it cannot be predicted."
+                )
         return extended
 
 

@@ -22,7 +22,7 @@ from propto.decision.predictive.new_rows import NEW, Kind, NewRows
 from propto.decision.predictive.totals import closed_total, over_rows, symbols_in
 from propto.engines.conditional import Conditional
 from propto.engines.nodes import OverBudgetError, Resolution
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.normalising_constants import computable
 from propto.laws.law import Law
@@ -136,7 +136,7 @@ class _Predictor:
             joint = with_steps(self._joint, (*steps, step))
             if step.parents or not joint.roots[step].solution.fault():
                 return joint, step
-        raise ProptoError(f"The predictive distribution of {self._name} could not be computed accurately.")
+        raise NotSettledError(f"The predictive distribution of {self._name} could not be computed accurately.")
 
     def _given(self, distribution: Distribution) -> tuple[Question, tuple[Piece, ...], Formulas]:
         """A family's arguments are asked about whole, so that the many normals in a linear predictor become one."""

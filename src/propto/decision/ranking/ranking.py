@@ -20,7 +20,7 @@ from propto.decision.ranking.probability_of_best import decide
 from propto.engines.conditional import Conditional
 from propto.engines.nodes import Nodes, OverBudgetError, SkippedLevelError
 from propto.engines.step import Numerical
-from propto.errors import ProptoError
+from propto.errors import NotSettledError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.marginals.draws import generator_from, in_batches, width_of
@@ -208,7 +208,9 @@ def ranking(joint: Joint, query: Query, law: Law, sign: int, sets: Array) -> Ran
     ranker = _Ranker(joint, query, law, sign, sets)
     chances, shortfall, error = ranker.best()
     if not error <= _WORST:
-        raise ProptoError("The chances of being best could not be computed accurately. Count them in draws instead.")
+        raise NotSettledError(
+            "The chances of being best could not be computed accurately. Count them in draws instead."
+        )
     favourite = ranker.favourites[sets]
     behind = np.where(favourite == np.arange(len(sets)), 0.0, ranker.means[favourite] - ranker.means)
     return Ranking(np.clip(chances, 0, 1), np.where(ranker.is_infinite, np.inf, shortfall[sets] + behind), error)

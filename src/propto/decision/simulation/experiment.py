@@ -20,7 +20,7 @@ from propto.decision.simulation.samples import Samples, statistics_of
 from propto.decision.simulation.statistic import Aggregate
 from propto.engines.conditional import Conditional
 from propto.engines.step import Block
-from propto.errors import ProptoError
+from propto.errors import ImproperError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
 from propto.inference.joint import Joint
@@ -109,10 +109,8 @@ class Experiment:
         statistics = [statistics_of(request, self.constants, np.ones((1, 1))) for request in self.before.requests]
         try:
             return Joint(self.before, Reduced(self.constants, {}, tuple(statistics), {}))
-        except ProptoError as error:
-            if "improper" not in str(error):
-                raise
-            raise ProptoError("The prior is improper, so there is no average over it. Give a proper one.") from None
+        except ImproperError:
+            raise ImproperError("The prior is improper, so there is no average over it. Give a proper one.") from None
 
     def prior_of(self, parameter: Parameter) -> Law:
         return law_of(self.prior, Query(parameter.symbol, ()), parameter.name)

@@ -11,7 +11,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.engines.conditional import Conditional, Solution, Span
-from propto.errors import ProptoError
+from propto.errors import ImproperError, ProptoError
 from propto.inference.normalising_constants import computable
 from propto.model.distributions.distribution import Custom, Distribution, Draw
 from propto.model.structure import Structure
@@ -28,7 +28,7 @@ def drawn(
 ) -> Array:
     """One draw for each element of `shape`, to which the values in the environment broadcast."""
     if not all(np.all(np.isfinite(value_of(piece.log_total, environment))) for piece in distribution.pieces):
-        raise ProptoError(f"The prior of {distribution.variable.name} is improper, so nothing can be drawn from it.")
+        raise ImproperError(f"The prior of {distribution.variable.name} is improper, so nothing can be drawn from it.")
     if isinstance(distribution, Custom):
         return _from_density(distribution, environment, shape, rng)
     return distribution.sample(Draw(rng, environment, shape, value_of))

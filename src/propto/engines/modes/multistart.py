@@ -20,9 +20,9 @@ from propto.engines.conjugate.gaussian import listed
 from propto.engines.coordinates import kind_between
 from propto.engines.modes.newton import NEGLIGIBLE, Climber, Peak, first_bases
 from propto.engines.target_density import Target
-from propto.errors import ProptoError
+from propto.errors import NotSettledError
 
-__all__ = ["Peak", "UnsettledError", "find_peaks"]
+__all__ = ["Peak", "find_peaks"]
 
 _MATTERS = 20.0
 _QUIET_ROUNDS, _MOST_ROUNDS = 2, 24
@@ -31,10 +31,6 @@ _STARTS_FOR_A_PEAK, _MOST_STARTS = 3, 300  # of each kind, in a round
 _SWEPT_PEAKS = 2  # in a round
 _LINES_WORK = 1e7  # in rows times points: past it, a round sweeps a parameter only twice
 _TOWARDS_BOUNDS = np.array([-12, -9, -7, -5, -3.5, -2, -1, 0, 1, 2, 3.5, 5, 7, 9, 12])
-
-
-class UnsettledError(ProptoError):
-    """The search kept finding new peaks."""
 
 
 def find_peaks(target: Target) -> list[Peak]:
@@ -89,7 +85,7 @@ class _Search(Climber):
             quiet = 0 if self._mattering(new) else quiet + 1
             if quiet >= (quiet_rounds if len(self.peaks) > 1 or density.has_fine_ripples else 1):
                 return [] if self._is_outclimbed(self.peaks[0].log_mass - _MATTERS) else self.peaks
-        raise UnsettledError(
+        raise NotSettledError(
             f"The posterior of {listed([each.name for each in density.maps])} has at least {len(known)} separate "
             "modes, and the search for them keeps finding more. Narrow the priors, above all that of a period or a "
             "position, or remove parts of the model that the data do not support."

@@ -14,7 +14,7 @@ from propto.engines.quadrature.gauss_rules import COORDINATE, OFFSET, Rules
 from propto.engines.quadrature.integral import DEPTH, WORST_ERROR, Integral, Problem
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.quadrature.panel_law import PanelLaw
-from propto.errors import ProptoError
+from propto.errors import NotSettledError
 from propto.numerics.roots import invert
 
 _FAR_TAIL = 1e-4  # a smaller tail is integrated afresh, for relative accuracy
@@ -139,7 +139,7 @@ class Quadrature(PanelLaw):
         mean, variance, error = moments(shifts, self.panels.size, Aim(1e-9, WORST_ERROR, level=3, settled=True))
         vague = (error > WORST_ERROR) & (self.integral.status == Status.FINE)
         if vague.any() and self._sharp:
-            raise ProptoError(
+            raise NotSettledError(
                 "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use its quantiles."
             )
         return Moments(np.where(vague, np.nan, self.coordinate.origin + mean), np.where(vague, np.nan, variance), error)

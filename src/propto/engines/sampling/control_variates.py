@@ -25,7 +25,7 @@ from propto.engines.sampling.batch_means import STANDARD_ERRORS, BatchMeans
 from propto.engines.sampling.diagnostics import has_wild_tail
 from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of, weights_in_words
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled
-from propto.errors import ProptoError
+from propto.errors import NotSettledError
 
 _MOST_DIMENSIONS = 50
 _FIRST_PAIRS, _MOST_PAIRS, _PAIRS_AT_ONCE = 640, 2**18, 2048
@@ -156,7 +156,7 @@ class ControlVariates(Sample):
         try:
             return by_importance([self._stratum], self._seed)
         except DoubtError as doubt:
-            raise ProptoError(f"Only sums of {listed(self.names)} can be given accurately: {doubt}.") from None
+            raise NotSettledError(f"Only sums of {listed(self.names)} can be given accurately: {doubt}.") from None
 
     @property
     def points(self) -> Nodes:

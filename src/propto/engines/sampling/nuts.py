@@ -23,7 +23,7 @@ from propto.engines.sampling.batch_means import STANDARD_ERRORS
 from propto.engines.sampling.bridge import bridged
 from propto.engines.sampling.diagnostics import effective_draws, normal_scores, r_hat
 from propto.engines.sampling.sample import DoubtError, Sample, generator_for, weighted_points
-from propto.errors import ProptoError
+from propto.errors import NotSettledError
 from propto.extras import require
 
 _WORST_R_HAT, _WANTED_EFFECTIVE, _FEWEST_EFFECTIVE = 1.01, 1000, 400
@@ -205,7 +205,7 @@ class Chains(Sample):
     def log_mass(self) -> Expr:  # type: ignore[override]
         estimate, error = bridged(self._density.log_density, self._run.points, generator_for(self._seed, 4))
         if not error <= _WORST_EVIDENCE_ERROR:
-            raise ProptoError(
+            raise NotSettledError(
                 f"The evidence cannot be found accurately from the draws of {listed(self.names)}: "
                 f"its log is uncertain by {error:.2g}."
             )

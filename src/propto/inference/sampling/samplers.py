@@ -19,7 +19,7 @@ from propto.engines.sampling.importance import Stratum, by_importance, tail_prob
 from propto.engines.sampling.nuts import Chains, Effort, run
 from propto.engines.sampling.sample import DoubtError, Sample, generator_for
 from propto.engines.target_density import Target
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.inference.elimination import Pool
 from propto.inference.plan import is_continuous
 from propto.inference.refusals import refusal
@@ -63,7 +63,7 @@ def sampled(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) 
     except DoubtError as doubt:
         doubts.append(f"nutpie failed, as {doubt}.")
     who = listed(tuple(pool.parameters))
-    raise ProptoError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
+    raise NotSettledError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
 
 
 def _strata(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) -> list[Stratum]:

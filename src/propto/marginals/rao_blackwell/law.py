@@ -18,7 +18,7 @@ from propto.engines.cubature.step import Cubature
 from propto.engines.moments import unless_lucky
 from propto.engines.nodes import OverBudgetError, Resolution, SkippedLevelError
 from propto.engines.sampling.batch_means import BatchMeans
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.laws.affine import Affine
 from propto.laws.law import Law
 from propto.laws.modes import atom_masses
@@ -114,7 +114,9 @@ class RaoBlackwell(Law):
             if not averaging.is_random and averaging.question.dimensions > 2:
                 self._randomised[:] = self._randomised or [RaoBlackwell(averaging.randomised(), self._text)]
                 return self._randomised[0]._refined(attempt, owner)
-            raise ProptoError(f"The distribution of {self._text} could not be computed accurately. Use draws instead.")
+            raise NotSettledError(
+                f"The distribution of {self._text} could not be computed accurately. Use draws instead."
+            )
         return _Refined(answer, np.where(error > 0, stated, 0.0), levels, owner, self)
 
     def _errors(self, found: _Refined, noise: Callable[[BatchMeans], Attempt]) -> Array:

@@ -19,7 +19,7 @@ from propto.engines.coordinates import Mapped
 from propto.engines.moments import Aim, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.target_density import in_coordinates
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.laws.law import Law
 from propto.marginals.independence import independent_operands
 from propto.marginals.question import Variable
@@ -95,7 +95,9 @@ def moments_of(averaging: Averaging, text: str) -> Averaged:
         result = _by_nodes(averaging)
         result = result._replace(mean=np.where(first.error < result.error, first.mean, result.mean))
     if not (result.error <= _worst(averaging)).all():
-        raise ProptoError(f"The mean and sd of {text} could not be computed accurately. Use its median and quantiles.")
+        raise NotSettledError(
+            f"The mean and sd of {text} could not be computed accurately. Use its median and quantiles."
+        )
     return result
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from propto.algebra import build
 from propto.arrays import Array
-from propto.errors import ProptoError
+from propto.errors import ModelError
 from propto.families import Family
 from propto.model.distributions.distribution import Distribution, Draw
 
@@ -19,7 +19,7 @@ def from_family(family: Family, arguments: Sequence[Array], draw: Draw) -> Array
         with np.errstate(all="ignore"):
             return np.asarray(family.sample(draw.rng, *arguments), dtype=float)
     except (ValueError, OverflowError) as error:
-        raise ProptoError(f"Cannot draw from {family.name} with these arguments: {error}.") from None
+        raise ModelError(f"Cannot draw from {family.name} with these arguments: {error}.") from None
 
 
 def by_inversion(distribution: Distribution, draw: Draw) -> Array:
