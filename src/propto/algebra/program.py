@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -15,9 +15,12 @@ from propto.algebra.build import ONE
 from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, node
 from propto.algebra.staging import apart_from
+from propto.caching import Cache
 
 Environment: TypeAlias = Mapping[str, Any]
 """Values by name: numbers and arrays for symbols, an array for each `at`, a `Table` for each `sum`."""
+
+_CACHE = "#cache"
 
 # Once glibc has freed a block this large (its pages are never touched), it stops handing our temporaries back to the
 # system and faulting them in again, which otherwise takes several times as long as the arithmetic on them.
@@ -248,6 +251,17 @@ def _summation(*sums: Expr) -> tables.Summation:
 @lru_cache(maxsize=4096)
 def compiled(*outputs: Expr) -> Program:
     return Program(outputs)
+
+
+def with_cache(environment: Environment) -> dict[str, Any]:
+    """A copy with an empty cache, which copies of it will share. Each new set of data needs its own."""
+    return {**environment, _CACHE: Cache()}
+
+
+def cache_of(environment: Environment) -> Cache[Hashable, Any]:
+    """Where to keep results that depend on the environment's data alone, such as a factored matrix."""
+    cache: Cache[Hashable, Any] = environment.get(_CACHE) or environment.get("#kept", {}).setdefault(_CACHE, Cache())
+    return cache
 
 
 def evaluate(e: Expr, environment: Environment) -> Any:

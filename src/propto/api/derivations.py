@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from propto.algebra.printing import number_text
 from propto.api.derivation_values import Evaluation, targets_of
 from propto.api.model import Model
 from propto.api.planning.options import completed
+from propto.caching import cached_property
 from propto.data import Source, open_source
 from propto.derivation.conjugate import Finder
 from propto.derivation.families import Named

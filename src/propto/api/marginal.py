@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from propto.api.guard import guarded
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels

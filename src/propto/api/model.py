@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from propto.api.guard import guarded
 from propto.api.posterior import Posterior
+from propto.caching import Cache, cached_property
 from propto.data import Source, open_source, reduce
 from propto.errors import ProptoError
 from propto.inference.analysis import Analysis
@@ -34,7 +35,7 @@ class Model:
         self.blanks = blanks(self.statements)
         if not self.blanks:
             self.wanted = wanted(self.statements)
-        self._analyses: dict[Any, Analysis] = {}
+        self._analyses: Cache[Any, Analysis] = Cache()
 
     def __repr__(self) -> str:
         return f"Model({self.text!r})"
@@ -56,17 +57,15 @@ class Model:
         return Outline(self.statements)
 
     def analysis(self, source: Source) -> Analysis:
-        key = (source.has_data, *source.shapes.items())
-        if key not in self._analyses:
-            structure = resolve(
-                self.statements, source.shapes, has_data=source.has_data, columns=source.columns, joints=True
-            )
-            self._analyses.setdefault(key, Analysis(structure))
-        return self._analyses[key]
+        def analysed() -> Analysis:
+            has_data, columns = source.has_data, source.columns
+            return Analysis(resolve(self.statements, source.shapes, has_data=has_data, columns=columns, joints=True))
+
+        return self._analyses.get((source.has_data, *source.shapes.items()), analysed)
 
     def supply_of(self, analysis: Analysis) -> tuple[bool, dict[str, Shape]]:
         """Whether there were data, and their shapes, when this analysis was made."""
-        has_data, *shapes = next(key for key, each in [*self._analyses.items()] if each is analysis)
+        has_data, *shapes = next(key for key, each in self._analyses.known().items() if each is analysis)
         return has_data, dict(shapes)
 
     def checked_analysis(self, source: Source) -> Analysis:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from propto.algebra.node import CONDITIONS
 from propto.api.guard import guarded
 from propto.api.marginal import Marginal
 from propto.arrays import Array
+from propto.caching import Cache, cached_property
 from propto.errors import ProptoError
 from propto.inference.history import History
 from propto.inference.joint import Joint
@@ -32,7 +33,7 @@ class Posterior:
 
     def __init__(self, model: Model, joint: Joint, history: History | None = None) -> None:
         self.model, self.joint, self.history = model, joint, history or History()
-        self._marginals: dict[tuple[str, tuple[int, ...] | None], Marginal] = {}
+        self._marginals: Cache[tuple[str, tuple[int, ...] | None], Marginal] = Cache()
 
     @property
     def method(self) -> str:
@@ -70,12 +71,14 @@ class Posterior:
     def among(self, expression: str, groups: tuple[int, ...] | None) -> Marginal:
         """For the groups at these places alone, so that the others cost nothing."""
         query = self._query(expression)
-        if (expression, groups) not in self._marginals:
+
+        def computed() -> Marginal:
             law = law_of(self.joint, query, expression, None if groups is None else np.array(groups))
             marginal = Marginal(expression, law, self.joint, query, of_parameters=True)
             marginal.remake = partial(Posterior.among, self._unasked(), expression, groups)
-            self._marginals[expression, groups] = marginal
-        return self._marginals[expression, groups]
+            return marginal
+
+        return self._marginals.get((expression, groups), computed)
 
     def _unasked(self) -> Posterior:
         """A copy that holds no marginals, so that one can refer to it without making a cycle."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from propto.api.model import Model, as_model
 from propto.api.posterior import Posterior
+from propto.caching import cached_property
 from propto.data import Source, open_source, reduce
 from propto.data.request import Reduced
 from propto.decision.priors.strengths import STRENGTHS, strengthened

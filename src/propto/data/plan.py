@@ -1,13 +1,14 @@
 """A request, restated in numbers alone and compiled once."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 from zlib import crc32
 
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.program import Program, evaluate
+from propto.caching import cached_property
 from propto.data.columns import EXACT_INTEGERS, rounded
 from propto.data.request import Moments, Request, Tally
 from propto.model.structure import Rule

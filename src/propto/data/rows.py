@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from propto.algebra.node import Expr
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.data.columns import Column, nowhere, refusal, shown
 from propto.data.groups import Groups
 from propto.data.plan import Plan, presence

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import sympy
 from sympy import S
 
 from propto.algebra import build
 from propto.algebra.node import Expr
+from propto.caching import cached_property
 from propto.derivation.conditionals import solve, solve_span
 from propto.derivation.families import Named
 from propto.derivation.formulas import Formula, formula, inequalities

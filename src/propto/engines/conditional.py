@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, evaluate
 from propto.arrays import Array
+from propto.caching import Cache, cached_property
 from propto.engines.conjugate.scalar import inputs_of, law_of, log_mass_of, written
 from propto.engines.coordinates import Coordinate, Mapped
 from propto.engines.nodes import RAY_LENGTH, Nodes, Resolution, joined
@@ -159,15 +160,13 @@ class Solution:
 
     def __init__(self, conditional: Conditional, environment: Environment, size: int) -> None:
         self.conditional, self.environment, self.size = conditional, environment, size
-        self._numerical: dict[Span, Quadrature] = {}
+        self._numerical: Cache[Span, Quadrature] = Cache()
 
     def _full(self, e: Expr) -> Array:
         return np.broadcast_to(evaluate(e, self.environment), self.size)
 
     def _quadrature(self, span: Span) -> Quadrature:
-        if span not in self._numerical:
-            self._numerical[span] = (span.frame or span).integrand.law(self.environment, self.size)
-        return self._numerical[span]
+        return self._numerical.get(span, lambda: (span.frame or span).integrand.law(self.environment, self.size))
 
     def _framed(self, span: Span) -> Framed | None:
         return Framed(span.frame, self._quadrature(span), self.environment) if span.frame else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.algebra.special.elementary import expit
 from propto.arrays import Array
+from propto.caching import cached_property
 
 Kind = Literal["line", "above", "below", "between", "lattice"]
 LEAST_SCALE = 1e-100  # added to a scale that may underflow, so that what it spreads keeps its order

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,10 +12,11 @@ from propto.algebra.collect import affine, separate
 from propto.algebra.differences import difference
 from propto.algebra.node import Expr
 from propto.algebra.precise import magnitude
-from propto.algebra.program import Environment, Program, compiled, evaluate
+from propto.algebra.program import Environment, Program, compiled, evaluate, with_cache
 from propto.algebra.solve import is_smooth
 from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.modes.symmetry import Moves
 from propto.engines.quadrature.log_density import ROUGH, ROUNDING, thinned
@@ -154,7 +154,7 @@ class Target:
         most = fewest // 2 if self.density.is_opaque else max(fewest, 1000)
         tables = {name: self.environment[name] for name in names}
         short = {name: thinned(t, min(most, max(fewest, len(t.weight) // 8))) for name, t in tables.items()}
-        return Target(self.density, {**self.environment, **short, "#kept": {}, ROUGH: True})
+        return Target(self.density, with_cache({**self.environment, **short, ROUGH: True}))
 
     @property
     def is_costly(self) -> bool:

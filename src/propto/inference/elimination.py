@@ -60,6 +60,11 @@ class Pool:
     def copy(self) -> Pool:
         return Pool(dict(self.parameters), list(self.terms), list(self.constraints), [], self.model, self.modes)
 
+    def adopt(self, trial: Pool) -> None:
+        """Take over the eliminations that were tried on a copy."""
+        self.parameters, self.terms, self.constraints = trial.parameters, trial.terms, trial.constraints
+        self.steps += trial.steps
+
     @property
     def names(self) -> frozenset[str]:
         return frozenset(self.parameters)

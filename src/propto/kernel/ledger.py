@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from propto.algebra.build import INF, ONE, ZERO, call, where
 from propto.algebra.node import Expr, Rows
 from propto.algebra.tables import Table
 from propto.arrays import Array, offsets_of
+from propto.caching import cached_property
 from propto.data.request import CoMoments, Moments, Request, Statistics, Tally
 from propto.errors import DataError
 from propto.model.structure import Observation

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from propto.arrays import Array, Numbers
+from propto.caching import cached_property
 from propto.laws.law import Law
 from propto.laws.sorted_columns import SLACK, pick, search
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from propto.arrays import Array, offsets_of
+from propto.caching import cached_property
 from propto.laws.law import Law
 from propto.laws.sorted_columns import SLACK, normalised, pick, search
 

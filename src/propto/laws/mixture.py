@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.laws.law import Law
 from propto.laws.modes import as_listed, atom_masses
 from propto.laws.sorted_columns import SLACK, distinct, normalised, pick, search, stacked

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import expit, ndtr, ndtri, softmax
 
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.laws.law import Law
 from propto.laws.mixture import Mixture
 from propto.laws.quantile_smoothing import Quantiles, denoised
@@ -36,9 +35,8 @@ class QuantileTable(Law):
         self.size, self._members = knots.shape[1], np.arange(knots.shape[1])
 
     def take(self, members: Array) -> Self:
-        chosen = copy.copy(self)
-        chosen._knots, chosen._members, chosen.size = self._knots[:, members], self._members[members], len(members)
-        vars(chosen).pop("_log_slopes", None)
+        chosen = type(self)(self._scores, self._knots[:, members], self._ends, self._moments)
+        chosen._members = self._members[members]
         return chosen
 
     def support(self) -> tuple[Array, Array]:

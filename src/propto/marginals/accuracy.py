@@ -7,11 +7,11 @@ own averages and searches. To that is added what it cannot see: the errors of th
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.step import Method, Numerical, Step, least_exact
 from propto.errors import ProptoError
 from propto.inference.joint import Joint

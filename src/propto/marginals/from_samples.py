@@ -11,7 +11,7 @@ from propto import laws
 from propto.algebra import build
 from propto.algebra.enclosure import enclose
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.program import evaluate
+from propto.algebra.program import cache_of, evaluate
 from propto.arrays import Array
 from propto.engines.nodes import Resolution
 from propto.engines.sampling.batch_means import BatchMeans, in_runs
@@ -90,10 +90,8 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
 
 def chain_draws(joint: Joint) -> dict[str, Array]:
     """Joint draws that follow the chains from start to end, and are the same each time."""
-    kept = joint.environment["#kept"]
-    if joint.steps not in kept:
-        kept[joint.steps] = along_chains(joint, None, generator_for(joint.seed, 6))
-    return dict(kept[joint.steps])
+    kept = cache_of(joint.environment)
+    return dict(kept.get(joint.steps, lambda: along_chains(joint, None, generator_for(joint.seed, 6))))
 
 
 def chain_batches(joint: Joint) -> BatchMeans:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from propto import laws
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.arrays import Array, ragged
+from propto.caching import cached_property
 from propto.engines.conditional import Conditional
 from propto.engines.coordinates import LEAST_SCALE
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution

@@ -96,8 +96,7 @@ class _AtLevels(Averaging):
     """An event in coordinates, for pairs of a group and a level."""
 
     def __init__(self, plain: Averaging, question: Question, last: Variable) -> None:
-        self.__dict__["last"] = last
-        super().__init__(plain.joint, question, plain.groups)
+        super().__init__(plain.joint, question, plain.groups, last)
         self.levels = np.zeros(len(self.groups))
         self.is_random |= question.dimensions > _MOST_ON_NODES
         self.first_level = int(question.dimensions == 2 and not self.is_random)
@@ -116,9 +115,11 @@ class _AtLevels(Averaging):
         self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
     ) -> tuple[Nodes, list[Expr]]:
         shared = tuple(each for each in variables if self.is_random and not each.varies_by_group)
-        if shared and (shared, resolution) not in self._shared:
-            self._shared[shared, resolution] = self._shared_nodes(shared, resolution)
-        points = self._shared[shared, resolution] if shared else origin()
+        points = (
+            self._shared.get((shared, resolution), lambda: self._shared_nodes(shared, resolution))
+            if shared
+            else origin()
+        )
         points = for_groups(points, self.question.keys, self.groups[members])
         points.values[LEVEL.name] = self.levels[members][points.owner]
         if self.is_random:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from propto.algebra import build
 from propto.algebra.build import ZERO
 from propto.algebra.collect import affine_parts
 from propto.algebra.node import Expr
+from propto.caching import cached_property
 from propto.engines.conditional import Conditional, standard_normal
 from propto.engines.coordinates import LEAST_SCALE, Mapped
 from propto.engines.step import Block, Numerical, Step

@@ -11,7 +11,7 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment, evaluate
+from propto.algebra.program import Environment, cache_of, evaluate
 from propto.arrays import Array
 from propto.model.structure import Matrix
 
@@ -132,7 +132,5 @@ class _Entry:
     column: int
 
     def __call__(self, environment: Environment, _: Any) -> Any:
-        kept = environment.get("#kept", {})
-        if self.factors not in kept:
-            kept[self.factors] = evaluate(self.factors, environment)
-        return kept[self.factors][self.row, self.column]
+        factors = cache_of(environment).get(self.factors, lambda: evaluate(self.factors, environment))
+        return factors[self.row, self.column]

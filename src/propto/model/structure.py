@@ -13,11 +13,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from propto.algebra.build import ONE
 from propto.algebra.node import Expr
+from propto.caching import cached_property
 
 if TYPE_CHECKING:
     from propto.model.distributions.distribution import Distribution

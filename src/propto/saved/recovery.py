@@ -5,7 +5,6 @@ They differ when a file was saved by a release with other algebra, and when a co
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -16,6 +15,7 @@ from propto.algebra.collect import partition
 from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.data import pooling
 from propto.data.request import CoMoments, Moments, Request, Statistics, Tallied, Tally
 from propto.errors import ProptoError

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from propto.api.guard import guarded
 from propto.api.model import Model, as_model
 from propto.api.planning.options import checked_count, checked_seed, gathered
 from propto.api.planning.risk import estimator_for, inputs_for, is_model, name_of, portable, target_of, with_priors
+from propto.caching import cached_property
 from propto.decision.consistency import convergence
 from propto.decision.consistency.convergence import Paths
 from propto.decision.consistency.limits import UndecidedError

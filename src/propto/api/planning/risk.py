@@ -6,7 +6,6 @@ import pickle
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from propto.api.guard import guarded
 from propto.api.model import Model, as_model
 from propto.api.planning.options import checked_count, checked_seed, completed, gathered
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.decision.design.trial import is_number
 from propto.decision.loss.loss import Loss
 from propto.decision.risk.estimators import Bayes, Estimator, Function, loss_for, named

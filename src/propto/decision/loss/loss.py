@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from propto.algebra.enclosure import enclose
 from propto.algebra.node import MARKERS, Expr, Intractable
 from propto.algebra.program import evaluate
 from propto.algebra.solve import switches
+from propto.caching import cached_property
 from propto.errors import ProptoError
 from propto.language.syntax import near_miss
 from propto.model import Query, read_query

@@ -8,12 +8,13 @@ normal mean, and does not depend on how the parameter is written.
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.conditional import Conditional, Solution, Span
 from propto.errors import ProptoError
 from propto.inference.joint import Joint

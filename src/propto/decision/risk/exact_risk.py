@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +13,7 @@ from propto.algebra.collect import affine, line
 from propto.algebra.node import Expr
 from propto.algebra.solve import crossings
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.decision.loss.bayes_estimate import expected_loss
 from propto.decision.loss.loss import ESTIMATE, Loss
 from propto.decision.risk.estimators import Estimator, Formula

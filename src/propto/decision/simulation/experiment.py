@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from propto.algebra.build import call
 from propto.algebra.node import Expr
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.data import Source, open_source
 from propto.data.request import Reduced
 from propto.decision.simulation.planned_censoring import limit_inputs, recorded

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from propto.algebra.build import ONE, ZERO, call
 from propto.algebra.collect import affine_parts, separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment, Program
+from propto.algebra.program import Environment, Program, cache_of
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.conditional import Conditional, Span
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.step import Block, Step
@@ -58,10 +59,7 @@ class Dirichlet(Block):
 
     def _numbers(self, environment: Environment) -> Array:
         """Alpha, if it has neither parents nor groups."""
-        kept: dict[Any, Array] = environment["#kept"]
-        if self not in kept:
-            kept[self] = np.array(self._alpha(environment))
-        return kept[self]
+        return np.asarray(cache_of(environment).get(self, lambda: np.array(self._alpha(environment))))
 
     def describe(self, environment: Environment) -> str:
         name = self.names[0].partition("[")[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from propto.algebra.build import ONE, PI, ZERO
 from propto.algebra.collect import affine_parts, partition, separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment, Program, evaluate
+from propto.algebra.program import Environment, Program, cache_of, evaluate
 from propto.algebra.solve import switches
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
+from propto.caching import Cache, cached_property
 from propto.engines.conditional import standard_normal
 from propto.engines.conjugate.qr import triangles
 from propto.engines.coordinates import LEAST_SCALE
@@ -132,13 +133,11 @@ class Gaussian(Block):
         flat = [each.ravel() for each in arrays]
         first, which = distinct_rows(flat) if flat else (np.zeros(1, dtype=np.intp), np.zeros(1, dtype=np.intp))
         points = [each[first] for each in flat]
-        kept = environment["#kept"].setdefault(self, {})
-        key = b"".join(each.tobytes() for each in points)
-        if key not in kept:
-            if len(kept) >= _KEPT:
-                kept.pop(next(iter(kept)))
-            kept[key] = self._solve(environment, points, len(first))
-        return kept[key], which.reshape(arrays[0].shape if arrays else ())
+        fits = cache_of(environment).get(self, lambda: Cache(most=_KEPT))
+        fit = fits.get(
+            b"".join(each.tobytes() for each in points), lambda: self._solve(environment, points, len(first))
+        )
+        return fit, which.reshape(arrays[0].shape if arrays else ())
 
     def _solve(self, environment: Environment, points: list[Array], count: int) -> _Fit:
         size = len(self.names)

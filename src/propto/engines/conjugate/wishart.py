@@ -13,7 +13,7 @@ from propto.algebra import build
 from propto.algebra.build import INF, ONE, ZERO
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment, Program
+from propto.algebra.program import Environment, Program, cache_of
 from propto.arrays import Array
 from propto.engines.conditional import Conditional, Span, standard_normal
 from propto.engines.conjugate.gaussian import listed
@@ -54,10 +54,8 @@ class Wishart(Block):
         return build.opaque(lambda environment: np.asarray(getattr(self._posterior(environment), field))[index])
 
     def _posterior(self, environment: Environment) -> _Posterior:
-        kept: dict[Any, _Posterior] = environment["#kept"]
-        if self not in kept:
-            kept[self] = self._updated(environment)
-        return kept[self]
+        posterior: _Posterior = cache_of(environment).get(self, partial(self._updated, environment))
+        return posterior
 
     def _updated(self, environment: Environment) -> _Posterior:
         from scipy.special import gammaln
@@ -129,10 +127,10 @@ class Wishart(Block):
         return lower, [build.call("abs", build.opaque(partial(entry, i, i))) for i in range(size)]
 
     def _factor_entry(self, used: list[int], inverted: bool, i: int, j: int, environment: Environment) -> Any:
-        kept, key = environment["#kept"], (self, inverted, *used)
-        if key not in kept:
-            kept[key] = np.linalg.qr(self._scale_root(environment, inverted)[:, used], mode="r")
-        return kept[key][j, i] ** 2 if i == j else kept[key][j, i] / kept[key][j, j]
+        root = cache_of(environment).get(
+            (self, inverted, *used), lambda: np.linalg.qr(self._scale_root(environment, inverted)[:, used], mode="r")
+        )
+        return root[j, i] ** 2 if i == j else root[j, i] / root[j, j]
 
     def _normal(self, steps: list[Step]) -> Expr:
         steps.append(step := standard_normal(f"{self.names[0]}#normal{len(steps)}"))

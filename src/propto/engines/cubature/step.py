@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.cubature.grid import STRETCH, Grid, GridTolerances, LogDensity, dilated, grown, resolved, stretched
 from propto.engines.cubature.partition_of_unity import Shares

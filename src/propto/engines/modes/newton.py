@@ -7,11 +7,11 @@ with any scale.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.modes.symmetry import Moves
 from propto.engines.quadrature.tails import is_trusted
 from propto.engines.target_density import Target

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
 from propto.arrays import Array
+from propto.caching import cached_property
 
 Move = tuple[int, ...]
 """Entry i is the place, counted from 1, from which place i takes its value; negative if it changes the sign."""

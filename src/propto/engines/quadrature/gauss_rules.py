@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from propto.arrays import Array, ragged
+from propto.caching import cached_property
 from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.quadrature.integral import DEPTH, Integral
 from propto.engines.quadrature.mass_search import Status, keyed, split_at

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate
 from propto.engines.quadrature.log_concave import concave_cover
 from propto.engines.quadrature.log_density import ROUNDING, Batch

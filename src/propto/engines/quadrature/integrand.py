@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from propto.algebra.solve import crossings, switches
 from propto.algebra.staging import apart_from
 from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
+from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, Kind, Mapped, kind_between
 from propto.engines.quadrature.integral import Integral, Problem
 from propto.engines.quadrature.law import Quadrature

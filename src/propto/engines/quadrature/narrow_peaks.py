@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from propto.algebra.program import Environment, evaluate
 from propto.algebra.solve import crossings
 from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
+from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate
 from propto.errors import ProptoError
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from propto.algebra.tables import BLOCK
 from propto.arrays import Array, offsets_of, ragged, segment_log_sum
+from propto.caching import cached_property
 from propto.engines.quadrature.mass_search import MOST_CELLS, allowance, keyed
 from propto.numerics.gauss_legendre import (
     ORDER,

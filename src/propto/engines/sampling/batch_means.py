@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from propto.arrays import Array
+from propto.caching import cached_property
 
 BATCHES = 16
 STANDARD_ERRORS = 3.0

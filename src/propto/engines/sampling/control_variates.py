@@ -8,7 +8,7 @@ cancel most of that. A regression on plenty of rows then needs a hundredth of th
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import combinations, permutations
 
 import numpy as np
@@ -18,6 +18,7 @@ from propto import progress
 from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.coordinates import kind_between
 from propto.engines.nodes import Nodes

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import cycle
 
 import numpy as np
@@ -14,6 +13,7 @@ from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.algebra.solve import is_smooth
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.modes.multistart import Peak
 from propto.engines.modes.tail_probes import rays, runs_away

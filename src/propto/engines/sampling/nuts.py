@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +16,7 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.nodes import Nodes
 from propto.engines.sampling.batch_means import STANDARD_ERRORS

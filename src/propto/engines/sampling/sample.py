@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from propto.algebra.build import ZERO
 from propto.algebra.program import Environment
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.nodes import Nodes, Resolution, joined
 from propto.engines.sampling.batch_means import BATCHES, BatchMeans, in_runs
 from propto.engines.step import Numerical

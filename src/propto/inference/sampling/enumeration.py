@@ -11,7 +11,7 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO
-from propto.algebra.program import Environment, evaluate
+from propto.algebra.program import Environment, evaluate, with_cache
 from propto.engines.target_density import Density, Target
 from propto.errors import ProptoError
 from propto.inference.elimination import Pool, log_prior
@@ -38,7 +38,7 @@ def cases(pool: Pool, environment: Environment) -> Iterator[tuple[Target, float]
             prepared[pieces] = rest, rest.density()
         rest, density = prepared[pieces]
         fixed = {each.name: np.float64(v) for each, (_, v) in zip(mixed, chosen, strict=True) if v is not None}
-        known = {**environment, **fixed, "#kept": {}}
+        known = with_cache({**environment, **fixed})
         settled = [
             [t.value for t in each if t.value.free.isdisjoint(rest.names)] for each in (rest.terms, rest.constraints)
         ]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from propto.arrays import Array, Numbers
+from propto.caching import cached_property
 from propto.laws.law import Law
 from propto.laws.named.bulk_quantiles import Repeats, find_repeats
 from propto.numerics.roots import invert

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 from scipy import special
 
 from propto.arrays import Array, Numbers
+from propto.caching import cached_property
 from propto.laws.named import bulk_quantiles
 from propto.laws.named.base import Named
 from propto.laws.named.incomplete_functions import HUGE_SHAPE, gamma_tail

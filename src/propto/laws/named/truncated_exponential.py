@@ -1,12 +1,13 @@
 """Truncated exponentials, in x and in log x."""
 
 from abc import abstractmethod
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy import special
 
 from propto.arrays import Array, Numbers
+from propto.caching import cached_property
 from propto.laws.named.base import Named
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from propto.algebra.node import CONDITIONS, Expr
 from propto.algebra.solve import crossings, is_smooth, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
+from propto.caching import Cache, cached_property
 from propto.engines.conditional import Conditional
 from propto.engines.cubature.step import Cubature
 from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
@@ -63,11 +63,13 @@ class Conditionals:
 
 
 class Averaging:
-    def __init__(self, joint: Joint, question: Question, groups: Array) -> None:
+    def __init__(self, joint: Joint, question: Question, groups: Array, last: Variable | None = None) -> None:
         self.joint, self.question, self.groups = joint, question, groups
+        if last is not None:
+            self.last = last
         self.is_sampled = any(variable.step.method == "sampling" for variable in question.variables)
         self.is_random = self.is_sampled or question.dimensions > _MOST_TENSOR_DIMENSIONS
-        self._shared: dict[tuple[tuple[Variable, ...], Resolution], Nodes] = {}
+        self._shared: Cache[tuple[tuple[Variable, ...], Resolution], Nodes] = Cache()
         shared = [variable for variable in question.variables if not variable.varies_by_group and variable != self.last]
         compressible = shared and all(variable.maps for variable in shared) and self.last in question.variables
         many = len(groups) > _MANY_GROUPS and compressible and not self.is_random
@@ -83,10 +85,8 @@ class Averaging:
 
     def asking(self, question: Question, members: Array | None = None) -> Averaging:
         """Another question about the same groups, or some of them. The same variable stays exact if it can."""
-        other = Averaging(self.joint, question, self.groups if members is None else self.groups[members])
-        if question.variables == self.question.variables:
-            other.__dict__["last"] = self.last
-        return other
+        last = self.last if question.variables == self.question.variables else None
+        return Averaging(self.joint, question, self.groups if members is None else self.groups[members], last)
 
     def randomised(self) -> Averaging:
         """The same with quasi-random points, for when a tensor product has proved too large."""
@@ -167,9 +167,7 @@ class Averaging:
     ) -> tuple[Nodes, list[Expr]]:
         """Points for these variables in the chosen groups, and the expressions with their shared parts evaluated."""
         shared = tuple(variable for variable in variables if not variable.varies_by_group)
-        if (shared, resolution) not in self._shared:
-            self._shared[shared, resolution] = self._shared_nodes(shared, resolution)
-        points = self._shared[shared, resolution]
+        points = self._shared.get((shared, resolution), lambda: self._shared_nodes(shared, resolution))
         if not self.question.keys:
             return points, expressions
         later = [name for v in self.question.variables if v not in shared for name in v.names]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from propto.algebra.node import Expr, Intractable
 from propto.algebra.program import Environment, compiled
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array, offsets_of
+from propto.caching import cached_property
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.errors import ProptoError
 from propto.laws.law import Law

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from propto import progress
 from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.arrays import Array, ragged
+from propto.caching import Cache, cached_property
 from propto.engines.conditional import Conditional
 from propto.engines.cubature.step import Cubature
 from propto.engines.moments import unless_lucky
@@ -62,11 +63,12 @@ class RaoBlackwell(Law):
         self._averaging, self._text, self._whole = averaging, text, whole or averaging
         self.size = len(averaging.groups)
         self._members = np.arange(self.size)
-        self._conditionals: dict[tuple[int, bytes], Conditionals] = {}
-        self._kept: dict[str, Averaged] = {}
-        self._tables: dict[str, Conditional | None] = {}
-        self._quantiles: dict[tuple[bytes, bytes, int], _Refined] = {}  # the last few, whose errors may be wanted
-        self._randomised: list[RaoBlackwell] = []  # the same with quasi-random points, once those have been needed
+        # Selections of members share these caches.
+        self._conditionals: Cache[tuple[int, bytes], Conditionals] = Cache()
+        self._moments: Cache[None, Averaged] = Cache()
+        self._table: Cache[None, Conditional | None] = Cache()
+        self._quantiles: Cache[tuple[bytes, bytes, int], _Refined] = Cache(_QUANTILES_KEPT)  # for their errors
+        self._randomised: Cache[None, RaoBlackwell] = Cache()  # the same with quasi-random points, if those are needed
         self.kind = _kind(averaging)
         self._is_exact = averaging.question.dimensions == 1 or averaging.is_sampled
         self._finest = 0  # the level that the hardest answer so far has needed
@@ -78,13 +80,9 @@ class RaoBlackwell(Law):
         return chosen
 
     def _conditionals_at(self, level: int, members: Array) -> Conditionals:
-        key = (level, members.tobytes())
-        if key in self._conditionals:
-            return self._conditionals[key]
-        conditionals = self._averaging.conditionals(Resolution(level), members)
-        if len(self._averaging.groups) <= _GROUPS_AT_ONCE:
-            self._conditionals[key] = conditionals
-        return conditionals
+        compute = partial(self._averaging.conditionals, Resolution(level), members)
+        few = len(self._averaging.groups) <= _GROUPS_AT_ONCE
+        return self._conditionals.get((level, members.tobytes()), compute) if few else compute()
 
     @progress.task()
     def _refined(self, attempt: Attempt, owner: Array) -> _Refined:
@@ -112,8 +110,8 @@ class RaoBlackwell(Law):
                 break
         if not (error <= worst).all() or np.isnan(answer).any():
             if not averaging.is_random and averaging.question.dimensions > 2:
-                self._randomised[:] = self._randomised or [RaoBlackwell(averaging.randomised(), self._text)]
-                return self._randomised[0]._refined(attempt, owner)
+                randomised = self._randomised.get(None, lambda: RaoBlackwell(averaging.randomised(), self._text))
+                return randomised._refined(attempt, owner)
             raise NotSettledError(
                 f"The distribution of {self._text} could not be computed accurately. Use draws instead."
             )
@@ -179,11 +177,8 @@ class RaoBlackwell(Law):
 
     def _refined_quantiles(self, q: Array, step: int) -> _Refined:
         q, owner = (each.ravel() for each in np.broadcast_arrays(np.asarray(q, dtype=float), self._members))
-        if (found := self._quantiles.get(key := (q.tobytes(), owner.tobytes(), step))) is None:
-            if len(self._quantiles) >= _QUANTILES_KEPT:
-                self._quantiles.clear()
-            found = self._quantiles[key] = self._refined(self._inversion(q, step), owner)
-        return found
+        key = q.tobytes(), owner.tobytes(), step
+        return self._quantiles.get(key, lambda: self._refined(self._inversion(q, step), owner))
 
     def quantile_errors(self, q: Array) -> Array:
         def noise(batch_means: BatchMeans) -> Attempt:
@@ -205,7 +200,8 @@ class RaoBlackwell(Law):
         return any(isinstance(step, Cubature) and len(step.peaks) > 1 for step in steps)
 
     def is_sampled(self) -> bool:
-        return self._averaging.is_random or bool(self._randomised) or any(m.noise.any() for m in self._kept.values())
+        noisy = any(moments.noise.any() for moments in self._moments.known().values())
+        return self._averaging.is_random or bool(self._randomised.known()) or noisy
 
     def _inversion(self, q: Array, step: int) -> Attempt:
         scales = np.empty(len(q))
@@ -252,9 +248,7 @@ class RaoBlackwell(Law):
             raise ProptoError(
                 f"{self._text} takes too many separate values to search for the likeliest. Use its median and interval."
             )
-        if not self._is_exact and "table" not in self._tables:
-            self._tables["table"] = self.tabulated("#table")
-        table = self._tables.get("table")
+        table = None if self._is_exact else self._table.get(None, lambda: self.tabulated("#table"))
         return table.solution.law if table and table.solution else self
 
     def probability(self) -> tuple[Array, Array]:
@@ -313,9 +307,7 @@ class RaoBlackwell(Law):
 
     @property
     def moments(self) -> Averaged:
-        if not self._kept:
-            self._kept["moments"] = moments_of(self._whole, self._text)
-        return self._kept["moments"]
+        return self._moments.get(None, lambda: moments_of(self._whole, self._text))
 
     def mean(self) -> Array:
         return np.asarray(self.moments.mean[self._members])

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from propto.algebra.node import Expr
-from propto.algebra.program import compiled
+from propto.algebra.program import cache_of, compiled
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array, offsets_of, ragged, segment_max
+from propto.caching import Cache
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.step import Numerical
@@ -59,10 +60,10 @@ def solved(joint: Joint, variable: Variable, points: Nodes) -> tuple[Solution, A
     given: dict[str, Any] = {name: points.values[variable.alias(name)] for name in step.parents}
     if not given:
         some, members = np.unique(groups, return_inverse=True)
-        kept = joint.environment["#kept"]
-        if step not in kept or not np.array_equal(kept[step][0], some):
-            kept[step] = some, Solution(step, {**joint.environment, index: some}, len(some))
-        return kept[step][1], members
+        latest = cache_of(joint.environment).get(step, lambda: Cache(most=1))
+        return latest.get(
+            some.tobytes(), lambda: Solution(step, {**joint.environment, index: some}, len(some))
+        ), members
     return Solution(step, {**joint.environment, **given, index: groups}, count), np.arange(count)
 
 

@@ -22,7 +22,7 @@ _EDGES = np.array([1.5, 4, 10, 30, 100, 1e3, 1e4, 1e6])  # in halves of the cent
 class Tabulated(Solution):
     def __init__(self, conditional: Conditional, law: PanelLaw) -> None:
         super().__init__(conditional, {}, 1)
-        self.__dict__["law"] = self._table = law
+        self.law = self._table = law
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
         nodes = self._table.take(members).plain_nodes(resolution.level, cuts)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, where
 from propto.algebra.logs import ln, log_sum
 from propto.algebra.node import Expr
+from propto.caching import cached_property
 from propto.model.distributions.distribution import Distribution, Draw, Periodic, ceiling, floor
 from propto.model.structure import Piece
 

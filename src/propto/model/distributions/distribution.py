@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, const, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Variable, node
+from propto.caching import cached_property
 from propto.families import Family
 from propto.model.structure import Piece
 
