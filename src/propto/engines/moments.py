@@ -1,4 +1,8 @@
-"""Means and variances from weighted nodes, refined until they settle, and infinite where the tails say so."""
+"""Means and variances from weighted nodes, infinite where the tails say so.
+
+The nodes are refined until both moments settle. Probes far out in the tails show whether a sum diverges, and how much
+of it lies beyond the nodes. If that is too much, the work is repeated with nodes that reach three times as deep.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array, segment_log_sum
-from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, SkippedLevelError
+from propto.engines.nodes import RAY_LENGTH, Nodes, Resolution
 from propto.engines.quadrature.tails import has_stopped_falling, outermost_two
+from propto.numerics.refinement import refine
+from propto.numerics.tolerances import INDISTINCT, Accuracy
 
 _MOST_REACH = 27
 _MOST_LEVELS = 40
@@ -34,8 +40,7 @@ class Moments(NamedTuple):
 
 
 class Aim(NamedTuple):
-    tolerance: float
-    worst: float  # the error above which a result is of no use
+    accuracy: Accuracy
     level: int = 0  # the first to try
     settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
     fast: bool = False  # whether the error is known to fall exponentially, so that each level about squares it
@@ -48,7 +53,7 @@ def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) 
     """
     result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
     _deepen(result, valued, np.arange(size), aim)
-    vague = np.flatnonzero((result.error > aim.worst) & np.isfinite(result.mean) & (result.variance < np.inf))
+    vague = np.flatnonzero((result.error > aim.accuracy.worst) & np.isfinite(result.mean) & (result.variance < np.inf))
     _deepen(result, lambda resolution, members: replace(valued(resolution, members), log_sd=np.inf), vague, aim)
     result.variance[vague] = np.nan
     return result
@@ -62,40 +67,29 @@ def _deepen(result: Moments, valued: Callable[[Resolution, Array], Valued], memb
 
 
 def _refine(
-    result: Moments, valued: Callable[[Resolution, Array], Valued], active: Array, reach: int, aim: Aim
+    result: Moments, valued: Callable[[Resolution, Array], Valued], members: Array, reach: int, aim: Aim
 ) -> Array:
     """Raise the level until each member's result settles. Gives those whose tails need more reach first."""
-    shallow, previous_change, is_first = [active[:0]], np.zeros(len(result.mean)), True
-    for level in range(aim.level, _MOST_LEVELS):
-        try:
-            at_nodes = valued(Resolution(level, reach, True), active)
-        except OverBudgetError:
-            break
-        except SkippedLevelError:
-            continue
+    deeper = np.zeros(len(members), dtype=bool)
+
+    def attempt(level: int, active: Array, unreached: Array | None) -> tuple[Array | None, Array, Array]:
+        some = members[active]
+        at_nodes = valued(Resolution(level, reach, True), some)
         mean, variance, scale, missed = _weighed(at_nodes, len(active))
-        change = np.fmax(_apart(mean, result.mean[active]), _apart(np.sqrt(variance), np.sqrt(result.variance[active])))
-        change = np.where(change > 4e-16 * np.abs(mean), change / scale, 0.0)
-        if is_first:
-            change[:], is_first = 0.0 if aim.settled and reach == 1 else np.inf, False
+        change = np.fmax(_apart(mean, result.mean[some]), _apart(np.sqrt(variance), np.sqrt(result.variance[some])))
+        change = np.where(change > INDISTINCT * np.abs(mean), change / scale, 0.0)
+        if unreached is None:
+            change[:], unreached = 0.0 if aim.settled and reach == 1 else np.inf, np.empty(len(members))
         if aim.fast and level == 1 and _is_central(at_nodes, mean, variance):
             change = np.minimum(change, 100 * change**2)
-        # Slow convergence is erratic, so that one small change may be luck.
-        error = np.maximum(change, previous_change[active] / 4) if level > max(aim.level, 0) + 2 else change
-        result.mean[active], result.variance[active] = mean, variance
-        result.error[active] = np.maximum(unless_lucky(error, previous_change[active], aim.tolerance), missed)
-        previous_change[active] = change
-        deeper = (missed > aim.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
-        shallow.append(active[deeper])
-        active = active[(error > aim.tolerance) & ~deeper & (missed < np.inf)]
-        if not len(active):
-            break
-    return np.sort(np.concatenate(shallow))
+        result.mean[some], result.variance[some], unreached[active] = mean, variance, missed
+        deeper[active] = (missed > aim.accuracy.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
+        return unreached, change, deeper[active] | ~(missed < np.inf) | np.isnan(change)
 
-
-def unless_lucky(change: Array, previous: Array, tolerance: float) -> Array:
-    """The error to state. Two levels may agree by luck, though seldom a hundred times better than their errors."""
-    return np.asarray(np.maximum(change, np.fmin(previous / 4, np.minimum(100 * change, tolerance))))
+    found = refine(attempt, None, range(aim.level, _MOST_LEVELS), aim.accuracy, len(members))
+    if found.value is not None:
+        result.error[members] = np.maximum(found.error, found.value)
+    return members[deeper]
 
 
 def _is_central(valued: Valued, mean: Array, variance: Array) -> bool:

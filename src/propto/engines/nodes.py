@@ -8,17 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array
+from propto.numerics.refinement import OverBudgetError as OverBudgetError
+from propto.numerics.refinement import SkippedLevelError as SkippedLevelError
 
 MOST_NODES = 6_000_000
 RAY_LENGTH = 32  # of one ray of probes, at most
-
-
-class OverBudgetError(Exception):
-    """The nodes asked for would take too long or too much memory."""
-
-
-class SkippedLevelError(Exception):
-    """There are no nodes at this level, though there are at a later one."""
 
 
 class Resolution(NamedTuple):

@@ -23,9 +23,9 @@ from propto.engines.moments import Aim, Moments, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.quadrature.gauss_rules import COORDINATE, VALUE
-from propto.engines.quadrature.integral import WORST_ERROR
 from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.law import Quadrature
+from propto.numerics.tolerances import QUADRATURE
 
 _LAST_MOMENT_LEVEL = 6
 
@@ -93,7 +93,7 @@ class Framed:
             return Valued(nodes, x, np.where(np.isinf(x), np.abs(u), np.log(np.abs(x))))
 
         if self._moments is None:
-            self._moments = moments(valued, self._quadrature.size, Aim(1e-9, WORST_ERROR, level=3, settled=True))
+            self._moments = moments(valued, self._quadrature.size, Aim(QUADRATURE, level=3, settled=True))
         return self._moments
 
 
@@ -107,8 +107,8 @@ class _Bounded(BackTransformed):
 
     def mean(self) -> Array:
         mean, _, error = self._framed.moments
-        return np.asarray(np.where(error > WORST_ERROR, np.nan, mean)[self._members])
+        return np.asarray(np.where(error > QUADRATURE.worst, np.nan, mean)[self._members])
 
     def var(self) -> Array:
         _, variance, error = self._framed.moments
-        return np.asarray(np.where(error > WORST_ERROR, np.nan, variance)[self._members])
+        return np.asarray(np.where(error > QUADRATURE.worst, np.nan, variance)[self._members])

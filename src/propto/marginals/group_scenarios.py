@@ -23,9 +23,10 @@ from propto.marginals.rao_blackwell.averaging import Averaging, Conditionals
 from propto.marginals.rao_blackwell.law import averaged
 from propto.marginals.rao_blackwell.product_rule import evaluated, expanded, for_groups, origin, sampled
 from propto.model import Query
+from propto.numerics.sobol import sobol_points
+from propto.numerics.tolerances import NEGLIGIBLE_MASS
 
 _MOST_OWN_VARIABLES = 3
-_NEGLIGIBLE = 1e-12
 _PROBES = 32
 
 
@@ -75,15 +76,13 @@ class Scenarios:
         if not self.shared:
             return origin()
         points = self._averaging.nodes(self.shared, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
-        return self._completed(points[(points.probe < 0) & (points.log_weight > np.log(_NEGLIGIBLE))])
+        return self._completed(points[(points.probe < 0) & (points.log_weight > np.log(NEGLIGIBLE_MASS))])
 
     def scattered(self, log_count: int, generator: np.random.Generator) -> Nodes:
         """Equally weighted points of a scrambled Sobol sequence."""
-        from scipy.stats import qmc
-
         count = 2**log_count
         points = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
-        uniforms = qmc.Sobol(len(self.shared), rng=generator).random_base2(log_count).T
+        uniforms = sobol_points(len(self.shared), log_count, generator).T
         for variable, u in zip(self.shared, uniforms, strict=True):
             if isinstance(variable.step, Numerical):
                 nodes = variable.step.nodes(Resolution(level=1))

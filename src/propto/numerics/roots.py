@@ -1,4 +1,9 @@
-"""Roots of many functions at once. Each function is evaluated only until its own root is found."""
+"""Roots of many functions at once, and the least integer or float at which a condition holds.
+
+`bracketed` needs only values, and uses Chandrupatla's mixture of bisection and inverse quadratic interpolation.
+`invert` has slopes too, and tries Newton's method first. Both evaluate each function only until its own root is found.
+`first_integer` is a binary search, and `first_float` runs it over the floats in their order.
+"""
 
 from collections.abc import Callable
 
@@ -75,8 +80,7 @@ def _middle(left: Array, right: Array, step: int) -> Array:
     finite = np.isfinite(middle)
     if step < _ARITHMETIC_STEPS and finite.all():
         return middle
-    a, b = _reordered(left.view(np.int64)), _reordered(right.view(np.int64))
-    by_count = _reordered((a >> 1) + (b >> 1) + (a & b & 1)).view(np.float64)
+    by_count = _reordered(_halfway(_reordered(left.view(np.int64)), _reordered(right.view(np.int64)))).view(np.float64)
     return np.where(finite, middle, by_count) if step < _ARITHMETIC_STEPS else by_count
 
 
@@ -84,6 +88,36 @@ def _reordered(bits: Array) -> Array:
     """Turns the bits of floats into integers in the same order, and back."""
     reordered: Array = bits ^ ((bits >> 63) & _MAGNITUDE)
     return reordered
+
+
+def _halfway(a: Array, b: Array) -> Array:
+    """The mean of integers, rounded down, without overflow."""
+    halfway: Array = (a >> 1) + (b >> 1) + (a & b & 1)
+    return halfway
+
+
+def first_integer(holds: Callable[[Array, Array], Array], low: Array, high: Array, guess: Array | None = None) -> Array:
+    """The least integer above `low` at which a condition holds that stays true from there on; `high` if none is less.
+
+    `holds(n, going)` answers for the elements that the mask `going` marks, and `n` has a value for every element.
+    From a `guess` the search gallops: it steps away by twice as much each time.
+    """
+    reach = 0
+    while (going := low + 1 < high).any():
+        probe = _halfway(low, high)
+        if guess is not None:
+            probe, reach = probe.clip(guess - reach, guess + reach).clip(low + 1, high - 1), max(2 * reach, 1)
+        probe, passed = np.where(going, probe, high), np.ones(going.shape, dtype=bool)
+        passed[going] = holds(probe, going)
+        low, high = np.where(passed, low, probe), np.where(passed, probe, high)
+    return high
+
+
+def first_float(holds: Callable[[Array], Array], lower: Array, upper: Array) -> Array:
+    """The same among the floats from `lower` to `upper`, in at most 64 steps."""
+    low, high = (_reordered(np.array(end).view(np.int64)) for end in (lower, upper))
+    rank = first_integer(lambda n, going: holds(_reordered(n).view(float))[going], low - 1, high)
+    return np.asarray(_reordered(rank).view(float) + 0.0)
 
 
 def invert(

@@ -17,8 +17,10 @@ from propto.decision.simulation.prior_predictive import value_of
 from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.sampling_distributions import T, Total
 from propto.model.structure import Parameter
+from propto.numerics.roots import first_integer
 
 _WITH_PROBES = 16  # lines searched from scratch, between which the others' crossings are guessed
+_STEPS = 2**32  # into which the range of a real total is divided
 
 
 def direction(experiment: Experiment, event: Expr, total: Total, parameter: Parameter | None) -> int:
@@ -74,21 +76,17 @@ class Surface:
             probes = np.linspace(0, size - 1, _WITH_PROBES).astype(np.intp)
             found = self._firsts([lines[0][probes]], _WITH_PROBES, last, limit)
             guess = np.interp(np.arange(size), probes, found).round().astype(np.intp)
-        low, high, reach = np.full(size, -1), np.full(size, len(last)), 1
-        while len(open_ := np.flatnonzero(high - low > 1)):
-            a, b = low[open_], high[open_]
-            probe = (a + b) // 2
-            if guess is not None:  # step away from the guess, by twice as much each time
-                probe = np.clip(probe, guess[open_] - reach // 2, guess[open_] + reach // 2).clip(a + 1, b - 1)
-            passed = self.chance([*(each[open_] for each in lines), last[probe]]) > limit
-            low[open_], high[open_], reach = np.where(passed, a, probe), np.where(passed, probe, b), 2 * reach
-        return high
+
+        def passed(place: Array, going: Array) -> Array:
+            return self.chance([*(each[going] for each in lines), last[place[going]]]) > limit
+
+        return first_integer(passed, np.full(size, -1), np.full(size, len(last)), guess)
 
     def crossing(self, lines: Sequence[Array], low: float, high: float, limit: float) -> Array:
         """On each line, the real value of the last total at which the limit is passed, or the nearer end."""
-        a, b = np.full(len(lines[0]), low), np.full(len(lines[0]), high)
-        for _ in range(32):
-            middle = (a + b) / 2
-            beyond = (self.chance([*lines, middle]) > limit) == (self.rising > 0)
-            a, b = np.where(beyond, a, middle), np.where(beyond, middle, b)
-        return np.asarray((a + b) / 2)
+        step, size = (high - low) / _STEPS, len(lines[0])
+
+        def beyond(place: Array, _: Array) -> Array:  # the range is a power of 2, so all lines finish together
+            return np.asarray((self.chance([*lines, low + step * place]) > limit) == (self.rising > 0))
+
+        return low + step * (first_integer(beyond, np.zeros(size, dtype=np.int64), np.full(size, _STEPS)) - 0.5)

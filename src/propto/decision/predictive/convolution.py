@@ -12,17 +12,18 @@ from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.decision.predictive.new_rows import NEW, Kind
 from propto.decision.simulation.prior_predictive import value_of
-from propto.engines.nodes import OverBudgetError, Resolution
+from propto.engines.nodes import Resolution
 from propto.errors import NotSettledError, ProptoError
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.product_rule import evaluated
+from propto.numerics.refinement import OverBudgetError, refine
+from propto.numerics.tolerances import CONVOLUTION, RANDOM_CONVOLUTION
 
 _LONGEST = 1 << 16
 _MOST_AT_ONCE, _MOST_IN_ALL = 1 << 21, 1 << 29  # probabilities
 _NEGLIGIBLE = 1e-17
-_TOLERANCE, _WORST, _LOST = 1e-8, 3e-5, 1e-8
-_RANDOM_TOLERANCE, _RANDOM_WORST = 1e-4, 1e-3
+_LOST = 1e-8  # of the whole mass, off the end of the list
 
 
 class _TooWideError(Exception):
@@ -33,23 +34,22 @@ def convolved(
     averaging: Averaging, symbols: Mapping[str, Expr], kinds: Sequence[Kind], origin: int, name: str
 ) -> Array:
     """The chance that the total is 0, 1, ... when each row counts from `origin`. `symbols` says what the names are."""
-    tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
-    convolution, masses, error = _Convolution(averaging.joint.environment, kinds, origin), None, np.inf
-    for level in range(0, 36, 1 if averaging.question.dimensions > 1 else 2):
-        try:
-            points = averaging.nodes(averaging.question.variables, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
-            points = points[points.log_weight > -30]
-            values = dict(zip(symbols, evaluated(averaging.joint, points, *symbols.values()), strict=True))
-            fresh = convolution.averaged(values, np.exp(points.log_weight - np.logaddexp.reduce(points.log_weight)))
-        except OverBudgetError:
-            break
+    convolution = _Convolution(averaging.joint.environment, kinds, origin)
+
+    def attempt(level: int, _: Array, masses: Array) -> tuple[Array, float, bool]:
+        points = averaging.nodes(averaging.question.variables, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
+        points = points[points.log_weight > -30]
+        values = dict(zip(symbols, evaluated(averaging.joint, points, *symbols.values()), strict=True))
+        fresh = convolution.averaged(values, np.exp(points.log_weight - np.logaddexp.reduce(points.log_weight)))
         if not abs(fresh.sum() - 1) < _LOST:
             raise _too_long(name)
-        error = np.inf if masses is None else np.abs(np.cumsum(_added(fresh, -masses))).max()
-        masses = fresh
-        if error <= tolerance or averaging.is_sampled:
-            return masses
-    if masses is None or not error <= worst:
+        change = np.abs(np.cumsum(_added(fresh, -masses))).max()
+        return fresh, 0.0 if averaging.is_sampled else change, False
+
+    levels = range(0, 36, 1 if averaging.question.dimensions > 1 else 2)
+    accuracy = RANDOM_CONVOLUTION if averaging.is_random else CONVOLUTION
+    masses, _, _, usable = refine(attempt, np.zeros(1), levels, accuracy)
+    if not usable.all():
         raise NotSettledError(
             f"The total of {name} could not be computed accurately. Round the inputs so that fewer rows differ, or "
             "simulate it from the posterior's draws."

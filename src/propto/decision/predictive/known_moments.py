@@ -11,6 +11,7 @@ from propto.arrays import Array
 from propto.laws.law import Law
 from propto.laws.repeated import Repeated
 from propto.laws.sorted_columns import SLACK
+from propto.numerics.roots import first_integer
 
 _MOST_DOUBLINGS = 50
 
@@ -67,8 +68,5 @@ class WithKnownMoments(Repeated):
             low, high = np.where(reached, low, high), np.where(reached, high, 2 * high)
         else:
             return None
-        while (high - low > 1).any():
-            middle = np.ceil((low + high) / 2)
-            reached = holds(middle)
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return np.asarray(high)
+        ends = low.astype(np.int64), high.astype(np.int64)
+        return first_integer(lambda n, going: holds(n.astype(float))[going], *ends).astype(float)

@@ -18,7 +18,7 @@ from propto.arrays import Array, offsets_of
 from propto.decision.ranking.contenders import Arms
 from propto.decision.ranking.probability_of_best import decide
 from propto.engines.conditional import Conditional
-from propto.engines.nodes import Nodes, OverBudgetError, SkippedLevelError
+from propto.engines.nodes import Nodes
 from propto.engines.step import Numerical
 from propto.errors import NotSettledError
 from propto.inference.joint import Joint
@@ -28,9 +28,10 @@ from propto.marginals.group_scenarios import Blend, Scenarios
 from propto.marginals.rao_blackwell.node_compression import ORDERS
 from propto.marginals.routes import law_of
 from propto.model import Query
+from propto.numerics.refinement import OverBudgetError, refine
+from propto.numerics.tolerances import RANDOM_RANKING, RANKING, SHARED_RANKING
 
 SETTLED = 1e-4  # the largest error that need not be stated
-_TOLERANCE, _SHARED_TOLERANCE, _RANDOM_TOLERANCE, _WORST = 1e-8, 1e-6, 3e-4, 0.05
 _BUDGET = 40_000_000  # values of laws, in one pass over the scenarios
 _MEMBERS_AT_ONCE = 20_000
 _MOST_LEVELS = 12
@@ -108,24 +109,19 @@ class _Ranker:
 
     def on_grids(self) -> Ranking | None:
         """From finer and finer grids, until the answer settles or they grow too large."""
-        scenarios, best = self.scenarios, None
-        if not scenarios.shared and len(scenarios.own) == 1 and self.query.value.op == "sym":
-            return self._given(self.law, np.ones(1), np.full(1, _TOLERANCE / 100))
-        tolerance = _SHARED_TOLERANCE if scenarios.shared else _TOLERANCE
-        first = -len(ORDERS) if scenarios.can_compress else 0
-        for level in range(first, _MOST_LEVELS) if scenarios.has_grid else ():
-            try:
-                fresh = self._over(scenarios.grid(level), level, tolerance)
-            except SkippedLevelError:
-                continue
-            except OverBudgetError:
-                break
-            if not scenarios.shared and len(scenarios.own) == 1:
-                return fresh
-            best = fresh._replace(error=fresh.error + (self._apart(fresh, best) if best else np.inf))
-            if best.error <= tolerance:
-                break
-        return best
+        scenarios = self.scenarios
+        is_exact = not scenarios.shared and len(scenarios.own) == 1
+        if is_exact and self.query.value.op == "sym":
+            return self._given(self.law, np.ones(1), np.full(1, RANKING.tolerance / 100))
+        accuracy = SHARED_RANKING if scenarios.shared else RANKING
+
+        def attempt(level: int, _: Array, last: Ranking | None) -> tuple[Ranking | None, float, bool]:
+            fresh = self._over(scenarios.grid(level), level, accuracy.tolerance)
+            return fresh, fresh.error + (0.0 if is_exact else self._apart(fresh, last) if last else np.inf), is_exact
+
+        levels = range(-len(ORDERS) if scenarios.can_compress else 0, _MOST_LEVELS) if scenarios.has_grid else range(0)
+        best, error, _, _ = refine(attempt, None, levels, accuracy)
+        return best and best._replace(error=float(error[0]))
 
     def scattered(self) -> Ranking | None:
         """From several scrambled sequences of scenarios, whose spread gives three standard errors."""
@@ -133,7 +129,7 @@ class _Ranker:
         inherited = sum(each.step.error for each in self.scenarios.shared if isinstance(each.step, Numerical)) / 2
         for log_count in range(2, 13, 2):
             too_costly = 2**log_count * _REPLICATES * self.work > _BUDGET
-            if best and (best.error <= _RANDOM_TOLERANCE + 2 * inherited or too_costly):
+            if best and (best.error <= RANDOM_RANKING.tolerance + 2 * inherited or too_costly):
                 break
             runs = [self._over(self.scenarios.scattered(log_count, generator), 1, 1e-4) for _ in range(_REPLICATES)]
             chances, shortfall, error = (np.array(each) for each in zip(*runs, strict=True))
@@ -207,7 +203,7 @@ def ranking(joint: Joint, query: Query, law: Law, sign: int, sets: Array) -> Ran
     """Each group's chance of having the largest `sign` * value in its set, and its expected shortfall from that."""
     ranker = _Ranker(joint, query, law, sign, sets)
     chances, shortfall, error = ranker.best()
-    if not error <= _WORST:
+    if not error <= RANKING.worst:
         raise NotSettledError(
             "The chances of being best could not be computed accurately. Count them in draws instead."
         )

@@ -11,11 +11,12 @@ from propto.arrays import Array
 from propto.engines.moments import Aim, Moments, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.quadrature.gauss_rules import COORDINATE, OFFSET, Rules
-from propto.engines.quadrature.integral import DEPTH, WORST_ERROR, Integral, Problem
+from propto.engines.quadrature.integral import DEPTH, Integral, Problem
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.errors import NotSettledError
 from propto.numerics.roots import invert
+from propto.numerics.tolerances import QUADRATURE
 
 _FAR_TAIL = 1e-4  # a smaller tail is integrated afresh, for relative accuracy
 _MOST_FAR_TAILS = 256
@@ -136,8 +137,8 @@ class Quadrature(PanelLaw):
             shift = self.coordinate.shift(offset, owner)
             return Valued(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
 
-        mean, variance, error = moments(shifts, self.panels.size, Aim(1e-9, WORST_ERROR, level=3, settled=True))
-        vague = (error > WORST_ERROR) & (self.integral.status == Status.FINE)
+        mean, variance, error = moments(shifts, self.panels.size, Aim(QUADRATURE, level=3, settled=True))
+        vague = (error > QUADRATURE.worst) & (self.integral.status == Status.FINE)
         if vague.any() and self._sharp:
             raise NotSettledError(
                 "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use its quantiles."

@@ -27,10 +27,11 @@ from propto.engines.sampling.diagnostics import (
     is_efficient,
     pareto_k,
 )
-from propto.engines.sampling.proposal import Sobol, fitted
+from propto.engines.sampling.proposal import fitted
 from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled, weighted_points
 from propto.engines.sampling.sinh_transform import stretch_about
 from propto.engines.target_density import Target
+from propto.numerics.sobol import ShiftedSobol
 
 _WORK = 2e9  # in rows times points
 _MOST_NUMBERS = 2**24  # that are kept
@@ -136,7 +137,7 @@ class Importance(Sample):
         self._heaviest = strata[masses.argmax()]
         shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
         self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
-        self._refine([Sobol(proposal.dimensions, BATCHES, generator) for proposal in self._proposals], generator)
+        self._refine([ShiftedSobol(proposal.dimensions, BATCHES, generator) for proposal in self._proposals], generator)
 
     @property
     def points(self) -> Nodes:
@@ -195,7 +196,7 @@ class Importance(Sample):
             logs += [log_weight - np.log(len(images))] * len(images)
         return _concatenated(values), np.concatenate(logs)
 
-    def _refine(self, sequences: list[Sobol], generator: np.random.Generator) -> None:
+    def _refine(self, sequences: list[ShiftedSobol], generator: np.random.Generator) -> None:
         """The error is that of the points as drawn, so that it holds within one labelling."""
         drawn: list[tuple[Array, Array]] = []
         values: list[dict[str, Array]] = []

@@ -15,29 +15,14 @@ from propto.engines.sampling.diagnostics import effective_size
 from propto.engines.sampling.sample import DoubtError, resampled
 from propto.engines.sampling.sinh_transform import Stretch
 from propto.engines.target_density import Target
+from propto.numerics.sobol import ShiftedSobol
 
-_BITS = 30
 _GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short
 _GUARD_WIDTH = 1.5
 _MOST_ROUNDS = 14
 _EXTENDING_WORK = 1e7  # of a round, in rows times points
 _POWERS = (0.6, 0.4, 0.25, 0.25, 0.25, 0.4, 0.4, 0.55, 0.55, 0.55, *[0.75] * 7)
 _GOOD_ENOUGH = 0.85  # effective points per point
-
-
-class Sobol:
-    """One scrambled sequence under several random digital shifts, each of which is an unbiased sample by itself."""
-
-    def __init__(self, dimensions: int, copies: int, generator: np.random.Generator) -> None:
-        from scipy.stats import qmc
-
-        self._engine = qmc.Sobol(dimensions, bits=_BITS, rng=generator)
-        self._shifts = generator.integers(0, 2**_BITS, (copies, dimensions), dtype=np.int32)
-
-    def more(self, count: int) -> Array:
-        """The next points of every copy, shape (count * copies, dimensions), with the copies taking turns."""
-        digits = (self._engine.random(count) * 2**_BITS).astype(np.int32)
-        return np.asarray(((digits[:, None] ^ self._shifts).reshape(-1, digits.shape[1]) + 0.5) / 2**_BITS)
 
 
 @dataclass(frozen=True)
@@ -118,7 +103,7 @@ def fitted(
     peaks = list(map(stretch.seen, peaks)) if stretch else peaks
     shares = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks]) + min(0.02, 0.2 / len(peaks))
     parts = [Part(share, peak.centre, peak.root, 8.0) for share, peak in zip(shares / shares.sum(), peaks, strict=True)]
-    proposal, sobol = Proposal(parts, stretch), Sobol(target.dimensions + 2, 1, generator)
+    proposal, sobol = Proposal(parts, stretch), ShiftedSobol(target.dimensions + 2, 1, generator)
     most_parts = len(peaks) + min(7, count // (8 * target.dimensions**2))
     best, best_size, log_mass, idle = proposal, 0.0, 0.0, 0
     for turn in range(_MOST_ROUNDS):
@@ -147,7 +132,7 @@ def _extended(proposal: Proposal, target: Target, generator: np.random.Generator
     So the parts are fitted to roots of the density, in which those arms are heavy enough to be met.
     """
     count = 2 ** int(np.clip(np.log2(_EXTENDING_WORK / target.cost), 11, 14))
-    sobol = Sobol(target.dimensions + 2, 1, generator)
+    sobol = ShiftedSobol(target.dimensions + 2, 1, generator)
     for turn, power in enumerate(_POWERS):
         progress.report(f"extending a proposal, round {turn + 1}")
         points, log_weight = proposal.weighed(target, sobol.more(count), power)

@@ -40,6 +40,7 @@ from propto.marginals.rao_blackwell.product_rule import (
     sampled,
     solved,
 )
+from propto.numerics.sobol import sobol_points
 
 ORIGIN = "#origin"  # in a set of random points, the place of the shared point that each point grew from
 
@@ -246,7 +247,7 @@ class Averaging:
             core = points.probe < 0
             place = np.cumsum(core) - 1
             place -= np.maximum.accumulate(np.where(np.diff(points.owner, prepend=-1) != 0, place, 0))
-            uniforms = _sobol(len(self.question.variables), int(place.max()).bit_length())[place, dimension]
+            uniforms = sobol_points(len(self.question.variables), int(place.max()).bit_length(), 0)[place, dimension]
             points = sampled(self.joint, variable, points, np.where(core, uniforms, 0.8), resolution.probes)
         return points
 
@@ -336,9 +337,3 @@ def _outermost(probes: Nodes, all_rays: bool) -> Nodes:
     ray = distances // RAY_LENGTH
     last = distances[(np.append(ray[2:], [-1, -1])[: len(ray)] != ray) & (np.bincount(ray)[ray] > 1)]
     return probes[np.isin(probes.probe, last) & (all_rays | (probes.log_weight > -500))]
-
-
-def _sobol(dimensions: int, log_count: int) -> Array:
-    from scipy.stats import qmc
-
-    return np.asarray(qmc.Sobol(dimensions, rng=0).random_base2(log_count))

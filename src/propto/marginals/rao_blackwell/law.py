@@ -16,8 +16,7 @@ from propto.arrays import Array, ragged
 from propto.caching import Cache, cached_property
 from propto.engines.conditional import Conditional
 from propto.engines.cubature.step import Cubature
-from propto.engines.moments import unless_lucky
-from propto.engines.nodes import OverBudgetError, Resolution, SkippedLevelError
+from propto.engines.nodes import Resolution
 from propto.engines.sampling.batch_means import BatchMeans
 from propto.errors import NotSettledError, ProptoError
 from propto.laws.affine import Affine
@@ -29,10 +28,10 @@ from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
 from propto.marginals.rao_blackwell.moments import Averaged, check_defined, moments_of
 from propto.marginals.rao_blackwell.rough_quantiles import rough_quantile
 from propto.marginals.rao_blackwell.tabulation import tabulate
+from propto.numerics.refinement import refine
 from propto.numerics.roots import invert
+from propto.numerics.tolerances import PROBABILITY, RANDOM_PROBABILITY
 
-_TOLERANCE, _WORST = 1e-7, 3e-5  # as probabilities
-_RANDOM_TOLERANCE, _RANDOM_WORST = 3e-5, 1e-3
 _FAR_TAIL = 1e-4
 _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
 _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
@@ -88,34 +87,26 @@ class RaoBlackwell(Law):
     def _refined(self, attempt: Attempt, owner: Array) -> _Refined:
         """An answer to each query, from finer and finer sets of points until it settles."""
         averaging = self._averaging
-        tolerance, worst = (_RANDOM_TOLERANCE, _RANDOM_WORST) if averaging.is_random else (_TOLERANCE, _WORST)
-        tolerance, worst = max(tolerance, averaging.tolerance), max(worst, averaging.tolerance)
-        answer, change, error, stated = np.full((4, len(owner)), np.nan)
-        active, levels = np.arange(len(owner)), np.zeros(len(owner), dtype=int)
-        for level in range(averaging.first_level, _MOST_LEVELS):
-            try:
-                fresh, unit = self._attempted(attempt, level, active, owner, answer)
-            except SkippedLevelError:
-                continue
-            except OverBudgetError:
-                break
-            moved = np.where(fresh == answer[active], 0.0, np.abs(fresh - answer[active]) / unit)
-            error[active] = 0.0 if self._is_exact else moved
-            if level > max(averaging.first_level, 0) + 2:  # slow convergence is erratic: one small change may be luck
-                error[active] = np.maximum(moved, change[active] / 4)
-            stated[active] = _CAUTION * unless_lucky(error[active], change[active], tolerance) * unit
-            answer[active], change[active], levels[active] = fresh, moved, level
-            active, self._finest = active[~(error[active] <= tolerance)], max(self._finest, level)
-            if not len(active):
-                break
-        if not (error <= worst).all() or np.isnan(answer).any():
+        accuracy = (RANDOM_PROBABILITY if averaging.is_random else PROBABILITY).at_least(averaging.tolerance)
+        units = np.ones(len(owner))
+
+        def at_level(level: int, active: Array, answer: Array) -> tuple[Array, Array, bool]:
+            fresh, units[active] = self._attempted(attempt, level, active, owner, answer)
+            unmoved = (fresh == answer[active]) | self._is_exact
+            change = np.where(unmoved, 0.0, np.abs(fresh - answer[active]) / units[active])
+            answer[active], self._finest = fresh, max(self._finest, level)
+            return answer, change, self._is_exact
+
+        levels = range(averaging.first_level, _MOST_LEVELS)
+        answer, error, level, usable = refine(at_level, np.full(len(owner), np.nan), levels, accuracy, len(owner))
+        if not usable.all() or np.isnan(answer).any():
             if not averaging.is_random and averaging.question.dimensions > 2:
                 randomised = self._randomised.get(None, lambda: RaoBlackwell(averaging.randomised(), self._text))
                 return randomised._refined(attempt, owner)
             raise NotSettledError(
                 f"The distribution of {self._text} could not be computed accurately. Use draws instead."
             )
-        return _Refined(answer, np.where(error > 0, stated, 0.0), levels, owner, self)
+        return _Refined(answer, np.where(error > 0, _CAUTION * error * units, 0.0), level, owner, self)
 
     def _errors(self, found: _Refined, noise: Callable[[BatchMeans], Attempt]) -> Array:
         """The last change, or the noise of random points if that is larger, as it is when two levels agree by luck."""
@@ -190,7 +181,9 @@ class RaoBlackwell(Law):
         found = self._refined_quantiles(q, 1)
         errors, x = (each.reshape(len(q), self.size) for each in (self._errors(found, noise), found.answer))
         if self.kind == "continuous" and self._has_modes and (np.minimum(q, 1 - q) > _CENTRAL).all():
-            doubt = max(_TOLERANCE, self._averaging.tolerance)  # in a gap between modes, it spans the whole gap
+            doubt = max(
+                PROBABILITY.tolerance, self._averaging.tolerance
+            )  # in a gap between modes, it spans the whole gap
             errors = np.fmax(errors, np.maximum(x - self.ppf(q - doubt), self.ppf(q + doubt) - x))
         return errors
 
@@ -221,7 +214,7 @@ class RaoBlackwell(Law):
             scale = scales[places] + 1e-9 * _widest(conditionals)[owner]  # a spike does not set the accuracy
             unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
             # In a gap between modes the cdf is all but level, and no finer points would stop the quantile from moving.
-            moving = np.flatnonzero((np.abs(x - earlier) > _TOLERANCE * unit) & (tails[places] > _CENTRAL))
+            moving = np.flatnonzero((np.abs(x - earlier) > PROBABILITY.tolerance * unit) & (tails[places] > _CENTRAL))
             if len(moving) and self.kind == "continuous":
                 density = averaged(conditionals, owner[moving], x[moving], "logpdf")[0]
                 unit[moving] = np.fmax(unit[moving], _GAP / np.maximum(density, 1e-30 / scale[moving]))
@@ -289,7 +282,7 @@ class RaoBlackwell(Law):
             values = np.sort(self.ppf(np.linspace(0.002, 0.998, count)[:, None]), axis=0)
             values[np.diff(values, axis=0, prepend=np.nan) == 0] = np.nan
             masses = atom_masses(self, values)
-            if (masses.sum(axis=0) > 1 - _TOLERANCE).all():
+            if (masses.sum(axis=0) > 1 - PROBABILITY.tolerance).all():
                 break
         values[masses == 0] = np.nan
         values = distinct(np.concatenate([values, fixed]))

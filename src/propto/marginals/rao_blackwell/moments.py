@@ -28,9 +28,7 @@ from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.product_rule import evaluated, law_at
 from propto.model.distributions.requirements import is_partial
 from propto.numerics.roots import bracketed
-
-_NEGLIGIBLE = 1e-12
-_WORST, _RANDOM_WORST = 1e-4, 3e-3
+from propto.numerics.tolerances import MOMENT, NEGLIGIBLE_MASS, QUADRATURE, RANDOM_MOMENT, Accuracy
 
 
 class Averaged(NamedTuple):
@@ -80,7 +78,7 @@ def check_defined(averaging: Averaging, text: str) -> None:
         sides = value.args if value.op in ("lt", "le", "eq") else (value,)  # a comparison with NaN is merely false
         undefined = np.isnan(evaluated(averaging.joint, points, *sides)).any(axis=0) & (points.probe < 0)
         share = np.bincount(points.owner[undefined], np.exp(points.log_weight[undefined]), 1).max()
-        if share > _NEGLIGIBLE:
+        if share > NEGLIGIBLE_MASS:
             raise ProptoError(
                 f"{text} is undefined with posterior probability about {share:.1g}, so it has no distribution."
             )
@@ -104,7 +102,7 @@ def moments_of(averaging: Averaging, text: str) -> Averaged:
 def _worst(averaging: Averaging) -> float:
     if averaging.is_sampled:  # the sample's own error is known, and no refinement can lessen it
         return np.inf
-    return _RANDOM_WORST if averaging.is_random else max(_WORST, averaging.tolerance)
+    return RANDOM_MOMENT.worst if averaging.is_random else max(MOMENT.worst, averaging.tolerance)
 
 
 def _from_independent_parts(averaging: Averaging, text: str) -> Averaged | None:
@@ -127,8 +125,9 @@ def _from_independent_parts(averaging: Averaging, text: str) -> Averaged | None:
 
 def _by_nodes(averaging: Averaging) -> Averaged:
     exact = averaging.question.dimensions == 1
-    tolerance = np.inf if averaging.is_sampled else 1e-4 if averaging.is_random else 1e-9 if exact else 5e-7
-    tolerance = max(tolerance, averaging.tolerance)
+    wanted_accuracy = RANDOM_MOMENT if averaging.is_random else QUADRATURE if exact else MOMENT
+    tolerance = np.inf if averaging.is_sampled else max(wanted_accuracy.tolerance, averaging.tolerance)
+    aim = Aim(Accuracy(tolerance, _worst(averaging)), averaging.first_level, fast=averaging.converges_fast)
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)
@@ -136,9 +135,7 @@ def _by_nodes(averaging: Averaging) -> Averaged:
         mean, variance, error = np.array([mean_poles, np.full(len(members), np.inf), np.zeros(len(members))])
         noise, own_noise = np.zeros((2, len(members))), np.zeros((2, len(wanted)))
         valued = partial(_valued, averaging, members[wanted], variance_poles[wanted], own_noise)
-        found = moments(
-            valued, len(wanted), Aim(tolerance, _worst(averaging), averaging.first_level, fast=averaging.converges_fast)
-        )
+        found = moments(valued, len(wanted), aim)
         mean[wanted], variance[wanted], error[wanted] = found
         noise[:, wanted] = own_noise
         noise = np.nan_to_num(noise / np.sqrt(variance), posinf=0.0)
@@ -166,7 +163,7 @@ def _valued(
     lost = (
         (np.isnan(valued.value) | np.isnan(valued.log_sd))
         & (points.probe < 0)
-        & (points.log_weight < np.log(_NEGLIGIBLE))
+        & (points.log_weight < np.log(NEGLIGIBLE_MASS))
     )
     valued = replace(valued, nodes=replace(points, log_weight=np.where(lost, -np.inf, points.log_weight)))
     if averaging.is_random and last:

@@ -9,9 +9,9 @@ from propto.arrays import Array
 from propto.errors import ModelError
 from propto.families import Family
 from propto.model.distributions.distribution import Distribution, Draw
+from propto.numerics.roots import first_float
 
 _POINT = "a point`"  # no model's name ends in a lone backtick
-_MAGNITUDE = np.int64(2**63 - 1)
 
 
 def from_family(family: Family, arguments: Sequence[Array], draw: Draw) -> Array:
@@ -29,19 +29,5 @@ def by_inversion(distribution: Distribution, draw: Draw) -> Array:
 def quantiles(distribution: Distribution, draw: Draw, target: Array) -> Array:
     """The least float at which the log cdf reaches the target, by bisection over all floats in their order."""
     log_cdf = distribution.log_cdf(build.symbol(_POINT))
-    low, high = _rank(draw.values(distribution.lower)) - 1, _rank(draw.values(distribution.upper))
-    while np.any(low + 1 < high):
-        middle = np.where(low + 1 < high, (low >> 1) + (high >> 1) + (low & high & 1), high)
-        reached = draw.values(log_cdf, **{_POINT: _reflected(middle).view(float)}) >= target
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    drawn: Array = _reflected(high).view(float) + 0.0
-    return drawn
-
-
-def _rank(values: Array) -> Array:
-    return _reflected(np.array(values).view(np.int64))
-
-
-def _reflected(bits: Array) -> Array:
-    """Turns the bits of floats into integers that sort as the floats do, and back."""
-    return np.where(bits < 0, bits ^ _MAGNITUDE, bits)
+    ends = draw.values(distribution.lower), draw.values(distribution.upper)
+    return first_float(lambda x: draw.values(log_cdf, **{_POINT: x}) >= target, *ends)

@@ -1,0 +1,33 @@
+"""How accurate answers must be, and why.
+
+Every tolerance at which a refinement stops, or an answer is refused, is here. A constant that only steers one
+algorithm, such as a step or a count of rounds, stays beside it.
+"""
+
+from typing import NamedTuple
+
+ROUNDING = 2.2e-16  # the relative spacing of floats
+INDISTINCT = 4e-16  # a relative difference of two such spacings, which rounding alone may make or hide
+NEGLIGIBLE_MASS = 1e-12  # may be left out of an average: it is far below every tolerance for a probability
+
+
+class Accuracy(NamedTuple):
+    tolerance: float  # refinement stops at this error
+    worst: float  # if the budget ends first, an answer with more than this is refused
+
+    def at_least(self, floor: float) -> "Accuracy":
+        """For an average over nodes that have this error themselves."""
+        return Accuracy(max(self.tolerance, floor), max(self.worst, floor))
+
+
+# Grids gain digits quickly, so they aim beyond the six that are printed. A random or quasi-random average gains one
+# digit for 10 to 100 times the work, so it aims at what a run of a few seconds can give.
+PROBABILITY, RANDOM_PROBABILITY = Accuracy(1e-7, 3e-5), Accuracy(3e-5, 1e-3)
+MOMENT, RANDOM_MOMENT = Accuracy(5e-7, 1e-4), Accuracy(1e-4, 3e-3)  # in sd
+CONVOLUTION, RANDOM_CONVOLUTION = Accuracy(1e-8, 3e-5), Accuracy(1e-4, 1e-3)  # in the cdf of a total of counts
+# A chance of being best is stated with its error, so even a rough one is of use. Each node of shared parameters costs
+# a whole integral, so less is asked where there are any.
+RANKING, SHARED_RANKING, RANDOM_RANKING = Accuracy(1e-8, 0.05), Accuracy(1e-6, 0.05), Accuracy(3e-4, 0.05)
+
+# Other answers are built on an integral in one variable, where digits are cheap. It keeps six at worst.
+QUADRATURE = Accuracy(1e-9, 1e-6)
