@@ -14,7 +14,7 @@ from propto.api.marginal import Marginal, checked_probability
 from propto.arrays import Array
 from propto.decision.priors import prior_data_conflict
 from propto.derivation import shrinkage
-from propto.engines.sampling.sample import TOLERANCE, Sample
+from propto.engines.sampling.sample import TOLERANCE
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
@@ -105,7 +105,7 @@ def _shown(post: Posterior, text: str, groups: Groups | None) -> Marginal:
 
 def error_of(post: Posterior) -> float:
     """Over all that the print shows and, of many groups, some from that with the fewest rows to that with the most."""
-    errors = [step.error for step in post.joint.steps if isinstance(step, Sample)]
+    errors = [step.error for step in post.joint.steps if step.method == "sampling"]
     for text in expressions_of(post, names_of(post)):
         keys = post.joint.analysis.query(text).keys
         groups = _listed(post.joint, keys, every_group=False)
@@ -154,7 +154,7 @@ def _event_numbers(post: Posterior, event: str, every_group: bool) -> Numbers:
 def remarks_on(post: Posterior) -> list[str]:
     """All that is said beside the numbers."""
     discounted = ["Earlier rows are discounted."] * post.history.discounted
-    error = max([0.0, *(step.error for step in post.joint.steps if isinstance(step, Sample))])
+    error = max([0.0, *(step.error for step in post.joint.steps if step.method == "sampling")])
     rough = [f"The sample falls short of the usual {TOLERANCE} sd: a mean may be off by {error:.2g} sd."] * (
         error > TOLERANCE
     )

@@ -15,7 +15,8 @@ from propto.derivation.families import Named, Solved, by_two_moments, moved, of_
 from propto.derivation.formulas import Unless
 from propto.derivation.products import exponential, multiplied_out, tidy
 from propto.derivation.symbolic import Converter, Sym
-from propto.engines.conditional import Conditional, Span
+from propto.engines.conditional import Conditional
+from propto.engines.span import Span
 
 MOST_POINTS = 12
 

@@ -14,7 +14,7 @@ from propto.derivation.setting import Setting, shapes_without_data
 from propto.derivation.statistics import Names
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
-from propto.engines.conditional import Span
+from propto.engines.span import Span
 from propto.errors import ProptoError
 from propto.inference.plan import pool_of
 from propto.kernel.forms import Form

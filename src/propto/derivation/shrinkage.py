@@ -14,7 +14,6 @@ from propto.algebra.collect import expanded
 from propto.algebra.node import Expr
 from propto.algebra.program import Program
 from propto.arrays import Array
-from propto.engines.conditional import Conditional
 from propto.engines.step import Step
 from propto.inference.joint import Joint
 from propto.inference.plan import Plan
@@ -87,12 +86,12 @@ def blends(structure: Structure, steps: Iterable[Step]) -> Iterator[tuple[Parame
     parents = frozenset().union(*[step.parents for step in steps])
     parameters = {parameter.name: parameter for parameter in structure.parameters}
     for step in steps:
-        if isinstance(step, Conditional) and step.only and step.only.formula and step.name not in parents:
-            blend = _blend(parameters[step.name], step.only.formula, frozenset(parameters))
+        if step.formula and (name := step.names[0]) not in parents:
+            blend = _blend(parameters[name], step.formula, frozenset(parameters))
             if blend and step.parents.isdisjoint(
                 blend.weight.free | blend.sample_estimate.free | blend.prior_mean.free
             ):
-                yield parameters[step.name], blend
+                yield parameters[name], blend
 
 
 def _blend(parameter: Parameter, form: Form, unknowns: frozenset[str]) -> Blend | None:

@@ -13,7 +13,7 @@ from propto.derivation.conditionals import solve_span
 from propto.derivation.moments import Found, Stage
 from propto.derivation.products import exponential, tidy
 from propto.derivation.symbolic import Converter, Sym
-from propto.engines.conditional import Span
+from propto.engines.span import Span
 
 
 def tilted_mean(quantity: Expr, stage: Stage, convert: Converter) -> Found:

@@ -23,7 +23,7 @@ from propto.derivation.simplex import Shares
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
 from propto.derivation.tilting import square, tilted_mean
-from propto.engines.conditional import Span
+from propto.engines.span import Span
 from propto.errors import ImproperError
 from propto.inference.plan import pool_of
 from propto.kernel.kernel import Term

@@ -1,4 +1,8 @@
-"""The distribution of one parameter given others: a closed form, a numerical one, atoms, or a mixture of those."""
+"""The distribution of one parameter given others: a closed form, a numerical one, atoms, or a mixture of those.
+
+`Conditional` is the step, which holds only expressions. `Solution` is that step in numbers, for a batch of groups and
+values of its parents. One with no parents is solved once for each fit, as a `Root`.
+"""
 
 from __future__ import annotations
 
@@ -13,73 +17,26 @@ from propto.algebra import build
 from propto.algebra.build import MINUS_INF
 from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment, Program, evaluate
+from propto.algebra.program import Environment, cache_of, evaluate
 from propto.arrays import Array
 from propto.caching import Cache, cached_property
-from propto.engines.conjugate.scalar import inputs_of, law_of, log_mass_of, written
+from propto.engines.conjugate.scalar import law_of, written
 from propto.engines.coordinates import Coordinate, Mapped
-from propto.engines.nodes import RAY_LENGTH, Nodes, Resolution, joined
-from propto.engines.non_centring import Frame, Framed, frame_of
+from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.non_centring import Framed
 from propto.engines.quadrature.gauss_rules import COORDINATE, RAYS, VALUE
-from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.law import Quadrature
 from propto.engines.quadrature.mass_search import Status
-from propto.engines.quadrature.narrow_peaks import Sweep
 from propto.engines.quadrature.panel_law import PanelLaw
-from propto.engines.step import Step
-from propto.kernel.forms import Form, recognise
+from propto.engines.span import Span
+from propto.engines.step import Fit, Given, Step
+from propto.kernel.ledger import group_index
 
-
-class Span:
-    """exp(log_kernel) between two bounds, on the reals or the integers."""
-
-    def __init__(
-        self,
-        log_kernel: Expr,
-        variable: Expr,
-        lower: Expr,
-        upper: Expr,
-        integer: bool,
-        unknowns: frozenset[str],
-        sweep: Sweep | None = None,
-    ) -> None:
-        self.log_kernel, self.variable, self.lower, self.upper = log_kernel, variable, lower, upper
-        self.integer, self._sweep = integer, sweep
-        self._unknowns = unknowns - {variable.name}
-        self.form: Form | None = None if integer else recognise(log_kernel, variable, lower, upper, unknowns)
-
-    @property
-    def formula(self) -> Form | None:
-        """The form, if its law has formulas. A truncated one is named, but its incomplete integrals are numerical."""
-        return None if self.form is None or self.form.truncated else self.form
-
-    @cached_property
-    def integrand(self) -> Integrand:
-        return Integrand(self.log_kernel, self.variable, self.lower, self.upper, self.integer, self._sweep)
-
-    @cached_property
-    def frame(self) -> Frame | None:
-        return None if self.integer or self.formula else frame_of(self.integrand, self._unknowns)
-
-    @cached_property
-    def log_mass(self) -> Expr:
-        return log_mass_of(self.formula) if self.formula else (self.frame or self).integrand.log_mass
-
-    @cached_property
-    def arguments(self) -> Program:
-        assert self.form is not None
-        return Program(inputs_of(self.form))
-
-    @cached_property
-    def conditions(self) -> Program:
-        """Numbers that are all above 0 if the form is proper."""
-        assert self.form is not None
-        return Program(self.form.positive)
+_DRAWS_AT_ONCE = 50_000
+_MANY_GROUPS = 64
 
 
 class Conditional(Step):
-    """`atoms` holds each atom's value and log mass."""
-
     own_law: Callable[[Environment, int], laws.Law] | None = None  # a quicker way to its law than through its kernel
 
     def __init__(
@@ -106,23 +63,89 @@ class Conditional(Step):
         self.is_discrete = all(span.integer for span in spans)
 
     @cached_property
-    def log_mass(self) -> Expr:
+    def log_mass(self) -> Expr:  # type: ignore[override]
         masses = [*(span.log_mass for span in self.spans), *(mass for _, mass in self.atoms)]
         return log_sum(masses)
 
     @property
-    def normal(self) -> Form | None:
-        form = self.only and self.only.formula
-        return form if form and form.family == "Normal" else None
+    def maps(self) -> tuple[Mapped, ...]:
+        return (self.only.integrand.mapped,) if self.only and not self.only.integer else ()
 
-    @property
-    def is_standard_normal(self) -> bool:
-        return self.normal is not None and list(self.normal.arguments.values()) == [build.ZERO, build.ONE]
+    def integrated(self, terms: Sequence[Expr]) -> list[Expr]:
+        """With no parents, its mass is left to its root."""
+        return [self.rest, *(self.log_mass.terms if self.parents else ())]
 
-    @property
-    def mapped(self) -> Mapped | None:
-        """How the coordinates that its nodes hold give its value."""
-        return self.only.integrand.mapped if self.only and not self.only.integer else None
+    def solve(self, fit: Fit) -> Root | None:
+        return None if self.parents else Root(self, fit)
+
+    def error_in(self, fit: Fit) -> float:
+        return float(fit.roots[self].solution.error) if self in fit.roots else 0.0
+
+    def solved(self, given: Given) -> tuple[Solution, Array]:
+        """A solution that covers the batch, and which of its members serves each of the batch's."""
+        fit, parents, groups = given
+        if root := fit.roots.get(self):
+            if root.solution.size < _MANY_GROUPS or not self.has_formulas:  # formulas are cheap to redo for a few
+                return root.solution, root.members(groups)
+        elif self.solution:
+            return self.solution, groups
+        if parents:
+            return self.solution_for(given), np.arange(len(groups))
+        some, members = np.unique(groups, return_inverse=True)
+        latest = cache_of(fit.environment).get(self, lambda: Cache(most=1))
+        return latest.get(some.tobytes(), lambda: self.solution_for(Given(fit, {}, some))), members
+
+    def solution_for(self, given: Given) -> Solution:
+        """With exactly the batch's members."""
+        environment = {**given.fit.environment, **given.parents, group_index(self.keys).name: given.groups}
+        return Solution(self, environment, len(given.groups))
+
+    def nodes_given(self, given: Given, resolution: Resolution, cuts: Array | None) -> tuple[Nodes, Array]:
+        solution, members = self.solved(given)
+        if cuts is None or cuts.shape[1] == 1:
+            members, which = np.unique(members, return_inverse=True)
+            cuts = None if cuts is None else np.repeat(cuts, len(members), axis=1)
+        else:
+            which = np.arange(len(members))
+        if len(members) * 30 * 2 ** (resolution.level / 2) > MOST_POINTS:
+            raise OverBudgetError
+        return solution.nodes(resolution._replace(level=max(resolution.level, 0)), members, cuts), which
+
+    def values_given(self, given: Given, uniforms: Array) -> dict[str, Array]:
+        solution, members = self.solved(given)
+        return {self.name: solution.law_for(members).ppf(np.clip(uniforms, 1e-15, 1 - 1e-15))}
+
+    def draws_given(self, fit: Fit, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        groups = fit.groups(self.keys)
+        if root := fit.roots.get(self):
+            values = root.solution.law.take(root.members(groups)).draw((size,), generator)
+        else:
+            values = np.empty((size, len(groups)))
+            for rows in np.array_split(np.arange(size), min(size, 1 + size * len(groups) // _DRAWS_AT_ONCE)):
+                values[rows] = self._law_at(fit, known, rows, groups).draw((), generator).reshape(len(rows), -1)
+        return {self.name: values if self.keys else values[:, 0]}
+
+    def witnesses_given(
+        self, fit: Fit, known: Environment, levels: Array, generator: np.random.Generator
+    ) -> tuple[dict[str, Array], Array]:
+        groups = fit.groups(self.keys)
+        if root := fit.roots.get(self):
+            law, kinds, at = root.solution.law, root.members(groups), levels[:, None]
+        else:
+            same_parents = self.keys and all(known[name].ndim == 1 for name in self.parents)
+            some, kinds = (same_parents and fit.alike(self.parts, self.keys)) or (groups, groups)
+            law, at = self._law_at(fit, known, np.arange(len(levels)), some), np.repeat(levels, len(some))
+        x, log_density = (each.reshape(len(levels), -1)[:, kinds] for each in law.witness(at))
+        return {self.name: x if self.keys else x[:, 0]}, log_density.sum(axis=1)
+
+    def _law_at(self, fit: Fit, known: Environment, rows: Array, groups: Array) -> laws.Law:
+        """A member for each of these groups, at each of these rows of its parents' draws."""
+        shape = len(rows), len(groups)
+        parents = {n: np.broadcast_to(known[n][rows].reshape(len(rows), -1), shape).ravel() for n in self.parents}
+        solution = self.solution_for(Given(fit, parents, np.tile(groups, len(rows))))
+        if fault := solution.fault():
+            raise fit.refusal(self, fault[1], int(groups[fault[0] % len(groups)]))
+        return solution.law
 
     def describe(self, environment: Environment) -> str:
         if self.method == "quadrature":
@@ -153,6 +176,19 @@ class Conditional(Step):
             *(f"Point({v:.12g})" for v in values),
         ]
         return f"{self.name} ~ Mixture([{weights}], [{', '.join(parts)}])"
+
+
+class Root:
+    """A conditional with no parents, solved for all its groups. Those with the same statistics may share a member."""
+
+    def __init__(self, step: Conditional, fit: Fit) -> None:
+        alike = step.keys and not step.has_formulas and fit.alike(step.parts, step.keys)
+        self.groups, self.shared = alike or (fit.groups(step.keys), None)
+        whole = Given(fit, {}, self.groups)
+        self.solution = step.solution_for(whole) if step.keys else Solution(step, fit.environment, 1)
+
+    def members(self, groups: Array) -> Array:
+        return groups if self.shared is None else self.shared[groups]
 
 
 class Solution:
@@ -218,6 +254,11 @@ class Solution:
             parts.append(laws.Atoms(self._atom_values, shares[count:]))
             weights.append(np.logaddexp.reduce(shares[count:]))
         return parts[0] if len(parts) == 1 else laws.Mixture(parts, np.array(weights))
+
+    def law_for(self, members: Array) -> laws.Law:
+        """For the members that `Conditional.solved` gave, which are all in order if it has parents."""
+        in_order = (self.conditional.parents and self.conditional.has_formulas) or len(members) == self.size == 1
+        return self.law if in_order else self.law.take(members)
 
     def fault(self) -> tuple[int, Status] | None:
         """The first member that has no distribution, and why."""

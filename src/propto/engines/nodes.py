@@ -12,6 +12,7 @@ from propto.numerics.refinement import OverBudgetError as OverBudgetError
 from propto.numerics.refinement import SkippedLevelError as SkippedLevelError
 
 MOST_NODES = 6_000_000
+MOST_POINTS = 3_000_000  # of a product rule
 RAY_LENGTH = 32  # of one ray of probes, at most
 
 

@@ -13,10 +13,11 @@ from propto.algebra.collect import partition, separate
 from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr, Rows
 from propto.algebra.solve import bounds
-from propto.engines.conditional import Conditional, Span
+from propto.engines.conditional import Conditional
 from propto.engines.coordinates import Mapped
 from propto.engines.quadrature.narrow_peaks import Sweep
-from propto.engines.step import Block, Step
+from propto.engines.span import Span
+from propto.engines.step import Step
 from propto.engines.target_density import Density
 from propto.inference.symmetries import exchanges
 from propto.kernel.kernel import Term
@@ -143,16 +144,10 @@ class Pool:
         rest, own = parts.pop(build.ONE, ZERO), build.add(*map(build.mul, parts, parts.values()))
         return (own, rest) if rest.free & self.names - own.free else (log_kernel, ZERO)
 
-    def eliminate(self, step: Conditional | Block) -> None:
-        """Integrate the step's parameters out. The mass of a step with no parents is left to the fit."""
-        names = frozenset(step.names)
-        taken = _taken(self.terms, names)
-        if isinstance(step, Block):  # its mass leaves out whatever is free of its names
-            self.terms += [Term(step.rest(build.add(*[term.value for term in taken])), step.keys)]
-        else:
-            self.terms += [Term(step.rest, step.keys)]
-        if step.parents or isinstance(step, Block):
-            self.terms += [Term(term, step.keys) for term in step.log_mass.terms]
+    def eliminate(self, step: Step) -> None:
+        """Integrate the step's parameters out."""
+        taken = [term.value for term in _taken(self.terms, frozenset(step.names))]
+        self.terms += [Term(term, step.keys) for term in step.integrated(taken)]
         for name in step.names:
             self._release(name)
         self.steps.append(step)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.engines.conditional import Span
+from propto.engines.span import Span
 
 Holder = TypeVar("Holder")
 

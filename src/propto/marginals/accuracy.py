@@ -12,7 +12,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.caching import cached_property
-from propto.engines.step import Method, Numerical, Step, least_exact
+from propto.engines.step import Method, Step, least_exact
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
@@ -31,10 +31,8 @@ class Accuracy:
     def __init__(self, law: Law, joint: Joint, query: Query | None) -> None:
         """Without a query, the law may rest on any of the posterior's steps."""
         self._law, self._steps = law, joint.steps if query is None else _ancestors(joint, query)
-        numerical = [step for step in self._steps if isinstance(step, Numerical)]
-        solved = [joint.roots[step].solution.error for step in self._steps if step in joint.roots]
-        self._integrated = max([0.0, *solved, *(step.error for step in numerical if step.method != "sampling")])
-        sampled = [step.error for step in numerical if step.method == "sampling"]
+        self._integrated = max((step.error_in(joint) for step in self._steps if step.method != "sampling"), default=0.0)
+        sampled = [step.error for step in self._steps if step.method == "sampling"]
         self._sampled = 0.0 if law.is_sampled() else max(sampled, default=0.0)  # a sampled law has counted it
 
     @cached_property

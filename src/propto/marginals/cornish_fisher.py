@@ -13,7 +13,7 @@ from propto.algebra.collect import affine, separate
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
-from propto.engines.sampling.sample import Sample
+from propto.engines.step import Step
 from propto.laws import quantile_table
 from propto.laws.affine import Affine
 from propto.laws.approximate import Approximate, event_law
@@ -24,7 +24,7 @@ _WIDEST = 0.6  # sd of a link's argument; beyond it the tails, which cumulants d
 _FARTHEST = {"exp": 300.0, "expit": 15.0, "Phi": 2.0}  # mean of the argument, beyond which floats lose the tails
 
 
-def law_from_cumulants(value: Expr, step: Sample, environment: Environment) -> Law | None:
+def law_from_cumulants(value: Expr, step: Step, environment: Environment) -> Law | None:
     """None if the value needs the whole sample."""
     if value.op not in ("lt", "le"):
         return _linear(value, step, environment) or _linked(value, step, environment)
@@ -36,7 +36,7 @@ def law_from_cumulants(value: Expr, step: Sample, environment: Environment) -> L
     return event_law(gap.cdf(zero), gap.sf(zero), error, by_sampling=True)
 
 
-def _cumulants(value: Expr, step: Sample, environment: Environment) -> Array | None:
+def _cumulants(value: Expr, step: Step, environment: Environment) -> Array | None:
     found = affine(value, frozenset(step.names))
     numbers = found and step.cumulants({name: float(evaluate(slope, environment)) for name, slope in found[0].items()})
     if found is None or numbers is None:
@@ -45,12 +45,12 @@ def _cumulants(value: Expr, step: Sample, environment: Environment) -> Array | N
     return numbers
 
 
-def _linear(value: Expr, step: Sample, environment: Environment) -> Law | None:
+def _linear(value: Expr, step: Step, environment: Environment) -> Law | None:
     numbers = _cumulants(value, step, environment)
     return None if numbers is None else _estimated(quantile_table.from_cumulants(*numbers[0]), numbers, lambda x: x)
 
 
-def _linked(value: Expr, step: Sample, environment: Environment) -> Law | None:
+def _linked(value: Expr, step: Step, environment: Environment) -> Law | None:
     """For shift + scale * link(linear form)."""
     parts = separate(value, frozenset(step.names))
     shift = parts.pop(build.ONE, build.ZERO)

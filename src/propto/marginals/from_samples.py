@@ -42,8 +42,7 @@ _SLIGHT = 0.02  # one point's share of the variance
 def sampled_law(averaging: Averaging, text: str) -> Law:
     """For a question that has no variable to treat exactly."""
     joint, value, variables = averaging.joint, averaging.question.value, averaging.question.variables
-    step = variables[0].step if len(variables) == 1 else None
-    if isinstance(step, Sample) and (law := law_from_cumulants(value, step, joint.environment)):
+    if len(variables) == 1 and (law := law_from_cumulants(value, variables[0].step, joint.environment)):
         return law
     check_defined(averaging, text)
     points = averaging.nodes(variables, [], Resolution(), np.arange(1))[0]

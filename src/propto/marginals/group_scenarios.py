@@ -12,10 +12,9 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.arrays import Array, ragged
 from propto.caching import cached_property
-from propto.engines.conditional import Conditional
 from propto.engines.coordinates import LEAST_SCALE
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
-from propto.engines.step import Block, Numerical
+from propto.engines.step import Numerical, Step
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.marginals.question import Question, Variable, needed_for
@@ -39,24 +38,21 @@ class Scenarios:
         self.are_exact = (  # whether each group has a law that can be computed in each scenario
             not query.picks
             and 0 < len(self.own) <= _MOST_OWN_VARIABLES
-            and all(isinstance(v.step, Conditional) and v.step.keys == query.keys for v in self.own)
+            and all(len(v.names) == 1 and v.step.keys == query.keys for v in self.own)
         )
         self.shared: list[Variable] = []
         self._blocks: dict[str, Expr] = {}
         for variable in variables if self.are_exact else ():
-            if isinstance(variable.step, Block):
+            if variable not in self.own:
                 self._express(variable.step, self._value.free.union(*[each.parents for each in variables]))
-            elif variable not in self.own:
-                self.shared.append(variable)
         self.are_exact &= all(variable.parents.isdisjoint(self._blocks) for variable in self.shared)
         self._averaging = Averaging(joint, Question(build.ZERO, tuple(self.shared), ()), np.zeros(1, dtype=np.intp))
 
-    def _express(self, block: Block, wanted: frozenset[str]) -> None:
-        """The block's parameters in scalar variables. They go in as one node's arguments, so as to share those."""
-        names = [name for name in block.names if name in wanted]
-        symbols = self.joint.plan.structure.symbols
-        packed, steps = block.express(build.opaque(np.stack, *[symbols[name] for name in names]))
-        self._blocks.update(zip(names, packed.args, strict=True))
+    def _express(self, step: Step, wanted: frozenset[str]) -> None:
+        """Its parameters in variables that have nodes. They go in as one node's arguments, so as to share those."""
+        symbols = [self.joint.plan.structure.symbols[name] for name in step.names if name in wanted]
+        packed, steps = step.express(build.opaque(np.stack, *symbols))
+        self._blocks |= {old.name: new for old, new in zip(symbols, packed.args, strict=True) if new is not old}
         self.shared += map(Variable, steps)
 
     @property

@@ -18,10 +18,11 @@ from propto.algebra.build import INF, MINUS_INF, call
 from propto.algebra.node import CONDITIONS, Expr
 from propto.algebra.precise import magnitude
 from propto.arrays import Array
-from propto.engines.conditional import Conditional, Span
+from propto.engines.conditional import Conditional
 from propto.engines.coordinates import Mapped, kind_between
-from propto.engines.cubature.step import Cubature
 from propto.engines.nodes import Nodes, Resolution
+from propto.engines.span import Span
+from propto.engines.step import Step
 from propto.errors import ProptoError
 from propto.laws.approximate import event_law
 from propto.laws.law import Law
@@ -57,18 +58,18 @@ def bounded_variables(averaging: Averaging, names: frozenset[str]) -> list[Varia
     question = averaging.question
     if len(names.intersection(name for each in question.variables for name in each.names)) < 2:
         return []
-    found = [v for v in question.variables if isinstance(v.step, Cubature | Conditional) and _maps_of(v, names)]
+    found = [v for v in question.variables if _maps_of(v, names)]
     return found if averaging.last and any(_hugs(averaging, each, names) for each in found) else []
 
 
 def _maps_of(variable: Variable, names: frozenset[str]) -> list[Mapped]:
-    maps = () if names.isdisjoint(variable.names) else variable.maps or ()
+    maps = () if names.isdisjoint(variable.names) else variable.maps
     return [each for each in maps if each.name in names and kind_between(each.lower, each.upper) != "line"]
 
 
 def _hugs(averaging: Averaging, variable: Variable, names: frozenset[str]) -> bool:
-    if isinstance(variable.step, Cubature):
-        nodes = variable.step.nodes(Resolution())
+    if len(variable.names) > 1:
+        nodes = expanded(averaging.joint, variable, origin(), Resolution())
         for each in _maps_of(variable, names):
             ends = np.array(evaluated(averaging.joint, nodes, each.lower, each.upper))
             near = (np.abs(nodes.values[each.name] - ends) < _NEAR * np.abs(ends) + _NEAR_ZERO).any(axis=0)
@@ -85,7 +86,7 @@ def _hugs(averaging: Averaging, variable: Variable, names: frozenset[str]) -> bo
 
 
 @lru_cache(maxsize=256)
-def _coordinate_step(step: Conditional) -> Conditional:
+def _coordinate_step(step: Step) -> Conditional:
     assert step.only is not None
     integrand = step.only.integrand
     span = Span(integrand.in_coordinate, integrand.mapped.u, MINUS_INF, INF, False, step.parents)
@@ -145,11 +146,11 @@ class Event:
         changed = {
             each: replace(each, step=_coordinate_step(each.step))
             for each in bounded
-            if isinstance(each.step, Conditional) and each in question.leaves  # the nodes of the others hold both
+            if each.step.only and each in question.leaves  # the nodes of the others hold both
         }
         assert averaging.last is not None
         last = changed.get(averaging.last, averaging.last)
-        written = in_logs(event, maps, last.names[0] if isinstance(last.step, Conditional) else "")
+        written = in_logs(event, maps, last.names[0] if len(last.names) == 1 else "")
         variables = tuple(changed.get(each, each) for each in question.variables)
         asked = replace(question, value=written.event, variables=variables, kinks=written.kinks)
         self._doubts, self._averaging = written.doubts, _AtLevels(averaging, asked, last)

@@ -9,9 +9,9 @@ from propto.algebra.build import ZERO
 from propto.algebra.collect import affine_parts
 from propto.algebra.node import Expr
 from propto.caching import cached_property
-from propto.engines.conditional import Conditional, standard_normal
+from propto.engines.conditional import standard_normal
 from propto.engines.coordinates import LEAST_SCALE, Mapped
-from propto.engines.step import Block, Numerical, Step
+from propto.engines.step import Step
 from propto.kernel.ledger import group_index
 
 
@@ -50,14 +50,8 @@ class Variable:
         return build.substitute(e, {**renamed, index: build.opaque(_Index(self.group))})
 
     @property
-    def maps(self) -> tuple[Mapped, ...] | None:
-        """How its parameters follow from coordinates that range over the whole line, if they do."""
-        if isinstance(self.step, Numerical):
-            return self.step.maps
-        found = self.step.mapped if isinstance(self.step, Conditional) else None
-        if found is None:
-            return None
-        return (Mapped(self.alias(found.name), self.own(found.u), self.own(found.lower), self.own(found.upper)),)
+    def maps(self) -> tuple[Mapped, ...]:
+        return tuple(Mapped(self.alias(m.name), *map(self.own, (m.u, m.lower, m.upper))) for m in self.step.maps)
 
 
 @dataclass(frozen=True)
@@ -85,6 +79,11 @@ class Question:
         return [variable for variable in self.variables if parents.isdisjoint(variable.names)]
 
     @property
+    def continuous(self) -> set[str]:
+        """The names of the variables that are not discrete."""
+        return {name for variable in self.variables if not variable.step.is_discrete for name in variable.names}
+
+    @property
     def dimensions(self) -> int:
         return sum(len(variable.names) for variable in self.variables)
 
@@ -97,9 +96,7 @@ def question_of(
     variables = []
     for step in steps:
         variables += [Variable(step), *(Variable(step, group, grouped[own]) for own, group in pins if own == step.keys)]
-    variables = needed_for(value, variables)
-    if len(variables) > 1 or any(isinstance(variable.step, Block) for variable in variables):
-        value, variables = _standardised(value, variables)
+    value, variables = _standardised(value, needed_for(value, variables))
     return Question(value, tuple(sorted(variables, key=lambda variable: variable.varies_by_group)), keys)
 
 
@@ -119,13 +116,7 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
     numerical = {name for each in variables if each.step.method != "closed form" for name in each.step.names}
     for variable in reversed(variables):
         step, is_parent = variable.step, any(not each.parents.isdisjoint(variable.names) for each in kept)
-        if isinstance(step, Block):
-            block = step if variable.group is None else step.in_group(variable.alias, variable.own)
-            value, added = block.express(value)
-            fresh = [Variable(each) for each in added]
-            normals |= {v.names[0]: v for v in fresh if isinstance(v.step, Conditional) and v.step.is_standard_normal}
-            kept += reversed(fresh)
-        elif isinstance(step, Conditional) and step.normal and not is_parent:
+        if step.normal and not is_parent and len(variables) > 1:
             noise = standard_normal(f"{variable.names[0]}#normal")
             mean, sd = map(variable.own, step.normal.arguments.values())
             sd += LEAST_SCALE if step.parents & numerical else 0
@@ -133,8 +124,12 @@ def _standardised(value: Expr, variables: list[Variable]) -> tuple[Expr, list[Va
             normals[noise.name] = Variable(noise)
             kept.append(normals[noise.name])
         else:
-            kept.append(variable)
-    value = _merged(value, frozenset(normals))
+            value, steps = (step if variable.group is None else step.in_group(variable.alias, variable.own)).express(
+                value
+            )
+            normals |= {each.names[0]: Variable(each) for each in steps if each is not step and each.is_standard_normal}
+            kept += [variable if each is step else Variable(each) for each in reversed(steps)]
+    value = _merged(value, frozenset(normals)) if normals else value
     return value, needed_for(value, kept[::-1])
 
 

@@ -17,8 +17,9 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, cache_of
 from propto.arrays import Array
 from propto.caching import cached_property
-from propto.engines.conditional import Conditional, Span
+from propto.engines.conditional import Conditional
 from propto.engines.conjugate.gaussian import listed
+from propto.engines.span import Span
 from propto.engines.step import Block, Step
 from propto.kernel.ledger import group_index
 

@@ -15,8 +15,9 @@ from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, cache_of
 from propto.arrays import Array
-from propto.engines.conditional import Conditional, Span, standard_normal
+from propto.engines.conditional import Conditional, standard_normal
 from propto.engines.conjugate.gaussian import listed
+from propto.engines.span import Span
 from propto.engines.step import Block, Step
 from propto.errors import ProptoError
 from propto.kernel.kernel import Scattered

@@ -11,7 +11,7 @@ from propto.algebra import build
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.caching import cached_property
-from propto.engines.coordinates import Coordinate, kind_between
+from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.cubature.grid import STRETCH, Grid, GridTolerances, LogDensity, dilated, grown, resolved, stretched
 from propto.engines.cubature.partition_of_unity import Shares
 from propto.engines.cubature.surrogate import surrogate
@@ -74,7 +74,6 @@ class Cubature(Numerical):
 
     def __init__(self, target: Target, peaks: list[Peak], budget: float) -> None:
         self._target, self._budget = target, budget
-        self.maps = target.density.maps
         self.names = tuple(each.name for each in self.maps)
         self.peaks = [replace(peak, root=self._triangular(peak.root)) for peak in peaks]
         anchor = peaks[0].centre
@@ -89,8 +88,8 @@ class Cubature(Numerical):
         quick = surrogate(self._shares[0], len(anchor), _FULL.depth, leeway) if worth_it else None
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
-        self.is_smooth = target.density.is_smooth
-        tolerances = _FULL if self.is_smooth else _KINKED
+        self.converges_fast, self.has_modes = target.density.is_smooth, len(peaks) > 1
+        tolerances = _FULL if target.density.is_smooth else _KINKED
         tolerances = (
             _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else tolerances
         )
@@ -118,6 +117,10 @@ class Cubature(Numerical):
             target.density.value, dict(zip(target.density.coordinates, map(build.exact, anchor), strict=True))
         )
         self.log_mass = (at_anchor if self._anchored else build.const(float(self._height))) + self._log_total
+
+    @property
+    def maps(self) -> tuple[Mapped, ...]:
+        return self._target.density.maps
 
     def describe(self, environment: Environment) -> str:
         modes = f" about {len(self.peaks)} modes" if len(self.peaks) > 1 else ""

@@ -47,7 +47,7 @@ def may_be_nearly_normal(stratum: Stratum) -> bool:
 class ControlVariates(Sample):
     def __init__(self, stratum: Stratum, seed: int | None) -> None:
         self._stratum, self._seed, self.names = stratum, seed, stratum.names
-        self.maps, peak = stratum.target.density.maps, stratum.peaks[0]
+        peak = stratum.peaks[0]
         self._centre, self._root, self._height = peak.centre, peak.root, peak.height
         slope, self._cubic = self._expansion()
         self._centre = peak.centre + peak.root @ (slope + self._drift)
@@ -139,7 +139,7 @@ class ControlVariates(Sample):
         return np.array([mean, variance, skew, kurtosis])
 
     def cumulants(self, slopes: Mapping[str, float]) -> Array | None:
-        form = np.array([slopes.get(each.name, 0.0) for each in self.maps])
+        form = np.array([slopes.get(each.name, 0.0) for each in self._stratum.target.density.maps])
         width = np.linalg.norm(form @ self._root)
         direction = form @ self._root / width
         mean, variance, skew, kurtosis = self._moments(direction[None])[:, 0]

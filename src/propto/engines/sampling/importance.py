@@ -119,7 +119,7 @@ def by_importance(strata: list[Stratum], seed: int | None) -> Importance:
 
 class Importance(Sample):
     def __init__(self, strata: list[Stratum], seed: int | None, *, is_stretched: bool) -> None:
-        self._strata, self.names, self.maps, self.is_stretched = strata, strata[0].names, (), is_stretched
+        self._strata, self.names, self.is_stretched = strata, strata[0].names, is_stretched
         generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
         self._most = max(_FEWEST_POINTS, min(_WORK / cost, _MOST_NUMBERS / max(len(self.names), 16)))
         images = max(len(each.target.symmetry.core) for each in strata)  # of each point that is kept

@@ -153,7 +153,7 @@ def _finished(sampler: Any, counts: Counter[str], total: int, failures: list[Bas
 class Chains(Sample):
     def __init__(self, density: Differentiable, starts: Array, probes: Nodes | None, seed: int | None) -> None:
         self._probes = probes
-        self._density, self._seed, self.grouped, self.maps = density, seed, density.grouped, ()
+        self._density, self._seed, self.grouped = density, seed, density.grouped
         generator, effort = generator_for(seed, 3), _FIRST_EFFORT
         for attempt in range(_ATTEMPTS):
             self._run = run(density, starts, effort, int(generator.integers(2**62)))

@@ -65,20 +65,13 @@ class Sample(Numerical):
     def _with_probes(self, points: Nodes, resolution: Resolution) -> Nodes:
         return joined([points, self.probes]) if resolution.probes and self.probes else points
 
-    def cumulants(self, slopes: Mapping[str, float]) -> Array | None:
-        """The mean, variance, skewness and excess kurtosis of a linear form, if those pin its law down.
-
-        A second row holds the errors of the mean, the sd and the other two.
-        """
-        return None
-
 
 class Points(Sample):
     """Values that a fit's sample has already given, as a step of their own in a later question."""
 
     def __init__(self, points: Nodes, batch_means: BatchMeans) -> None:
         self._points, self._batch_means = points, batch_means
-        self.names, self.maps, self.error, self.log_mass = tuple(points.values), (), batch_means.floor, ZERO
+        self.names, self.error, self.log_mass = tuple(points.values), batch_means.floor, ZERO
 
     @property
     def points(self) -> Nodes:

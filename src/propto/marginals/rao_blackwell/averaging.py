@@ -15,9 +15,8 @@ from propto.algebra.solve import crossings, is_smooth, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of
 from propto.caching import Cache, cached_property
-from propto.engines.conditional import Conditional
 from propto.engines.cubature.step import Cubature
-from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
+from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
 from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.sample import Sample
@@ -30,7 +29,6 @@ from propto.marginals.rao_blackwell.narrow_bumps import flanks
 from propto.marginals.rao_blackwell.narrow_conditionals import blurred
 from propto.marginals.rao_blackwell.node_compression import ORDERS, compressed
 from propto.marginals.rao_blackwell.product_rule import (
-    MOST_POINTS,
     evaluated,
     expanded,
     for_groups,
@@ -80,9 +78,7 @@ class Averaging:
     @property
     def _has_cheap_points(self) -> bool:
         """Whether a level costs little more than its bookkeeping, so that the coarsest are not worth trying."""
-        steps = [variable.step for variable in self.question.variables]
-        plain = all(isinstance(step, Conditional) for step in steps)
-        return plain and self.last is not None and self.last.step.method == "closed form"
+        return not self.is_sampled and self.last is not None and self.last.step.method == "closed form"
 
     def asking(self, question: Question, members: Array | None = None) -> Averaging:
         """Another question about the same groups, or some of them. The same variable stays exact if it can."""
@@ -100,20 +96,19 @@ class Averaging:
         """What is worth aiming for where groups are integrated numerically at every point; otherwise 0."""
         variables = self.question.variables
         nested = any(v.step.keys and v.parents and v.step.method != "closed form" for v in variables)
-        return max([_NESTED_TOLERANCE * nested, *(v.step.tolerance for v in variables if isinstance(v.step, Cubature))])
+        return max([_NESTED_TOLERANCE * nested, *(v.step.tolerance for v in variables)])
 
     @cached_property
     def converges_fast(self) -> bool:
         """Whether it is a smooth function on one grid, where each halving of the step about squares the error."""
-        first, *others = self.question.variables or [None]
-        grid = first is not None and isinstance(first.step, Cubature) and first.step.is_smooth and not others
-        return grid and is_smooth(self.question.value, self.question.value.free)
+        value, variables = self.question.value, self.question.variables
+        return len(variables) == 1 and variables[0].step.converges_fast and is_smooth(value, value.free)
 
     @cached_property
     def last(self) -> Variable | None:
         """The variable to treat exactly: a continuous leaf if there is one, and that which moves the value most."""
-        leaves = [v for v in self.question.leaves if isinstance(v.step, Conditional | Cubature)]
-        leaves = [v for v in leaves if not (isinstance(v.step, Conditional) and v.step.is_discrete)] or leaves
+        leaves = [v for v in self.question.leaves if v.step.method != "sampling"]
+        leaves = [v for v in leaves if not v.step.is_discrete] or leaves
         if len(leaves) < 2:
             return leaves[0] if leaves else None
         values = self.probe.values
@@ -124,7 +119,7 @@ class Averaging:
     def _is_buried_scale(self, variable: Variable) -> bool:
         """Whether it sets the spread of a Normal variable, and the value cannot be solved for it."""
         steps, value = [each.step for each in self.question.variables], self.question.value
-        normals = {s.name for s in steps if isinstance(s, Conditional) and s.is_standard_normal}
+        normals = {step.names[0] for step in steps if step.is_standard_normal}
         if not normals or variable.names[0] in normals:
             return False
         slopes = [s for each, _ in affine_parts(value, frozenset(normals)).values() for s in each.values()]
@@ -197,7 +192,7 @@ class Averaging:
             points = self._grown(origin(), shared, resolution, 0)
             return points if resolution.probes else _pruned(points, max(self.tolerance / 20, NEGLIGIBLE))
         whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
-        maps = [each for variable in shared for each in variable.maps or ()]
+        maps = [each for variable in shared for each in variable.maps]
         few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
         if few is None:
             raise SkippedLevelError
@@ -275,7 +270,7 @@ class Averaging:
     ) -> tuple[Nodes, Array | float, laws.Law | ChangeOfVariable] | None:
         """For a function of one parameter alone, which may lie far closer to its centre than the nodes do."""
         last = self.last
-        span = last.step.only if last and isinstance(last.step, Conditional) else None
+        span = last and last.step.only
         if not last or not span or not span.frame or span.frame.centre.free.isdisjoint(last.step.parents):
             return None
         others = {name for variable in self.question.variables if variable != last for name in variable.names}

@@ -15,7 +15,6 @@ from propto.algebra.solve import is_smooth
 from propto.arrays import Array, ragged
 from propto.caching import Cache, cached_property
 from propto.engines.conditional import Conditional
-from propto.engines.cubature.step import Cubature
 from propto.engines.nodes import Resolution
 from propto.engines.sampling.batch_means import BatchMeans
 from propto.errors import NotSettledError, ProptoError
@@ -189,8 +188,7 @@ class RaoBlackwell(Law):
 
     @property
     def _has_modes(self) -> bool:
-        steps = [variable.step for variable in self._averaging.question.variables]
-        return any(isinstance(step, Cubature) and len(step.peaks) > 1 for step in steps)
+        return any(variable.step.has_modes for variable in self._averaging.question.variables)
 
     def is_sampled(self) -> bool:
         noisy = any(moments.noise.any() for moments in self._moments.known().values())
@@ -316,9 +314,9 @@ class RaoBlackwell(Law):
 def _kind(averaging: Averaging) -> Literal["continuous", "discrete", "mixed"]:
     question = averaging.question
     inside = [v.step for v in question.variables if not question.value.free.isdisjoint(v.names)]
-    if all(isinstance(step, Conditional) and step.is_discrete for step in inside) or is_stepped(question.value):
+    if all(step.is_discrete for step in inside) or is_stepped(question.value):
         return "discrete"
-    smooth = [step for step in inside if not (isinstance(step, Conditional) and (step.atoms or step.is_discrete))]
+    smooth = [step for step in inside if not (step.atoms or step.is_discrete)]
     flat = any(
         e.op in ("floor", "min", "max", "where", "lt", "le") and e.free & _names(averaging)
         for e in question.value.walk()

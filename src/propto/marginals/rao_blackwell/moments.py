@@ -14,7 +14,6 @@ from propto.algebra.collect import line
 from propto.algebra.logs import log_size
 from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
-from propto.engines.conditional import Conditional
 from propto.engines.coordinates import Mapped
 from propto.engines.moments import Aim, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
@@ -54,7 +53,7 @@ def _chunks(averaging: Averaging) -> list[Array]:
 def _linear_part(averaging: Averaging) -> tuple[Expr, Expr] | None:
     """The value's slope and intercept in the last variable, whose own mean and variance then serve."""
     last = averaging.last
-    return line(averaging.question.value, last.names[0]) if last and isinstance(last.step, Conditional) else None
+    return line(averaging.question.value, last.names[0]) if last and len(last.names) == 1 else None
 
 
 def _everything(averaging: Averaging, members: Array) -> Nodes:
@@ -63,7 +62,7 @@ def _everything(averaging: Averaging, members: Array) -> Nodes:
 
 def _maps(averaging: Averaging, variables: Sequence[Variable]) -> list[Mapped]:
     """To the coordinates that the points hold, which keep their digits near a bound."""
-    return [] if averaging.is_random else [each for variable in variables for each in variable.maps or ()]
+    return [] if averaging.is_random else [each for variable in variables for each in variable.maps]
 
 
 def check_defined(averaging: Averaging, text: str) -> None:
@@ -192,10 +191,7 @@ def _affine_in(
 def _poles(averaging: Averaging, members: Array) -> tuple[Array, Array]:
     """What poles inside the support make of each mean (0 if they leave it finite), and whether of each variance."""
     question, size = averaging.question, len(members)
-    smooth = {
-        n for v in question.variables if not (isinstance(v.step, Conditional) and v.step.is_discrete) for n in v.names
-    }
-    bases = [base for base in denominators(question.value) if not base.nonnegative and base.free & smooth]
+    bases = [base for base in denominators(question.value) if not base.nonnegative and base.free & question.continuous]
     mean, variance = np.zeros(size), np.zeros(size, dtype=bool)
     try:
         points = _everything(averaging, members) if bases else None

@@ -13,7 +13,6 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.arrays import Array
-from propto.engines.conditional import Conditional
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.law import RaoBlackwell
@@ -26,14 +25,11 @@ _STEP = 1e-3  # of the scale, for the density as a difference
 def idle_branches(averaging: Averaging) -> list[Expr]:
     """The value on each branch on which it involves continuous variables, but not the one that is treated exactly."""
     question, last = averaging.question, averaging.last
-    if last is None or not isinstance(last.step, Conditional):
+    if last is None or len(last.names) > 1:
         return []
-    smooth = {
-        n for v in question.variables if not (isinstance(v.step, Conditional) and v.step.is_discrete) for n in v.names
-    }
     forks = [e for e in question.value.walk() if e.op in ("min", "max", "where") and last.names[0] in e.free]
     branches = [build.rewrite(question.value, {e: arg}.get) for e in forks for arg in e.args[e.op == "where" :]]
-    return [branch for branch in branches if last.names[0] not in branch.free and branch.free & smooth]
+    return [branch for branch in branches if last.names[0] not in branch.free and branch.free & question.continuous]
 
 
 class Piecewise(RaoBlackwell):

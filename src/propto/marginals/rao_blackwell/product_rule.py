@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from propto.algebra.node import Expr
-from propto.algebra.program import cache_of, compiled
+from propto.algebra.program import compiled
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array, offsets_of, ragged, segment_max
-from propto.caching import Cache
 from propto.engines.conditional import Conditional, Solution
-from propto.engines.nodes import RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
-from propto.engines.step import Numerical
+from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.step import Given
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
 from propto.laws.law import Law
@@ -23,7 +21,6 @@ from propto.marginals.question import Variable
 from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
 
-MOST_POINTS = 3_000_000
 _DEPTH = 34.0
 _MOST_STEPS, _BEYOND_STEPS = 300, 1e-14
 
@@ -47,57 +44,42 @@ def evaluated(joint: Joint, points: Nodes, *expressions: Expr) -> list[Array]:
     return [np.broadcast_to(value, points.owner.shape) for value in values]
 
 
-def solved(joint: Joint, variable: Variable, points: Nodes) -> tuple[Solution, Array]:
-    """The variable's conditional, and which of its members belongs to each point."""
+def _given(joint: Joint, variable: Variable, points: Nodes) -> Given:
+    """The points as a batch for the variable's step."""
     step, count = variable.step, len(points.owner)
-    assert isinstance(step, Conditional)
-    index = group_index(step.keys).name
-    groups = points.values[index] if variable.varies_by_group else np.full(count, variable.group or 0)
-    if step in joint.roots:
-        return joint.roots[step].covering(groups)
-    if step.solution:
-        return step.solution, groups
-    given: dict[str, Any] = {name: points.values[variable.alias(name)] for name in step.parents}
-    if not given:
-        some, members = np.unique(groups, return_inverse=True)
-        latest = cache_of(joint.environment).get(step, lambda: Cache(most=1))
-        return latest.get(
-            some.tobytes(), lambda: Solution(step, {**joint.environment, index: some}, len(some))
-        ), members
-    return Solution(step, {**joint.environment, **given, index: groups}, count), np.arange(count)
+    groups = (
+        points.values[group_index(step.keys).name] if variable.varies_by_group else np.full(count, variable.group or 0)
+    )
+    return Given(joint, {name: points.values[variable.alias(name)] for name in step.parents}, groups)
+
+
+def solved(joint: Joint, variable: Variable, points: Nodes) -> tuple[Solution, Array]:
+    """For a single parameter: its conditional, and which of its members belongs to each point."""
+    assert isinstance(variable.step, Conditional)
+    return variable.step.solved(_given(joint, variable, points))
 
 
 def law_at(joint: Joint, variable: Variable, points: Nodes) -> Law:
-    """The variable's law at each point."""
+    """A single parameter's law at each point."""
     solution, members = solved(joint, variable, points)
-    in_order = bool(variable.step.parents) and solution.conditional.has_formulas
-    return solution.law if in_order or len(members) == solution.size == 1 else solution.law.take(members)
+    return solution.law_for(members)
 
 
 def expanded(
     joint: Joint, variable: Variable, points: Nodes, resolution: Resolution, rough: Sequence[Expr] = ()
 ) -> Nodes:
     """Each point times the variable's nodes there, which are cut where the `rough` expressions have kinks."""
-    if isinstance(variable.step, Numerical):
-        return product(points, variable.step.nodes(resolution), np.zeros(len(points.owner), dtype=np.intp), resolution)
-    solution, members = solved(joint, variable, points)
-    (name,), known = variable.names, {*points.values, *joint.environment}
+    name, known = variable.names[0], {*points.values, *joint.environment}
     roots = [
         root
-        for e in rough
-        for switch in (*switches(e), *denominators(e), *flanks(e), *_rivalries(e), *_steps(joint, e, name, solution))
+        for e in (rough if variable.step.spans else ())
+        for switch in (*switches(e), *denominators(e), *flanks(e), *_rivalries(e), *_steps(joint, e, variable, points))
         for root in crossings(switch, name) or ()
         if root.free <= known
     ]
-    cuts = np.array(evaluated(joint, points, *roots)) if roots else None
-    if cuts is None or all(root.free.isdisjoint(points.values) for root in roots):
-        members, which = np.unique(members, return_inverse=True)
-        cuts = None if cuts is None else np.repeat(cuts[:, :1], len(members), axis=1)
-    else:
-        which = np.arange(len(members))
-    if len(members) * 30 * 2 ** (resolution.level / 2) > MOST_POINTS:
-        raise OverBudgetError
-    nodes = solution.nodes(resolution._replace(level=max(resolution.level, 0)), members, cuts)
+    varies = any(not root.free.isdisjoint(points.values) for root in roots)
+    cuts = np.array(evaluated(joint, points if varies else origin(), *roots)) if roots else None
+    nodes, which = variable.step.nodes_given(_given(joint, variable, points), resolution, cuts)
     return product(
         points, replace(nodes, values={variable.alias(n): v for n, v in nodes.values.items()}), which, resolution
     )
@@ -122,15 +104,15 @@ def _rivalries(e: Expr) -> list[Expr]:
     return [a - b for left, right in options if len(left + right) > 2 for a in left for b in right]
 
 
-def _steps(joint: Joint, e: Expr, name: str, solution: Solution) -> list[Expr]:
+def _steps(joint: Joint, e: Expr, variable: Variable, points: Nodes) -> list[Expr]:
     """Expressions that change sign where a floor of this continuous variable alone jumps, if that is not too often."""
+    name = variable.names[0]
     found: list[Expr] = []
     for inner in [each.args[0] for each in e.walk() if each.op == "floor" and each.free == {name}]:
-        ends = np.concatenate(
-            [solution.law.ppf(np.array([_BEYOND_STEPS])), solution.law.isf(np.array([_BEYOND_STEPS]))]
-        )
+        law = solved(joint, variable, points)[0].law
+        ends = np.concatenate([law.ppf(np.array([_BEYOND_STEPS])), law.isf(np.array([_BEYOND_STEPS]))])
         values = np.floor(compiled(inner)({**joint.environment, name: ends})[0])
-        if solution.law.kind != "discrete" and np.ptp(values) <= _MOST_STEPS:
+        if law.kind != "discrete" and np.ptp(values) <= _MOST_STEPS:
             found += [inner - step for step in range(int(values.min()), int(values.max()) + 2)]
     return found
 
@@ -169,13 +151,8 @@ def _heaviest(nodes: Nodes) -> float:
 
 def sampled(joint: Joint, variable: Variable, points: Nodes, uniforms: Array, probes: bool = False) -> Nodes:
     """Each point with one value of the variable: its quantile at that point's uniform number."""
-    step, count = variable.step, len(points.owner)
-    if isinstance(step, Numerical):
-        values = step.draw(count, np.random.default_rng(int(uniforms[0] * 2**32)))
-    else:
-        x = law_at(joint, variable, points).ppf(np.clip(uniforms, 1e-15, 1 - 1e-15))
-        values = {variable.names[0]: x}
-    grown = replace(points, values={**points.values, **values})
+    values = variable.step.values_given(_given(joint, variable, points), uniforms)
+    grown = replace(points, values=points.values | {variable.alias(name): each for name, each in values.items()})
     if not probes:
         return grown
     first = np.flatnonzero(np.diff(points.owner, prepend=-1) != 0)  # one point of each owner leads the new probes

@@ -13,7 +13,6 @@ import numpy as np
 from propto.algebra.program import compiled
 from propto.algebra.tables import BLOCK
 from propto.arrays import Array
-from propto.engines.conditional import Conditional
 from propto.engines.nodes import Nodes, SkippedLevelError
 from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.law import Quadrature
@@ -35,7 +34,7 @@ _LEVERS = np.array([[4.0], [8.0]])  # how far, in sd, a unit of mass that is mis
 def blended(averaging: Averaging) -> tuple[Law, Array] | None:
     """The law of a parameter in every group, and which groups it is right for; None if this way does not suit."""
     step = averaging.last and averaging.last.step
-    if averaging.first_level >= 0 or averaging.question.value.op != "sym" or not isinstance(step, Conditional):
+    if averaging.first_level >= 0 or averaging.question.value.op != "sym" or step is None:
         return None
     alone = sum(variable.varies_by_group for variable in averaging.question.variables) == 1
     span = step.only

@@ -7,12 +7,13 @@ import numpy as np
 
 from propto.algebra import build
 from propto.arrays import Array
-from propto.engines.conditional import Conditional, Solution, Span
+from propto.engines.conditional import Conditional, Solution
 from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.nodes import Nodes, Resolution
 from propto.engines.quadrature.gauss_rules import VALUE
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import refined
+from propto.engines.span import Span
 
 _TOLERANCE = 1e-8
 _WORST = 3e-7
