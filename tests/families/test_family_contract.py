@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from resolving import SCALAR, log_likelihood, resolved, value
-from scipy import stats
+from scipy import integrate, stats
 
 from propto.algebra.build import symbol
 from propto.families import FAMILIES
-from propto.model.distributions.distribution import Draw
+from propto.model.distributions.distribution import Draw, Standard
 
 CASES = [
     ("Normal", {"mean": -1.7, "sd": 2.3}, stats.norm(-1.7, 2.3)),
@@ -127,6 +127,22 @@ def test_moments(case):
         if formula is not None:
             found = case.at(formula)
             assert found == pytest.approx(expected, rel=1e-9) if math.isfinite(expected) else not math.isfinite(found)
+
+
+@pytest.mark.parametrize("case", [(*each, False) for each in CASES if FAMILIES[each[0]].sums], ids=lambda p: p[0])
+def test_the_sum_of_two_members_has_their_convolution(case):
+    case = Case(*case)
+    closure = case.law.family.sums
+    adding, shared = closure.split(*case.law.arguments)
+    total = Standard(FAMILIES[closure.family], symbol("x"), closure.join(*[2 * e for e in adding], *shared))
+    for x in case.inside[2] + case.inside[2:4]:
+        if case.integer:
+            counts = np.arange(x + 1)
+            expected = case.reference.pmf(counts) @ case.reference.pmf(x - counts)
+        else:  # the two halves of the integral are mirror images
+            pdf, lower = case.reference.pdf, case.reference.support()[0]
+            expected = 2 * integrate.quad(lambda t, x=x, pdf=pdf: pdf(t) * pdf(x - t), lower, x / 2)[0]
+        assert np.exp(case.at(total.log_density, x - 2 * closure.shift)) == pytest.approx(expected, rel=1e-7)
 
 
 def test_sampler(case):

@@ -69,7 +69,7 @@ class Marginal:
         try:
             x = np.asarray(x, dtype=float)
             np.broadcast_shapes(x.shape, (self.law.size,))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             each = f", or one for each of the {self.law.size} groups" if self.query.keys else ""
             raise ProptoError(f"Expected a number or an array of numbers{each}, not {x!r:.80}.") from None
         if self.query.keys:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,17 @@ def compare(marginal: Marginal, labels: Labels, best: Any, within: Any) -> pl.Da
     return group_frame(labels, {"prob_best": found.chances, "expected_loss": found.shortfall, **stated})
 
 
+def _is_a_float(value: Any) -> bool:
+    """Python's whole numbers can be too large for one."""
+    return bool(abs(value) <= sys.float_info.max or abs(value) == math.inf)
+
+
 def discoveries(marginal: Marginal, labels: Labels, above: Any, below: Any, fdr: float) -> pl.DataFrame:
     given = {name: value for name, value in (("above", above), ("below", below)) if value is not None}
     if not given:
         raise ProptoError("Say what is claimed of a group: give above=, below= or both.")
     for name, value in given.items():
-        if not isinstance(value, int | float | np.integer | np.floating) or math.isnan(value):
+        if not isinstance(value, int | float | np.integer | np.floating) or not _is_a_float(value):
             raise ProptoError(f"{name} must be a number, but it is {value!r:.80}.")
     if len(given) == 2 and below > above:
         raise ProptoError(

@@ -7,7 +7,7 @@ import numpy as np
 from propto.algebra.build import HALF, PI, call, exp
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.families.family import FRACTION, NONNEGATIVE, POSITIVE, REAL, Family, Spelling
+from propto.families.family import FRACTION, NONNEGATIVE, POSITIVE, REAL, Closure, Family, Spelling
 from propto.families.formulas import (
     complement,
     if_above,
@@ -64,6 +64,7 @@ CONTINUOUS = (
         pulled_in=_normal_tail,
         mean=lambda mean, sd: mean,
         variance=lambda mean, sd: sd**2,
+        sums=Closure("Normal", lambda mean, sd: ((mean, sd**2), ()), lambda mean, var: (mean, var**HALF)),
         sample=lambda rng, mean, sd: rng.normal(mean, sd),
     ),
     Family(
@@ -88,6 +89,7 @@ CONTINUOUS = (
         log_sf=lambda x, loc, scale: _cauchy_cdf((loc - x) / scale),
         mean=lambda loc, scale: math.nan,
         variance=lambda loc, scale: math.inf,
+        sums=Closure("Cauchy", lambda loc, scale: ((loc, scale), ())),
         sample=lambda rng, loc, scale: loc + scale * rng.standard_cauchy(loc.shape),
     ),
     Family(

@@ -15,6 +15,7 @@ from propto.families.family import (
     POSITIVE_PROBABILITY,
     PROBABILITY,
     REAL,
+    Closure,
     Family,
     Spelling,
 )
@@ -46,6 +47,7 @@ DISCRETE = (
         log_sf=lambda x, p: ln(p),
         mean=lambda p: p,
         variance=lambda p: p * (1 - p),
+        sums=Closure("Binomial", lambda p: ((ONE,), (p,))),
         sample=lambda rng, p: rng.random(p.shape) < p,
     ),
     Family(
@@ -61,6 +63,7 @@ DISCRETE = (
         log_sf=lambda x, n, p: log_beta_cdf(x + 1, n - x, p, 1 - p),
         mean=lambda n, p: n * p,
         variance=lambda n, p: n * p * (1 - p),
+        sums=Closure("Binomial"),
         sample=lambda rng, n, p: rng.binomial(n.astype(np.int64), p),
     ),
     Family(
@@ -73,6 +76,7 @@ DISCRETE = (
         log_sf=lambda x, rate: call("log_gamma_lower", x + 1, rate) if x.value != 0 else complement(-rate),
         mean=lambda rate: rate,
         variance=lambda rate: rate,
+        sums=Closure("Poisson"),
         sample=lambda rng, rate: rng.poisson(rate),
     ),
     Family(
@@ -85,6 +89,7 @@ DISCRETE = (
         log_sf=lambda x, p: times_ln(x, 1 - p),
         mean=lambda p: 1 / p,
         variance=lambda p: (1 - p) / p**2,
+        sums=Closure("NegativeBinomial", lambda p: ((ONE,), (p, 1 - p)), shift=1),
         sample=lambda rng, p: 1 + np.floor(rng.standard_exponential(p.shape) / -np.log1p(-p)),
     ),
     Family(
@@ -102,6 +107,7 @@ DISCRETE = (
         log_sf=lambda x, r, p, q: log_beta_cdf(x + 1, r, q, p),
         mean=lambda r, p, q: r * q / p,
         variance=lambda r, p, q: r * q / p**2,
+        sums=Closure("NegativeBinomial"),
         sample=lambda rng, r, p, q: rng.poisson(rng.standard_gamma(r) * q / p),
     ),
     Family(

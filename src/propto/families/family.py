@@ -1,7 +1,7 @@
 """What the declaration of a family holds."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -38,6 +38,16 @@ class Spelling(NamedTuple):
     convert: Callable[..., tuple[Expr, ...]] = lambda *arguments: arguments
 
 
+class Closure(NamedTuple):
+    """Closure under sums: independent members that agree in their shared numbers total a member of `family`."""
+
+    family: str
+    split: Callable[..., tuple[Sequence[Expr], Sequence[Expr]]] = lambda first, *others: ((first,), others)
+    """From a member's arguments to the numbers that add up, and those that must be shared."""
+    join: Callable[..., tuple[Expr, ...]] = lambda *arguments: arguments  # from the sums, then the shared, to arguments
+    shift: int = 0  # what each member adds to the total besides
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family:
     """Formulas take the converted arguments, after the point `x` if they have one, and build expressions.
@@ -59,4 +69,5 @@ class Family:
     pulled_in: Callable[..., tuple[Expr, ...]] | None = None  # see `Standard.seen_between`
     mean: Formula
     variance: Formula | None = None
+    sums: Closure | None = None
     sample: Callable[..., Any]  # takes a NumPy generator, then arrays that all have the shape of the result

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from propto.algebra.build import HALF, PI, call, exp, power, where
+from propto.algebra.build import HALF, ONE, PI, call, exp, power, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.families.family import POSITIVE, REAL, Family, Spelling
+from propto.families.family import POSITIVE, REAL, Closure, Family, Spelling
 from propto.families.formulas import complement, half_line, if_above, lgamma, log_beta, log_beta_cdf
 
 _SCALE = (Spelling({"scale": POSITIVE}),)
@@ -24,6 +24,7 @@ def _gamma(name: str, *spellings: Spelling) -> Family:
         log_sf=lambda x, shape, rate: call("log_gamma_upper", shape, rate * x),
         mean=lambda shape, rate: shape / rate,
         variance=lambda shape, rate: shape / rate**2,
+        sums=Closure("Gamma"),
         sample=lambda rng, shape, rate: rng.standard_gamma(shape) / rate,
     )
 
@@ -123,6 +124,7 @@ ON_A_HALF_LINE = (
         log_sf=lambda x, rate: -rate * x,
         mean=lambda rate: 1 / rate,
         variance=lambda rate: 1 / rate**2,
+        sums=Closure("Gamma", lambda rate: ((ONE,), (rate,))),
         sample=lambda rng, rate: rng.exponential(1 / rate),
     ),
     Family(
@@ -180,6 +182,7 @@ ON_A_HALF_LINE = (
         log_sf=lambda x, mean, shape: _inverse_gaussian_sf(*_inverse_gaussian_terms(x, mean, shape)),
         mean=lambda mean, shape: mean,
         variance=lambda mean, shape: mean**3 / shape,
+        sums=Closure("InverseGaussian", lambda mean, shape: ((mean,), (shape / mean**2,)), lambda m, k: (m, k * m**2)),
         sample=lambda rng, mean, shape: rng.wald(mean, shape),
     ),
 )

@@ -63,13 +63,8 @@ def of_risk(risk: Risk, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, f
     header, rows = ["estimator", "method", "Bayes risk"], []
     header += ["at " + ", ".join(f"{name} = {value:g}" for name, value in truth.items())] if at else []
     for name, value in risk.bayes_risk.items():
-        rows.append(
-            [
-                name,
-                _how(risk.method[name], risk.error[name]),
-                _value(value, _bound(risk.method[name], risk.error[name])),
-            ]
-        )
+        method, error = risk.method[name], risk.error[name]
+        rows.append([name, _how(method, error), _value(value, _bound(method, error))])
         if at:
             rough = not at[name].error <= 1e-5 * abs(at[name])
             rows[-1].append(_with_error(at[name], at[name].error) if rough else number(at[name]))

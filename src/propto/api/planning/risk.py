@@ -20,7 +20,6 @@ from propto.decision.loss.loss import Loss
 from propto.decision.risk.estimators import Bayes, Estimator, Function, loss_for, named
 from propto.decision.risk.risk import Comparison, blamed_on
 from propto.decision.simulation.experiment import Experiment, check_arguments, is_fixed
-from propto.decision.simulation.prior_predictive import fixed_values
 from propto.errors import ProptoError
 from propto.language.writing import written_name
 from propto.model.structure import Structure
@@ -88,19 +87,14 @@ class Risk:
             raise ProptoError(f"{bad[0]} must be a finite number, but it is {values[bad[0]]!r:.80}.")
         values = {name: float(value) for name, value in values.items()}
         for parameter in experiment.unknowns:
-            lower, upper = (float(end[0]) for end in experiment.prior_of(parameter).support())
+            lower, upper = (float(end[0]) for end in experiment.prior_of(parameter.symbol).support())
             value, whole = values[parameter.name], all(piece.kind == "integer" for piece in parameter.pieces)
             if not lower <= value <= upper or (whole and value % 1):
                 kind = "a whole number" if whole else "a number"
                 raise ProptoError(
                     f"{parameter.name} = {value:g}, but the prior makes it {kind} from {lower:g} to {upper:g}."
                 )
-        known = {
-            **experiment.constants,
-            **experiment.columns,
-            **fixed_values(experiment.structure, experiment.constants),
-        }
-        check_arguments(experiment.structure, known | values)
+        check_arguments(experiment.structure, {**experiment.known, **experiment.columns, **values})
         found = {}
         for name, each in self._comparison.at(values).items():
             found[name] = Bounded(each.value)
@@ -112,7 +106,7 @@ class Risk:
     def curve(self) -> RiskCurve:
         experiment = self._comparison.experiment
         parameter = next(p for p in experiment.unknowns if p.name in self._comparison.loss.target.value.free)
-        law = experiment.prior_of(parameter)
+        law = experiment.prior_of(parameter.symbol)
         discrete = law.kind == "discrete"
         quantiles = law.ppf(np.linspace(0.005, 0.995, _POINTS)[:, None])[:, 0]
         grid = np.linspace(quantiles[0], quantiles[-1], _POINTS)

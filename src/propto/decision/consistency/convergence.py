@@ -13,9 +13,9 @@ from propto.decision.risk.estimators import Estimator, Formula
 from propto.decision.risk.exact_risk import ExactRisk, check_defined
 from propto.decision.risk.infinite_risk import unseen
 from propto.decision.risk.risk import Finding, averaged, is_surely_finite
-from propto.decision.simulation.experiment import Experiment, at_once
+from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.prior_predictive import draw_parameters, value_of
-from propto.decision.simulation.samples import Samples
+from propto.decision.simulation.samples import Samples, at_once
 from propto.errors import ProptoError
 
 _DRAWS, _COSTLY_DRAWS = 1000, 100

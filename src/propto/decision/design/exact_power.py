@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
@@ -13,12 +14,12 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.decision.design.decision_boundary import Surface, direction
 from propto.decision.design.trial import Outcome, Rule, Trial
-from propto.decision.simulation.experiment import Experiment
+from propto.decision.simulation.experiment import Experiment, is_fixed
 from propto.decision.simulation.integration import integrate
 from propto.decision.simulation.marginal_distribution import Unconditional
 from propto.decision.simulation.planned_censoring import is_censored
-from propto.decision.simulation.prior_predictive import fixed_values, value_of
-from propto.decision.simulation.sampling_distributions import Stage, T, Total, total_of
+from propto.decision.simulation.prior_predictive import value_of
+from propto.decision.simulation.sampling_distributions import Reduction, Stage, T, Total, total_of
 from propto.model.distributions.distribution import Draw
 from propto.model.distributions.inverse_transform import quantiles
 from propto.model.structure import Parameter
@@ -37,14 +38,10 @@ def own_parameters(experiment: Experiment, totals: Sequence[Total], independent:
     """Each arm's one unknown, if it has any, provided that they are independent."""
     used = [[p for p in experiment.unknowns if p.name in total.log_density.free] for total in totals]
     names = [p.name for each in used for p in each]
-    tied = {p.name for p in experiment.structure.parameters} - {p.name for p in experiment.unknowns}
-    tied -= fixed_values(experiment.structure, experiment.constants).keys()
-    if (
-        tied
-        or any(len(each) > 1 for each in used)
-        or len(set(names)) < len(names)
-        or (len(names) > 1 and not independent)
-    ):
+    tied = {p.name for p in experiment.structure.parameters if is_fixed(p)} - experiment.known.keys()
+    if tied or any(len(each) > 1 for each in used) or len(set(names)) < len(names):
+        return None
+    if len(names) > 1 and not independent:
         return None
     return [each[0] if each else None for each in used]
 
@@ -100,10 +97,7 @@ def _counted(trial: Trial, looks: list[_Look], stages: Mapping[str, Sequence[Sta
     unstopped = np.ones(())
     for n, (look, rule) in enumerate(zip(looks, rules, strict=True)):
         counts, masses = zip(*map(_likely_counts, look.laws), strict=True)
-        cells, lines = (
-            np.prod([float(len(each)) for each in counts]),
-            np.prod([float(len(each)) for each in counts[:-1]]),
-        )
+        cells, lines = math.prod(map(len, counts)), math.prod(map(len, counts[:-1]))
         searched = look.surface.rising and lines <= _MOST_LINES
         fits = _MOST_COSTLY_FITS if trial.analysis.depth > 1 else _LONGEST if len(counts) == 1 else _MOST_FITS
         if cells > (_MOST_CELLS if searched else fits):
@@ -152,14 +146,13 @@ def _going_back(before: Unconditional, step: Total, after: Unconditional, earlie
     if len(earlier) * len(later) > _MOST_CELLS:
         raise OutOfReachError
 
-    def log_mass(statistic: Total | Unconditional, counts: Array) -> Array:
-        e = (statistic if isinstance(statistic, Total) else statistic.statistic).log_density
-        return np.broadcast_to(value_of(e, {**after.typical, T.name: counts}), counts.shape)
+    def log_mass(statistic: Reduction, counts: Array) -> Array:
+        return np.broadcast_to(value_of(statistic.log_density, {**after.typical, T.name: counts}), counts.shape)
 
     gaps = np.arange(later[0] - earlier[-1], later[-1] - earlier[0] + 1)
     of_gap = log_mass(step, gaps) if step.rows else np.where(gaps == 0, 0.0, -np.inf)
     place = (later - earlier[:, None] - gaps[0]).astype(np.intp)
-    back = np.exp(log_mass(before, earlier)[:, None] + of_gap[place] - log_mass(after, later))
+    back = np.exp(log_mass(before.statistic, earlier)[:, None] + of_gap[place] - log_mass(after.statistic, later))
     return np.where(np.isfinite(back), back, 0.0)
 
 

@@ -11,10 +11,7 @@ import numpy as np
 from propto.arrays import Array
 from propto.decision.design.exact_power import OutOfReachError, exact_outcome
 from propto.decision.design.trial import Outcome, Rule, Trial
-from propto.decision.simulation.experiment import at_once
-from propto.decision.simulation.planned_censoring import recorded
-from propto.decision.simulation.prior_predictive import draw_samples
-from propto.decision.simulation.samples import Samples
+from propto.decision.simulation.samples import Samples, at_once, batch_sizes
 from propto.decision.simulation.sampling_distributions import Stage
 from propto.errors import ProptoError
 
@@ -31,8 +28,8 @@ def outcome(trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Sequence
     if rows > _MOST_ROWS:
         raise ProptoError(f"This design must be simulated, which allows {_MOST_ROWS:,} rows, but it has {rows:,}.")
     draws = _COSTLY_DRAWS if trial.analysis.depth > 1 else _DRAWS
-    rng, step = np.random.default_rng(seed), at_once(rows)
-    stops = sum(_stops(trial, stages, rules, min(step, draws - start), rng) for start in range(0, draws, step))
+    rng = np.random.default_rng(seed)
+    stops = sum(_stops(trial, stages, rules, size, rng) for size in batch_sizes(draws, at_once(rows)))
     success, futility = np.asarray(stops) / draws
     chance = (success.sum() * draws + 1) / (draws + 2)  # so that no successes is not taken for no error
     return Outcome(success.tolist(), futility.tolist(), float(np.sqrt(chance * (1 - chance) / draws)), "simulation")
@@ -60,13 +57,12 @@ def studies(
     for look, first in enumerate(next(iter(stages.values()))):
         rows = {name: each[look].rows for name, each in stages.items()}
         inputs: dict[str, Any] = {**_covariates(world.columns, first, start, set(rows.values())), **first.inputs}
-        known = {**world.constants, **inputs}
-        drawn = recorded(world.structure, draw_samples(world.structure, known, truth, rows, rng), known)
+        fresh = world.simulated(truth, rows, rng, inputs)
         start += first.rows
         columns = {}
         for each in trial.analysis.structure.observations:
-            name = each.name
-            seen[name].append({c: np.broadcast_to((inputs | drawn)[c], drawn[name].shape) for c in each.columns})
+            name, (added, counts) = each.name, fresh.rows[each.name]
+            seen[name].append({column: np.broadcast_to(added[column], counts.shape) for column in each.columns})
             joined = {column: np.hstack([part[column] for part in seen[name]]) for column in each.columns}
             columns[name] = joined, np.ones(joined[name].shape)
         yield Samples(size, columns)

@@ -15,12 +15,9 @@ import numpy as np
 from propto.arrays import Array
 from propto.decision.design.power import outcome, studies
 from propto.decision.design.trial import Outcome, Rule, Trial
-from propto.decision.simulation.experiment import at_once
-from propto.decision.simulation.samples import Samples
+from propto.decision.simulation.samples import Samples, at_once
 from propto.decision.simulation.sampling_distributions import Stage
 from propto.errors import NotSettledError, ProptoError
-from propto.marginals.routes import law_of
-from propto.model import Query
 
 _LARGEST_SIZE, _SMALL = 2**24, 128  # below the second, a tooth may be as long as a doubling
 _STUDIES, _FEWEST_STUDIES = 100, 8
@@ -37,7 +34,7 @@ class Size(NamedTuple):
 def size_needed(
     trial: Trial, stages: Callable[[int], Mapping[str, Sequence[Stage]]], rule: Rule, target: float, seed: int
 ) -> Size:
-    ceiling = float(law_of(trial.world.prior, Query(trial.event, ()), "the event").pmf(np.ones(1))[0])
+    ceiling = float(trial.world.prior_of(trial.event, "the event").pmf(np.ones(1))[0])
     if ceiling <= target:
         raise ProptoError(
             f"No size keeps the power above {target:g}: the event is true with probability {ceiling:.4g}, "

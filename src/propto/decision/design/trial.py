@@ -16,7 +16,6 @@ from propto.decision.design.arms import Arms, in_arm, is_list
 from propto.decision.design.pilot_data import arms_of, continued
 from propto.decision.simulation.experiment import Experiment, check_arguments
 from propto.decision.simulation.planned_censoring import limit_inputs
-from propto.decision.simulation.prior_predictive import fixed_values
 from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.sampling_distributions import Stage
 from propto.decision.simulation.statistic import ROWS
@@ -118,8 +117,7 @@ class Trial:
             raise ProptoError(f"Each look adds new rows, so it cannot follow the same ones to a later {timed[0]}.")
         added = [{name: each[look] for name, each in by_input.items()} for look in range(*looks)]
         for inputs in added:
-            known = fixed_values(self.world.structure, self.world.constants)
-            check_arguments(self.world.structure, {**self.world.constants, **known, **inputs})
+            check_arguments(self.world.structure, self.world.known | inputs)
         found = {}
         for observation in self.analysis.structure.observations:
             counts, grows = steps[observation.name], not by_input.keys().isdisjoint(observation.columns)

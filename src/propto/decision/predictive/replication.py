@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,14 @@ from propto.data.plan import plan_for
 from propto.data.rows import common_length
 from propto.decision.predictive.inputs import cells, columns_of, row_counts
 from propto.decision.simulation.prior_predictive import drawn, value_of
-from propto.decision.simulation.statistic import Statistic
+from propto.decision.simulation.samples import at_once, batch_sizes
+from propto.decision.simulation.statistic import Statistic, applied
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
 from propto.model.structure import Observation, Structure
 
-_VALUES_AT_ONCE = 2_000_000
-_MOST_VALUES = 2_000_000_000
+_MOST_ROWS, _MOST_VALUES = 100_000_000, 2_000_000_000
 
 
 class Replication:
@@ -35,7 +36,8 @@ class Replication:
         self._columns = columns_of(source)
         observed = [each.name for each in structure.observations]
         if callable(statistic):
-            self._statistic, used = _by_function(statistic, observed), set(observed)
+            self._statistic: Callable[[Mapping[str, Any]], Array] = partial(applied, statistic, observed)
+            used = set(observed)
         elif isinstance(statistic, str):
             varying = [name for name in self._columns if name not in source.scalars or name in observed]
             self._statistic = read = Statistic(statistic, varying, source.scalars)
@@ -92,7 +94,7 @@ class Replication:
         weights = self._source.weights
         apart = isinstance(weights, Column) and len(weights.values) not in (1, length)  # they are another variable's
         counts = np.ones(length) if apart else row_counts(self._source, length)
-        if counts.sum() > 50 * _VALUES_AT_ONCE:
+        if counts.sum() > _MOST_ROWS:
             raise ProptoError(f"In a check, weights may total at most 100 million rows, not {counts.sum():,.0f}.")
         return np.asarray(counts, dtype=np.intp)
 
@@ -112,8 +114,7 @@ class Replication:
         parameters = self._joint.plan.structure.parameters
         places = {each.name: self._places(each) for each in self._drawn}
         width += sum(self._joint.labels(each.keys).size if each.keys else 1 for each in parameters)
-        sizes = np.diff(np.linspace(0, count, min(count, 1 + count * width // _VALUES_AT_ONCE) + 1).astype(int))
-        return np.concatenate([self._some(size, places, generator) for size in sizes.tolist()])
+        return np.concatenate([self._some(size, places, generator) for size in batch_sizes(count, at_once(width))])
 
     def _places(self, observation: Observation) -> dict[tuple[str, ...], Array]:
         """Each row's group, for each set of keys that the variable's parameters have."""
@@ -149,17 +150,3 @@ class Replication:
                     known[each.name] = draws[each.name][:, places[name][each.keys]]
             fresh[name] = drawn(self._structure.distributions[name], known, (size, len(rows[name])), rng)
         return self._statistic(self._known(self._rows) | fresh)
-
-
-def _by_function(function: Callable[[Any], Any], names: list[str]) -> Callable[[Mapping[str, Any]], Array]:
-    """It takes an array; with several observed variables, a dict of arrays."""
-
-    def statistic(known: Mapping[str, Any]) -> Array:
-        samples = zip(*[known[name] for name in names], strict=True)
-        given = (each[0] if len(names) == 1 else dict(zip(names, each, strict=True)) for each in samples)
-        try:
-            return np.fromiter(map(function, given), float)
-        except (TypeError, ValueError) as error:
-            raise ProptoError(f"The function must give one number for each sample, but: {error!r:.200}") from error
-
-    return statistic

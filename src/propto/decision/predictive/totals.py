@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from propto.algebra import build
-from propto.algebra.build import HALF, ONE, ZERO
+from propto.algebra.build import ONE, ZERO
 from propto.algebra.collect import separate
 from propto.algebra.node import Expr, Rows
 from propto.algebra.program import Environment, evaluate
@@ -16,36 +16,6 @@ from propto.decision.simulation.prior_predictive import value_of
 from propto.families import FAMILIES
 from propto.inference.normalising_constants import computable
 from propto.model.distributions.distribution import Distribution, Point, Standard
-
-
-class _Closure(NamedTuple):
-    """Independent members that agree in their `shared` numbers total a member of `family`."""
-
-    family: str
-    split: Callable[..., tuple[tuple[Expr, ...], tuple[Expr, ...]]]  # arguments -> those that add, those to be shared
-    join: Callable[..., tuple[Expr, ...]] = lambda *arguments: arguments  # the sums, then the shared -> arguments
-    shift: int = 0  # of each row
-
-
-def _first_adds(first: Expr, *others: Expr) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
-    return (first,), others
-
-
-_CLOSURES = {
-    "Bernoulli": _Closure("Binomial", lambda p: ((ONE,), (p,))),
-    "Binomial": _Closure("Binomial", _first_adds),
-    "Poisson": _Closure("Poisson", _first_adds),
-    "Geometric": _Closure("NegativeBinomial", lambda p: ((ONE,), (p, 1 - p)), shift=1),
-    "NegativeBinomial": _Closure("NegativeBinomial", _first_adds),
-    "Normal": _Closure("Normal", lambda mean, sd: ((mean, sd**2), ()), lambda mean, var: (mean, var**HALF)),
-    "Cauchy": _Closure("Cauchy", lambda loc, scale: ((loc, scale), ())),
-    "Gamma": _Closure("Gamma", _first_adds),
-    "ChiSquared": _Closure("Gamma", _first_adds),
-    "Exponential": _Closure("Gamma", lambda rate: ((ONE,), (rate,))),
-    "InverseGaussian": _Closure(
-        "InverseGaussian", lambda mean, shape: ((mean,), (shape / mean**2,)), lambda mean, k: (mean, k * mean**2)
-    ),
-}
 
 
 class _OverRows:
@@ -96,9 +66,8 @@ def closed_total(
         return first, ZERO
     if isinstance(first, Point):
         return Point(first.variable, summed([each.lower for each in members])), ZERO
-    if not isinstance(first, Standard) or first.family.name not in _CLOSURES:
+    if not isinstance(first, Standard) or not (closure := first.family.sums):
         return None
-    closure = _CLOSURES[first.family.name]
     adding, shared = zip(*[closure.split(*m.arguments) for m in members if isinstance(m, Standard)], strict=True)
     if len(set(shared)) > 1 or any(e.free & kind.table.columns.keys() for e in shared[0] for kind in kinds):
         return None

@@ -15,9 +15,8 @@ from propto.arrays import Array
 from propto.decision.loss.bayes_estimate import bayes_estimate
 from propto.decision.loss.loss import Loss, read_loss
 from propto.decision.simulation.experiment import SAMPLE, Experiment
-from propto.decision.simulation.prior_predictive import fixed_values
 from propto.decision.simulation.samples import Samples
-from propto.decision.simulation.statistic import Aggregate, Statistic
+from propto.decision.simulation.statistic import Aggregate, Statistic, applied
 from propto.errors import ProptoError
 from propto.model import Query, read_query
 from propto.model.structure import Piece
@@ -40,9 +39,9 @@ def _check_whole_rows(experiment: Experiment) -> None:
 
 class Estimator(ABC):
     @property
-    @abstractmethod
     def needs(self) -> list[Aggregate] | None:
         """The statistics that determine it, if they are known."""
+        return None
 
     @property
     def depth(self) -> int:
@@ -101,7 +100,7 @@ class Bayes(Estimator):
                     raise ProptoError(f"A sample can break a rule of the estimator's model: {rule.needs}.")
 
 
-class MostLikely(Estimator):
+class MostLikely(Bayes):
     """The maximum of the likelihood over the prior's support: the mode under a prior that is level there."""
 
     def __init__(self, experiment: Experiment, loss: Loss) -> None:
@@ -116,21 +115,12 @@ class MostLikely(Estimator):
         structure = experiment.structure
         parameters = tuple(replace(p, pieces=level) if p is self._parameter else p for p in structure.parameters)
         flat = replace(experiment, structure=replace(structure, parameters=parameters))
-        self.mode = Bayes(flat, read_loss("zero-one", structure, Query(self._parameter.symbol, SAMPLE)))
-        self._known = {**experiment.constants, **fixed_values(structure, experiment.constants)}
-        self._target = loss.target.value
-
-    @property
-    def needs(self) -> list[Aggregate] | None:
-        return self.mode.needs
-
-    @property
-    def depth(self) -> int:
-        return self.mode.depth
+        super().__init__(flat, read_loss("zero-one", structure, Query(self._parameter.symbol, SAMPLE)))
+        self._known, self._target = experiment.known, loss.target.value
 
     def __call__(self, samples: Samples) -> Array:
         try:
-            mode = self.mode(samples)
+            mode = super().__call__(samples)
         except ProptoError:
             raise ProptoError(
                 "'mle' cannot be found, as the likelihood of some samples has no peak of finite area. "
@@ -146,19 +136,8 @@ class Function(Estimator):
         _check_whole_rows(experiment)
         self._function, self._observed = function, experiment.observed
 
-    @property
-    def needs(self) -> list[Aggregate] | None:
-        return None
-
     def __call__(self, samples: Samples) -> Array:
-        arrays = [samples.rows[name][0][name].copy() for name in self._observed]  # it may sort in place
-        given = (dict(zip(self._observed, each, strict=True)) for each in zip(*arrays, strict=True))
-        try:
-            return np.fromiter(map(self._function, arrays[0] if len(arrays) == 1 else given), float, samples.size)
-        except ProptoError:
-            raise
-        except Exception as error:
-            raise ProptoError(f"The function must give one number for each sample, but: {error!r:.200}") from error
+        return applied(self._function, self._observed, next(iter(samples.rows.values()))[0])
 
 
 def named(experiment: Experiment, text: str, loss: Loss) -> Estimator:

@@ -21,15 +21,14 @@ from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.integration import NEGLIGIBLE, Totals, Weighted, added, expectation, integrate
 from propto.decision.simulation.marginal_distribution import Unconditional
 from propto.decision.simulation.planned_censoring import is_censored
-from propto.decision.simulation.prior_predictive import fixed_values, value_of
+from propto.decision.simulation.prior_predictive import value_of
 from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.sampling_distributions import Ranked, Reduction, T, Total, reductions
 from propto.decision.simulation.statistic import ROWS
 from propto.errors import ProptoError
-from propto.marginals.routes import law_of
-from propto.model import Query
 
 TRUSTED = 1e-6  # the relative error above which a result is not called exact
+_HALF = np.full(1, 0.5)
 _TOLERANCE, _NOISY_TOLERANCE = 1e-12, 1e-9
 
 
@@ -53,7 +52,7 @@ def check_defined(values: Array) -> None:
 class ExactRisk:
     def __init__(self, experiment: Experiment, estimator: Estimator, loss: Loss, rows: int) -> None:
         self.experiment, self.estimator, self.loss, self.rows = experiment, estimator, loss, rows
-        self._known = {**experiment.constants, **fixed_values(experiment.structure, experiment.constants)}
+        self._known = experiment.known
         first, *others = experiment.structure.observations
         self._each = experiment.structure.distributions.get(first.name)
         if others or len(first.columns) > 1 or first.condition is not ONE or is_censored(first):
@@ -172,7 +171,7 @@ class ExactRisk:
             return self._over_parameter()
         if self.experiment.prior.method == "sampling":
             return None
-        mean = law_of(self.experiment.prior, Query(self._formula, ()), "the risk").mean()
+        mean = self.experiment.prior_of(self._formula, "the risk").mean()
         return Totals(mean, np.ones(1), 1e-7 * mean)
 
     def _over_statistic(self) -> Totals | None:
@@ -182,7 +181,8 @@ class ExactRisk:
             return None
         if (statistic := next((s for s in self._determining() if s.determines(experiment.needs)), None)) is None:
             return None
-        law = Unconditional(experiment, statistic, experiment.unknowns[0])
+        (parameter,) = experiment.unknowns
+        law = Unconditional(experiment, statistic, parameter)
 
         def weighted(t: Array, _: Array) -> tuple[Array, Array, Array]:
             samples = law.samples(t)
@@ -193,12 +193,7 @@ class ExactRisk:
                 experiment.posterior(samples), self.loss, np.where(finite, estimates, 1.0), posterior
             )
             if not finite.all():
-                typical = {
-                    **self._known,
-                    experiment.unknowns[0].name: experiment.law(samples, experiment.unknowns[0].symbol).ppf(
-                        np.full(1, 0.5)
-                    ),
-                }
+                typical = self._known | {parameter.name: experiment.law(samples, parameter.symbol).ppf(_HALF)}
                 values = np.where(finite, values, losses(self.loss, estimates, typical))
             return log_weight, values, statistic.rounding(t) * np.abs(values)
 
@@ -218,4 +213,4 @@ class ExactRisk:
             assert found is not None
             return found
 
-        return expectation(self.experiment.prior_of(parameter), curve, 1e-11)
+        return expectation(self.experiment.prior_of(parameter.symbol), curve, 1e-11)

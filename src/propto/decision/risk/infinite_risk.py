@@ -20,10 +20,10 @@ from propto.arrays import Array
 from propto.decision.loss.loss import Loss
 from propto.decision.risk.estimators import Bayes, Estimator, Formula, Function
 from propto.decision.risk.exact_risk import losses
-from propto.decision.simulation.experiment import Experiment, at_once
+from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.planned_censoring import recorded
 from propto.decision.simulation.prior_predictive import draw_parameters, draw_samples, value_of
-from propto.decision.simulation.samples import Samples
+from propto.decision.simulation.samples import Samples, at_once
 from propto.decision.simulation.statistic import ROWS
 from propto.errors import ProptoError
 
@@ -45,11 +45,8 @@ def unseen(
     if np.isposinf(at_the_ends).any():
         return np.inf
     doubtful = np.isnan(at_the_ends).any() or _may_cross_a_pole(experiment, estimator, loss, rows)
-    return (
-        np.nan
-        if doubtful or probe.meets_a_pole(parameters, data) or (not fixed and probe.outgrows_the_prior())
-        else 0.0
-    )
+    doubtful = doubtful or probe.meets_a_pole(parameters, data) or (not fixed and probe.outgrows_the_prior())
+    return np.nan if doubtful else 0.0
 
 
 _Values = Mapping[str, Array]
@@ -65,7 +62,7 @@ class _Probe:
 
     @property
     def _inputs(self) -> dict[str, Array]:
-        return {name: values[: self.rows] for name, values in self.experiment.columns.items()}
+        return self.experiment.inputs(self.rows)
 
     def drawn(self, fixed: Mapping[str, float]) -> tuple[_Values, _Values]:
         structure, constants = self.experiment.structure, self.experiment.constants
@@ -80,14 +77,11 @@ class _Probe:
         experiment, known = self.experiment, self._known(parameters, data)
         logs = sum(value_of(experiment.structure.distributions[name].log_density, known) for name in data)
         possible, values = np.all(logs > -np.inf, axis=1), np.zeros(len(next(iter(data.values()))))
-        if size := int(possible.sum()):
-            seen = recorded(
-                experiment.structure, {n: v[possible] for n, v in data.items()}, experiment.constants | self._inputs
-            )
-            samples = Samples(size, dict.fromkeys(seen, ({**self._inputs, **seen}, np.ones((size, self.rows)))))
+        if possible.any():
+            seen = recorded(experiment.structure, {n: v[possible] for n, v in data.items()}, known)
             given = {**experiment.constants, **{name: each[possible] for name, each in parameters.items()}}
             try:
-                values[possible] = losses(self.loss, self.estimator(samples), given)
+                values[possible] = losses(self.loss, self.estimator(Samples.of(seen, self._inputs)), given)
             except ProptoError:
                 values[possible] = np.nan
         return values
@@ -149,7 +143,7 @@ class _Probe:
         if not isinstance(self.estimator, Formula | Function):
             return False
         for parameter in self.experiment.unknowns:
-            law = self.experiment.prior_of(parameter)
+            law = self.experiment.prior_of(parameter.symbol)
             lower, upper = law.support()
             for values in (law.ppf(_FAR[:, None])[:, 0], law.isf(_FAR[:, None])[:, 0]):
                 usable = (lower < values) & (values < upper) & (np.abs(values) < 1e15)

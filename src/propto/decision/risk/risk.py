@@ -15,11 +15,10 @@ from propto.decision.loss.loss import Loss
 from propto.decision.risk.estimators import Bayes, Estimator
 from propto.decision.risk.exact_risk import TRUSTED, ExactRisk, check_defined, losses
 from propto.decision.risk.infinite_risk import unseen
-from propto.decision.simulation.experiment import Experiment, at_once
+from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.prior_predictive import draw_parameters
+from propto.decision.simulation.samples import at_once, batch_sizes
 from propto.errors import ProptoError
-from propto.marginals.routes import law_of
-from propto.model import Query
 
 _PRECISION = 0.005
 _DRAWS = (4000, 4_000_000), (4000, 120_000), (200, 600)  # the first and the most, by the posterior's depth
@@ -52,7 +51,7 @@ def is_surely_finite(experiment: Experiment, estimator: Estimator, loss: Loss) -
     own = isinstance(estimator, Bayes) and estimator.experiment is experiment and estimator.loss.text == "quadratic"
     if not own or loss.text != "quadratic":
         return False
-    return bool(np.isfinite(law_of(experiment.prior, Query(loss.target.value, ()), "the target").var()[0]))
+    return bool(np.isfinite(experiment.prior_of(loss.target.value, "the target").var()[0]))
 
 
 def averaged(values: Array, finite: bool = False) -> Finding:
@@ -191,7 +190,7 @@ class Comparison:
         """The losses on `size` samples."""
         integrated = any(self.estimators[name].depth for name in names)
         step = min(at_once(self.rows), _INTEGRATED_AT_ONCE if integrated else 100_000)
-        parts = [self._batch(names, fixed, min(step, size - start), rng) for start in range(0, size, step)]
+        parts = [self._batch(names, fixed, each, rng) for each in batch_sizes(size, step)]
         return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def _batch(

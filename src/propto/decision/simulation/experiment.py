@@ -10,6 +10,7 @@ import numpy as np
 
 from propto.algebra.build import call
 from propto.algebra.node import Expr
+from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data import Source, open_source
@@ -38,7 +39,6 @@ from propto.model.structure import Observation, Parameter, Shape, Structure
 
 SAMPLE: tuple[str, ...] = ("a sample`",)  # the groups' key; no model's name ends in a lone backtick
 EARLIER = "earlier data`"
-_CELLS_AT_ONCE = 2_000_000
 
 
 def planned(statements: Sequence[Statement], values: Mapping[str, Any]) -> tuple[Structure, Source]:
@@ -95,6 +95,15 @@ class Experiment:
         return [parameter for parameter in self.structure.parameters if not is_fixed(parameter)]
 
     @cached_property
+    def known(self) -> dict[str, Any]:
+        """The constants, and the parameters whose prior is one number."""
+        known = dict(self.constants)
+        for parameter in filter(is_fixed, self.structure.parameters):
+            if (value := parameter.pieces[0].lower).free <= known.keys():
+                known[parameter.name] = float(value_of(value, known))
+        return known
+
+    @cached_property
     def before(self) -> Analysis:
         return Analysis(replace(self.structure, observations=(self.earlier,) if self.earlier else ()))
 
@@ -112,8 +121,8 @@ class Experiment:
         except ImproperError:
             raise ImproperError("The prior is improper, so there is no average over it. Give a proper one.") from None
 
-    def prior_of(self, parameter: Parameter) -> Law:
-        return law_of(self.prior, Query(parameter.symbol, ()), parameter.name)
+    def prior_of(self, value: Expr, text: str | None = None) -> Law:
+        return law_of(self.prior, Query(value, ()), text or str(value))
 
     @cached_property
     def after(self) -> Analysis:
@@ -164,12 +173,17 @@ class Experiment:
         read = {e.value.table if e.op == "sum" else e.name for e in nodes if e.op in ("sym", "at", "sum")}
         return [need for ledger in self.after.plan.kernel.ledgers for name, need in _meanings(ledger) if name in read]
 
-    def simulated(self, parameters: Mapping[str, Array], rows: int, rng: np.random.Generator) -> Samples:
-        columns = {name: values[:rows] for name, values in self.columns.items()}
-        inputs = {**self.constants, **columns}
-        drawn = recorded(self.structure, draw_samples(self.structure, inputs, parameters, rows, rng), inputs)
-        size = len(next(iter(drawn.values())))
-        return Samples(size, dict.fromkeys(drawn, ({**columns, **drawn}, np.ones((size, rows)))))
+    def inputs(self, rows: int) -> dict[str, Array]:
+        return {name: values[:rows] for name, values in self.columns.items()}
+
+    def simulated(
+        self, parameters: Mapping[str, Array], rows: Any, rng: np.random.Generator, inputs: Environment | None = None
+    ) -> Samples:
+        """A sample for each set of the parameters. Given `inputs`, `rows` may have a number for each variable."""
+        inputs = self.inputs(rows) if inputs is None else inputs
+        known = {**self.constants, **inputs}
+        drawn = draw_samples(self.structure, known, parameters, rows, rng)
+        return Samples.of(recorded(self.structure, drawn, known), inputs)
 
 
 def check_arguments(structure: Structure, values: Mapping[str, Any]) -> None:
@@ -179,21 +193,12 @@ def check_arguments(structure: Structure, values: Mapping[str, Any]) -> None:
         for each in observation.ranges:
             within = "lt" if each.open else "le"
             holds = call("and", call(within, each.lower, each.argument), call(within, each.argument, each.upper))
-            tests.append(
-                (
-                    call("and", holds, call("eq", each.argument, floor(each.argument))) if each.whole else holds,
-                    each.needs,
-                )
-            )
+            whole = [call("eq", each.argument, floor(each.argument))] if each.whole else []
+            tests.append((call("and", holds, *whole), each.needs))
         for holds, needs in tests:
             if holds.free <= values.keys() and not np.all(value_of(holds, values)):
                 shown = " and ".join(f"{name} = {values[name]}" for name in sorted(holds.free))
                 raise ProptoError(f"{shown:.200}, but {needs}.")
-
-
-def at_once(rows: int) -> int:
-    """How many samples of this length fit in memory together."""
-    return max(_CELLS_AT_ONCE // max(rows, 1), 1)
 
 
 def _meanings(ledger: Ledger) -> Iterator[tuple[str, Aggregate]]:

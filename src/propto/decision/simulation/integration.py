@@ -70,6 +70,7 @@ def _beyond(last: Array) -> Array:
     ratio, before = third / second, second / first
     rest, other = (np.where((r > 0) & (r < 1), third * r / (1 - r), 0.0) for r in (ratio, before))
     rising = (ratio[0] > 0.9995) & (before[0] > 0.9995)
+    rising &= ~(ratio[1] > 0.8) | (ratio[0] > 1.25 * ratio[1])  # the mass is finite, however slowly it falls away
     error = np.where(ratio[0] < 1, np.abs(rest - other)[0], np.abs(third[0]) * 100)
     return np.array([np.where(rising, np.sign(third[0]) * np.inf, rest[0]), rest[1], error])
 

@@ -9,7 +9,7 @@ from propto.algebra.enclosure import enclose
 from propto.arrays import Array
 from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.integration import LEVELS
-from propto.decision.simulation.prior_predictive import fixed_values, value_of
+from propto.decision.simulation.prior_predictive import value_of
 from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.sampling_distributions import Reduction, T
 from propto.laws.law import Law
@@ -21,12 +21,12 @@ class Unconditional:
 
     def __init__(self, experiment: Experiment, statistic: Reduction, parameter: Parameter | None) -> None:
         self.experiment, self.statistic, self.parameter = experiment, statistic, parameter
-        self._known = {**experiment.constants, **fixed_values(experiment.structure, experiment.constants)}
+        self._known = experiment.known
         self.typical = dict(self._known)
         """With a value of the parameter under which every statistic is possible."""
         spread, boxes = {}, {}
         if parameter:
-            self._prior = experiment.prior_of(parameter)
+            self._prior = experiment.prior_of(parameter.symbol)
             spread = {parameter.name: self._prior.ppf(LEVELS[1:-1])[:, 0]}
             mean = float(self._prior.mean()[0])
             self.typical[parameter.name] = mean if np.isfinite(mean) else np.median(spread[parameter.name])

@@ -88,13 +88,3 @@ def draw_samples(
         if name in names:
             known[name] = drawn(distribution, known, (size, rows[name] if isinstance(rows, Mapping) else rows), rng)
     return {name: known[name] for name in structure.distributions if name in names}
-
-
-def fixed_values(structure: Structure, inputs: Environment) -> dict[str, float]:
-    """The parameters whose prior is one number."""
-    values: dict[str, float] = {}
-    for parameter in structure.parameters:
-        first, *others = parameter.pieces
-        if first.kind == "atom" and not others and first.lower.free <= {*inputs, *values}:
-            values[parameter.name] = float(value_of(first.lower, {**inputs, **values}))
-    return values

@@ -10,9 +10,12 @@ import numpy as np
 
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
-from propto.arrays import Array, distinct_rows
-from propto.data.request import CoMoments, Request, Statistics, Tallied
+from propto.arrays import Array
+from propto.data import pooling
+from propto.data.request import CoMoments, Moments, Request, Statistics, Tallied, Tally
 from propto.decision.simulation.statistic import AGGREGATES
+
+_CELLS_AT_ONCE = 2_000_000
 
 
 @dataclass(eq=False)
@@ -23,12 +26,27 @@ class Samples:
     rows: Mapping[str, tuple[Mapping[str, Array], Array]]
     fits: dict[Any, Any] = field(default_factory=dict)  # the posteriors found so far, for estimators to share
 
+    @classmethod
+    def of(cls, drawn: Mapping[str, Array], inputs: Mapping[str, Any]) -> Samples:
+        """From an array (size, rows) of each observed variable, and the inputs that go with its rows."""
+        rows = {name: ({**inputs, **drawn}, np.ones(values.shape)) for name, values in drawn.items()}
+        return cls(len(next(iter(drawn.values()))), rows)
+
     def only(self, chosen: Array) -> Samples:
         """These samples, where every column has a row for each."""
         if len(chosen) == self.size:
             return self
         rows = {n: ({c: v[chosen] for c, v in cols.items()}, counts[chosen]) for n, (cols, counts) in self.rows.items()}
         return Samples(len(chosen), rows)
+
+
+def at_once(rows: int) -> int:
+    """How many samples of this length fit in memory together."""
+    return max(_CELLS_AT_ONCE // max(rows, 1), 1)
+
+
+def batch_sizes(count: int, most: int) -> list[int]:
+    return [min(most, count - start) for start in range(0, count, most)]
 
 
 @np.errstate(all="ignore")
@@ -39,37 +57,29 @@ def statistics_of(request: Request, environment: Environment, counts: Array) -> 
         return np.broadcast_to(np.asarray(evaluate(e, environment), dtype=float), counts.shape)
 
     counts = counts * full(request.condition)
-    spared, nothing = request.evidence_only, np.zeros_like(counts)
+    spared, size = request.evidence_only, len(counts)
+
+    def comoments(asked: Moments) -> CoMoments:
+        """Along the rows of a rectangle, which is twice as quick as `pooling.comoments` is with group numbers."""
+        values, weights = np.array([*map(full, asked.values)]), counts * full(asked.weight)
+        weight = weights.sum(axis=1)
+        mean = AGGREGATES["sum"](values, weights) / np.where(weight > 0, weight, 1.0)[:, None]
+        apart = np.where(weights > 0, values - mean, 0.0)
+        return CoMoments(weight, mean[..., 0].T, np.einsum("isr,jsr->sij", apart * weights, apart))
+
+    def tallied(asked: Tally) -> Tallied:
+        weights = counts * full(asked.weight)
+        kept = (weights > 0) & (asked not in spared)
+        sample = np.nonzero(kept)[0] if asked.grouped else None
+        return pooling.tallied(sample, [full(e)[kept] for e in asked.values], weights[kept], int(kept.sum()))
+
     return Statistics(
         rows=counts.sum(axis=1).astype(np.int64),
         weight=float(counts.sum()),
         censored=0,
         left_out=0,
-        sums=tuple(np.zeros(len(counts)) if e in spared else _total(full(e), counts) for e in request.sums),
+        sums=tuple(np.zeros(size) if e in spared else AGGREGATES["sum"](full(e), counts)[:, 0] for e in request.sums),
         minima=tuple(AGGREGATES["min"](full(e), counts)[:, 0] for e in request.minima),
-        moments=tuple(_comoments([*map(full, m.values)], counts * full(m.weight)) for m in request.moments),
-        tallies=tuple(
-            _tallied([nothing] * len(t.values), nothing, t.grouped)
-            if t in spared
-            else _tallied([*map(full, t.values)], counts * full(t.weight), t.grouped)
-            for t in request.tallies
-        ),
+        moments=tuple(map(comoments, request.moments)),
+        tallies=tuple(map(tallied, request.tallies)),
     )
-
-
-def _total(values: Array, weights: Array) -> Array:
-    return AGGREGATES["sum"](values, weights)[:, 0]
-
-
-def _comoments(values: list[Array], weights: Array) -> CoMoments:
-    weight = weights.sum(axis=1)
-    mean = np.array([_total(each, weights) for each in values]) / np.where(weight > 0, weight, 1.0)
-    apart = np.where(weights > 0, np.array(values) - mean[..., None], 0.0)
-    return CoMoments(weight, mean.T, np.einsum("isr,jsr->sij", apart * weights, apart))
-
-
-def _tallied(values: list[Array], weights: Array, grouped: bool) -> Tallied:
-    kept = weights > 0
-    columns = [np.nonzero(kept)[0] * grouped, *(each[kept] for each in values)]
-    first, kind = distinct_rows(columns)
-    return Tallied(columns[0][first], tuple(each[first] for each in columns[1:]), np.bincount(kind, weights[kept]))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from propto.algebra import build
-from propto.algebra.build import HALF, ONE, ZERO, call
+from propto.algebra.build import HALF, ZERO, call
 from propto.algebra.calculus import derivative
 from propto.algebra.collect import expanded, line
 from propto.algebra.node import Expr
@@ -19,23 +19,13 @@ from propto.arrays import Array, distinct_rows
 from propto.decision.simulation.prior_predictive import value_of
 from propto.decision.simulation.statistic import Aggregate
 from propto.families import FAMILIES
+from propto.families.family import Closure
 from propto.model.distributions.distribution import Distribution, Draw, Standard, WithTails
 from propto.model.distributions.inverse_transform import quantiles
 
 T = build.symbol("#statistic")
 _LONGEST_CONVOLUTION = 400
 _SDS = np.array([[-7.0], [-2.5], [0.0], [2.5], [7.0]])
-# For each family: that of a sum, and its arguments. Those at the listed places add up, and the rest must agree.
-_SUMS: dict[str, tuple[str, Any]] = {
-    "Bernoulli": ("Binomial", lambda p: ([ONE], [p])),
-    "Binomial": ("Binomial", lambda n, p: ([n], [p])),
-    "Poisson": ("Poisson", lambda rate: ([rate], [])),
-    "Geometric": ("NegativeBinomial", lambda p: ([ONE], [p, 1 - p])),
-    "NegativeBinomial": ("NegativeBinomial", lambda r, p, q: ([r], [p, q])),
-    "Exponential": ("Gamma", lambda rate: ([ONE], [rate])),
-    "Gamma": ("Gamma", lambda shape, rate: ([shape], [rate])),
-    "Normal": ("Normal", lambda mean, sd: ([mean, sd**2], [])),
-}
 
 
 class Stage(NamedTuple):
@@ -99,14 +89,12 @@ class _OfFamily(Reduction):
 class Total(_OfFamily):
     """The sum, less the number of rows if each is a count that starts at 1."""
 
-    def __init__(self, each: Standard, stages: Sequence[Stage]) -> None:
+    def __init__(self, each: Standard, closure: Closure, stages: Sequence[Stage]) -> None:
         super().__init__(each, stages)
-        family, split = _SUMS[each.family.name]
-        adding, self.shared = split(*each.arguments)
+        adding, self.shared = closure.split(*each.arguments)
         totals = [build.add(*[stage.rows * stage.within(e) for stage in stages]) for e in adding]
-        shared = [stages[0].within(e) for e in self.shared]
-        self._follow(family, [totals[0], totals[1] ** HALF] if family == "Normal" else [*totals, *shared])
-        self.shift = self.rows if each.family.name == "Geometric" else 0
+        self._follow(closure.family, closure.join(*totals, *map(stages[0].within, self.shared)))
+        self.shift = self.rows * closure.shift
         self._two_valued = each.family.name == "Bernoulli" and len(stages) == 1
 
     def _determines(self, kind: str, of: Expr) -> bool:
@@ -224,9 +212,10 @@ class Ranked(Reduction):
 
 
 def total_of(each: Distribution, stages: Sequence[Stage]) -> Total | None:
-    if not isinstance(each, Standard) or each.family.name not in _SUMS:
+    """None unless the rows total a member of a family, whose mass its mean and variance can locate."""
+    if not isinstance(each, Standard) or not each.family.sums or each.variance is build.INF:
         return None
-    total = Total(each, stages)
+    total = Total(each, each.family.sums, stages)
     return total if all(map(total.is_steady, total.shared)) else None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,6 +96,18 @@ class Statistic:
             known[name] = AGGREGATES[kind](*np.broadcast_arrays(each, np.ones(1) if counts is None else counts))
         batch = np.broadcast_shapes(*[np.shape(each)[:-1] for each in values.values()])
         return np.broadcast_to(np.asarray(evaluate(self.value, known), dtype=float), (*batch, 1))[..., 0]
+
+
+def applied(function: Callable[[Any], Any], names: Sequence[str], values: Mapping[str, Array]) -> Array:
+    """A user's Python function of each sample: of an array, or with several observed variables of a dict of arrays."""
+    samples = zip(*[values[name].copy() for name in names], strict=True)  # it may sort in place
+    given = (each[0] if len(names) == 1 else dict(zip(names, each, strict=True)) for each in samples)
+    try:
+        return np.fromiter(map(function, given), float)
+    except ProptoError:
+        raise
+    except Exception as error:
+        raise ProptoError(f"The function must give one number for each sample, but: {error!r:.200}") from error
 
 
 class _Reader(Translator):
