@@ -3,9 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from typing import TypeVar
-
-import numpy as np
 
 from propto import blas, progress
 
@@ -39,22 +38,21 @@ def _shared_out(work: Callable[[Block], Result], blocks: Sequence[Block], fewest
     waiting = iter(enumerate(blocks))
     results: dict[int, Result] = {}
     failures: list[tuple[int, BaseException]] = []  # the earliest block's is raised, whichever thread is quicker
-    settings = np.geterr()
 
     def drain() -> None:
         _state.busy, place = True, -1
         try:
-            with np.errstate(**settings):
-                for place, block in waiting:
-                    if any(failed < place for failed, _ in failures):
-                        return
-                    results[place] = reported(block)
+            for place, block in waiting:
+                if any(failed < place for failed, _ in failures):
+                    return
+                results[place] = reported(block)
         except BaseException as failure:  # Ctrl-C too: it must stop the other threads
             failures.append((place if isinstance(failure, Exception) else -1, failure))
         finally:
             _state.busy = False
 
-    threads = [threading.Thread(target=drain, daemon=True) for _ in range(_MOST_THREADS - 1)]
+    # The context holds NumPy's error state and the switch of routes.
+    threads = [threading.Thread(target=copy_context().run, args=[drain], daemon=True) for _ in range(_MOST_THREADS - 1)]
     for thread in threads:
         thread.start()
     drain()

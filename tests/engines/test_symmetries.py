@@ -8,8 +8,7 @@ from scipy import stats as st
 from scipy.special import gammaln, logsumexp, softmax
 
 import propto as pp
-from propto.engines.sampling.sample import DoubtError
-from propto.inference.sampling import samplers
+from propto.routing import switched
 
 
 def mixture(size):
@@ -74,14 +73,11 @@ def test_overlapping_components_against_every_labelling_of_the_rows():
     )
 
 
-def test_chains_count_the_labellings_that_they_never_visit(monkeypatch):
-    def fail(*_):
-        raise DoubtError
-
+def test_chains_count_the_labellings_that_they_never_visit():
     pytest.importorskip("nutpie")
-    monkeypatch.setattr(samplers, "by_importance", fail)
     labels, y = clusters(2)
-    post, (logs, _, means) = pp.fit(mixture(2), y=y), given([labels], y, 2)
+    with switched("importance sampling"):
+        post, (logs, _, means) = pp.fit(mixture(2), y=y), given([labels], y, 2)
     assert post.log_evidence == pytest.approx(logs[0] + np.log(2), abs=0.1)
     assert post["m[0]"].mean() == pytest.approx(means.mean(), abs=0.05)
     assert post["min(m[0], m[1])"].mean() == pytest.approx(means.min(), abs=0.04)

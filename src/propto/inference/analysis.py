@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 
 from propto.algebra.node import Expr
 from propto.algebra.program import Program
+from propto.caching import cached_property
 from propto.data.request import Request
 from propto.engines.conditional import Conditional
 from propto.engines.step import Block
@@ -15,7 +16,7 @@ from propto.errors import ProptoError
 from propto.inference.log_joint import LogJoint
 from propto.inference.normalising_constants import computable
 from propto.inference.plan import plan_for
-from propto.inference.routes import Remainder
+from propto.inference.remainder import Remainder
 from propto.kernel.kernel import Kernel, row_by_row
 from propto.kernel.ledger import group_index
 from propto.model import Query, read_query

@@ -41,12 +41,12 @@ def audited(joint: Joint, source: Source | None = None) -> Joint:
         points, fitted, _ = fitted_log_joint(joint, 2)
     kernel, environment = _likelihood(joint, source)
     log_joint = joint.analysis.log_joint(kernel, has_evidence)
-    gaps = fitted - log_joint(joint, environment, points)
+    gaps = fitted - log_joint(joint.labels, environment, points)
     usable = np.isfinite(gaps)  # a point within rounding of a bound tells nothing
     gaps = np.abs(gaps[usable] - (0.0 if has_evidence else gaps[usable][:1]))
     tolerance = _TOLERANCE + _TOLERANCE_PER_GROUP * groups
     if (gaps > tolerance).any():
-        rounding = 100 * ROUNDING * log_joint.magnitude(joint, environment, points)[usable].max()
+        rounding = 100 * ROUNDING * log_joint.magnitude(joint.labels, environment, points)[usable].max()
         if gaps.max() > tolerance + rounding:
             raise ProptoError(
                 f"The fit failed its audit: its log density differs from the model's own by {gaps.max():.2g}, so its "

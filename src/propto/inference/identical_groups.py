@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
+from propto.caching import cached_property
+from propto.routing import Shortcut
 
 _FEWEST = 16
 
@@ -22,10 +23,13 @@ def alike(parts: Iterable[Expr], index: str, size: int, environment: Environment
     integral that holds one, may tell them all apart.
     """
     read = {e for part in parts for e in part.walk() if any(arg.op == "sym" and arg.name == index for arg in e.args)}
-    if any(e.op != "at" for e in read) or size < _FEWEST:
+    if any(e.op != "at" for e in read) or size < _FEWEST or not Shortcut.IDENTICAL_GROUPS.is_on:
         return None
     first, kind = distinct_rows([environment[name] for name in sorted({e.name for e in read})] or [np.zeros(size)])
-    return (first, kind) if 4 * len(first) < 3 * len(kind) else None
+    if 4 * len(first) >= 3 * len(kind):
+        return None
+    Shortcut.IDENTICAL_GROUPS.note()
+    return first, kind
 
 
 class GroupTable(Table):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from propto.algebra.node import Expr
 from propto.algebra.precise import precise
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.data.request import Reduced
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.quadrature.mass_search import Status
@@ -24,10 +24,13 @@ from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
 from propto.inference.elimination import group_count
 from propto.inference.identical_groups import GroupTable, alike
-from propto.inference.labels import Labels
+from propto.inference.labels import Groupings
 from propto.inference.refusals import refusal
+from propto.inference.remainder import DivergenceError, Problem, Remainder
+from propto.inference.routes import solve
 from propto.kernel.kernel import Kernel
 from propto.kernel.ledger import group_index
+from propto.routing import Choice
 
 _TRIALS = 3
 _DRAWS_AT_ONCE = 50_000
@@ -74,18 +77,15 @@ class Root:
 class Joint:
     def __init__(self, analysis: Analysis, reduced: Reduced, seed: int | None = None) -> None:
         self.analysis, self.plan, self.reduced, self.seed = analysis, analysis.plan, reduced, seed
-        self._labels: dict[tuple[str, ...], Labels] = {}
+        self.labels = Groupings(reduced, self.plan.structure.observations)
         self.environment = self._environment()
         self.steps: tuple[Step, ...] = self.plan.steps
         with np.errstate(all="ignore"), progress.task():
             if self.plan.kernel.ranges:
                 check_ranges(self.plan.kernel, self.environment)
             self._check_data()
-            self._leftovers = []
-            for remainder in analysis.remainders:
-                steps, leftover = remainder.solve(self)
-                self.steps = (*steps, *self.steps)
-                self._leftovers.append(leftover)
+            self._choices: dict[str, Choice] = {}
+            self._leftovers = [self._integrate(remainder) for remainder in analysis.remainders]
             self.method = least_exact(self.steps) if self._leftovers else self.plan.method
             self.roots: dict[Step, Root] = {
                 step: self._root(step) for step in self.steps if isinstance(step, Conditional) and not step.parents
@@ -102,17 +102,29 @@ class Joint:
                 environment[name] = GroupTable(summands, group_index(keys).name, size, dict(environment))
         return environment
 
+    def _integrate(self, remainder: Remainder) -> Expr:
+        """Add the steps of the first engine that takes it on, and return what they leave of the log evidence."""
+        pool = remainder.pool
+        try:
+            (steps, leftover), choice = solve(Problem(remainder, self.environment, self.labels, self.seed))
+        except DivergenceError:
+            raise refusal(self, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER) from None
+        self.steps = (*steps, *self.steps)
+        self._choices |= dict.fromkeys(pool.parameters, choice)
+        return leftover
+
+    @property
+    def routes(self) -> dict[str, Choice]:
+        """How each parameter was integrated: by the plan, in closed form or alone, or by one of the engines' routes."""
+        planned = {"closed form": Choice("closed form"), "quadrature": Choice("adaptive quadrature")}
+        return {name: self._choices.get(name) or planned[step.method] for step in self.steps for name in step.names}
+
     def root_of(self, value: Expr) -> Root | None:
         """The solved step, if the value is just a parameter that has no parents."""
         for step, root in self.roots.items():
             if isinstance(step, Conditional) and step.variable is value:
                 return root
         return None
-
-    def labels(self, keys: tuple[str, ...]) -> Labels:
-        if keys not in self._labels:
-            self._labels[keys] = Labels.among(keys, self.reduced, self.plan.structure.observations)
-        return self._labels[keys]
 
     def alike(self, parts: Iterable[Expr], keys: tuple[str, ...]) -> tuple[Array, Array] | None:
         return alike(parts, group_index(keys).name, self.labels(keys).size, self.environment)

@@ -21,24 +21,6 @@ class Labels:
     columns: tuple[Array, ...]  # sorted
     rows: Array  # how many each group has, in the observed variable that has most
 
-    @classmethod
-    def among(cls, keys: tuple[str, ...], reduced: Reduced, observations: Sequence[Observation]) -> Labels:
-        """From the observed variables that are grouped by these keys, and perhaps by others too."""
-        using = [
-            (o.keys, s.rows) for o, s in zip(observations, reduced.statistics, strict=True) if set(keys) <= set(o.keys)
-        ]
-        if not using:
-            raise ProptoError(f"No observed variable is grouped by {' and '.join(keys)}, so there are no such groups.")
-        if all(own == keys for own, _ in using):
-            return cls(
-                keys, reduced.labels[keys], using[0][1] if len(using) == 1 else np.max([r for _, r in using], axis=0)
-            )
-        columns = [np.concatenate([reduced.labels[own][own.index(key)] for own, _ in using]) for key in keys]
-        first, group = distinct_rows(columns)
-        parts = np.split(group, np.cumsum([len(rows) for _, rows in using])[:-1])
-        counts = [np.bincount(part, rows, len(first)) for part, (_, rows) in zip(parts, using, strict=True)]
-        return cls(keys, tuple(column[first] for column in columns), np.max(counts, axis=0).astype(np.int64))
-
     @property
     def size(self) -> int:
         return len(self.rows)
@@ -64,6 +46,35 @@ class Labels:
                 f"No row has {' and '.join(f'{k} = {_text(v)}' for k, v in zip(self.keys, labels, strict=True))}."
             )
         return int(matching.argmax())
+
+
+class Groupings:
+    """The `Labels` of any keys in one set of data, each found on first use."""
+
+    def __init__(self, reduced: Reduced, observations: Sequence[Observation]) -> None:
+        self._reduced, self._observations = reduced, observations
+        self._found: dict[tuple[str, ...], Labels] = {}
+
+    def __call__(self, keys: tuple[str, ...]) -> Labels:
+        return self._found.get(keys) or self._found.setdefault(keys, self._among_observed(keys))
+
+    def columns(self, keys: tuple[str, ...], of_data: bool) -> tuple[Array, ...]:
+        """The groups that statistics run over, or else those that parameters do."""
+        return self._reduced.labels[keys] if of_data else self(keys).columns
+
+    def _among_observed(self, keys: tuple[str, ...]) -> Labels:
+        """From the observed variables that are grouped by these keys, and perhaps by others too."""
+        labels, pairs = self._reduced.labels, zip(self._observations, self._reduced.statistics, strict=True)
+        using = [(each.keys, statistics.rows) for each, statistics in pairs if set(keys) <= set(each.keys)]
+        if not using:
+            raise ProptoError(f"No observed variable is grouped by {' and '.join(keys)}, so there are no such groups.")
+        if all(own == keys for own, _ in using):
+            return Labels(keys, labels[keys], using[0][1] if len(using) == 1 else np.max([r for _, r in using], axis=0))
+        columns = [np.concatenate([labels[own][own.index(key)] for own, _ in using]) for key in keys]
+        first, group = distinct_rows(columns)
+        parts = np.split(group, np.cumsum([len(rows) for _, rows in using])[:-1])
+        counts = [np.bincount(part, rows, len(first)) for part, (_, rows) in zip(parts, using, strict=True)]
+        return Labels(keys, tuple(column[first] for column in columns), np.max(counts, axis=0).astype(np.int64))
 
 
 def places_among(

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +19,12 @@ from propto.algebra.node import Expr
 from propto.algebra.precise import magnitude
 from propto.algebra.program import Environment, Program
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.inference.elimination import log_prior
-from propto.inference.labels import places_among
+from propto.inference.labels import Groupings, places_among
 from propto.kernel.kernel import Kernel, Term, penalty
 from propto.kernel.ledger import group_index
 from propto.model.structure import Parameter, Piece, Simplex
-
-if TYPE_CHECKING:
-    from propto.inference.joint import Joint
 
 
 class LogJoint:
@@ -55,16 +52,16 @@ class LogJoint:
     def _magnitudes(self) -> list[Program]:
         return [Program([magnitude(e)]) for e in self._sums.values()]
 
-    def __call__(self, joint: Joint, environment: Environment, points: Mapping[str, Array]) -> Array:
+    def __call__(self, labels: Groupings, environment: Environment, points: Mapping[str, Array]) -> Array:
         """`points` gives each parameter's values, with shape (count,) or (count, groups)."""
-        return self._total(self._values, joint, environment, points)
+        return self._total(self._values, labels, environment, points)
 
-    def magnitude(self, joint: Joint, environment: Environment, points: Mapping[str, Array]) -> Array:
+    def magnitude(self, labels: Groupings, environment: Environment, points: Mapping[str, Array]) -> Array:
         """The size of the terms that cancel in it."""
-        return self._total(self._magnitudes, joint, environment, points)
+        return self._total(self._magnitudes, labels, environment, points)
 
     def _total(
-        self, programs: list[Program], joint: Joint, environment: Environment, points: Mapping[str, Array]
+        self, programs: list[Program], labels: Groupings, environment: Environment, points: Mapping[str, Array]
     ) -> Array:
         count = len(next(iter(points.values())))
         total = np.zeros(count)
@@ -72,12 +69,12 @@ class LogJoint:
             if not keys:
                 total += program({**environment, **points})[0]
                 continue
-            groups = joint.reduced.labels[keys] if of_data else joint.labels(keys).columns
+            groups = labels.columns(keys, of_data)
             known: dict[str, Any] = {**environment, group_index(keys).name: np.arange(len(groups[0]))}
             for name in e.free & points.keys():
                 known[name] = points[name].reshape(count, -1)
-                if (own := self._keys[name]) and (labels := joint.labels(own).columns) is not groups:
-                    known[name] = known[name][:, places_among(own, labels, keys, groups)]
+                if (own := self._keys[name]) and (columns := labels(own).columns) is not groups:
+                    known[name] = known[name][:, places_among(own, columns, keys, groups)]
             total += np.broadcast_to(program(known)[0], (count, len(groups[0]))).sum(axis=1)
         return total
 

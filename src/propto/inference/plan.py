@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO
 from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
+from propto.caching import cached_property
 from propto.engines.conditional import Conditional
 from propto.engines.conjugate.gaussian import gaussian_block
 from propto.engines.step import Method, Step, least_exact

@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-from propto.algebra.program import evaluate
+from propto.algebra.program import Environment, evaluate
 from propto.engines.conditional import Conditional
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Step
 from propto.errors import DataError, ImproperError, NotSettledError, ProptoError
+from propto.inference.labels import Groupings
+from propto.inference.plan import Plan
 from propto.kernel.ledger import group_index
 
-if TYPE_CHECKING:
-    from propto.inference.joint import Joint
+
+class Fit(Protocol):
+    """What a refusal reads of the fit that it stops."""
+
+    plan: Plan
+    steps: tuple[Step, ...]
+    labels: Groupings
+
+    @property
+    def environment(self) -> Environment: ...
 
 
-def refusal(joint: Joint, steps: Sequence[Step], status: Status, group: int | None = None) -> ProptoError:
+def refusal(joint: Fit, steps: Sequence[Step], status: Status, group: int | None = None) -> ProptoError:
     names = [name for step in steps for name in step.names]
     if group is not None:
         names = [f"{name}[{joint.labels(steps[0].keys).written(group)}]" for name in names]
@@ -43,7 +53,7 @@ def refusal(joint: Joint, steps: Sequence[Step], status: Status, group: int | No
     )
 
 
-def _is_shown(joint: Joint, steps: Sequence[Step]) -> bool:
+def _is_shown(joint: Fit, steps: Sequence[Step]) -> bool:
     """Whether a divergence can be believed.
 
     Under proper priors it takes a coincidence in the data, which a formula or one plain integral shows. Inner
@@ -55,7 +65,7 @@ def _is_shown(joint: Joint, steps: Sequence[Step]) -> bool:
     return len(steps) == 1 and not any(part.op == "opaque" for span in spans for part in span.log_kernel.walk())
 
 
-def _clash(joint: Joint, steps: Sequence[Step], group: int | None) -> str:
+def _clash(joint: Fit, steps: Sequence[Step], group: int | None) -> str:
     step = steps[0] if steps else None
     if not isinstance(step, Conditional) or step.only is None or step.parents:
         return ""

@@ -1,77 +1,77 @@
-"""Integrating several parameters that no algebra removes: on a grid, one inside another, or by sampling."""
+"""The table of engines, for several parameters that no algebra removes.
+
+The routes are tried from the most exact to the most general. Each is given a `Problem`, and returns steps or the
+reason why it declines. To add an engine, write such a function and give it a place in `ROUTES`.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.node import Expr
 from propto.algebra.solve import switches
+from propto.engines.conjugate.gaussian import listed
 from propto.engines.cubature.step import cubature
-from propto.engines.modes.multistart import Peak, find_peaks
-from propto.engines.modes.spikes import endless_spike
-from propto.engines.step import Step
-from propto.engines.target_density import Density, Target
-from propto.errors import ImproperError, NotSettledError
-from propto.inference.elimination import Pool
-from propto.inference.plan import MOST_BY_QUADRATURE, innermost, is_continuous
-
-if TYPE_CHECKING:
-    from propto.inference.joint import Joint
+from propto.engines.modes.multistart import Peak
+from propto.engines.target_density import Target
+from propto.errors import NotSettledError
+from propto.inference.plan import MOST_BY_QUADRATURE
+from propto.inference.remainder import Problem, Solved, nested
+from propto.inference.sampling import samplers
+from propto.routing import Choice, NoRouteError, Route, first_answer
 
 _GRID_WORK = {2: 3e8, 3: 3e9}  # in rows times points; in two dimensions nested quadrature is a good second choice
 _ROUGH_GRID_WORK = {2: 3e7, 3: 3e8}
 _RUGGED_GRID_WORK = 2e7  # in three dimensions, where each of a mixture's modes takes a grid and sampling does well
 _MOST_KINKED_COST = 100  # in rows, each with a kink that crosses every other row's
 _MOST_NESTED_COST = 40  # in rows: three nested integrals take some 3e7 points
+_ADVICE = (
+    "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
+    "priors (above all on scales), centre and scale the inputs, or remove parameters that the data cannot tell apart."
+)
 
 
-class Remainder:
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+def _on_grid(problem: Problem) -> Solved | str:
+    if len(problem.pool.parameters) > MOST_BY_QUADRATURE or (target := problem.target) is None:
+        return "it takes up to three continuous parameters, with no groups"
+    if problem.peaks is None:
+        return "there are too many modes to list"
+    work = (_GRID_WORK if target.density.is_smooth else _ROUGH_GRID_WORK)[target.dimensions]
+    work = _RUGGED_GRID_WORK if target.dimensions == 3 and target.density.is_rugged else work
+    grid = cubature(target, problem.peaks, max(work, 2e4 * target.cost))
+    return ([grid], build.ZERO) if grid else "no grid of a fair size holds and resolves the mass"
 
-    @cached_property
-    def _density(self) -> Density:
-        return self._pool.density()
 
-    @cached_property
-    def _nested(self) -> tuple[list[Step], Expr]:
-        return _nested(self._pool.copy())
+def _by_nesting(problem: Problem) -> Solved | str:
+    if len(problem.pool.parameters) > MOST_BY_QUADRATURE or problem.remainder.is_grouped:
+        return "it takes up to three parameters, with no groups"
+    if problem.target and problem.peaks is not None:
+        if not _is_worth_nesting(problem.target):
+            return "it would take minutes"
+        if modes := _landmarks(problem.target, problem.peaks):
+            return nested(replace(problem.pool.copy(), modes=modes))
+    return problem.remainder.nested
 
-    def solve(self, joint: Joint) -> tuple[list[Step], Expr]:
-        """The steps, parents first, and what they leave of the log evidence."""
-        parameters = self._pool.parameters.values()
-        few = len(parameters) <= MOST_BY_QUADRATURE
-        if any(parameter.keys for parameter in parameters):
-            return self._sampled(joint, None, [])
-        if not all(map(is_continuous, parameters)):
-            return self._nested if few else self._sampled(joint, None, [])
-        target = Target(self._density, joint.environment)
-        _refuse_spikes(target)
-        try:
-            peaks = find_peaks(target)
-        except NotSettledError:  # nested integrals sweep a wave's whole range, however many peaks it has
-            if len(parameters) == 2 and any(sweep.has("wave") for sweep in self._density.sweeps):
-                return self._nested
-            raise
-        if few:
-            work = (_GRID_WORK if self._density.is_smooth else _ROUGH_GRID_WORK)[len(parameters)]
-            work = _RUGGED_GRID_WORK if len(parameters) == 3 and self._density.is_rugged else work
-            if grid := cubature(target, peaks, max(work, 2e4 * target.cost)):
-                return [grid], build.ZERO
-            if _is_worth_nesting(target):
-                modes = _landmarks(target, peaks)
-                return _nested(replace(self._pool.copy(), modes=modes)) if modes else self._nested
-        return self._sampled(joint, target, peaks)
 
-    def _sampled(self, joint: Joint, target: Target | None, peaks: list[Peak]) -> tuple[list[Step], Expr]:
-        from propto.inference.sampling.samplers import sampled
+ROUTES: tuple[Route[Problem, Solved], ...] = (
+    Route("grid", _on_grid),
+    Route("nested quadrature", _by_nesting),
+    Route("control variates", samplers.with_control_variates, is_shortcut=True),
+    Route("importance sampling", samplers.with_importance_weights),
+    Route("NUTS", samplers.with_chains),
+)
 
-        return [sampled(self._pool, target, peaks, joint)], build.ZERO
+
+def solve(problem: Problem) -> tuple[Solved, Choice]:
+    try:
+        return first_answer(ROUTES, problem)
+    except NoRouteError as error:
+        doubts = [f"Importance sampling failed, as {error.declined['importance sampling']}."] if problem.strata else []
+        doubts.append(f"nutpie failed, as {error.declined['NUTS']}.")
+    who = listed(tuple(problem.pool.parameters))
+    raise NotSettledError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
 
 
 def _is_worth_nesting(target: Target) -> bool:
@@ -83,12 +83,6 @@ def _is_worth_nesting(target: Target) -> bool:
     return target.cost <= _MOST_KINKED_COST or not any(kink.free.issuperset(density.coordinates) for kink in kinks)
 
 
-def _nested(pool: Pool) -> tuple[list[Step], Expr]:
-    while pool.parameters:
-        pool.eliminate(innermost(pool, pool.ready()))
-    return pool.steps[::-1], build.add(*[term.value for term in pool.terms])
-
-
 def _landmarks(target: Target, peaks: list[Peak]) -> dict[str, list[float]]:
     """If there are several peaks, each parameter's values at and beside them, so that an outer integral meets all."""
     peaks = [image for peak in peaks for image in peak.images(target.symmetry)]
@@ -96,14 +90,3 @@ def _landmarks(target: Target, peaks: list[Peak]) -> dict[str, list[float]]:
         return {}
     points = [peak.centre + side * np.linalg.norm(peak.root, axis=1) for peak in peaks for side in (-3, 0, 3)]
     return {name: values.tolist() for name, values in target.values(np.array(points)).items()}
-
-
-def _refuse_spikes(target: Target) -> None:
-    if spike := endless_spike(target):
-        location, scale, value = spike
-        raise ImproperError(
-            f"The posterior of {location} and {scale} is improper, or all in one spike: rows tie at {value:.12g}, "
-            f"and their likelihood grows without limit as {location} settles there and {scale} nears 0. "
-            f"Give {scale} a prior that keeps it from 0, such as InverseGamma, "
-            "or record rounded values as intervals with Censored(..., until=)."
-        )

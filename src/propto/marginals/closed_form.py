@@ -1,4 +1,7 @@
-"""Questions whose answer is a named law, although they are not about one parameter with no parents."""
+"""Questions whose answer is a named law, although they are not about one parameter with no parents.
+
+A linear function of normal variables is normal. If their common variance is inverse gamma, it is Student's t.
+"""
 
 from __future__ import annotations
 
@@ -18,20 +21,6 @@ from propto.kernel.ledger import group_index
 from propto.marginals.question import Question, Variable
 
 
-def direct_law(joint: Joint, question: Question) -> laws.Law | None:
-    forms = {variable: form for variable in question.variables if (form := _form(variable))}
-    if len(forms) != len(question.variables):
-        return None
-    if len(forms) == 1:
-        ((variable, form),) = forms.items()
-        return None if variable.step in joint.roots else _linear(joint, question, variable, form)
-    normals = [v for v in forms if isinstance(v.step, Conditional) and v.step.is_standard_normal]
-    gammas = [v for v, form in forms.items() if form.family == "Gamma" and form.shift is ZERO]
-    if len(forms) == 2 and normals and gammas:
-        return _student(joint, question, normals[0], gammas[0], forms[gammas[0]])
-    return None
-
-
 def _form(variable: Variable) -> Form | None:
     step = variable.step
     return step.only.formula if isinstance(step, Conditional) and step.only and not step.parents else None
@@ -43,10 +32,11 @@ def _evaluated(joint: Joint, question: Question, *expressions: Expr) -> list[Arr
     return [np.broadcast_to(value, groups.shape) for value in values]
 
 
-def _linear(joint: Joint, question: Question, variable: Variable, form: Form) -> laws.Law | None:
-    """A multiple of one of a block's new variables, plus a number."""
-    found = line(question.value, variable.names[0])
-    if not found:
+def linear_law(joint: Joint, question: Question) -> laws.Law | None:
+    """For a multiple of one variable that has a formula, such as a merged normal one, plus a number."""
+    if len(question.variables) != 1 or (variable := question.variables[0]).step in joint.roots:
+        return None
+    if not ((form := _form(variable)) and (found := line(question.value, variable.names[0]))):
         return None
     slope, intercept, *inputs = _evaluated(joint, question, *found, *map(variable.own, inputs_of(form)))
     if not (np.isfinite([slope, intercept]).all() and slope.all()):
@@ -57,11 +47,15 @@ def _linear(joint: Joint, question: Question, variable: Variable, form: Form) ->
     return law if found == (ONE, ZERO) else laws.Affine(law, intercept, slope)
 
 
-def _student(joint: Joint, question: Question, normal: Variable, gamma: Variable, form: Form) -> laws.Law | None:
-    """A standard normal times the root of a number over a Gamma variable, plus a number."""
-    found = line(question.value, normal.names[0])
-    if not found:
+def student_law(joint: Joint, question: Question) -> laws.Law | None:
+    """For a standard normal times the root of a number over a Gamma variable, plus a number."""
+    normals = [v for v in question.variables if isinstance(v.step, Conditional) and v.step.is_standard_normal]
+    gammas = [(v, f) for v in question.variables if (f := _form(v)) and f.family == "Gamma" and f.shift is ZERO]
+    if not (len(question.variables) == 2 and normals and gammas):
         return None
+    if not (found := line(question.value, normals[0].names[0])):
+        return None
+    gamma, form = gammas[0]
     assert isinstance(gamma.step, Conditional)
     variance, mean = (separate(e, frozenset(gamma.names)) for e in (found[0] ** 2, found[1]))
     if list(variance) != [gamma.own(gamma.step.variable) ** -form.power] or mean.keys() - {ONE}:

@@ -1,4 +1,8 @@
-"""A function of discrete variables whose ranges run on beyond the values that have any mass to speak of."""
+"""The law of a function of discrete variables, by enumeration of their values.
+
+A range of integers may run on beyond the values that have any mass to speak of. The list then gives most
+probabilities and all quantiles, and Rao-Blackwellisation gives the moments and the far tails.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +11,45 @@ from collections.abc import Callable
 import numpy as np
 
 from propto import laws
-from propto.arrays import Array
+from propto.algebra.program import evaluate
+from propto.arrays import Array, offsets_of
+from propto.engines.conditional import Conditional
+from propto.engines.nodes import OverBudgetError, Resolution
 from propto.laws.law import Law
+from propto.marginals.rao_blackwell.averaging import Averaging
+from propto.marginals.rao_blackwell.law import RaoBlackwell
+from propto.marginals.rao_blackwell.product_rule import evaluated
 
 _FAR_TAIL, _MOST_FAR_TAILS = 1e-9, 16
 
 
+def listed_law(averaging: Averaging, text: str) -> Law | None:
+    """The values themselves, if there is no variable to treat exactly, or all are discrete and few."""
+    value, variables, size = averaging.question.value, averaging.question.variables, len(averaging.groups)
+    if not variables and not averaging.question.keys:
+        return laws.Atoms(np.full((1, 1), float(evaluate(value, averaging.joint.environment))), np.zeros((1, 1)))
+    if averaging.last and (
+        averaging.is_random or not all(isinstance(v.step, Conditional) and v.step.is_discrete for v in variables)
+    ):
+        return None
+    try:
+        points, (value,) = averaging.nodes(variables, [value], Resolution(level=3), np.arange(size))
+    except OverBudgetError:
+        return None
+    integers = [v.names[0] for v in variables if isinstance(v.step, Conditional) and v.step.spans]
+    if any((points.values[name] % 1 != 0).any() for name in integers):  # a long range, which nodes only stand for
+        return None
+    place = np.arange(len(points.owner)) - offsets_of(points.owner, size)[points.owner]
+    values, weights = np.zeros((place.max() + 1, size)), np.full((place.max() + 1, size), -np.inf)
+    values[place, points.owner], weights[place, points.owner] = (
+        evaluated(averaging.joint, points, value)[0],
+        points.log_weight,
+    )
+    return ListedValues(values, weights, RaoBlackwell(averaging, text)) if integers else laws.Atoms(values, weights)
+
+
 class ListedValues(laws.Atoms):
-    """The list gives most probabilities, and quantiles. Whatever hangs on the far tails comes from `whole`."""
+    """Whatever hangs on the far tails comes from `whole`."""
 
     def __init__(self, values: Array, log_weights: Array, whole: Law) -> None:
         super().__init__(values, log_weights)

@@ -1,7 +1,12 @@
-"""From a query to the law of its value, by the shortest exact route."""
+"""The table of routes from a query to the law of its value.
+
+The routes are tried from the most special to the most general, which is Rao-Blackwellisation. Each is given what was
+`Asked`, and returns a law or the reason why it declines.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -9,10 +14,9 @@ import numpy as np
 from propto import laws
 from propto.algebra import build
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.program import evaluate
-from propto.arrays import Array, offsets_of
+from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.conditional import Conditional
-from propto.engines.nodes import OverBudgetError, Resolution
 from propto.engines.step import Block
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
@@ -21,20 +25,20 @@ from propto.laws.law import Law
 from propto.laws.repeated import Repeated
 from propto.laws.stacked import Stacked
 from propto.marginals import from_samples
-from propto.marginals.closed_form import direct_law
-from propto.marginals.discrete import ListedValues
+from propto.marginals.closed_form import linear_law, student_law
+from propto.marginals.discrete import listed_law
 from propto.marginals.independence import with_parts_merged
 from propto.marginals.near_bounds import bounded_variables, law_near_bounds
-from propto.marginals.question import Question, pinned_name, question_of
+from propto.marginals.question import Question, Variable, pinned_name, question_of
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.floor_means import Floored, floor_terms
 from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.piecewise import Piecewise, idle_branches
-from propto.marginals.rao_blackwell.product_rule import evaluated
 from propto.marginals.rao_blackwell.shared_panels import blended
 from propto.marginals.sampled_groups import with_picks
 from propto.model import Query
 from propto.model.structure import Pick
+from propto.routing import Choice, Route, Shortcut, first_answer
 
 _MOST_MERGED = 3  # variables in a part of a larger question that is replaced by its own law
 _planned_question = lru_cache(maxsize=1024)(question_of)
@@ -67,30 +71,87 @@ def question_for(joint: Joint, query: Query) -> Question:
     return question
 
 
-def law_of(joint: Joint, query: Query, text: str, only: Array | None = None) -> Law:
-    """One member for each group, or for `only` these, if the query runs over groups."""
-    if not query.keys and (root := joint.root_of(query.value)):
-        return root.solution.law
-    if query.keys and not joint.labels(query.keys).size:
-        return laws.Normal(np.empty(0), np.empty(0))  # any law will do for no groups
-    if joint.method == "sampling" and from_samples.needs_draws(joint, query):
-        law = from_samples.drawn_law(joint, query, text)
-        return law if only is None else law.take(only)
-    picked = {joint.labels(query.keys).find(pick.labels): pick for pick in _own_picks(joint, query)}
-    if not picked:
-        return _law_apart_from_picks(joint, query, text, only)
-    groups = np.arange(joint.labels(query.keys).size) if only is None else only
+def distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | None]:
+    """One group of each kind that the question can tell apart, and each group's kind, unless all are kept."""
+    if not question.keys:
+        return np.zeros(1, dtype=np.intp), None
+    steps = [v.step for v in question.variables if v.varies_by_group]
+    parts = [question.value, *(part for step in steps if isinstance(step, Conditional | Block) for part in step.parts)]
+    alike = joint.alike(parts, question.keys) if all(isinstance(step, Conditional) for step in steps) else None
+    return alike or (np.arange(joint.labels(question.keys).size), None)
+
+
+@dataclass
+class Asked:
+    """A query of one posterior. What several routes need is worked out once, when the first asks for it."""
+
+    joint: Joint
+    query: Query
+    text: str  # for messages
+    only: Array | None  # the groups that are wanted, if not all
+
+    @cached_property
+    def question(self) -> Question:
+        return question_for(self.joint, self.query)
+
+    @cached_property
+    def _groups(self) -> tuple[Array, Array | None]:
+        return distinct_groups(self.joint, self.question) if self.only is None else (self.only, None)
+
+    @cached_property
+    def whole(self) -> Averaging:
+        """Over all the question's variables, for one group of each kind."""
+        return Averaging(self.joint, self.question, self._groups[0])
+
+    @cached_property
+    def bounded(self) -> list[Variable]:
+        return bounded_variables(self.whole, pinned(self.joint, self.query)[0].free)
+
+    @cached_property
+    def averaging(self) -> Averaging:
+        """The same, with each self-contained part of a large question replaced by one variable that has its law."""
+        question, whole = self.question, self.whole
+        if question.dimensions <= _MOST_MERGED or question.keys or whole.is_sampled or self.bounded:
+            return whole
+        return whole.asking(with_parts_merged(question, _MOST_MERGED, self._tabulated))
+
+    def _tabulated(self, part: Question, name: str) -> Conditional | None:
+        averaging = self.whole.asking(part)
+        if not (Shortcut.MERGED_PARTS.is_on and averaging.last) or idle_branches(averaging):
+            return None
+        if step := RaoBlackwell(averaging, self.text).tabulated(name):
+            Shortcut.MERGED_PARTS.note()
+        return step
+
+    def wanted(self, law: Law) -> Law:
+        """From a law for all the groups."""
+        return law if self.only is None else law.take(self.only)
+
+    def repeated(self, law: Law) -> Law:
+        """From a law for one group of each kind."""
+        return law if (kinds := self._groups[1]) is None else Repeated(law, kinds)
+
+
+def _joint_draws(asked: Asked) -> Law | str:
+    if asked.joint.method != "sampling" or not from_samples.needs_draws(asked.joint, asked.query):
+        return "it does not run over groups that were sampled together"
+    return asked.wanted(from_samples.drawn_law(asked.joint, asked.query, asked.text))
+
+
+def _picked_groups(asked: Asked) -> Law | str:
+    """In p - p['control'], the control group has one variable where the others have two."""
+    joint, query, text = asked.joint, asked.query, asked.text
+    keys = {each.name: each.keys for each in joint.plan.structure.parameters} if query.picks else {}
+    own = [pick for pick in query.picks.values() if keys[pick.parameter] == query.keys]
+    if not (picked := {joint.labels(query.keys).find(pick.labels): pick for pick in own}):
+        return "it names none of the groups that it runs over"
+    groups = np.arange(joint.labels(query.keys).size) if asked.only is None else asked.only
     others = ~np.isin(groups, list(picked))
-    parts = [_law_apart_from_picks(joint, _in_group(joint, query, pick), text, None) for pick in picked.values()]
-    parts += [_law_apart_from_picks(joint, query, text, groups[others])] if others.any() else []
-    part = np.where(others, len(picked), (groups[:, None] == list(picked)).argmax(axis=1))
-    return Stacked(parts, part, np.where(others, np.cumsum(others) - 1, 0))
-
-
-def _own_picks(joint: Joint, query: Query) -> list[Pick]:
-    """The single groups that the query names among those that it runs over, as in p - p['control']."""
-    grouped = {each.name for each in joint.plan.structure.parameters if each.keys == query.keys}
-    return [pick for pick in query.picks.values() if pick.parameter in grouped]
+    parts = [Asked(joint, _in_group(joint, query, pick), text, None) for pick in picked.values()]
+    parts += [Asked(joint, query, text, groups[others])] if others.any() else []
+    later = [route for route in ROUTES if route.attempt not in (_joint_draws, _picked_groups)]
+    place = np.where(others, len(picked), (groups[:, None] == list(picked)).argmax(axis=1))
+    return Stacked([first_answer(later, part)[0] for part in parts], place, np.where(others, np.cumsum(others) - 1, 0))
 
 
 def _in_group(joint: Joint, query: Query, pick: Pick) -> Query:
@@ -103,87 +164,104 @@ def _in_group(joint: Joint, query: Query, pick: Pick) -> Query:
     return Query(build.substitute(query.value, symbols), (), {**query.picks, **picks})
 
 
-def _law_apart_from_picks(joint: Joint, query: Query, text: str, only: Array | None) -> Law:
-    question = question_for(joint, query)
-    if (
-        question.value.op == "sym"
-        and len(question.variables) == 1
-        and (root := joint.roots.get(question.variables[0].step))
-    ):
-        law, group = root.solution.law, question.variables[0].group
-        if group is not None or only is not None:
-            return law.take(root.members(np.array([group]) if only is None else only))
-        return law if root.shared is None else Repeated(law, root.shared)
-    if direct := direct_law(joint, question):
-        return direct if only is None else direct.take(only)
-    groups, kinds = distinct_groups(joint, question) if only is None else (only, None)
-    averaging = whole = Averaging(joint, question, groups)
-    bounded = bounded_variables(whole, pinned(joint, query)[0].free)
-    if question.dimensions > _MOST_MERGED and not question.keys and not whole.is_sampled and not bounded:
-        merged = with_parts_merged(
-            question, _MOST_MERGED, lambda part, name: _tabulated(whole.asking(part), text, name)
-        )
-        averaging = whole.asking(merged)
-    if averaging.is_sampled and not averaging.last:
-        return from_samples.sampled_law(averaging, text)
-    if bounded:
-        law = law_near_bounds(averaging, bounded, text)
-    elif question.value.op in CONDITIONS and averaging.last:
-        event = RaoBlackwell(averaging, text)
-        chance, error = event.probability()
-        law = event_law(1 - chance, chance, error, event.is_sampled())
-    else:
-        derived = Piecewise if idle_branches(averaging) else Floored if floor_terms(whole) else RaoBlackwell
-        law = (
-            _listed(averaging, averaging.question.value, text)
-            or _blended(averaging, text)
-            or derived(averaging, text, whole)
-        )
-    return law if kinds is None else Repeated(law, kinds)
+def _fitted_law(asked: Asked) -> Law | str:
+    if not asked.query.keys and (root := asked.joint.root_of(asked.query.value)):
+        return root.solution.law
+    value, variables = asked.question.value, asked.question.variables
+    if not (value.op == "sym" and len(variables) == 1 and (root := asked.joint.roots.get(variables[0].step))):
+        return "it is not a parameter that was integrated last, and alone"
+    law, group = root.solution.law, variables[0].group
+    if group is not None or asked.only is not None:
+        return law.take(root.members(np.array([group]) if asked.only is None else asked.only))
+    return law if root.shared is None else Repeated(law, root.shared)
 
 
-def _blended(averaging: Averaging, text: str) -> Law | None:
-    found = blended(averaging)
-    if found is None or found[1].all():
-        return found and found[0]
+def _linear(asked: Asked) -> Law | str:
+    law = linear_law(asked.joint, asked.question)
+    return asked.wanted(law) if law else "it is not linear in one variable that has a formula"
+
+
+def _student(asked: Asked) -> Law | str:
+    law = student_law(asked.joint, asked.question)
+    return asked.wanted(law) if law else "it is not normal with an inverse gamma variance"
+
+
+def _weighted_sample(asked: Asked) -> Law | str:
+    if not asked.averaging.is_sampled or asked.averaging.last:
+        return "some variable can be treated exactly"
+    return from_samples.sampled_law(asked.averaging, asked.text)
+
+
+def _near_bounds(asked: Asked) -> Law | str:
+    if not asked.bounded:
+        return "no mass lies within rounding of a bound"
+    return asked.repeated(law_near_bounds(asked.averaging, asked.bounded, asked.text))
+
+
+def _event(asked: Asked) -> Law | str:
+    if asked.question.value.op not in CONDITIONS or not asked.averaging.last:
+        return "it is not an event with a variable to treat exactly"
+    event = RaoBlackwell(asked.averaging, asked.text)
+    chance, error = event.probability()
+    return asked.repeated(event_law(1 - chance, chance, error, event.is_sampled()))
+
+
+def _enumeration(asked: Asked) -> Law | str:
+    law = listed_law(asked.averaging, asked.text)
+    return asked.repeated(law) if law else "its values are not few and discrete"
+
+
+def _shared_panels(asked: Asked) -> Law | str:
+    averaging = asked.averaging
+    if not (found := blended(averaging)):
+        return "it is not a parameter that needs quadrature in each of many groups, under well-known parents"
     law, right = found
-    rest = RaoBlackwell(averaging.asking(averaging.question, np.flatnonzero(~right)), text)
-    return Stacked([rest, law], right.astype(np.intp), np.where(right, np.arange(len(right)), np.cumsum(~right) - 1))
+    if not right.all():
+        rest = RaoBlackwell(averaging.asking(averaging.question, np.flatnonzero(~right)), asked.text)
+        places = np.where(right, np.arange(len(right)), np.cumsum(~right) - 1)
+        law = Stacked([rest, law], right.astype(np.intp), places)
+    return asked.repeated(law)
 
 
-def _tabulated(averaging: Averaging, text: str, name: str) -> Conditional | None:
-    return RaoBlackwell(averaging, text).tabulated(name) if averaging.last and not idle_branches(averaging) else None
+def _piecewise(asked: Asked) -> Law | str:
+    if not idle_branches(asked.averaging):
+        return "no branch of it ignores the variable that is treated exactly"
+    return asked.repeated(Piecewise(asked.averaging, asked.text, asked.whole))
 
 
-def distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | None]:
-    if not question.keys:
-        return np.zeros(1, dtype=np.intp), None
-    steps = [v.step for v in question.variables if v.varies_by_group]
-    parts = [question.value, *(part for step in steps if isinstance(step, Conditional | Block) for part in step.parts)]
-    alike = joint.alike(parts, question.keys) if all(isinstance(step, Conditional) for step in steps) else None
-    return alike or (np.arange(joint.labels(question.keys).size), None)
+def _floors(asked: Asked) -> Law | str:
+    if not floor_terms(asked.whole):
+        return "it has no floor of several variables"
+    return asked.repeated(Floored(asked.averaging, asked.text, asked.whole))
 
 
-def _listed(averaging: Averaging, value: Expr, text: str) -> Law | None:
-    """The values themselves, if there is no variable to treat exactly, or all are discrete and few."""
-    variables, size = averaging.question.variables, len(averaging.groups)
-    if not variables and not averaging.question.keys:
-        return laws.Atoms(np.full((1, 1), float(evaluate(value, averaging.joint.environment))), np.zeros((1, 1)))
-    if averaging.last and (
-        averaging.is_random or not all(isinstance(v.step, Conditional) and v.step.is_discrete for v in variables)
-    ):
-        return None
-    try:
-        points, (value,) = averaging.nodes(variables, [value], Resolution(level=3), np.arange(size))
-    except OverBudgetError:
-        return None
-    integers = [v.names[0] for v in variables if isinstance(v.step, Conditional) and v.step.spans]
-    if any((points.values[name] % 1 != 0).any() for name in integers):  # a long range, which nodes only stand for
-        return None
-    place = np.arange(len(points.owner)) - offsets_of(points.owner, size)[points.owner]
-    values, weights = np.zeros((place.max() + 1, size)), np.full((place.max() + 1, size), -np.inf)
-    values[place, points.owner], weights[place, points.owner] = (
-        evaluated(averaging.joint, points, value)[0],
-        points.log_weight,
-    )
-    return ListedValues(values, weights, RaoBlackwell(averaging, text)) if integers else laws.Atoms(values, weights)
+def _rao_blackwell(asked: Asked) -> Law:
+    return asked.repeated(RaoBlackwell(asked.averaging, asked.text, asked.whole))
+
+
+ROUTES: tuple[Route[Asked, Law], ...] = (
+    Route("joint draws", _joint_draws),
+    Route("picked groups apart", _picked_groups),
+    Route("fitted law", _fitted_law),
+    Route("linear formula", _linear, is_shortcut=True),
+    Route("Student's t", _student, is_shortcut=True),
+    Route("weighted sample", _weighted_sample),
+    Route("coordinates near bounds", _near_bounds),
+    Route("conditional probabilities", _event),
+    Route("enumeration", _enumeration),
+    Route("shared panels", _shared_panels, is_shortcut=True),
+    Route("piecewise Rao-Blackwellisation", _piecewise),
+    Route("tail sums for floors", _floors),
+    Route("Rao-Blackwellisation", _rao_blackwell),
+)
+
+
+def routed_law(joint: Joint, query: Query, text: str, only: Array | None = None) -> tuple[Law, Choice]:
+    """The law has one member for each group, or for `only` these, if the query runs over groups."""
+    if query.keys and not joint.labels(query.keys).size:
+        return laws.Normal(np.empty(0), np.empty(0)), Choice("no groups")  # any law will do
+    return first_answer(ROUTES, Asked(joint, query, text, only))
+
+
+def law_of(joint: Joint, query: Query, text: str, only: Array | None = None) -> Law:
+    return routed_law(joint, query, text, only)[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,13 @@ from propto.algebra.calculus import derivative
 from propto.algebra.gradient import Tape
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Intractable
+from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.coordinates import Mapped
 from propto.inference.elimination import Pool, outside_of
-from propto.inference.labels import places_among
+from propto.inference.labels import Groupings, places_among
 from propto.kernel.kernel import Term
 from propto.kernel.ledger import group_index
-
-if TYPE_CHECKING:
-    from propto.inference.joint import Joint
 
 Keys = tuple[str, ...]
 
@@ -51,18 +49,20 @@ class NonCentredDensity:
     narrower than the data and centred where it is wider, and neither end is a funnel.
     """
 
-    def __init__(self, pool: Pool, joint: Joint, sites: Mapping[str, GaussianSite]) -> None:
-        self._pool, self._joint = pool, joint
+    def __init__(
+        self, pool: Pool, environment: Environment, labels: Groupings, sites: Mapping[str, GaussianSite]
+    ) -> None:
+        self._pool, self._labels = pool, labels
         self.grouped: Mapping[str, Keys] = {name: each.keys for name, each in pool.parameters.items() if each.keys}
         self.places: dict[str, slice | int] = {}
         self.dimensions = 0
         for name, parameter in pool.parameters.items():
-            size = joint.labels(parameter.keys).size if parameter.keys else 1
+            size = labels(parameter.keys).size if parameter.keys else 1
             self.places[name] = slice(self.dimensions, self.dimensions + size) if parameter.keys else self.dimensions
             self.dimensions += size
         self.normals: dict[str, _Normal] = {}
         self.spreads: set[str] = set()  # the parameters on which those priors' sds depend
-        self._tape = Tape(joint.environment, self._variables(np.zeros(self.dimensions)))
+        self._tape = Tape(environment, self._variables(np.zeros(self.dimensions)))
         self._coordinates: dict[str, Expr] = {}
         self._maps: dict[str, Mapped] = {}
         self._contexts: dict[tuple[Keys, bool], dict[str, Expr]] = defaultdict(dict)
@@ -86,7 +86,7 @@ class NonCentredDensity:
             data = group_index(term.keys).name in term.value.free
             together[term.keys, data].append(self._among(term, data))
         totals = [
-            self._tape.total(build.add(*values), np.ones(len(self._labels(keys, data)[0])))
+            self._tape.total(build.add(*values), np.ones(len(self._labels.columns(keys, data)[0])))
             if keys
             else build.add(*values)
             for (keys, data), values in together.items()
@@ -104,7 +104,7 @@ class NonCentredDensity:
         self._maps[name], z = mapped, build.symbol(f"{name}#z")
         self._coordinates[name], terms = z, [Term(mapped.log_jacobian, keys)]
         if normal := self._normal_prior(mapped):
-            tape, each = self._tape, np.ones(self._joint.labels(keys).size if keys else ())
+            tape, each = self._tape, np.ones(self._labels(keys).size if keys else ())
             mean, variance = (self._among(Term(part, keys), data=False) for part in normal)
             precision, slope = tape.constant(site.precision * each, True), tape.constant(site.slope * each)
             self.spreads |= normal[1].free & self._pool.names
@@ -131,10 +131,6 @@ class NonCentredDensity:
             return None
         return build.substitute(slope, {u: build.ZERO}) / precision, 1 / precision
 
-    def _labels(self, keys: Keys, data: bool) -> tuple[Array, ...]:
-        """The groups that statistics run over, or else those that parameters do."""
-        return self._joint.reduced.labels[keys] if data else self._joint.labels(keys).columns
-
     def _among(self, term: Term, data: bool) -> Expr:
         """A term in the tape's symbols, each with an entry for every one of the term's groups."""
         value, known = term.value, self._contexts[term.keys, data]
@@ -152,12 +148,12 @@ class NonCentredDensity:
         """A parameter's coordinate in each of these groups."""
         if keys := self.grouped.get(name):
             places = self._places(keys, False, finer, data)
-            if not np.array_equal(places, np.arange(self._joint.labels(keys).size)):
+            if not np.array_equal(places, np.arange(self._labels(keys).size)):
                 return self._tape.picked(self._coordinates[name], places)
         return self._coordinates[name]
 
     def _places(self, keys: Keys, data: bool, finer: Keys, finer_data: bool) -> Array:
-        return places_among(keys, self._labels(keys, data), finer, self._labels(finer, finer_data))
+        return places_among(keys, self._labels.columns(keys, data), finer, self._labels.columns(finer, finer_data))
 
     def _variables(self, point: Array) -> dict[str, Any]:
         return {f"{name}#z": point[place] for name, place in self.places.items()}

@@ -1,9 +1,12 @@
-"""Choosing a sampler for a pool: importance sampling if it passes its checks, and otherwise nutpie."""
+"""The routes that sample: importance sampling, with or without control variates, and the No-U-Turn sampler.
+
+A sampler that fails one of its own checks declines. Before the chains run, a short pilot finds how far each normal
+effect should be non-centred, and the density's symmetries are found, so that label switching does no harm.
+"""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,73 +15,52 @@ from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.coordinates import Coordinate, kind_between
-from propto.engines.modes.multistart import Peak, find_peaks
-from propto.engines.quadrature.mass_search import Status
+from propto.engines.modes.multistart import Peak
 from propto.engines.sampling.control_variates import ControlVariates, may_be_nearly_normal
 from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of
 from propto.engines.sampling.nuts import Chains, Effort, run
 from propto.engines.sampling.sample import DoubtError, Sample, generator_for
 from propto.engines.target_density import Target
-from propto.errors import NotSettledError, ProptoError
-from propto.inference.elimination import Pool
-from propto.inference.plan import is_continuous
-from propto.inference.refusals import refusal
-from propto.inference.sampling.enumeration import cases
+from propto.errors import ProptoError
+from propto.inference.remainder import DivergenceError, Problem, Solved
 from propto.inference.sampling.label_switching import Folded, Relabelled
 from propto.inference.sampling.non_centred_density import NonCentredDensity
-
-if TYPE_CHECKING:
-    from propto.inference.joint import Joint
 
 _CHAINS = 4
 _PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6, low_rank_modified_mass_matrix=False)
 _MOST_CYCLES = 2.0
 _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
-_ADVICE = (
-    "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
-    "priors (above all on scales), centre and scale the inputs, or remove parameters that the data cannot tell apart."
-)
 
 
-def sampled(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) -> Sample:
-    """`target` is the pool's density, with these peaks, if all its parameters are continuous and shared."""
-    if joint.seed is not None and not (isinstance(joint.seed, int | np.integer) and joint.seed >= 0):
-        raise ProptoError(f"seed must be a whole number, 0 or more, but it is {joint.seed!r}.")
-    if empty := [name for name, each in pool.parameters.items() if each.keys and not joint.labels(each.keys).size]:
-        raise ProptoError(f"There are no rows, so there are no groups in which to sample {listed(empty)}.")
-    strata = [] if any(each.keys for each in pool.parameters.values()) else _strata(pool, target, peaks, joint)
-    if target and strata and may_be_nearly_normal(strata[0]):
-        with suppress(DoubtError):
-            return ControlVariates(strata[0], joint.seed)
-    if any(each.is_improper for each in strata):
-        raise refusal(joint, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER)
-    doubts = []
+def with_control_variates(problem: Problem) -> Solved | str:
+    strata = problem.strata
+    if not (strata and problem.target and may_be_nearly_normal(strata[0])):
+        return "the log density is not concave in unbounded, shared parameters"
+    return _unless_doubted(lambda: ControlVariates(strata[0], problem.seed))
+
+
+def with_importance_weights(problem: Problem) -> Solved | str:
+    if not problem.strata:
+        return "some parameters have groups, or no values were found at which the data are possible"
+    if any(each.is_improper for each in problem.strata):
+        raise DivergenceError
+    return _unless_doubted(lambda: by_importance(problem.strata, problem.seed))
+
+
+def with_chains(problem: Problem) -> Solved | str:
+    return _unless_doubted(lambda: _chains(problem))
+
+
+def _unless_doubted(sample: Callable[[], Sample]) -> Solved | str:
     try:
-        if strata:
-            return by_importance(strata, joint.seed)
+        return [sample()], build.ZERO
     except DoubtError as doubt:
-        doubts.append(f"Importance sampling failed, as {doubt}.")
-    try:
-        return _by_chains(pool, strata, joint)
-    except DoubtError as doubt:
-        doubts.append(f"nutpie failed, as {doubt}.")
-    who = listed(tuple(pool.parameters))
-    raise NotSettledError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
+        return str(doubt)
 
 
-def _strata(pool: Pool, target: Target | None, peaks: list[Peak], joint: Joint) -> list[Stratum]:
-    names, found = tuple(pool.parameters), () if target else cases(pool, joint.environment)
-    strata = [Stratum(each, find_peaks(each), names, log_constant) for each, log_constant in found]
-    strata += [Stratum(target, peaks, names)] if target else []
-    return [each for each in strata if each.peaks or _is_possible(each.target)]
-
-
-def _is_possible(target: Target) -> bool:
-    return bool((target(target.scattered(1024, np.random.default_rng(0))) > -np.inf).any())
-
-
-def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
-    if discrete := [name for name, each in pool.parameters.items() if not is_continuous(each)]:
+def _chains(problem: Problem) -> Sample:
+    pool, strata, environment, labels = problem.pool, problem.strata, problem.environment, problem.labels
+    if discrete := problem.remainder.discrete:
         raise ProptoError(
             f"The posterior of {listed(tuple(pool.parameters))} needs a sampler that follows gradients, which cannot "
             f"move the discrete values of {listed(discrete)}. Use a continuous prior, or fit each value in turn."
@@ -86,8 +68,8 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
     peaks = strata[0].peaks if strata else []
     if any(_is_rival(peak, peaks[0], strata[0].target) for peak in peaks[1:]):
         raise DoubtError("chains cannot weigh separate modes against each other")
-    periods = {} if peaks else _periods(pool, joint)
-    generator, density = generator_for(joint.seed, 5), NonCentredDensity(pool, joint, {})
+    periods = {} if peaks else _periods(problem)
+    generator, density = generator_for(problem.seed, 5), NonCentredDensity(pool, environment, labels, {})
     starts = _starts(density, strata, generator)
     for name, coordinate in periods.items():
         starts[:, density.places[name]] = coordinate
@@ -97,14 +79,14 @@ def _by_chains(pool: Pool, strata: list[Stratum], joint: Joint) -> Sample:
         ).points
         points = np.concatenate(pilot[:, ::8].swapaxes(0, 1))
         for _ in range(2):  # the pull on a parent depends on how its children are written
-            earlier, density = density, NonCentredDensity(pool, joint, density.sites(points))
+            earlier, density = density, NonCentredDensity(pool, environment, labels, density.sites(points))
             points = density.points_like(earlier, points)
         starts = points[-_CHAINS:]
     probes, folded = tail_probes_of(strata, peaks[0].log_mass) if peaks else None, Folded(density, pool, starts)
     if len(folded.group) == 1:
-        return Chains(density, starts, probes, joint.seed)
+        return Chains(density, starts, probes, problem.seed)
     folded.centre_on(_uphill(density, starts[0]))
-    return Relabelled(folded, starts, probes, joint.seed)
+    return Relabelled(folded, starts, probes, problem.seed)
 
 
 def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:
@@ -113,19 +95,19 @@ def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:
     return bool(peak.log_mass + np.log1p(distance / 50) > first.log_mass - _RIVAL)
 
 
-def _periods(pool: Pool, joint: Joint) -> dict[str, float]:
+def _periods(problem: Problem) -> dict[str, float]:
     """The coordinate at which each period starts. Chains stay in one lobe of a wave, so its prior must pick one."""
-    found = {}
+    pool, environment, found = problem.pool, problem.environment, {}
     for name, parameter in pool.parameters.items():
         sweep, prior = pool.sweep(name), parameter.pieces[0]
         if sweep.is_frequency:
             ends = [
-                np.full(1, evaluate(end, joint.environment) if end.free <= joint.environment.keys() else far, float)
+                np.full(1, evaluate(end, environment) if end.free <= environment.keys() else far, float)
                 for end, far in ((prior.lower, -np.inf), (prior.upper, np.inf))
             ]
             kind = kind_between(*[build.const(float(end[0])) for end in ends])
             coordinate = Coordinate(kind, ends[0], ends[1], np.zeros(1))
-            values, cycles = sweep.plausible(joint.environment, coordinate)
+            values, cycles = sweep.plausible(environment, coordinate)
             if cycles > _MOST_CYCLES:
                 raise ProptoError(
                     f"The posterior of {name} may have a mode for each cycle that its prior lets a wave gain, "
