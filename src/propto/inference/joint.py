@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -125,6 +126,20 @@ class Joint:
             if isinstance(step, Conditional) and step.variable is value:
                 return root
         return None
+
+    def with_steps(self, steps: Iterable[Step]) -> Joint:
+        """A copy that has these steps, parents first, in place of its own."""
+        changed = copy.copy(self)
+        changed.steps = tuple(steps)
+        parentless = [step for step in changed.steps if isinstance(step, Conditional) and not step.parents]
+        changed.roots = {step: self.roots.get(step) or Root(step, self) for step in parentless}
+        return changed
+
+    def given(self, values: Environment) -> Joint:
+        """A copy in which queries may also use these known values."""
+        changed = copy.copy(self)
+        changed.environment = {**self.environment, **values}
+        return changed
 
     def alike(self, parts: Iterable[Expr], keys: tuple[str, ...]) -> tuple[Array, Array] | None:
         return alike(parts, group_index(keys).name, self.labels(keys).size, self.environment)

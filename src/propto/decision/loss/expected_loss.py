@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -34,9 +33,8 @@ class DrawnMeans:
     """The same as `Means`, for groups that were sampled."""
 
     def __init__(self, joint: Joint, loss: Loss, first: Array) -> None:
-        self._joint, self._query, self._draws = copy.copy(joint), loss.query, from_samples.chain_draws(joint)
-        self._estimates = np.array(first)
-        self._joint.environment = {**joint.environment, ESTIMATE.name: self._estimates}
+        self._query, self._draws, self._estimates = loss.query, from_samples.chain_draws(joint), np.array(first)
+        self._joint = joint.given({ESTIMATE.name: self._estimates})
         self.groups = self.kinds = np.arange(len(first))
 
     def of(self, e: Expr, estimates: Array, members: Array) -> Array:
@@ -50,8 +48,7 @@ class Means:
 
     def __init__(self, joint: Joint, loss: Loss, first: Array) -> None:
         self._loss, self._estimates = loss, np.array(first)
-        self._joint = copy.copy(joint)
-        self._joint.environment = {**joint.environment, "#estimates": self._estimates}
+        self._joint = joint.given({"#estimates": self._estimates})
         self._in_group = build.at("#estimates", group_index(loss.query.keys))
         self.groups, kinds = distinct_groups(self._joint, question_for(self._joint, self._query(loss.value)))
         self.kinds = np.arange(len(self.groups)) if kinds is None else kinds

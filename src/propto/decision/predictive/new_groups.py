@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,9 +13,8 @@ from propto.algebra.node import Expr
 from propto.data.columns import column_of
 from propto.engines.conditional import Conditional, Span
 from propto.engines.sampling.sample import Points, weighted_points
-from propto.engines.step import Step
 from propto.errors import ImproperError, ProptoError
-from propto.inference.joint import Joint, Root
+from propto.inference.joint import Joint
 from propto.inference.normalising_constants import without_integrals
 from propto.marginals import from_samples
 from propto.marginals.question import pinned_name
@@ -40,15 +38,6 @@ def step_for(variable: Expr, pieces: Sequence[Piece], unknowns: frozenset[str], 
             integer, names = piece.kind == "integer", unknowns | {variable.name}
             spans.append(Span(log_kernel, variable, piece.lower, piece.upper, integer, names))
     return Conditional(variable, spans, atoms, unknowns, keys)
-
-
-def with_steps(joint: Joint, steps: Iterable[Step]) -> Joint:
-    """A copy that has these steps, parents first, in place of its own."""
-    changed = copy.copy(joint)
-    changed.steps = tuple(steps)
-    parentless = [step for step in changed.steps if isinstance(step, Conditional) and not step.parents]
-    changed.roots = {step: joint.roots.get(step) or Root(step, joint) for step in parentless}
-    return changed
 
 
 def changed_pieces(pieces: Sequence[Piece], change: Callable[[Expr], Any]) -> tuple[Piece, ...]:
@@ -149,7 +138,7 @@ class Groups:
             values[pinned_name(pick.parameter, group)] = draws[pick.parameter][:, group]
         self._one_at_a_time = True
         batch_means = from_samples.chain_batches(joint)
-        return with_steps(joint, [Points(weighted_points(values, np.zeros(len(batch_means.batch))), batch_means)])
+        return joint.with_steps([Points(weighted_points(values, np.zeros(len(batch_means.batch))), batch_means)])
 
     def extended(self) -> Joint:
         """The posterior, with a step for each parameter of a new group."""
@@ -160,7 +149,7 @@ class Groups:
             pieces = changed_pieces(parameter.pieces, lambda e: pinned(joint, Query(e, (), self.picks))[0])
             unknowns = self.names.union(*[piece.log_density.free - joint.environment.keys() for piece in pieces])
             steps.append(step_for(parameter.symbol, pieces, unknowns, ()))
-        extended = with_steps(joint, (*joint.steps, *steps)) if steps else joint
+        extended = joint.with_steps((*joint.steps, *steps)) if steps else joint
         for step in steps:
             if step in extended.roots and extended.roots[step].solution.fault():
                 raise ImproperError(

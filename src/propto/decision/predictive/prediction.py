@@ -17,7 +17,7 @@ from propto.decision.predictive.compounding import marginalised
 from propto.decision.predictive.conditional_law import Formulas, WithFormulas
 from propto.decision.predictive.convolution import added_up, convolved
 from propto.decision.predictive.known_moments import WithKnownMoments
-from propto.decision.predictive.new_groups import Groups, changed_pieces, step_for, with_steps
+from propto.decision.predictive.new_groups import Groups, changed_pieces, step_for
 from propto.decision.predictive.new_rows import NEW, Kind, NewRows
 from propto.decision.predictive.totals import closed_total, over_rows, symbols_in
 from propto.engines.conditional import Conditional
@@ -133,7 +133,7 @@ class _Predictor:
         if explicit and plain.parents and not plain.has_formulas:
             plain = WithFormulas(plain, formulas)
         for step in (plain,) if reduced.parents == plain.parents else (reduced, plain):
-            joint = with_steps(self._joint, (*steps, step))
+            joint = self._joint.with_steps((*steps, step))
             if step.parents or not joint.roots[step].solution.fault():
                 return joint, step
         raise NotSettledError(f"The predictive distribution of {self._name} could not be computed accurately.")
@@ -196,7 +196,7 @@ class _Predictor:
     def _as_list(self, masses: Array, first: float) -> Predicted:
         x, rows = build.symbol(NEW), [kind.distribution for kind in self._kinds]
         atoms = [(build.const(first + k), build.exact(np.log(masses[k]))) for k in np.flatnonzero(masses > 0).tolist()]
-        joint, query = with_steps(self._joint, [Conditional(x, [], atoms)]), Query(x, ())
+        joint, query = self._joint.with_steps([Conditional(x, [], atoms)]), Query(x, ())
         facts = self._moments(self._summed([r.mean for r in rows]), self._summed([r.variance for r in rows]), rows[0])
         ends = self._summed([row.lower for row in rows]), self._summed([row.upper for row in rows])
         facts["support"] = cache(partial(self._reach, *ends))
