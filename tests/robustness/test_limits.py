@@ -9,8 +9,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import propto as pp
-from propto.algebra.special.log_gamma import zeta
 from propto.api.guard import guarded
+from propto.numerics.special.log_gamma import zeta
 
 
 def with_mean(mean, statements=""):

@@ -6,7 +6,7 @@ from propto.algebra import build
 from propto.algebra.build import HALF, ONE, ZERO, add, call, exp, mul, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, node
-from propto.algebra.special.increments import LONG_STEP
+from propto.numerics.special.increments import LONG_STEP
 
 
 def difference(e: Expr, moves: Mapping[str, tuple[Expr, Expr]]) -> Expr:

@@ -11,8 +11,8 @@ from propto.algebra.build import INF, MINUS_INF, ONE, PI, ZERO, add, call, const
 from propto.algebra.functions import FOLDED, FUNCTIONS
 from propto.algebra.logs import ln
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, Rows, node
-from propto.algebra.special.elementary import expit
 from propto.algebra.tables import Table
+from propto.numerics.special.elementary import expit
 
 Box: TypeAlias = tuple[Expr, Expr]
 

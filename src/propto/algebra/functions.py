@@ -9,8 +9,8 @@ import numpy as np
 from propto.algebra.build import ONE, PI, call, exp
 from propto.algebra.logs import ln
 from propto.algebra.node import MARKERS, Expr
-from propto.algebra.special import elementary, incomplete, increments, log_gamma
-from propto.algebra.special.elementary import from_scipy
+from propto.numerics.special import elementary, incomplete, increments, log_gamma
+from propto.numerics.special.elementary import from_scipy
 
 
 @dataclass(frozen=True)

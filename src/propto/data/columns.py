@@ -19,10 +19,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from propto.algebra.printing import number_text
-from propto.algebra.special.elementary import MICROSECONDS_A_DAY
 from propto.arrays import Array
 from propto.errors import DataError, ProptoError
 from propto.model.dates import microseconds_in
+from propto.numerics.special.elementary import MICROSECONDS_A_DAY
 
 Place: TypeAlias = Callable[[int], str]
 """Words for where a row is, such as `orders.csv, line 17`; empty if it has no position."""

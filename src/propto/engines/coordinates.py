@@ -12,9 +12,9 @@ from propto.algebra.build import INF, MINUS_INF, ZERO, call
 from propto.algebra.collect import line
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
-from propto.algebra.special.elementary import expit
 from propto.arrays import Array
 from propto.caching import cached_property
+from propto.numerics.special.elementary import expit
 
 Kind = Literal["line", "above", "below", "between", "lattice"]
 LEAST_SCALE = 1e-100  # added to a scale that may underflow, so that what it spreads keeps its order

@@ -1,6 +1,8 @@
-"""The search for the peaks of a density."""
+"""The modes of a law, found through its interface alone.
 
-from collections.abc import Callable
+The density is surveyed at quantiles, at the law's own landmarks and midway between those. The highest few local
+maxima of the survey are then refined by a grid search. An atom outranks any density.
+"""
 
 import numpy as np
 
@@ -9,12 +11,10 @@ from propto.laws.affine import Affine
 from propto.laws.atoms import Atoms
 from propto.laws.law import Law
 from propto.laws.sorted_columns import distinct, pick
+from propto.numerics.grid_search import RESOLUTION, maximise
 
 _TAIL_LEVELS = np.array([[1e-12], [1e-8], [1e-5], [1e-3]])
 _MOST_LISTED = 200_000
-_REACH = 8  # points on each side of the best so far, and so the factor by which each round zooms in
-_OFFSETS = np.array([0, *(side * k for k in range(1, _REACH + 1) for side in (-1, 1))])[:, None]
-_ZOOMS = 14
 _RIVALS = 4
 
 
@@ -78,47 +78,9 @@ def climb(law: Law, points: Array, rows: Array, members: Array, sign: float = 1.
             inside, sign * height(law.at(members[active]), np.clip(at, lower[active], upper[active])), -np.inf
         )
 
-    x = _zoom(objective, x, reach / _REACH, law.kind == "discrete")
-    near = reach * float(_REACH) ** (1 - _ZOOMS)
+    x = maximise(objective, x, reach, law.kind == "discrete")
+    near = reach * RESOLUTION
     return np.where(x - lower < near, lower, np.where(upper - x < near, upper, x))
-
-
-def _zoom(objective: Callable[[Array, Array], Array], x: Array, step: Array, whole: bool) -> Array:
-    """Maxima by ever finer grids. Comparing heights finds a corner; only a fit finds a smooth top to many digits."""
-    active = np.arange(len(x))
-    x, fitted, error, noise = x.copy(), x.copy(), np.full(len(x), np.inf), np.zeros(len(x))
-    for _ in range(_ZOOMS):
-        if not len(active):
-            break
-        step = np.ceil(step) if whole else step
-        grid = x[active] + step * _OFFSETS
-        values = objective(grid, active)
-        best = values.argmax(axis=0)
-        shift, roughness, bend, noise[active] = _quartic_top(values[:5])
-        estimate = np.where((roughness < 1e-2) & (np.abs(shift) < 1), step * roughness, np.inf)
-        better = estimate < error[active]
-        fitted[active[better]], error[active[better]] = (grid[0] + step * shift)[better], estimate[better]
-        x[active] = pick(grid, best)
-        smooth = estimate < 1e-9 * step / np.sqrt(bend)
-        going = step > 1 if whole else ~(smooth & (bend < 1e-4) & (best < 3))
-        noise[active[~going]] = np.inf
-        active, step = active[going], step[going] / _REACH
-    if whole or not len(x):
-        return x
-    by_grid, by_fit = objective(np.array([x, fitted]), np.arange(len(x)))
-    return np.where(np.isfinite(error) & (by_fit >= by_grid - 8 * noise - 1e-15 * (1 + np.abs(by_grid))), fitted, x)
-
-
-def _quartic_top(values: Array) -> tuple[Array, Array, Array, Array]:
-    """From heights at 0, -1, 1, -2, 2: the top's place, a bound on its error, the curvature, and the 4th difference."""
-    _, left, right, far_left, far_right = values - values[0]
-    third, fourth = (far_right - far_left) / 2 - (right - left), far_left + far_right - 4 * (left + right)
-    slope, bend = (right - left) / 2 - third / 6, fourth / 12 - (left + right)
-    shift = slope / bend
-    for _ in range(3):
-        shift = (slope + shift * shift * (third / 2 + shift * fourth / 6)) / bend
-    roughness = np.where(bend > 0, np.abs(fourth / bend) + np.abs(third / bend) ** 3, np.inf)
-    return shift, roughness, bend, np.abs(fourth)
 
 
 def mode(law: Law) -> Array:

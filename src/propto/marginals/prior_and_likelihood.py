@@ -22,9 +22,10 @@ from propto.laws.law import Law
 from propto.marginals.routes import law_of
 from propto.model import Query
 from propto.model.structure import Parameter, Simplex
+from propto.numerics.grid_search import maximise
 
 _MOST_ANCESTORS = 3  # with more, a prior would cost more than the posterior that it stands beside
-_FIRST_STEP, _HALVINGS = 32.0, 36
+_FAR = 16.0  # on the scale of `_moved`: millions of times the spread of the groups
 
 
 def parameter_of(joint: Joint, query: Query) -> Parameter | None:
@@ -126,17 +127,19 @@ class Likelihood:
         Any other parameter in it is held at its posterior mean, or its median if there is no mean.
         """
         others = {name: self._typical(name) for name in self.others}
-        groups, place = np.arange(len(start)), np.zeros(len(start))
-        moved = _mover(start, scale, *support, whole=self._parameter.pieces[0].kind == "integer")
-        height = self(start, groups, others)
-        level = np.ones(len(start), dtype=bool)
-        for step in _FIRST_STEP / 2.0 ** np.arange(_HALVINGS):
-            for trial in (place - step, place + step):
-                found = self(moved(trial), groups, others)
-                level &= found == height
-                place, height = np.where(found > height, trial, place), np.maximum(found, height)
-        endless = (np.abs(place) >= _FIRST_STEP / 2) & np.isinf(np.where(place < 0, *support))
-        return np.where(level | endless, np.nan, moved(place))
+        groups, origin = np.arange(len(start)), np.zeros(len(start))
+        integer = self._parameter.pieces[0].kind == "integer"
+
+        def moved(place: Array, some: Array) -> Array:
+            return _moved(place, start[some], scale[some], support[0][some], support[1][some], integer)
+
+        def height(place: Array, some: Array) -> Array:
+            return self(moved(place, some), some, {n: v[some] if len(v) > 1 else v for n, v in others.items()})
+
+        place = maximise(height, origin, origin + 2 * _FAR)
+        top, *ends = height(np.array([place, origin - _FAR, origin + _FAR]), groups)
+        rising = (np.array(ends) >= top) | np.array([place <= -_FAR, place >= _FAR])
+        return np.where(rising.all(axis=0) | (rising & np.isinf(support)).any(axis=0), np.nan, moved(place, groups))
 
     def _typical(self, name: str) -> Array:
         return centres(law_of(self._joint, self._joint.analysis.query(name), name))[0]
@@ -160,13 +163,9 @@ def raw_estimates(law: Law, joint: Joint, query: Query) -> Array | None:
     return raw if np.isfinite(raw).any() else None
 
 
-def _mover(start: Array, scale: Array, lower: Array, upper: Array, whole: bool) -> Callable[[Array], Array]:
+def _moved(place: Array, start: Array, scale: Array, lower: Array, upper: Array, whole: bool) -> Array:
     """A rising map from the reals onto the support, with 0 at `start` and steps that grow with the distance."""
-
-    def moved(place: Array) -> Array:
-        room = np.where(place < 0, start - lower, upper - start)
-        x = start + np.sign(place) * room * -np.expm1(-scale * np.abs(np.sinh(place)) / room)
-        x = np.where(np.isinf(room), start + scale * np.sinh(place), np.where(room > 0, x, start))
-        return np.round(x) if whole else np.clip(x, lower, upper)
-
-    return moved
+    room = np.where(place < 0, start - lower, upper - start)
+    x = start + np.sign(place) * room * -np.expm1(-scale * np.abs(np.sinh(place)) / room)
+    x = np.where(np.isinf(room), start + scale * np.sinh(place), np.where(room > 0, x, start))
+    return np.round(x) if whole else np.clip(x, lower, upper)

@@ -11,12 +11,12 @@ from propto.algebra import build
 from propto.algebra.build import HALF, INF, ONE, PI, ZERO, call
 from propto.algebra.logs import log
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.special.elementary import MICROSECONDS_A_DAY
 from propto.language import syntax, written
 from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Place, Unary, near_miss
 from propto.model.dates import MISPLACED_LABEL, Dates, microseconds_in
 from propto.model.distributions.signatures import distribution_name
 from propto.model.structure import Pick
+from propto.numerics.special.elementary import MICROSECONDS_A_DAY
 
 Value: TypeAlias = "Expr | tuple[Value, ...]"
 """A number, a vector, or a matrix as a vector of its rows."""

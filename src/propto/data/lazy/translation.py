@@ -16,7 +16,7 @@ import narwhals as nw
 from propto.algebra import build
 from propto.algebra.node import CONDITIONS, Expr, node
 from propto.algebra.program import evaluate
-from propto.algebra.special.elementary import MICROSECONDS_A_DAY
+from propto.numerics.special.elementary import MICROSECONDS_A_DAY
 
 
 def number(value: Any) -> nw.Expr:

@@ -16,12 +16,12 @@ from propto.decision.loss.from_density import TabledMeans
 from propto.decision.loss.from_moments import TermMeans
 from propto.decision.loss.local_minima import Valleys, valleys
 from propto.decision.loss.loss import NAMED, Loss
-from propto.decision.loss.minimisation import Curve, endless, least
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws import regions
 from propto.laws.law import Law
 from propto.marginals.routes import law_of
+from propto.numerics.golden_section import ENDLESS, Curve, NoMinimumError, minimise
 
 _TRIED = np.array([0.002, 0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97, 0.998])  # the quantiles from which a search starts
 _ROUNDING, _NOISE = 1e-14, 1e-7  # of an expected loss. Valleys within the second of each other are equally deep
@@ -75,13 +75,17 @@ def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
         _least, loss, own, tried[:, means.groups], None if one_valley else partial(valleys, loss, own, scalars)
     )
     found = None
+    mean_of: _MeanOf = means.of
     if isinstance(means, Means) and (terms := TermMeans.found(joint, loss, means, tried[len(_TRIED) // 2])):
-        found = search(terms.of)
+        mean_of = terms.of
     elif isinstance(means, Means) and (tables := TabledMeans.found(joint, loss, means.groups)):
-        with suppress(ProptoError):  # the tails, which a table leaves out, may be what makes a valley
+        with suppress(ProptoError, NoMinimumError):  # the tails, which a table leaves out, may make a valley
             found = search(tables.of)
             found = found if tables.vouches_for(found) else None
-    return (search(means.of) if found is None else found)[means.kinds] + 0.0
+    try:
+        return (search(mean_of) if found is None else found)[means.kinds] + 0.0
+    except NoMinimumError as why:
+        raise ProptoError(f"There is no Bayes estimate under the loss {loss.text}: the expected loss {why}.") from None
 
 
 def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] | None, mean_of: _MeanOf) -> Array:
@@ -90,7 +94,6 @@ def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] 
     rivals, (lower, upper) = (
         scan(curve) if scan else (np.empty((0, 5, law.size)), np.outer([-np.inf, np.inf], np.ones(law.size)))
     )
-    what = f"Bayes estimate under the loss {loss.text}"
     scale = tried[-2] - tried[1]
     scale = np.where(scale > 0, scale, np.where(tried[1] == 0, 1, np.abs(tried[1])))
 
@@ -102,7 +105,7 @@ def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] 
             assert loss.slope is not None
             return mean_of(loss.slope, x, members[some])
 
-        return least(height, slope if loss.slope else None, points, scale[members], what)
+        return minimise(height, slope if loss.slope else None, points, scale[members])
 
     best = search(np.sort(np.concatenate([tried, *rivals[:1]]), axis=0), everyone)
     if scan is None and law.kind != "discrete":
@@ -123,7 +126,7 @@ def _least(loss: Loss, law: Law, tried: Array, scan: Callable[[Curve], Valleys] 
         offer(points[2], everyone, 0.0)
         outermost = (points[2] == points[0]) & np.isinf(lower) | (points[2] == points[4]) & np.isinf(upper)
         if (outermost & (best == points[2])).any():  # it is level there only because floats have run out
-            raise endless(what)
+            raise NoMinimumError(ENDLESS)
     if law.kind == "discrete":
         offer(np.round(best), everyone, _ROUNDING)
     return best

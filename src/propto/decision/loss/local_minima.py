@@ -21,10 +21,10 @@ from propto.algebra.program import compiled
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array
 from propto.decision.loss.loss import ESTIMATE, TRUTH, Loss
-from propto.decision.loss.minimisation import Curve
 from propto.laws.law import Law
 from propto.laws.modes import atom_masses, mode, summits, survey
 from propto.laws.sorted_columns import distinct, pick, search
+from propto.numerics.golden_section import Curve
 
 _LEVEL = build.symbol("#level")
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from propto import progress
-from propto.algebra.special.elementary import expit
 from propto.arrays import Array
 from propto.engines.sampling.diagnostics import effective_draws
+from propto.numerics.special.elementary import expit
 
 _DRAWS_PER_DIMENSION = 5
 

@@ -7,8 +7,8 @@ from propto.arrays import Array, Numbers
 from propto.caching import cached_property
 from propto.laws.named import bulk_quantiles
 from propto.laws.named.base import Named
-from propto.laws.named.incomplete_functions import beta_above, beta_below
-from propto.laws.named.stirling import beta_fall, log_beta_peak
+from propto.numerics.special.incomplete import beta_above, beta_below
+from propto.numerics.special.stirling import beta_fall, log_beta_peak
 
 
 class Beta(Named):

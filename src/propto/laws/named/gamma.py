@@ -9,8 +9,8 @@ from propto.arrays import Array, Numbers
 from propto.caching import cached_property
 from propto.laws.named import bulk_quantiles
 from propto.laws.named.base import Named
-from propto.laws.named.incomplete_functions import HUGE_SHAPE, gamma_tail
-from propto.laws.named.stirling import TINY, deviance, log_gamma_bend, log_gamma_peak, log_gamma_ratio
+from propto.numerics.special.incomplete import HUGE_SHAPE, gamma_tail
+from propto.numerics.special.stirling import TINY, deviance, log_gamma_bend, log_gamma_peak, log_gamma_ratio
 
 
 class PowerGamma(Named):

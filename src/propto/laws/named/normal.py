@@ -5,7 +5,7 @@ from scipy import special
 
 from propto.arrays import Array, Numbers
 from propto.laws.named.base import Named
-from propto.laws.named.stirling import HALF_LOG_TAU, log_gamma_ratio
+from propto.numerics.special.stirling import HALF_LOG_TAU, log_gamma_ratio
 
 _FAR = 1e100  # from here a t's tail is a pure power, and soon its square overflows
 

@@ -1,4 +1,9 @@
-"""The lowest point of each of many expected losses, which are costly to evaluate."""
+"""The minima of many costly functions of one variable, with few evaluations.
+
+Each is bracketed by three points, walking outwards if need be, and the bracket is narrowed by golden-section search.
+The root of the slope then gives the digits that comparing values cannot. At a jump or a kink, where that root
+misleads, golden sections finish the work.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +14,23 @@ from typing import TypeAlias
 import numpy as np
 
 from propto.arrays import Array
-from propto.errors import ProptoError
 from propto.numerics.roots import bracketed
 
 Curve: TypeAlias = Callable[[Array, Array], Array]
 """(a point for each of some members, those members) -> values"""
 
+ENDLESS = "keeps falling as the estimate moves outwards"
 _MOST_STEPS = 60
 _GOLDEN = 0.381966
 _DIFFERENCE = 1e-4  # of the scale: the step of a slope that has no formula
 
 
+class NoMinimumError(Exception):
+    """Its text says what the function does instead."""
+
+
 @dataclass
-class _Valleys:
+class _Brackets:
     """Three points in order for each member, shape (3, members), of which the middle one is lowest."""
 
     curve: Curve
@@ -64,7 +73,7 @@ class _Valleys:
             self.narrow(members)
 
 
-def least(curve: Curve, slope: Curve | None, tried: Array, scale: Array, what: str) -> Array:
+def minimise(curve: Curve, slope: Curve | None, tried: Array, scale: Array) -> Array:
     """Starts from the best of the sorted points `tried`, shape (count, members). Undefined values count as infinite."""
 
     def height(x: Array, members: Array) -> Array:
@@ -72,41 +81,37 @@ def least(curve: Curve, slope: Curve | None, tried: Array, scale: Array, what: s
         return np.where(np.isnan(values), np.inf, values)
 
     reach = np.maximum(np.minimum(scale, tried[-1] - tried[0]), 1e-6 * (scale + np.abs(tried).max(axis=0)))
-    valleys = _valleys(height, np.vstack([tried[0] - reach, tried, tried[-1] + reach]), what)
-    valleys.narrow_while(lambda: np.isinf(valleys.y[0]) | np.isinf(valleys.y[2]))
+    brackets = _brackets(height, np.vstack([tried[0] - reach, tried, tried[-1] + reach]))
+    brackets.narrow_while(lambda: np.isinf(brackets.y[0]) | np.isinf(brackets.y[2]))
     if slope is None:
-        valleys.narrow_while(lambda: valleys.x[2] - valleys.x[0] > scale / 100)
+        brackets.narrow_while(lambda: brackets.x[2] - brackets.x[0] > scale / 100)
     step = _DIFFERENCE * scale
-    step = np.where(valleys.x[2] - valleys.x[0] > step, step, 0.0)  # a narrower valley is a jump's or a kink's
-    found = _level_point(valleys, slope or (lambda x, m: height(x + step[m], m) - height(x - step[m], m)), scale)
+    step = np.where(brackets.x[2] - brackets.x[0] > step, step, 0.0)  # a narrower valley is a jump's or a kink's
+    found = _level_point(brackets, slope or (lambda x, m: height(x + step[m], m) - height(x - step[m], m)), scale)
     failed = np.isnan(found)
-    valleys.narrow_while(lambda: failed & (valleys.x[2] - valleys.x[0] > 1e-9 * scale))
-    return np.where(failed, valleys.x[1], found)
+    brackets.narrow_while(lambda: failed & (brackets.x[2] - brackets.x[0] > 1e-9 * scale))
+    return np.where(failed, brackets.x[1], found)
 
 
-def endless(what: str) -> ProptoError:
-    return ProptoError(f"There is no {what}: the expected loss keeps falling as the estimate moves outwards.")
-
-
-def _valleys(height: Curve, x: Array, what: str) -> _Valleys:
+def _brackets(height: Curve, x: Array) -> _Brackets:
     everyone = np.arange(x.shape[1])
     y = np.array([height(row, everyone) for row in x])
     if not np.isfinite(y.min(axis=0)).all():
-        raise ProptoError(f"There is no {what}: the expected loss is infinite or undefined for every estimate tried.")
+        raise NoMinimumError("is infinite or undefined for every estimate tried")
     best = 1 + y[1:-1].argmin(axis=0)
     outside = np.minimum(y[0], y[-1]) < y[best, everyone]
     best = np.where(outside, np.where(y[0] < y[-1], 1, len(x) - 2), best)
     middle = x[best, everyone]
     places = np.array([(x < middle).sum(axis=0) - 1, best, (x <= middle).sum(axis=0)])  # past any repeated points
-    valleys = _Valleys(height, x[places, everyone], y[places, everyone])
-    if len(valleys.widen(np.flatnonzero(outside))) or np.isinf(valleys.y[1]).any():
-        raise endless(what)
-    return valleys
+    brackets = _Brackets(height, x[places, everyone], y[places, everyone])
+    if len(brackets.widen(np.flatnonzero(outside))) or np.isinf(brackets.y[1]).any():
+        raise NoMinimumError(ENDLESS)
+    return brackets
 
 
-def _level_point(valleys: _Valleys, slope: Curve, scale: Array) -> Array:
+def _level_point(brackets: _Brackets, slope: Curve, scale: Array) -> Array:
     """Where the slope passes through 0, which floats locate far better than the lowest value. NaN if that misleads."""
-    everyone, (left, middle, right) = np.arange(len(scale)), valleys.x
+    everyone, (left, middle, right) = np.arange(len(scale)), brackets.x
     here = slope(middle, everyone)
     end = np.where(here > 0, left, right)
     there = slope(end, everyone)
@@ -116,6 +121,6 @@ def _level_point(valleys: _Valleys, slope: Curve, scale: Array) -> Array:
         x = bracketed(
             lambda x, m: slope(x, some[m]), middle[some], end[some], here[some], there[some], xtol=1e-11 * scale[some]
         )
-        depth = np.ptp(valleys.y[:, some], axis=0) + np.abs(valleys.y[1, some])
-        found[some] = np.where(valleys.curve(x, some) <= valleys.y[1, some] + 1e-7 * depth, x, np.nan)
+        depth = np.ptp(brackets.y[:, some], axis=0) + np.abs(brackets.y[1, some])
+        found[some] = np.where(brackets.curve(x, some) <= brackets.y[1, some] + 1e-7 * depth, x, np.nan)
     return found

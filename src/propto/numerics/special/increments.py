@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from propto.algebra.special.elementary import patched, scipy_special, softplus
-from propto.algebra.special.log_gamma import lpoch
+from propto.numerics.special.elementary import patched, scipy_special, softplus
+from propto.numerics.special.log_gamma import lpoch
 
 LONG_STEP = 500  # of an exponent: beyond it a factor that has underflowed may matter again
 _STEEP_FALL = -0.9  # of a ratio less 1: beyond it log1p loses digits

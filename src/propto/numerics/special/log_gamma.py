@@ -5,19 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from propto.algebra.special.elementary import patched, polynomial, scipy_special
+from propto.numerics.special.elementary import patched, polynomial, scipy_special
+from propto.numerics.special.stirling import BERNOULLI, DIGAMMA_SERIES, LGAMMA_SERIES, STIRLING_FROM, stirling_error
 
-STIRLING_FROM = 15  # where the series below reach full precision
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)
-_DIGAMMA = tuple(number / (2 * n) for n, number in enumerate(_BERNOULLI, 1))
-_LGAMMA = tuple(number / (2 * n - 1) for n, number in enumerate(_DIGAMMA[:-1], 1))
 _HUGE = 1e308
-
-
-def stirling_error(x: Any) -> Any:
-    """lgamma(x) less (x - 1/2) log x - x + log(2 pi) / 2, for large x."""
-    inverse = 1.0 / x
-    return polynomial(inverse * inverse, _LGAMMA) * inverse
 
 
 def zeta(s: Any, x: Any) -> Any:
@@ -59,8 +50,8 @@ def _lgamma_series(a: Any, k: Any, end: Any) -> Any:
 def _short_step(a: Any, k: Any) -> Any:
     """lpoch by recurrence and series, in which every term is proportional to k."""
     shifted = a + STIRLING_FROM
-    powers = -1.0 - 2 * np.arange(len(_LGAMMA))[:, None]
-    errors = _LGAMMA @ (shifted**powers * np.expm1(powers * np.log1p(k / shifted)))
+    powers = -1.0 - 2 * np.arange(len(LGAMMA_SERIES))[:, None]
+    errors = LGAMMA_SERIES @ (shifted**powers * np.expm1(powers * np.log1p(k / shifted)))
     recurrence = np.log1p(k / (a + np.arange(STIRLING_FROM)[:, None])).sum(axis=0)
     return _leading_terms(shifted, k, shifted + k) + errors - recurrence
 
@@ -75,7 +66,7 @@ def lpoch(a: Any, k: Any) -> Any:
 
 
 def _digamma_series(a: Any, k: Any, end: Any) -> Any:
-    first, last = (polynomial(x * x, (0, *_DIGAMMA)) for x in (1 / a, 1 / end))
+    first, last = (polynomial(x * x, (0, *DIGAMMA_SERIES)) for x in (1 / a, 1 / end))
     log_ratio = np.where(k < -a / 2, np.log(end / a), np.log1p(k / a))
     return log_ratio + k / np.minimum(end, _HUGE) / (2 * a) + (first - last)
 
@@ -90,7 +81,7 @@ def digamma_step(a: Any, k: Any) -> Any:
 
 
 def _trigamma_series(a: Any, k: Any, end: Any) -> Any:
-    first, last = (polynomial(x * x, (0, *_BERNOULLI)) * x for x in (1 / a, 1 / end))
+    first, last = (polynomial(x * x, (0, *BERNOULLI)) * x for x in (1 / a, 1 / end))
     return (last - first) - k / end / a * (1 + 0.5 / a + 0.5 / end)
 
 
