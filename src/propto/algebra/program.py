@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from propto.algebra import build
+from propto.algebra import build, tables
 from propto.algebra.build import ONE
 from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, node
@@ -245,7 +245,7 @@ def _sums_by_pass(outputs: Iterable[Expr]) -> dict[Expr, list[Expr]]:
 @lru_cache(maxsize=4096)
 def _summation(*sums: Expr) -> tables.Summation:
     """Shared between programs, so that a table prepares its columns for them once."""
-    return tables.Summation(sums)
+    return tables.Summation(sums, Program)
 
 
 @lru_cache(maxsize=4096)
@@ -268,6 +268,3 @@ def evaluate(e: Expr, environment: Environment) -> Any:
     """The value of one expression, with infinities and NaN passed on silently."""
     with np.errstate(all="ignore"):
         return compiled(e)(environment)[0]
-
-
-from propto.algebra import tables  # noqa: E402  (a sum runs a program of its own on each block of rows)

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from propto.algebra import program
 from propto.algebra.distances import Distances, as_distance
 from propto.algebra.node import Expr
 from propto.algebra.staging import StagedSums
 from propto.arrays import Array, ragged
+from propto.caching import cached_property
 from propto.parallel import each_block
 
 BLOCK = 1 << 15  # elements evaluated at once: a few temporaries of this size fit in a core's cache
 _FEW_ROWS = 64  # NumPy's inner loop runs along the last axis, which should not be as short as this
+
+Compiled = Callable[[Mapping[str, Any]], list[Any]]
 
 
 @dataclass(eq=False)
@@ -47,8 +48,8 @@ class _Prepared(NamedTuple):
 class Summation:
     """One pass over a table that gives several sums, from the values of `inputs` at any number of points."""
 
-    def __init__(self, sums: Sequence[Expr]) -> None:
-        self._staged = StagedSums(sums)
+    def __init__(self, sums: Sequence[Expr], compile: Callable[[Sequence[Expr]], Compiled]) -> None:
+        self._staged, self._compile = StagedSums(sums), compile
         self._table, self._count = sums[0].value.table, len(sums)
         self._grouped = len(sums[0].args) > 1
         alone = len(sums) == 1 and not self._grouped
@@ -56,18 +57,18 @@ class Summation:
         self.inputs = [*self._staged.outside.values(), *sums[0].args[1:]]
 
     @cached_property
-    def _columns(self) -> program.Program:
-        return program.Program(list(self._staged.inside.values()))
+    def _columns(self) -> Compiled:
+        return self._compile(list(self._staged.inside.values()))
 
     @cached_property
-    def _body(self) -> program.Program:
-        return program.Program(self._staged.summands)
+    def _body(self) -> Compiled:
+        return self._compile(self._staged.summands)
 
     @cached_property
-    def _body_with_dots(self) -> program.Program:
-        return program.Program(self._staged.dotted) if self._staged.dots else self._body
+    def _body_with_dots(self) -> Compiled:
+        return self._compile(self._staged.dotted) if self._staged.dots else self._body
 
-    def _prepare(self, table: Table, environment: program.Environment) -> _Prepared:
+    def _prepare(self, table: Table, environment: Mapping[str, Any]) -> _Prepared:
         numbers = {
             name: column.astype(float)  # integers overflow, and booleans do not subtract
             for name, column in table.columns.items()
@@ -88,7 +89,7 @@ class Summation:
         one_row_each = self._grouped and offsets is not None and np.array_equal(offsets, np.arange(len(offsets)))
         return _Prepared(columns, designs, weight, offsets, one_row_each)
 
-    def __call__(self, environment: program.Environment, *inputs: Any) -> list[Any]:
+    def __call__(self, environment: Mapping[str, Any], *inputs: Any) -> list[Any]:
         table: Table = environment[self._table]
         if self not in table.prepared:
             table.prepared[self] = self._prepare(table, environment)

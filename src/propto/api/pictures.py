@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from propto.api.marginal import Marginal, checked_probability
 from propto.api.results import expressions_of, names_of, result_of
 from propto.arrays import Array
-from propto.data.keywords import columns_in
+from propto.data.source import columns_in
 from propto.errors import ProptoError
 from propto.views.figures.chart import Chart
 from propto.views.figures.density import law_chart

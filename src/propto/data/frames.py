@@ -186,7 +186,7 @@ def columns_in(name: str, value: Any) -> tuple[tuple[int, ...], list[Column]] | 
 
 def _of_series(name: str, series: Any, place: Place) -> tuple[tuple[int, ...], list[Column]]:
     if series.dtype in (nw.Array, nw.List):
-        return keywords.columns_in(name, series.to_list())
+        return keywords.columns_of(name, series.to_list())
     return (len(series),), [series_column(name, series, place)]
 
 

@@ -1,4 +1,4 @@
-"""Python values as columns: scalars, lists, arrays, series and matrices."""
+"""Python values as columns: scalars, lists, arrays and matrices."""
 
 from typing import Any
 
@@ -8,19 +8,11 @@ from propto.arrays import Array
 from propto.data.columns import EXACT_INTEGERS, Column, column_of, nowhere
 from propto.errors import DataError
 
-_PLAIN = (list, tuple, range, np.ndarray, np.generic, int, float, str)
 
-
-def columns_in(name: str, value: Any) -> tuple[tuple[int, ...], list[Column]]:
+def columns_of(name: str, value: Any) -> tuple[tuple[int, ...], list[Column]]:
     """The value's shape, and its columns: one, or those of a matrix, named `X[0]`, `X[1]` and so on."""
     if type(value) is np.ndarray and value.ndim == 1:
         return value.shape, [column_of(name, value)]
-    if not isinstance(value, _PLAIN):
-        from propto.data import frames
-
-        found = frames.columns_in(name, value)
-        if found is not None:
-            return found
     array = _array(name, value)
     mask = np.ma.getmaskarray(value) if hasattr(value, "mask") and isinstance(value, np.ndarray) else None
     return split(name, array, mask)

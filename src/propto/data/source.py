@@ -19,6 +19,17 @@ if TYPE_CHECKING:
     from propto.data.frames import Table
 
 _COLUMN = Shape("column")
+_PLAIN = (list, tuple, range, np.ndarray, np.generic, int, float, str)
+
+
+def columns_in(name: str, value: Any) -> tuple[tuple[int, ...], list[Column]]:
+    """The shape and the columns of any keyword's value. Only a series or a frame needs Narwhals."""
+    if not isinstance(value, _PLAIN):
+        from propto.data import frames
+
+        if found := frames.columns_in(name, value):
+            return found
+    return keywords.columns_of(name, value)
 
 
 class Source:
@@ -43,7 +54,7 @@ class Source:
                 raise DataError(f"{name} is given as a Summary, but only an observed variable can be.")
             self.summaries[name], self.shapes[name] = value, _COLUMN
         else:
-            self._hold(name, *keywords.columns_in(name, value), keyword=True)
+            self._hold(name, *columns_in(name, value), keyword=True)
 
     def supply_from(self, table: Table, name: str) -> None:
         if table.in_memory or name in self.wanted.constants + self.wanted.vectors:
@@ -189,7 +200,7 @@ def _weights(source: Source, weights: Any, values: Mapping[str, Any]) -> Column 
                 return weights
             raise DataError(f"There is no column {weights} to give the weights.{_near_miss(weights, source.columns)}")
         name, weights = weights, values[weights]
-    shape, columns = keywords.columns_in(name, weights)
+    shape, columns = columns_in(name, weights)
     if len(shape) > 1:
         raise DataError(f"The weights must be one column, but {name} has {shape[1]}.")
     return columns[0]

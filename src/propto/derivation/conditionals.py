@@ -11,10 +11,11 @@ from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, call, where
 from propto.algebra.collect import separate
 from propto.algebra.node import Expr
+from propto.derivation.conversion import Converter
 from propto.derivation.families import Named, Solved, by_two_moments, moved, of_form
 from propto.derivation.formulas import Unless
 from propto.derivation.products import exponential, multiplied_out, tidy
-from propto.derivation.symbolic import Converter, Sym
+from propto.derivation.symbolic import Sym
 from propto.engines.conditional import Conditional
 from propto.engines.span import Span
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 import sympy
 from sympy import S, oo
 
+from propto.derivation.conversion import Converter
 from propto.derivation.formulas import Unless
 from propto.derivation.products import multiplied_out, tidy, tidy_terms
-from propto.derivation.symbolic import Converter, Phi, Sym, number, power, special
+from propto.derivation.symbolic import Phi, Sym, number, power, special
 from propto.kernel.forms import Form
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import sympy
 
+from propto.derivation.conversion import Converter
 from propto.derivation.products import multiplied_out, tidy
-from propto.derivation.symbolic import Converter, Sym
+from propto.derivation.symbolic import Sym
 
 
 class Unless(sympy.Function):  # type: ignore[misc]

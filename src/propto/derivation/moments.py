@@ -9,10 +9,11 @@ from typing import TypeAlias
 import sympy
 from sympy import S
 
+from propto.derivation.conversion import Converter
 from propto.derivation.families import Solved
 from propto.derivation.products import multiplied_out
 from propto.derivation.simplex import Shares
-from propto.derivation.symbolic import Converter, Sym
+from propto.derivation.symbolic import Sym
 from propto.engines.conditional import Conditional
 
 Found: TypeAlias = tuple[Sym, list[Sym]] | None

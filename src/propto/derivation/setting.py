@@ -16,8 +16,9 @@ from propto.algebra.build import ONE, ZERO
 from propto.algebra.collect import partition
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
+from propto.derivation.conversion import Converter
 from propto.derivation.statistics import Names, Sample, Statistic
-from propto.derivation.symbolic import Converter, Sym
+from propto.derivation.symbolic import Sym
 from propto.errors import ProptoError
 from propto.inference.argument_checks import check_ranges
 from propto.kernel.kernel import Kernel, Term, kernel_of

@@ -14,8 +14,9 @@ from propto.algebra.collect import separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Rows
 from propto.data.request import Moments
+from propto.derivation.conversion import Converter
 from propto.derivation.separation import separated
-from propto.derivation.symbolic import Converter, Sym
+from propto.derivation.symbolic import Sym
 from propto.kernel.kernel import Kernel, Term
 from propto.kernel.ledger import MomentSymbols, conjuncts
 

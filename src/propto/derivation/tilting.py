@@ -10,9 +10,10 @@ from propto.algebra.collect import separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.derivation.conditionals import solve_span
+from propto.derivation.conversion import Converter
 from propto.derivation.moments import Found, Stage
 from propto.derivation.products import exponential, tidy
-from propto.derivation.symbolic import Converter, Sym
+from propto.derivation.symbolic import Sym
 from propto.engines.span import Span
 
 

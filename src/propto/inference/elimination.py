@@ -22,7 +22,8 @@ from propto.engines.target_density import Density
 from propto.inference.symmetries import exchanges
 from propto.kernel.kernel import Term
 from propto.kernel.ledger import group_index
-from propto.model.structure import Parameter, Piece
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter
 
 
 def group_count(keys: tuple[str, ...]) -> Expr:

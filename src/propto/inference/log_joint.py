@@ -24,7 +24,8 @@ from propto.inference.elimination import log_prior
 from propto.inference.labels import Groupings, places_among
 from propto.kernel.kernel import Kernel, Term, penalty
 from propto.kernel.ledger import group_index
-from propto.model.structure import Parameter, Piece, Simplex
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter, Simplex
 
 
 class LogJoint:

@@ -17,7 +17,8 @@ from propto.inference.conjugate_blocks import eliminate_joints
 from propto.inference.elimination import Form, Pool, log_prior
 from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Kernel, Term, kernel_of
-from propto.model.structure import Parameter, Piece, Structure
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter, Structure
 
 MOST_BY_QUADRATURE = 3
 

@@ -7,15 +7,11 @@ date may only be compared with another, be subtracted from another, or be moved 
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from propto.language import written
 from propto.language.syntax import COMPARISON, PRECEDENCE, SUM, Call, Chain, Label, Name, Node, children
-
-if TYPE_CHECKING:
-    from propto.model.outline import Outline
 
 MISPLACED_LABEL = (
     "a quoted label can only pick a group, as in p['A'], be compared with ==, or be a date in the model's statements, "
@@ -49,20 +45,15 @@ def _tests_a_label(sign: str, pair: Sequence[Node]) -> bool:
 
 
 class Dates:
-    """Refuses a date where a number is needed, and the reverse. An input that `known` lacks may be either."""
+    """Refuses a date where a number is needed, and the reverse. An input of kind None may be either."""
 
-    def __init__(self, outline: Outline | None = None, known: Mapping[str, bool | None] | None = None) -> None:
+    def __init__(self, inputs: Iterable[tuple[str, bool | None]] = ()) -> None:
         self.nodes: set[Node] = set()
-        self.names: dict[str, bool | None] = {}  # whether each input and quantity is a date
-        if outline is None or known is None:
-            return
-        self._outline = outline
-        self.names = {name: known.get(name) for name in outline.inputs}
-        for name in outline.order:
-            if name in outline.calls:
-                self._numbers(list(outline.expressions(name)))
-            else:
-                self.names[name] = self._is_date(outline.statements[name].value)
+        self.names = dict(inputs)  # whether each input and quantity is a date
+        self._inputs = set(self.names)
+
+    def define(self, quantity: str, node: Node) -> None:
+        self.names[quantity] = self._is_date(node)
 
     def _is_date(self, node: Node) -> bool | None:
         found: bool | None = False
@@ -79,18 +70,18 @@ class Dates:
                 if not _tests_a_label(sign, pair) or any(map(self._names_a_date_quantity, pair)):
                     self._alike(pair)
         elif isinstance(node, Call) and node.name in _CHOICES:
-            self._numbers(node.arguments[: _CHOICES[node.name]])
+            self.check_numbers(node.arguments[: _CHOICES[node.name]])
             found = self._alike(possible_dates(node))
         else:
-            self._numbers(children(node))
+            self.check_numbers(children(node))
         if found:
             self.nodes.add(node)
         return found
 
     def _names_a_date_quantity(self, node: Node) -> bool:
-        return isinstance(node, Name) and node.name in self._outline.statements and bool(self.names.get(node.name))
+        return isinstance(node, Name) and node.name not in self._inputs and bool(self.names.get(node.name))
 
-    def _numbers(self, nodes: Sequence[Node]) -> None:
+    def check_numbers(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             if self._is_date(node):
                 raise node.place.error(

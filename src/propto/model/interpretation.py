@@ -9,40 +9,26 @@ from propto.algebra.node import Expr
 from propto.language.syntax import Statement
 from propto.language.writing import written_name
 from propto.model.context import context_of
+from propto.model.declarations import Declarations, keys_in
 from propto.model.distributions import signatures
 from propto.model.distributions.categories import categorical
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.reading import Reader, Vague, title
-from propto.model.distributions.requirements import Check, Ledger, Order, names_in
+from propto.model.distributions.requirements import names_in
 from propto.model.expressions import Value, entries, truth
-from propto.model.known_bounds import Knowledge
 from propto.model.observation import Rows, data_only
 from propto.model.roles import Roles
-from propto.model.scope import Scope
-from propto.model.structure import Covariance, Observation, Parameter, Part, Quantity, Simplex
+from propto.model.structure import Observation, Parameter, Part
 from propto.model.vectors import VectorStatement
 
 
-class Interpretation:
+class Interpretation(Declarations):
     def __init__(
         self, roles: Roles, signs: Mapping[str, str], vague: Mapping[str, Vague], whole: frozenset[str]
     ) -> None:
-        """`signs` has the data that are never negative, with their rules' words, and `vague` the Jeffreys priors.
-
-        `whole` names the priors of vectors and matrices that are to be kept as `joints`.
-        """
-        self.whole = whole
-        self.joints: dict[str, Simplex | Covariance] = {}
-        self.roles, self.outline, self.signs, self._vague = roles, roles.outline, signs, vague
-        self.scope, self.known = Scope(roles, signs), Knowledge()
-        self.parameters: dict[str, Parameter] = {}
-        self.observations: dict[str, Observation] = {}
-        self.quantities: dict[str, Quantity] = {}
-        self.vectors: dict[str, tuple[str, ...]] = {}
-        self.distributions: dict[str, Distribution] = {}
-        self.requirements: dict[str, list[Check | Order]] = {}
-        self.ledgers: dict[str, Ledger] = {}
-        self._reach: dict[str, tuple[str, ...]] = {}  # each parameter's keys, then those of the parameters above it
+        """`vague` has the Jeffreys priors."""
+        super().__init__(roles, signs, whole)
+        self._vague = vague
         for name in self.outline.order:
             statement = self.outline.statements[name]
             if statement.sign == "=":
@@ -63,17 +49,12 @@ class Interpretation:
     def _quantity(self, statement: Statement) -> None:
         scope = self.scope
         value = scope.values[statement.name] = scope.value(statement.value)
-        keys = _keys_in(_free(entries(value)), scope.keys)
+        keys = keys_in(_free(entries(value)), scope.keys)
         if statement.keys and not set(keys) <= set(statement.keys):
             full = written_name(statement.name, tuple(dict.fromkeys(statement.keys + keys)))
             raise statement.place.error(f"this varies with {' and '.join(keys)}, so write {full}.")
         scope.keys[statement.name] = statement.keys or keys
         self.name_quantities(statement, dict(self._components(statement.name, value)))
-
-    def name_quantities(self, statement: Statement, values: Mapping[str, Expr]) -> None:
-        keys, picks = self.scope.keys[statement.name], self.scope.picks
-        for name, e in values.items():
-            self.quantities[name] = Quantity(e, keys, {n: pick for n, pick in picks.items() if n in e.free})
 
     def _read(self, statement: Statement, reader: Reader, name: str, condition: Expr = ONE) -> Distribution:
         law = self.distributions[name] = reader.read(self.outline.calls[statement.name])
@@ -81,25 +62,6 @@ class Interpretation:
         if not law.pieces or call("le", law.lower, law.upper) is ZERO:
             raise statement.place.error(f"the bounds leave {name} no possible value.")
         return law
-
-    def require(
-        self, statement: Statement, name: str, requirements: list[Check | Order], condition: Expr = ONE
-    ) -> Ledger:
-        """This must come before any formula meets an invalid number."""
-        self.requirements[name] = requirements
-        self._refuse_picks(statement, names_in(requirements) | condition.free)
-        ledger = self.ledgers[name] = Ledger(self.known, condition)
-        for requirement in requirements:
-            if name not in self.known.parameters or name not in names_in([requirement]):
-                ledger.require(requirement)
-        return ledger
-
-    def _refuse_picks(self, statement: Statement, used: set[str]) -> None:
-        if picked := sorted(self.scope.picks.keys() & used):
-            raise statement.place.error(
-                f"a statement with '~' cannot use one group's value, {picked[0]}. Give that group a parameter of its "
-                f"own, and choose it with where(column == 'label', a, b)."
-            )
 
     def _parameter(self, statement: Statement) -> None:
         size = signatures.size_of(self.outline.calls[statement.name])
@@ -133,19 +95,6 @@ class Interpretation:
         self.enter(statement, parameter, self.reach_of(statement, name))
         return law.variable
 
-    def enter(self, statement: Statement, parameter: Parameter, reach: tuple[str, ...]) -> None:
-        name = parameter.name
-        if name in self.scope.data or name in self.parameters:
-            raise statement.place.error(f"{name} names both a component and something else. Rename one.")
-        self.parameters[name], self._reach[name], self.scope.keys[name] = parameter, reach, parameter.keys
-
-    def reach_of(self, statement: Statement, name: str) -> tuple[str, ...]:
-        above = _keys_in(names_in(self.requirements[name]), self._reach)
-        if above and not statement.keys:
-            advice = f"so write {written_name(name, above)}"
-            raise statement.place.error(f"the prior of {name} varies with {' and '.join(above)}, {advice}.")
-        return tuple(dict.fromkeys(statement.keys + above))
-
     def _observation(self, statement: Statement) -> None:
         name, scope, node = statement.name, self.scope, self.outline.calls[statement.name]
         flag = data_only(statement.condition, "the condition", scope, self.known) if statement.condition else ONE
@@ -166,7 +115,7 @@ class Interpretation:
         self.observations[name] = replace(
             found,
             columns=(*found.columns, *sorted(used & scope.columns.difference(found.columns))),
-            keys=_keys_in(used, self._reach),
+            keys=keys_in(used, self._reach),
             rules=tuple(ledger.rules.values()),
             ranges=tuple(ledger.ranges),
         )
@@ -203,7 +152,3 @@ class Interpretation:
 
 def _free(expressions: Iterable[Expr]) -> set[str]:
     return {name for e in expressions for name in e.free}
-
-
-def _keys_in(names: Iterable[str], keys: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(key for name in sorted(names) for key in keys.get(name, ())))

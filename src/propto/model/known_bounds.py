@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from propto.algebra import build
 from propto.algebra.node import CONDITIONS, Expr
 from propto.families.family import Domain
-from propto.model.structure import Piece
+from propto.model.distributions.pieces import Piece
 
 _STEPS = CONDITIONS | {"where", "min", "max", "floor"}
 

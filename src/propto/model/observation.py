@@ -4,15 +4,14 @@ from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
 from propto.algebra.node import Expr
 from propto.language.syntax import Call, Node
 from propto.language.writing import written_name
-from propto.model import likelihood
 from propto.model.distributions import signatures
 from propto.model.distributions.distribution import Distribution
+from propto.model.distributions.pieces import Case, Piece, cases, support
 from propto.model.distributions.reading import title
 from propto.model.distributions.requirements import Ledger, Order
 from propto.model.expressions import Translator, truth
 from propto.model.known_bounds import Knowledge
-from propto.model.likelihood import Case
-from propto.model.structure import Part, Piece
+from propto.model.structure import Part
 
 _PIECES_LISTED = 12
 _ABOUT_ZERO = (
@@ -66,7 +65,7 @@ class Rows:
         if rows is ZERO:
             return []
         x, pieces = self._x, self._law.pieces
-        supports = [[c for c in likelihood.support(x, p) if not self._known.involves_parameters(c)] for p in pieces]
+        supports = [[c for c in support(x, p) if not self._known.involves_parameters(c)] for p in pieces]
         needs = self._must_be(_support_words(x, pieces))
         needs += _ABOUT_ZERO if supports == [[call("lt", 0, x)]] else ""
         self._rule(call("or", *[call("and", *each) for each in supports]), needs, rows)
@@ -74,7 +73,7 @@ class Rows:
             self._ledger.signs.setdefault(x.name, needs)
         elif rows is ONE and self._law.lower.nonnegative:
             self._ledger.require(Order(ZERO, x, False, self._must_be("0 or more"), self._node.place))
-        found = likelihood.cases(x, pieces, self._known.involves_parameters)
+        found = cases(x, pieces, self._known.involves_parameters)
         return [case._replace(condition=call("and", rows, case.condition)) for case in found]
 
     def _beyond(self, right: Expr, left: Expr) -> list[Case]:
@@ -139,7 +138,7 @@ def _support_words(x: Expr, pieces: tuple[Piece, ...]) -> str:
 def _piece_words(x: Expr, piece: Piece) -> str:
     if piece.kind == "atom":
         return str(piece.lower)
-    bounds = [condition for condition in likelihood.support(x, piece) if condition.op != "eq"]
+    bounds = [condition for condition in support(x, piece) if condition.op != "eq"]
     ends = [
         f"{_END_WORDS[each.op, each.args[1] is x]} {each.args[0] if each.args[1] is x else each.args[1]}"
         for each in bounds

@@ -1,13 +1,13 @@
 """What the text alone says: which names there are, what each depends on, and which the data may supply."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from propto.language import limits, written
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
-from propto.model.dates import microseconds_in, possible_dates
+from propto.model.dates import Dates, microseconds_in, possible_dates
 from propto.model.distributions import signatures
 from propto.model.expressions import CONSTANTS, check_function, picked_group
 from propto.model.structure import Wanted
@@ -56,6 +56,16 @@ class Outline:
         operands = (item for call in signatures.nested(self.calls[name]) for item in signatures.operands(call).items())
         nodes = walk(*[node for keyword, node in operands if keyword not in _DATA_ONLY])
         return list(self._through_quantities(self._names_in(list(nodes), name)))
+
+    def dates(self, known: Mapping[str, bool | None]) -> Dates:
+        """Which parts are dates, given which inputs are."""
+        dates = Dates((name, known.get(name)) for name in self.inputs)
+        for name in self.order:
+            if name in self.calls:
+                dates.check_numbers(list(self.expressions(name)))
+            else:
+                dates.define(name, self.statements[name].value)
+        return dates
 
     def lines(self) -> tuple[str, ...]:
         return tuple(

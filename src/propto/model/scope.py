@@ -5,7 +5,6 @@ from collections.abc import Collection
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.language.syntax import Name
-from propto.model.dates import Dates
 from propto.model.expressions import CONSTANTS, Translator, Value, entries
 from propto.model.matrices import Chain
 from propto.model.roles import Roles
@@ -17,7 +16,7 @@ class Scope(Translator):
         super().__init__()
         self._outline = roles.outline
         self._nonnegative = nonnegative
-        self.dates = Dates(roles.outline, {name: shape.dates for name, shape in roles.shapes.items()})
+        self.dates = roles.outline.dates({name: shape.dates for name, shape in roles.shapes.items()})
         self.keys: dict[str, tuple[str, ...]] = {}
         self.chains: dict[tuple[Matrix, bool], Chain] = {}  # by the matrix, and whether it is a precision
         self.values: dict[str, Value] = {name: self._supplied(name, s.sizes) for name, s in roles.shapes.items()}

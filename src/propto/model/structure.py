@@ -13,14 +13,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from propto.algebra.build import ONE
 from propto.algebra.node import Expr
 from propto.caching import cached_property
-
-if TYPE_CHECKING:
-    from propto.model.distributions.distribution import Distribution
+from propto.model.distributions.distribution import Distribution
+from propto.model.distributions.pieces import Piece
 
 Matrix: TypeAlias = tuple[tuple[Expr, ...], ...]
 
@@ -71,22 +70,6 @@ class Range:
     condition: Expr  # on the data: the rows to which it applies
     open: bool = False  # the ends themselves are invalid
     whole: bool = False  # only whole numbers are valid
-
-
-@dataclass(frozen=True)
-class Piece:
-    """One component of a prior. Only a mixture or a choice has several.
-
-    The density is exp(log_weight + log_density - log_total) from `lower` to `upper`, ends included. An atom has
-    `lower is upper`, and a log density of 0. The pieces of a truncated mixture total 1 together, but not one by one.
-    """
-
-    kind: Literal["continuous", "integer", "atom"]
-    log_weight: Expr
-    log_density: Expr
-    lower: Expr
-    upper: Expr
-    log_total: Expr  # 0 for a family; an `integral` for a user's density or a vague prior, infinite if improper
 
 
 @dataclass(frozen=True)

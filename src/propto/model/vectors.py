@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, PI, ZERO
@@ -21,20 +20,19 @@ from propto.language import limits
 from propto.language.syntax import Statement
 from propto.model import matrices
 from propto.model.conjugacy import NotConjugateError
+from propto.model.declarations import Declarations
 from propto.model.distributions import categories, signatures
 from propto.model.distributions.distribution import WithTails
+from propto.model.distributions.pieces import Piece
 from propto.model.distributions.reading import Reader
 from propto.model.distributions.vector_arguments import Arguments
 from propto.model.expressions import Value, entries
 from propto.model.matrices import Chain
-from propto.model.structure import Covariance, Matrix, Parameter, Piece, Scatter, Simplex
-
-if TYPE_CHECKING:
-    from propto.model.interpretation import Interpretation
+from propto.model.structure import Covariance, Matrix, Parameter, Scatter, Simplex
 
 
 class VectorStatement:
-    def __init__(self, model: Interpretation, statement: Statement, condition: Expr = ONE) -> None:
+    def __init__(self, model: Declarations, statement: Statement, condition: Expr = ONE) -> None:
         self._condition = condition
         self._model, self._statement, self._name = model, statement, statement.name
         self._node = model.outline.calls[statement.name]

@@ -15,7 +15,8 @@ from propto.derivation.products import exponential
 from propto.derivation.simplex import Shares
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
-from propto.model.structure import Parameter, Piece, Simplex
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter, Simplex
 from propto.views.formulas import Writer
 from propto.views.notation import PRODUCT, Math, apart, equal, filled, joined, letter, listed, upright
 from propto.views.steps import Step, step

@@ -11,8 +11,10 @@ import sympy
 
 from propto.algebra import build
 from propto.decision.consistency.limits import Region, UndecidedError
-from propto.derivation.symbolic import Converter, Sym
-from propto.model.structure import Parameter, Piece
+from propto.derivation.conversion import Converter
+from propto.derivation.symbolic import Sym
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter
 
 _MOST_CASES, _MOST_LISTED = 16, 4
 

@@ -24,7 +24,8 @@ from propto.errors import ProptoError
 from propto.language import Statement
 from propto.model import read_query
 from propto.model.distributions.distribution import Distribution, Standard
-from propto.model.structure import Parameter, Piece
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter
 
 N = sympy.Symbol("#n", positive=True)
 _SYMMETRIC = {"Normal": 0, "Cauchy": 0, "Laplace": 0, "Logistic": 0, "StudentT": 1}  # the place of the centre

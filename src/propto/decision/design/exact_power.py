@@ -21,7 +21,6 @@ from propto.decision.simulation.planned_censoring import is_censored
 from propto.decision.simulation.prior_predictive import value_of
 from propto.decision.simulation.sampling_distributions import Reduction, Stage, T, Total, total_of
 from propto.model.distributions.distribution import Draw
-from propto.model.distributions.inverse_transform import quantiles
 from propto.model.structure import Parameter
 
 _LEFT_OUT = 1e-13  # of each tail of each count
@@ -186,4 +185,4 @@ def _two_measurements(look: _Look, limit: float) -> tuple[float, float]:
 
 
 def _at_scores(total: Total, known: Environment, scores: Array) -> Array:
-    return quantiles(total.law, Draw(np.random.default_rng(0), known, scores.shape, value_of), special.log_ndtr(scores))
+    return total.law.quantiles(Draw(np.random.default_rng(0), known, scores.shape, value_of), special.log_ndtr(scores))

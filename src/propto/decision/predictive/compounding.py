@@ -14,7 +14,8 @@ from propto.inference.elimination import Pool
 from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Term
 from propto.marginals.question import Variable
-from propto.model.structure import Parameter, Piece
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter
 
 
 def marginalised(x: Expr, pieces: Sequence[Piece], variables: Sequence[Variable]) -> tuple[Piece, ...]:

@@ -20,8 +20,9 @@ from propto.marginals import from_samples
 from propto.marginals.question import pinned_name
 from propto.marginals.routes import pinned
 from propto.model import Query
+from propto.model.distributions.pieces import Piece
 from propto.model.known_bounds import Knowledge
-from propto.model.structure import Parameter, Pick, Piece
+from propto.model.structure import Parameter, Pick
 from propto.near_misses import meant
 
 

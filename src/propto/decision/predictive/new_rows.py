@@ -110,7 +110,7 @@ class NewRows:
     def _kind(self, inputs: Inputs, chosen: Array, copies: int) -> Kind | None:
         labels = {name: values[chosen[0]] for name, values in inputs.labels.items()}
         columns = {name: values[chosen] for name, values in inputs.numbers.items()}
-        dates = Dates(self._outline, inputs.dates)
+        dates = self._outline.dates(inputs.dates)
         if self._statement.condition:
             names = _Names(self._joint, self._outline, self.groups, labels, columns, dates)
             condition = names.scalar(self._statement.condition)

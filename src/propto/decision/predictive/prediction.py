@@ -32,7 +32,7 @@ from propto.marginals.rao_blackwell.product_rule import evaluated
 from propto.marginals.routes import law_of, question_for
 from propto.model import Query
 from propto.model.distributions.distribution import Distribution, Periodic, Point, Standard, WithTails
-from propto.model.structure import Piece
+from propto.model.distributions.pieces import Piece
 
 _GROUPS_CHECKED = 16
 _NEGLIGIBLE = 1e-12

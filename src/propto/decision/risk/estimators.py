@@ -19,7 +19,7 @@ from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.statistic import Aggregate, Statistic, applied
 from propto.errors import ProptoError
 from propto.model import Query, read_query
-from propto.model.structure import Piece
+from propto.model.distributions.pieces import Piece
 
 BY_LOSS = {"mean": "quadratic", "median": "absolute", "map": "zero-one"}
 

@@ -21,7 +21,6 @@ from propto.decision.simulation.statistic import Aggregate
 from propto.families import FAMILIES
 from propto.families.family import Closure
 from propto.model.distributions.distribution import Distribution, Draw, Standard, WithTails
-from propto.model.distributions.inverse_transform import quantiles
 
 T = build.symbol("#statistic")
 _LONGEST_CONVOLUTION = 400
@@ -208,7 +207,7 @@ class Ranked(Reduction):
     def landmarks(self, environment: Environment, size: int) -> Array:
         levels = special.betaincinv(self._rank, self.rows - self._rank + 1, special.ndtr(0.8 * _SDS))
         draw = Draw(np.random.default_rng(0), environment, (len(levels), size), value_of)
-        return quantiles(self.each, draw, np.log(levels))
+        return self.each.quantiles(draw, np.log(levels))
 
 
 def total_of(each: Distribution, stages: Sequence[Stage]) -> Total | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from propto.algebra.program import Environment, Program, compiled
 from propto.algebra.solve import is_smooth
 from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.coordinates import Kind
 from propto.parallel import each_block
 

@@ -17,7 +17,8 @@ from propto.errors import ProptoError
 from propto.inference.elimination import Pool, log_prior
 from propto.inference.plan import is_continuous
 from propto.kernel.kernel import Term
-from propto.model.structure import Parameter, Piece
+from propto.model.distributions.pieces import Piece
+from propto.model.structure import Parameter
 
 _MOST_CASES = 256
 _SPARE = build.symbol("#spare")  # a standard normal, for a case that leaves nothing else to sample

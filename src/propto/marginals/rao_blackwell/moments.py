@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from propto import progress
+from propto.algebra.build import log_size
 from propto.algebra.collect import line
-from propto.algebra.logs import log_size
 from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
 from propto.engines.coordinates import Mapped

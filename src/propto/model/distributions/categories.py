@@ -11,8 +11,8 @@ from propto.families.formulas import lgamma, times_ln
 from propto.language import limits
 from propto.language.syntax import Call, Name
 from propto.model.distributions import signatures
+from propto.model.distributions.pieces import is_integer
 from propto.model.expressions import listed
-from propto.model.likelihood import is_integer
 from propto.model.roles import Roles
 from propto.model.scope import Scope
 

@@ -12,7 +12,7 @@ from propto.algebra.logs import ln, log_sum
 from propto.algebra.node import Expr
 from propto.caching import cached_property
 from propto.model.distributions.distribution import Distribution, Draw, Periodic, ceiling, floor
-from propto.model.structure import Piece
+from propto.model.distributions.pieces import Piece
 
 if TYPE_CHECKING:
     from propto.arrays import Array

@@ -5,20 +5,22 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO, call, const, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Variable, node
+from propto.arrays import Array
 from propto.caching import cached_property
+from propto.errors import ModelError
 from propto.families import Family
-from propto.model.structure import Piece
+from propto.model.distributions.pieces import Piece, log_density
+from propto.numerics.roots import first_float
 
-if TYPE_CHECKING:
-    from numpy.random import Generator
-
-    from propto.arrays import Array
+_POINT = "a point`"  # no model's name ends in a lone backtick
 
 Evaluate: TypeAlias = Callable[[Expr, Mapping[str, Any]], Any]
 
@@ -27,14 +29,12 @@ Evaluate: TypeAlias = Callable[[Expr, Mapping[str, Any]], Any]
 class Draw:
     """What it takes to draw a value for each element of an array."""
 
-    rng: Generator
+    rng: np.random.Generator
     environment: Mapping[str, Any]  # a value for every symbol in the arguments; arrays broadcast to `shape`
     shape: tuple[int, ...]
     evaluate: Evaluate  # must cope with `integral` nodes if the distribution has no formula for its cdf
 
     def values(self, e: Expr, **more: Array) -> Array:
-        import numpy as np
-
         return np.broadcast_to(np.asarray(self.evaluate(e, {**self.environment, **more}), dtype=float), self.shape)
 
 
@@ -74,8 +74,6 @@ class Distribution(ABC):
     @property
     def log_density(self) -> Expr:
         """At any value of `variable`; -inf outside the support. At an atom it is the log of its mass."""
-        from propto.model.likelihood import log_density
-
         return log_density(self.variable, self.pieces)
 
     def log_between(self, lower: Expr, upper: Expr, closed: bool, empty: Expr = MINUS_INF) -> Expr:
@@ -93,10 +91,13 @@ class Distribution(ABC):
         return where(call("and", level, call("lt", -1e-6, excess)), simpson, difference)
 
     def sample(self, draw: Draw) -> Array:
-        """Floats of the shape that `draw` asks for."""
-        from propto.model.distributions.inverse_transform import by_inversion
+        """Floats of the shape that `draw` asks for, by inverse transform sampling."""
+        return self.quantiles(draw, -draw.rng.standard_exponential(draw.shape))
 
-        return by_inversion(self, draw)
+    def quantiles(self, draw: Draw, log_levels: Array) -> Array:
+        """The least float at which the log cdf reaches each level, by bisection over all floats in their order."""
+        log_cdf, ends = self.log_cdf(build.symbol(_POINT)), (draw.values(self.lower), draw.values(self.upper))
+        return first_float(lambda x: draw.values(log_cdf, **{_POINT: x}) >= log_levels, *ends)
 
 
 def _simpson(variable: Expr, piece: Piece, lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
@@ -168,9 +169,12 @@ class Standard(OnePiece):
         return const(self.family.variance(*self.arguments)) if self.family.variance else None
 
     def sample(self, draw: Draw) -> Array:
-        from propto.model.distributions.inverse_transform import from_family
-
-        return from_family(self.family, [draw.values(argument) for argument in self.arguments], draw)
+        arguments = [draw.values(argument) for argument in self.arguments]
+        try:
+            with np.errstate(all="ignore"):
+                return np.asarray(self.family.sample(draw.rng, *arguments), dtype=float)
+        except (ValueError, OverflowError) as error:
+            raise ModelError(f"Cannot draw from {self.family.name} with these arguments: {error}.") from None
 
     def seen_between(self, lower: Expr, upper: Expr) -> Standard:
         """A member with the same shape between these bounds, whose location is never very far outside them.

@@ -9,8 +9,8 @@ from propto.algebra.collect import expanded, separate
 from propto.algebra.logs import ln, log_sum
 from propto.algebra.node import Expr, Intractable, Variable
 from propto.model.distributions.distribution import Distribution, Standard
+from propto.model.distributions.pieces import Piece
 from propto.model.factoring import factored
-from propto.model.structure import Piece
 
 
 def log_information(law: Distribution, theta: Expr) -> Expr:

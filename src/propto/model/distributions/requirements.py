@@ -10,9 +10,9 @@ from propto.algebra.node import CONDITIONS, Expr
 from propto.algebra.printing import number_text
 from propto.families.family import NONNEGATIVE, POSITIVE, REAL, Domain
 from propto.language.syntax import Place
+from propto.model.distributions.pieces import is_integer
 from propto.model.expressions import truth
 from propto.model.known_bounds import Knowledge, number
-from propto.model.likelihood import is_integer
 from propto.model.structure import Range, Rule
 
 FLAG = Domain("a flag: true or false, 1 or 0", 0, 1, whole=True)

@@ -1,13 +1,29 @@
-"""One row's likelihood, split into the cases that the row's own data decide."""
+"""A distribution's pieces: their support, their log density, and the cases into which a row's own data split it."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from propto.algebra import build
 from propto.algebra.build import MINUS_INF, ONE, ZERO, call, where
 from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
-from propto.model.structure import Piece
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One component of a prior. Only a mixture or a choice has several.
+
+    The density is exp(log_weight + log_density - log_total) from `lower` to `upper`, ends included. An atom has
+    `lower is upper`, and a log density of 0. The pieces of a truncated mixture total 1 together, but not one by one.
+    """
+
+    kind: Literal["continuous", "integer", "atom"]
+    log_weight: Expr
+    log_density: Expr
+    lower: Expr
+    upper: Expr
+    log_total: Expr  # 0 for a family; an `integral` for a user's density or a vague prior, infinite if improper
 
 
 class Case(NamedTuple):
