@@ -47,6 +47,7 @@ _NESTED_TOLERANCE = 1e-5
 _CHEAP_FIRST_LEVEL = 2
 NEGLIGIBLE = 1e-12
 _MANY_GROUPS = 100
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 4, 64  # groups
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
 
 
@@ -114,17 +115,17 @@ class Averaging:
         values = self.probe.values
         moves = {v: self._influence(values, {name: np.roll(values[name], 1) for name in v.names}) for v in leaves}
         ranked = sorted(leaves, key=lambda v: -moves[v])
-        return next((v for v in ranked if not self._is_buried_scale(v)), ranked[0])
+        return next((v for v in ranked if not self._is_buried(v)), ranked[0])
 
-    def _is_buried_scale(self, variable: Variable) -> bool:
-        """Whether it sets the spread of a Normal variable, and the value cannot be solved for it."""
+    def _is_buried(self, variable: Variable) -> bool:
+        """Whether the value cannot be solved for it, and it is alone or sets the spread of a Normal variable."""
         steps, value = [each.step for each in self.question.variables], self.question.value
         normals = {step.names[0] for step in steps if step.is_standard_normal}
         if not normals or variable.names[0] in normals:
             return False
         slopes = [s for each, _ in affine_parts(value, frozenset(normals)).values() for s in each.values()]
-        spreading = [name for name in variable.names if any(name in slope.free for slope in slopes)]
-        return any(crossings(value, name, LEVEL) is None for name in spreading)
+        names = [n for n in variable.names if len(variable.names) == 1 or any(n in slope.free for slope in slopes)]
+        return bool(slopes) and any(crossings(value, name, LEVEL) is None for name in names)
 
     @cached_property
     def _grid_lines(self) -> GridLines | None:
@@ -176,6 +177,14 @@ class Averaging:
         """The variables that are the same in every group, with their probes."""
         shared = tuple(variable for variable in self.question.variables if not variable.varies_by_group)
         return self._shared_nodes(shared, Resolution(level, probes=True))
+
+    def groups_at_once(self, level: int) -> int:
+        """As many as fit in memory with the shared variables' nodes at this level."""
+        if self.is_random or len(self.groups) <= _FEWEST_AT_ONCE or self.first_level < 0:
+            return _MOST_AT_ONCE
+        shared = [v for v in self.question.variables if not v.varies_by_group and v != self.last]
+        points = self.nodes(shared, [], Resolution(level), np.arange(1))[0]
+        return int(np.clip(MOST_POINTS // 4 // len(points.owner), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
 
     def _staged(
         self, points: Nodes, expressions: list[Expr], later: list[str], prefix: str

@@ -122,7 +122,7 @@ class RaoBlackwell(Law):
         members, which = np.unique(owner[active], return_inverse=True)
         fresh, unit = np.empty((2, len(active)))
         few_points = level < 0 or (self._is_exact and not self._averaging.is_random)
-        start, count = 0, _GROUPS_AT_ONCE if few_points else 64
+        start, count = 0, _GROUPS_AT_ONCE if few_points else self._averaging.groups_at_once(level)
         while start < len(members):
             conditionals = self._conditionals_at(level, members[start : start + count])
             chosen = np.flatnonzero((which >= start) & (which < start + count))

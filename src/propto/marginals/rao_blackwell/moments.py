@@ -47,6 +47,9 @@ def _chunks(averaging: Averaging) -> list[Array]:
     )
     points = shared * (30_000 if averaging.is_random else 150 ** max(inner, 0))
     points = averaging.sample_size if averaging.is_sampled else points
+    large_grid = any(len(variable.names) > 2 and not variable.varies_by_group for variable in variables)
+    if large_grid and averaging.first_level >= 0 and not averaging.is_random:
+        points *= 30
     return np.array_split(np.arange(size), min(size, 1 + size * points // 600_000))
 
 
