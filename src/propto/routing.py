@@ -26,15 +26,37 @@ class Shortcut(StrEnum):
     """The shortcuts that work inside routes. Those that are whole routes are marked in their tables."""
 
     IDENTICAL_GROUPS = "identical groups"
+    GAUSSIAN_BLOCK = "Gaussian block"
+    LEAVES = "leaves one by one"
+    LOG_CONCAVE = "log-concave bracketing"
+    TRAPEZOID = "inner trapezoid rule"
+    THINNED_ROWS = "thinned rows"
+    SURROGATE = "polynomial surrogate"
+    INTERPOLATED_GRID = "interpolated grid"
+    FEW_GROUPS = "formulas for a few groups"
     MERGED_PARTS = "merged independent parts"
+    INDEPENDENT_MOMENTS = "moments of independent parts"
+    NODE_COMPRESSION = "node compression"
+    TABULATED_DENSITY = "tabulated density"
+    LISTED_VALUES = "listed discrete values"
 
     @property
     def is_on(self) -> bool:
         return self not in _off.get()
 
     def note(self) -> None:
-        """Record that it was taken."""
         _note(self)
+
+    def take(self) -> bool:
+        """Whether it is switched on. Ask only where it applies, since this records it as taken."""
+        return bool(self.attempt(lambda: True))
+
+    def attempt(self, shortcut: Callable[[], Answer | None]) -> Answer | None:
+        """For one that may fail. It is recorded as taken if it answers, and not even tried if it is switched off."""
+        if self in _off.get() or (answer := shortcut()) is None:
+            return None
+        _note(self)
+        return answer
 
 
 class Route(NamedTuple, Generic[Problem, Answer]):

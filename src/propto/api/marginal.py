@@ -18,6 +18,7 @@ from propto.laws import regions
 from propto.laws.law import Law
 from propto.marginals.accuracy import Accuracy
 from propto.model import Query
+from propto.routing import Choice
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,6 +37,8 @@ class Marginal:
     """
 
     remake: Callable[[], Marginal]  # which a pickle holds in place of the law
+    route: Choice | None = None
+    """The name of the way in which its law was found, for an expression of the parameters."""
 
     def __init__(self, name: str, law: Law, joint: Joint, query: Query, of_parameters: bool = False) -> None:
         self.name, self.law, self.joint, self.query = name, law, joint, query

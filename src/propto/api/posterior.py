@@ -16,8 +16,9 @@ from propto.caching import Cache, cached_property
 from propto.errors import ProptoError
 from propto.inference.history import History
 from propto.inference.joint import Joint
-from propto.marginals.routes import law_of
+from propto.marginals.routes import routed_law
 from propto.model import Query
+from propto.routing import Choice
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -39,6 +40,11 @@ class Posterior:
     def method(self) -> str:
         """The least exact step that was needed: "closed form", "quadrature" or "sampling"."""
         return self.joint.method
+
+    @property
+    def routes(self) -> dict[str, Choice]:
+        """For each parameter, the name of the engine that integrated it. Its `declined` says why others did not."""
+        return self.joint.routes
 
     @cached_property
     @guarded
@@ -73,8 +79,9 @@ class Posterior:
         query = self._query(expression)
 
         def computed() -> Marginal:
-            law = law_of(self.joint, query, expression, None if groups is None else np.array(groups))
+            law, route = routed_law(self.joint, query, expression, None if groups is None else np.array(groups))
             marginal = Marginal(expression, law, self.joint, query, of_parameters=True)
+            marginal.route = route
             marginal.remake = partial(Posterior.among, self._unasked(), expression, groups)
             return marginal
 

@@ -23,13 +23,10 @@ def alike(parts: Iterable[Expr], index: str, size: int, environment: Environment
     integral that holds one, may tell them all apart.
     """
     read = {e for part in parts for e in part.walk() if any(arg.op == "sym" and arg.name == index for arg in e.args)}
-    if any(e.op != "at" for e in read) or size < _FEWEST or not Shortcut.IDENTICAL_GROUPS.is_on:
+    if any(e.op != "at" for e in read) or size < _FEWEST:
         return None
     first, kind = distinct_rows([environment[name] for name in sorted({e.name for e in read})] or [np.zeros(size)])
-    if 4 * len(first) >= 3 * len(kind):
-        return None
-    Shortcut.IDENTICAL_GROUPS.note()
-    return first, kind
+    return (first, kind) if 4 * len(first) < 3 * len(kind) and Shortcut.IDENTICAL_GROUPS.take() else None
 
 
 class GroupTable(Table):

@@ -23,6 +23,7 @@ from propto.engines.quadrature.panels import Panels
 from propto.engines.step import Numerical
 from propto.engines.target_density import Target
 from propto.numerics.gauss_legendre import gauss
+from propto.routing import Shortcut
 
 _FULL = GridTolerances(depth=24.0, roughness=5e-7, first_step=0.45)
 _KINKED = GridTolerances(
@@ -85,7 +86,8 @@ class Cubature(Numerical):
         self._shares: list[LogDensity] = [partial(self._share, n) for n in range(len(peaks))]
         leeway = _OPAQUE_SURROGATE_ERROR if target.density.is_opaque else _SURROGATE_ERROR
         worth_it = len(peaks) == 1 and target.cost > _COSTLY
-        quick = surrogate(self._shares[0], len(anchor), _FULL.depth, leeway) if worth_it else None
+        fitted = partial(surrogate, self._shares[0], len(anchor), _FULL.depth, leeway)
+        quick = Shortcut.SURROGATE.attempt(fitted) if worth_it else None
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
         self.converges_fast, self.has_modes = target.density.is_smooth, len(peaks) > 1
@@ -161,7 +163,7 @@ class Cubature(Numerical):
             interpolate = self._target.density.is_opaque and reach == 1 and self._quick is self._shares
             self._grids[key] = [
                 grid.interpolated(grid.step * finer)
-                if interpolate
+                if interpolate and Shortcut.INTERPOLATED_GRID.take()
                 else grown(share, grid.step * finer, depth * np.sqrt(reach), grid, 4 * budget)
                 for share, depth, grid in zip(shares, self._depths, self._grids[1, 1, -1], strict=True)
             ]

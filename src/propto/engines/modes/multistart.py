@@ -21,6 +21,7 @@ from propto.engines.coordinates import kind_between
 from propto.engines.modes.newton import NEGLIGIBLE, Climber, Peak, first_bases
 from propto.engines.target_density import Target
 from propto.errors import NotSettledError
+from propto.routing import Shortcut
 
 __all__ = ["Peak", "find_peaks"]
 
@@ -40,7 +41,8 @@ def find_peaks(target: Target) -> list[Peak]:
     """
     progress.report("looking for modes")
     search = _Search(target)
-    if target.is_costly and not target.density.has_fine_ripples and (rough := _Search(target.rough).settled()):
+    thins = target.is_costly and not target.density.has_fine_ripples and Shortcut.THINNED_ROWS.take()
+    if thins and (rough := _Search(target.rough).settled()):
         points, bases = np.array([peak.centre for peak in rough]), np.array([peak.root for peak in rough])
         search.climb(points, bases)
     if search.peaks and not search.strays:  # a few rows that the thinning left out may hold a peak of their own

@@ -15,6 +15,7 @@ from propto.engines.quadrature.log_density import ROUNDING, Batch
 from propto.engines.quadrature.mass_search import Cover, Status, cover, every_integer, keyed, one_by_one
 from propto.engines.quadrature.panels import refined
 from propto.engines.quadrature.tails import TailProfile, tail_profile
+from propto.routing import Shortcut
 
 DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
 WORST_ERROR = 1e-6
@@ -87,7 +88,7 @@ class Integral:
         """The cover, and which members are concave."""
         batch = self.batch
         concave = batch.is_concave() & (depth == DEPTH)
-        if not concave.any():
+        if not (concave.any() and Shortcut.LOG_CONCAVE.take()):
             if self.lattice and (whole := every_integer(batch)):
                 return whole, concave
             found = cover(batch, self.profile, self._cuts(), depth, self._probes())

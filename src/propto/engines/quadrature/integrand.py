@@ -22,6 +22,7 @@ from propto.engines.quadrature.log_concave import quick_log_mass
 from propto.engines.quadrature.log_density import ROUGH, Batch, Curve
 from propto.engines.quadrature.narrow_peaks import Sweep
 from propto.parallel import each_block
+from propto.routing import Shortcut
 
 _MOST_CUTS, _MOST_PROBES = 4_000_000, 20_000_000
 _MEMBERS_AT_ONCE = 8192
@@ -64,6 +65,8 @@ class Integrand:
         def some(start: int) -> Array:
             chosen = [each[start : start + _MEMBERS_AT_ONCE] if np.size(each) > 1 else each for each in flat]
             problem = self.problem(environment, chosen, min(_MEMBERS_AT_ONCE, size - start))
+            if not Shortcut.TRAPEZOID.take():
+                return Integral(problem).rough_log_mass
             log_mass, difficult = quick_log_mass(problem.batch, ROUGH in environment)
             if len(rest := np.flatnonzero(difficult)):
                 log_mass[rest] = Integral(problem.take(rest)).rough_log_mass

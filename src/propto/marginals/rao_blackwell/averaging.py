@@ -39,6 +39,7 @@ from propto.marginals.rao_blackwell.product_rule import (
     solved,
 )
 from propto.numerics.sobol import sobol_points
+from propto.routing import Shortcut
 
 ORIGIN = "#origin"  # in a set of random points, the place of the shared point that each point grew from
 
@@ -72,7 +73,7 @@ class Averaging:
         self._shared: Cache[tuple[tuple[Variable, ...], Resolution], Nodes] = Cache()
         shared = [variable for variable in question.variables if not variable.varies_by_group and variable != self.last]
         compressible = shared and all(variable.maps for variable in shared) and self.last in question.variables
-        many = len(groups) > _MANY_GROUPS and compressible and not self.is_random
+        many = len(groups) > _MANY_GROUPS and compressible and not self.is_random and Shortcut.NODE_COMPRESSION.take()
         cheap = question.dimensions == 2 and len(groups) == 1 and self._has_cheap_points
         self.first_level = -len(ORDERS) if many else _CHEAP_FIRST_LEVEL if cheap else 0
 

@@ -30,6 +30,7 @@ from propto.marginals.rao_blackwell.tabulation import tabulate
 from propto.numerics.refinement import refine
 from propto.numerics.roots import invert
 from propto.numerics.tolerances import PROBABILITY, RANDOM_PROBABILITY
+from propto.routing import Shortcut
 
 _FAR_TAIL = 1e-4
 _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
@@ -239,7 +240,11 @@ class RaoBlackwell(Law):
             raise ProptoError(
                 f"{self._text} takes too many separate values to search for the likeliest. Use its median and interval."
             )
-        table = None if self._is_exact else self._table.get(None, lambda: self.tabulated("#table"))
+        table = (
+            None
+            if self._is_exact
+            else self._table.get(None, lambda: Shortcut.TABULATED_DENSITY.attempt(lambda: self.tabulated("#table")))
+        )
         return table.solution.law if table and table.solution else self
 
     def probability(self) -> tuple[Array, Array]:
