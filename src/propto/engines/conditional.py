@@ -183,12 +183,20 @@ class Root:
 
     def __init__(self, step: Conditional, fit: Fit) -> None:
         alike = step.keys and not step.has_formulas and fit.alike(step.parts, step.keys)
+        self.shared: Array | None
         self.groups, self.shared = alike or (fit.groups(step.keys), None)
         whole = Given(fit, {}, self.groups)
         self.solution = step.solution_for(whole) if step.keys else Solution(step, fit.environment, 1)
 
     def members(self, groups: Array) -> Array:
         return groups if self.shared is None else self.shared[groups]
+
+    @property
+    def log_mass(self) -> Expr | float:
+        """Over all its groups."""
+        if not self.solution.conditional.keys:
+            return self.solution.exact_log_mass()
+        return float(self.solution.log_mass[slice(None) if self.shared is None else self.shared].sum())
 
 
 class Solution:

@@ -31,6 +31,7 @@ from propto.kernel.forms import Form
 
 Method = Literal["closed form", "quadrature", "sampling"]
 METHODS: tuple[Method, ...] = ("closed form", "quadrature", "sampling")
+Pins = tuple[tuple[tuple[str, ...], int], ...]  # single groups, each as its key columns and its number
 
 
 class Fit(Protocol):
@@ -60,6 +61,7 @@ class Step(ABC):
     names: tuple[str, ...]
     parents: frozenset[str] = frozenset()
     keys: tuple[str, ...] = ()  # if it stands once for each group
+    grouped: Mapping[str, tuple[str, ...]] = {}  # else, the keys of any parameters that it holds for all groups at once
     method: Method
     log_mass: Expr  # of the terms that involve its parameters, integrated over them
     parts: Sequence[Expr] = ()  # the expressions of the data and its parents that it evaluates
@@ -80,7 +82,7 @@ class Step(ABC):
     @property
     def formula(self) -> Form | None:
         """The named distribution of its one parameter, if it has one."""
-        return self.only and self.only.formula
+        return self.only.formula if self.only else None
 
     @property
     def normal(self) -> Form | None:
@@ -126,6 +128,10 @@ class Step(ABC):
         A second row holds the errors of the mean, the sd and the other two.
         """
         return None
+
+    def picked(self, pins: Pins) -> Step:
+        """Without its `grouped` parameters, except in these groups, where they go by their `pinned_name`s."""
+        return self
 
     def in_group(self, alias: Callable[[str], str], own: Callable[[Expr], Expr]) -> Step:
         """What `express` needs for a single group, whose names and expressions these functions give."""
@@ -209,6 +215,10 @@ class Numerical(Step):
         self, fit: Fit, known: Environment, levels: Array, generator: np.random.Generator
     ) -> tuple[dict[str, Array], Array]:
         return self.witnesses(len(levels), generator)
+
+
+def pinned_name(name: str, group: int) -> str:
+    return f"{name.removesuffix('#u')}@{group}{'#u' if name.endswith('#u') else ''}"
 
 
 def least_exact(steps: Iterable[Step]) -> Method:

@@ -10,8 +10,6 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Program
 from propto.caching import cached_property
 from propto.data.request import Request
-from propto.engines.conditional import Conditional
-from propto.engines.step import Block
 from propto.errors import ProptoError
 from propto.inference.log_joint import LogJoint
 from propto.inference.normalising_constants import computable
@@ -42,8 +40,7 @@ class Analysis:
     def _group_tables(self) -> dict[tuple[str, ...], dict[str, list[Expr]]]:
         """For each grouping, the names under which sums run over its groups, each with its summands."""
         parts = [self.plan.constant, *(term.value for pool in self.plan.remainders for term in pool.terms)]
-        for step in self.plan.steps:
-            parts += step.parts if isinstance(step, Conditional | Block) else ()
+        parts += [part for step in self.plan.steps for part in step.parts]
         tables: dict[tuple[str, ...], dict[str, list[Expr]]] = defaultdict(dict)
         for e in {e for part in parts for e in part.walk() if e.op == "sum"}:
             tables[e.value.columns].setdefault(e.value.table, []).append(e.args[0])

@@ -16,9 +16,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.data import Source, reduce
-from propto.engines.conditional import Conditional
 from propto.engines.quadrature.log_density import ROUNDING
-from propto.engines.step import Block, Numerical
 from propto.errors import ProptoError
 from propto.inference.joint import Joint, environment_of
 from propto.kernel.kernel import Kernel
@@ -70,14 +68,7 @@ def fitted_log_joint(joint: Joint, count: int) -> tuple[dict[str, Array], Array,
     known |= {name: np.full(count, evaluate(value, known)) for name, value in joint.plan.fixed.items()}
     generator, total = np.random.default_rng(0), np.zeros(count)
     for place, step in enumerate(joint.steps):
-        if isinstance(step, Numerical):
-            values, log_density = step.witnesses(count, generator)
-        elif isinstance(step, Block):
-            values = step.draw(known, count, generator)
-            log_density = step.log_density(known | values)
-        else:
-            assert isinstance(step, Conditional)
-            values, log_density = _witnesses(joint, step, known, np.resize(np.roll(_LEVELS, place), count))
+        values, log_density = step.witnesses_given(joint, known, np.resize(np.roll(_LEVELS, place), count), generator)
         known |= values
         total += log_density
     try:
@@ -92,16 +83,3 @@ def _number(term: Expr | float, environment: Environment) -> float:
     if isinstance(term, float):
         return term
     return to_float(term.value) if term.op == "const" else float(evaluate(term, environment))
-
-
-def _witnesses(joint: Joint, step: Conditional, known: Environment, levels: Array) -> tuple[dict[str, Array], Array]:
-    """A value from each group's law given each point's parents, and the total of their log densities."""
-    groups = np.arange(joint.labels(step.keys).size if step.keys else 1)
-    if root := joint.roots.get(step):
-        law, kinds, at = root.solution.law, root.members(groups), levels[:, None]
-    else:
-        same_parents = step.keys and all(known[name].ndim == 1 for name in step.parents)
-        some, kinds = (same_parents and joint.alike(step.parts, step.keys)) or (groups, groups)
-        law, at = joint.solved(step, known, np.arange(len(levels)), some).law, np.repeat(levels, len(some))
-    x, log_density = (each.reshape(len(levels), -1)[:, kinds] for each in law.witness(at))
-    return {step.name: x if step.keys else x[:, 0]}, log_density.sum(axis=1)

@@ -17,9 +17,9 @@ from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data.request import Reduced
-from propto.engines.conditional import Conditional, Solution
+from propto.engines.conditional import Root
 from propto.engines.quadrature.mass_search import Status
-from propto.engines.step import Block, Numerical, Step, least_exact
+from propto.engines.step import Step, least_exact
 from propto.errors import ImproperError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
@@ -34,8 +34,6 @@ from propto.kernel.ledger import group_index
 from propto.routing import Choice
 
 _TRIALS = 3
-_DRAWS_AT_ONCE = 50_000
-_MANY = 64
 
 
 def environment_of(kernel: Kernel, reduced: Reduced) -> dict[str, Any]:
@@ -44,35 +42,6 @@ def environment_of(kernel: Kernel, reduced: Reduced) -> dict[str, Any]:
     for ledger, statistics in zip(kernel.ledgers, reduced.statistics, strict=True):
         ledger.fill(environment, statistics)
     return environment
-
-
-class Root:
-    """A conditional with no parents, solved once. Groups with the same statistics may share a member."""
-
-    def __init__(self, step: Conditional, joint: Joint) -> None:
-        environment, size, self.shared = joint.environment, 1, None
-        if step.keys:
-            groups = np.arange(joint.labels(step.keys).size)
-            if not step.has_formulas and (alike := joint.alike(step.parts, step.keys)):
-                groups, self.shared = alike
-            environment, size = {**environment, group_index(step.keys).name: groups}, len(groups)
-            self.groups = groups
-        self.solution = Solution(step, environment, size)
-        self._some: tuple[bytes, Solution] | None = None
-
-    def covering(self, groups: Array) -> tuple[Solution, Array]:
-        """A solution for these groups, and each one's member of it. Formulas are cheap, so few groups get their own."""
-        step = self.solution.conditional
-        if self.solution.size < _MANY or not step.has_formulas:
-            return self.solution, self.members(groups)
-        some, members = np.unique(groups, return_inverse=True)
-        if self._some is None or self._some[0] != some.tobytes():
-            environment = {**self.solution.environment, group_index(step.keys).name: some}
-            self._some = some.tobytes(), Solution(step, environment, len(some))
-        return self._some[1], members
-
-    def members(self, groups: Array) -> Array:
-        return groups if self.shared is None else self.shared[groups]
 
 
 class Joint:
@@ -88,9 +57,10 @@ class Joint:
             self._choices: dict[str, Choice] = {}
             self._leftovers = [self._integrate(remainder) for remainder in analysis.remainders]
             self.method = least_exact(self.steps) if self._leftovers else self.plan.method
-            self.roots: dict[Step, Root] = {
-                step: self._root(step) for step in self.steps if isinstance(step, Conditional) and not step.parents
-            }
+            self.roots: dict[Step, Root] = {step: root for step in self.steps if (root := step.solve(self))}
+            for step, root in self.roots.items():
+                if fault := root.solution.fault():
+                    raise self.refusal(step, fault[1], int(root.groups[fault[0]]))
             if len(self.roots) < len(self.steps):
                 self._check_children()
 
@@ -122,17 +92,27 @@ class Joint:
 
     def root_of(self, value: Expr) -> Root | None:
         """The solved step, if the value is just a parameter that has no parents."""
-        for step, root in self.roots.items():
-            if isinstance(step, Conditional) and step.variable is value:
-                return root
-        return None
+        return next((root for root in self.roots.values() if root.solution.conditional.variable is value), None)
+
+    def groups(self, keys: tuple[str, ...]) -> Array:
+        """Their numbers: just 0 if there are no keys."""
+        return np.arange(self.labels(keys).size if keys else 1)
+
+    def refusal(self, step: Step, status: Status, group: int | None = None) -> ProptoError:
+        return refusal(self, (step,), status, group if step.keys else None)
+
+    def ancestors(self, names: frozenset[str]) -> tuple[Step, ...]:
+        """The steps of these parameters, and all on which those depend, parents first."""
+        for step in reversed(self.steps):
+            if not names.isdisjoint(step.names):
+                names |= step.parents
+        return tuple(step for step in self.steps if not names.isdisjoint(step.names))
 
     def with_steps(self, steps: Iterable[Step]) -> Joint:
         """A copy that has these steps, parents first, in place of its own."""
         changed = copy.copy(self)
         changed.steps = tuple(steps)
-        parentless = [step for step in changed.steps if isinstance(step, Conditional) and not step.parents]
-        changed.roots = {step: self.roots.get(step) or Root(step, self) for step in parentless}
+        changed.roots = {step: root for step in changed.steps if (root := self.roots.get(step) or step.solve(self))}
         return changed
 
     def given(self, values: Environment) -> Joint:
@@ -157,60 +137,37 @@ class Joint:
         if infinite and evaluate(self.plan.constant, self.environment) == -np.inf:
             raise refusal(self, (), Status.IMPOSSIBLE)
 
-    def _root(self, step: Conditional) -> Root:
-        root = Root(step, self)
-        if fault := root.solution.fault():
-            raise refusal(self, (step,), fault[1], int(root.groups[fault[0]]) if step.keys else None)
-        return root
-
     def _check_children(self) -> None:
         """A closed form's mass is only right where the form is proper. Drawing from it finds out where it is not."""
         doubtful = [step for step in self.steps if step not in self.roots and step.may_be_improper]
-        needed = frozenset().union(*[step.names for step in doubtful])
-        for step in reversed(self.steps):
-            needed |= step.parents if needed.intersection(step.names) else frozenset()
-        generator, known = np.random.default_rng(0), dict(self.environment)
-        for step in (step for step in self.steps if needed.intersection(step.names)):
-            known.update(self.drawn(step, known, _TRIALS, generator))
+        needed = self.ancestors(frozenset(name for step in doubtful for name in step.names))
+        self._drawn(needed, _TRIALS, np.random.default_rng(0), {})
+
+    def _drawn(
+        self, steps: Iterable[Step], size: int, generator: np.random.Generator, given: Environment
+    ) -> dict[str, Any]:
+        known = {**self.environment, **given}
+        with np.errstate(all="ignore"), progress.task():
+            for step in steps:
+                if step.names[0] not in given:
+                    known.update(step.draws_given(self, known, size, generator))
+        return known
 
     def drawn(self, step: Step, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        """Draws of a step's parameters given those of its parents: (size,), or (size, groups)."""
-        if isinstance(step, Numerical):
-            return step.draw(size, generator)
-        if isinstance(step, Block):
-            if step.may_be_improper and np.any(evaluate(step.log_mass, known) == np.inf):
-                raise refusal(self, (step,), Status.IMPROPER)
-            return step.draw(known, size, generator)
-        assert isinstance(step, Conditional)
-        groups = np.arange(self.labels(step.keys).size if step.keys else 1)
-        if step in self.roots:
-            root = self.roots[step]
-            values = root.solution.law.take(root.members(groups)).draw((size,), generator)
-        else:
-            values = np.empty((size, len(groups)))
-            for rows in np.array_split(np.arange(size), min(size, 1 + size * len(groups) // _DRAWS_AT_ONCE)):
-                values[rows] = self.solved(step, known, rows, groups).law.draw((), generator).reshape(len(rows), -1)
-        return {step.name: values if step.keys else values[:, 0]}
+        return step.draws_given(self, known, size, generator)
 
-    def solved(self, step: Conditional, known: Environment, rows: Array, groups: Array) -> Solution:
-        """A member for each of these groups, at each of these rows of its parents' values."""
-        shape = len(rows), len(groups)
-        given = {
-            name: np.broadcast_to(known[name][rows].reshape(len(rows), -1), shape).ravel() for name in step.parents
-        }
-        given[group_index(step.keys).name] = np.tile(groups, len(rows))
-        solution = Solution(step, {**self.environment, **given}, len(rows) * len(groups))
-        if fault := solution.fault():
-            raise refusal(self, (step,), fault[1], int(groups[fault[0] % len(groups)]) if step.keys else None)
-        return solution
+    def shared_draws(self, size: int) -> dict[str, Any]:
+        """The environment, with joint draws of the steps that do not stand for each group. They are always the same."""
+        shared, names = [], set[str]()
+        for step in self.steps:
+            if not step.keys and step.parents <= names:
+                shared.append(step)
+                names.update(step.names)
+        return self._drawn(shared, size, np.random.default_rng(0), {})
 
     def draws(self, size: int, generator: np.random.Generator, given: Environment | None = None) -> dict[str, Array]:
         """Joint draws of every parameter that is not fixed. Those of some steps may be `given`."""
-        known = {**self.environment, **(given or {})}
-        with np.errstate(all="ignore"), progress.task():
-            for step in self.steps:
-                if step.names[0] not in (given or ()):
-                    known.update(self.drawn(step, known, size, generator))
+        known = self._drawn(self.steps, size, generator, given or {})
         return {name: known[name] for step in self.steps for name in step.names}
 
     def evidence_terms(self) -> list[Expr | float]:
@@ -222,17 +179,12 @@ class Joint:
                 if not math.isfinite(log_total):
                     raise ImproperError(f"There is no evidence, because the prior of {name} is improper.")
                 terms.append(-total.value * (group_count(total.keys) if total.keys else 1))
-        for step, root in self.roots.items():
-            if step.keys:
-                terms.append(float(root.solution.log_mass[root.members(np.arange(self.labels(step.keys).size))].sum()))
-            else:
-                terms.append(root.solution.exact_log_mass())
-        return terms
+        return terms + [root.log_mass for root in self.roots.values()]
 
     @cached_property
     def log_evidence(self) -> float:
         with np.errstate(all="ignore"):
-            masses = [step.log_mass for step in self.steps if isinstance(step, Numerical)]
+            masses = [step.withheld_log_mass for step in self.steps]
             value = float(precise(build.add(*self.evidence_terms(), *masses), self.environment))
         if math.isnan(value):
             raise ProptoError("The evidence needs more of the data than a Summary or a saved file holds. Fit the rows.")

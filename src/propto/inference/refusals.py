@@ -8,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from propto.algebra.program import Environment, evaluate
-from propto.engines.conditional import Conditional
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Step
@@ -61,15 +60,16 @@ def _is_shown(joint: Fit, steps: Sequence[Step]) -> bool:
     """
     if any(evaluate(total.value, joint.environment) == np.inf for total in joint.plan.prior_totals.values()):
         return True
-    spans = [span for step in steps if isinstance(step, Conditional) for span in step.spans if not span.formula]
+    spans = [span for step in steps for span in step.spans if not span.formula]
     return len(steps) == 1 and not any(part.op == "opaque" for span in spans for part in span.log_kernel.walk())
 
 
 def _clash(joint: Fit, steps: Sequence[Step], group: int | None) -> str:
     step = steps[0] if steps else None
-    if not isinstance(step, Conditional) or step.only is None or step.parents:
+    if step is None or step.only is None or step.parents:
         return ""
     environment = {**joint.environment, group_index(step.keys).name: group}
     lower, upper = (float(evaluate(end, environment)) for end in (step.only.lower, step.only.upper))
     clash = np.ceil(lower) > np.floor(upper) if step.only.integer else lower >= upper
-    return f", since they need {step.name} >= {lower:.12g} and {step.name} <= {upper:.12g} at once" if clash else ""
+    name = step.names[0]
+    return f", since they need {name} >= {lower:.12g} and {name} <= {upper:.12g} at once" if clash else ""

@@ -12,7 +12,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.caching import cached_property
-from propto.engines.step import Method, Step, least_exact
+from propto.engines.step import Method, least_exact
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
@@ -30,7 +30,9 @@ class Accuracy:
 
     def __init__(self, law: Law, joint: Joint, query: Query | None) -> None:
         """Without a query, the law may rest on any of the posterior's steps."""
-        self._law, self._steps = law, joint.steps if query is None else _ancestors(joint, query)
+        self._law, self._steps = law, joint.steps
+        if query is not None:
+            self._steps = joint.ancestors(query.value.free | {pick.parameter for pick in query.picks.values()})
         self._integrated = max((step.error_in(joint) for step in self._steps if step.method != "sampling"), default=0.0)
         sampled = [step.error for step in self._steps if step.method == "sampling"]
         self._sampled = 0.0 if law.is_sampled() else max(sampled, default=0.0)  # a sampled law has counted it
@@ -89,12 +91,3 @@ class Accuracy:
             return "sampling"
         method = least_exact(self._steps)
         return "quadrature" if method == "closed form" and self.of_mean.any() else method
-
-
-def _ancestors(joint: Joint, query: Query) -> tuple[Step, ...]:
-    names, found = query.value.free | {pick.parameter for pick in query.picks.values()}, []
-    for step in reversed(joint.steps):
-        if not names.isdisjoint(step.names):
-            found.append(step)
-            names |= step.parents
-    return tuple(found)

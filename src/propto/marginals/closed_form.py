@@ -13,7 +13,6 @@ from propto.algebra.collect import line, separate
 from propto.algebra.node import Expr
 from propto.algebra.program import compiled
 from propto.arrays import Array
-from propto.engines.conditional import Conditional
 from propto.engines.conjugate.scalar import inputs_of, law_of
 from propto.inference.joint import Joint
 from propto.kernel.forms import Form
@@ -22,12 +21,11 @@ from propto.marginals.question import Question, Variable
 
 
 def _form(variable: Variable) -> Form | None:
-    step = variable.step
-    return step.only.formula if isinstance(step, Conditional) and step.only and not step.parents else None
+    return None if variable.step.parents else variable.step.formula
 
 
 def _evaluated(joint: Joint, question: Question, *expressions: Expr) -> list[Array]:
-    groups = np.arange(joint.labels(question.keys).size if question.keys else 1)
+    groups = joint.groups(question.keys)
     values = compiled(*expressions)({**joint.environment, group_index(question.keys).name: groups})
     return [np.broadcast_to(value, groups.shape) for value in values]
 
@@ -49,16 +47,15 @@ def linear_law(joint: Joint, question: Question) -> laws.Law | None:
 
 def student_law(joint: Joint, question: Question) -> laws.Law | None:
     """For a standard normal times the root of a number over a Gamma variable, plus a number."""
-    normals = [v for v in question.variables if isinstance(v.step, Conditional) and v.step.is_standard_normal]
+    normals = [v for v in question.variables if v.step.is_standard_normal]
     gammas = [(v, f) for v in question.variables if (f := _form(v)) and f.family == "Gamma" and f.shift is ZERO]
     if not (len(question.variables) == 2 and normals and gammas):
         return None
     if not (found := line(question.value, normals[0].names[0])):
         return None
     gamma, form = gammas[0]
-    assert isinstance(gamma.step, Conditional)
     variance, mean = (separate(e, frozenset(gamma.names)) for e in (found[0] ** 2, found[1]))
-    if list(variance) != [gamma.own(gamma.step.variable) ** -form.power] or mean.keys() - {ONE}:
+    if list(variance) != [gamma.own(gamma.step.spans[0].variable) ** -form.power] or mean.keys() - {ONE}:
         return None
     arguments = map(gamma.own, form.arguments.values())
     factor, loc, shape, rate = _evaluated(joint, question, *variance.values(), mean.get(ONE, ZERO), *arguments)

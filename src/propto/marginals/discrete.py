@@ -13,7 +13,6 @@ import numpy as np
 from propto import laws
 from propto.algebra.program import evaluate
 from propto.arrays import Array, offsets_of
-from propto.engines.conditional import Conditional
 from propto.engines.nodes import OverBudgetError, Resolution
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
@@ -28,15 +27,13 @@ def listed_law(averaging: Averaging, text: str) -> Law | None:
     value, variables, size = averaging.question.value, averaging.question.variables, len(averaging.groups)
     if not variables and not averaging.question.keys:
         return laws.Atoms(np.full((1, 1), float(evaluate(value, averaging.joint.environment))), np.zeros((1, 1)))
-    if averaging.last and (
-        averaging.is_random or not all(isinstance(v.step, Conditional) and v.step.is_discrete for v in variables)
-    ):
+    if averaging.last and (averaging.is_random or not all(v.step.is_discrete for v in variables)):
         return None
     try:
         points, (value,) = averaging.nodes(variables, [value], Resolution(level=3), np.arange(size))
     except OverBudgetError:
         return None
-    integers = [v.names[0] for v in variables if isinstance(v.step, Conditional) and v.step.spans]
+    integers = [v.names[0] for v in variables if v.step.spans]
     if any((points.values[name] % 1 != 0).any() for name in integers):  # a long range, which nodes only stand for
         return None
     place = np.arange(len(points.owner)) - offsets_of(points.owner, size)[points.owner]

@@ -11,7 +11,8 @@ from propto.algebra.node import Expr
 from propto.caching import cached_property
 from propto.engines.conditional import standard_normal
 from propto.engines.coordinates import LEAST_SCALE, Mapped
-from propto.engines.step import Step
+from propto.engines.step import Pins, Step, pinned_name
+from propto.errors import ProptoError
 from propto.kernel.ledger import group_index
 
 
@@ -62,10 +63,6 @@ class _Index:
         return self.group
 
 
-def pinned_name(name: str, group: int) -> str:
-    return f"{name.removesuffix('#u')}@{group}{'#u' if name.endswith('#u') else ''}"
-
-
 @dataclass(frozen=True)
 class Question:
     value: Expr
@@ -88,14 +85,20 @@ class Question:
         return sum(len(variable.names) for variable in self.variables)
 
 
-def question_of(
-    value: Expr, keys: tuple[str, ...], steps: tuple[Step, ...], pins: tuple[tuple[tuple[str, ...], int], ...]
-) -> Question:
+def question_of(value: Expr, keys: tuple[str, ...], steps: tuple[Step, ...], pins: Pins) -> Question:
     """`value` holds `pinned_name`s for the groups in `pins`. Normal variables are merged wherever they add up."""
     grouped = {own: frozenset(name for each in steps if each.keys == own for name in each.names) for own, _ in pins}
     variables = []
     for step in steps:
-        variables += [Variable(step), *(Variable(step, group, grouped[own]) for own, group in pins if own == step.keys)]
+        if whole := sorted(value.free & step.grouped.keys()):
+            raise ProptoError(
+                f"{whole[0]} was sampled in all its groups together, so this can be done for only one group at a time. "
+                f"Name its {' and '.join(step.grouped[whole[0]])}, or work from the posterior's draws."
+            )
+        variables += [
+            Variable(step.picked(pins)),
+            *(Variable(step, group, grouped[own]) for own, group in pins if own == step.keys),
+        ]
     value, variables = _standardised(value, needed_for(value, variables))
     return Question(value, tuple(sorted(variables, key=lambda variable: variable.varies_by_group)), keys)
 

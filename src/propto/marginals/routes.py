@@ -17,7 +17,7 @@ from propto.algebra.node import CONDITIONS, Expr
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.conditional import Conditional
-from propto.engines.step import Block
+from propto.engines.step import pinned_name
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws.approximate import event_law
@@ -29,13 +29,12 @@ from propto.marginals.closed_form import linear_law, student_law
 from propto.marginals.discrete import listed_law
 from propto.marginals.independence import with_parts_merged
 from propto.marginals.near_bounds import bounded_variables, law_near_bounds
-from propto.marginals.question import Question, Variable, pinned_name, question_of
+from propto.marginals.question import Question, Variable, question_of
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.floor_means import Floored, floor_terms
 from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.piecewise import Piecewise, idle_branches
 from propto.marginals.rao_blackwell.shared_panels import blended
-from propto.marginals.sampled_groups import with_picks
 from propto.model import Query
 from propto.model.structure import Pick
 from propto.routing import Choice, Route, Shortcut, first_answer
@@ -62,8 +61,7 @@ def pinned(joint: Joint, query: Query) -> tuple[Expr, set[tuple[tuple[str, ...],
 def question_for(joint: Joint, query: Query) -> Question:
     value, pins = pinned(joint, query)
     ask = _planned_question if joint.steps is joint.plan.steps else question_of
-    steps = tuple(with_picks(step, value, pins) for step in joint.steps) if joint.method == "sampling" else joint.steps
-    question = ask(value, query.keys, steps, tuple(sorted(pins)))
+    question = ask(value, query.keys, joint.steps, tuple(sorted(pins)))
     if any(variable.varies_by_group and variable.step.keys != query.keys for variable in question.variables):
         raise ProptoError(
             "An expression can run over only one set of groups. Pick single groups of the others, as in p['A']."
@@ -75,10 +73,8 @@ def distinct_groups(joint: Joint, question: Question) -> tuple[Array, Array | No
     """One group of each kind that the question can tell apart, and each group's kind, unless all are kept."""
     if not question.keys:
         return np.zeros(1, dtype=np.intp), None
-    steps = [v.step for v in question.variables if v.varies_by_group]
-    parts = [question.value, *(part for step in steps if isinstance(step, Conditional | Block) for part in step.parts)]
-    alike = joint.alike(parts, question.keys) if all(isinstance(step, Conditional) for step in steps) else None
-    return alike or (np.arange(joint.labels(question.keys).size), None)
+    parts = [question.value, *(part for v in question.variables if v.varies_by_group for part in v.step.parts)]
+    return joint.alike(parts, question.keys) or (joint.groups(question.keys), None)
 
 
 @dataclass
@@ -133,7 +129,7 @@ class Asked:
 
 
 def _joint_draws(asked: Asked) -> Law | str:
-    if asked.joint.method != "sampling" or not from_samples.needs_draws(asked.joint, asked.query):
+    if not from_samples.needs_draws(asked.joint, asked.query):
         return "it does not run over groups that were sampled together"
     return asked.wanted(from_samples.drawn_law(asked.joint, asked.query, asked.text))
 
@@ -145,7 +141,7 @@ def _picked_groups(asked: Asked) -> Law | str:
     own = [pick for pick in query.picks.values() if keys[pick.parameter] == query.keys]
     if not (picked := {joint.labels(query.keys).find(pick.labels): pick for pick in own}):
         return "it names none of the groups that it runs over"
-    groups = np.arange(joint.labels(query.keys).size) if asked.only is None else asked.only
+    groups = joint.groups(query.keys) if asked.only is None else asked.only
     others = ~np.isin(groups, list(picked))
     parts = [Asked(joint, _in_group(joint, query, pick), text, None) for pick in picked.values()]
     parts += [Asked(joint, query, text, groups[others])] if others.any() else []

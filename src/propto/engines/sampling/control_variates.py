@@ -56,7 +56,7 @@ class ControlVariates(Sample):
         self._log_mass, self.log_mass = log_mass, build.const(float(log_mass))
 
     @cached_property
-    def probes(self) -> Nodes:
+    def probes(self) -> Nodes:  # type: ignore[override]
         return tail_probes_of([self._stratum], self._log_mass)
 
     def describe(self, environment: Environment) -> str:
@@ -159,11 +159,11 @@ class ControlVariates(Sample):
         except DoubtError as doubt:
             raise NotSettledError(f"Only sums of {listed(self.names)} can be given accurately: {doubt}.") from None
 
-    @property
-    def points(self) -> Nodes:
+    @cached_property
+    def points(self) -> Nodes:  # type: ignore[override]
         return self._plain.points
 
-    @property
+    @cached_property
     def batch_means(self) -> BatchMeans:
         return self._plain.batch_means
 

@@ -133,23 +133,11 @@ class Importance(Sample):
         ]
         self._proposals = [proposal for proposal, _ in fits]
         masses = np.array([mass + each.log_constant for (_, mass), each in zip(fits, strata, strict=True)])
-        self._probes = tail_probes_of(strata, float(np.logaddexp.reduce(masses)))
+        self.probes: Nodes = tail_probes_of(strata, float(np.logaddexp.reduce(masses)))
         self._heaviest = strata[masses.argmax()]
         shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
         self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
         self._refine([ShiftedSobol(proposal.dimensions, BATCHES, generator) for proposal in self._proposals], generator)
-
-    @property
-    def points(self) -> Nodes:
-        return self._points
-
-    @property
-    def probes(self) -> Nodes:
-        return self._probes
-
-    @property
-    def batch_means(self) -> BatchMeans:
-        return self._batch_means
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         return self._heaviest.witnesses(count, generator)
@@ -224,8 +212,8 @@ class Importance(Sample):
             else (values[0], logs[0])
         )
         live = np.flatnonzero(log_weight > top - 700)
-        self._points = weighted_points(kept, log_weight)[live]
-        self._batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
+        self.points = weighted_points(kept, log_weight)[live]
+        self.batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
 
     def _error_of(self, name: str, column: Array) -> float:
         """Three standard errors of the mean, in sd; where there is no sd, those of the median in half the IQR."""
@@ -244,7 +232,7 @@ class Importance(Sample):
         return runs_away(replace(self.probes, log_weight=squares)[np.isfinite(squares)])
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        values, log_weight = self._points.values, self._points.log_weight
+        values, log_weight = self.points.values, self.points.log_weight
         shortfall = _SPARE * size / effective_size(self._weight)
         shortfall = min(shortfall, self._most / len(self._weight) / 2)
         if shortfall > 1:

@@ -152,16 +152,16 @@ def _finished(sampler: Any, counts: Counter[str], total: int, failures: list[Bas
 
 class Chains(Sample):
     def __init__(self, density: Differentiable, starts: Array, probes: Nodes | None, seed: int | None) -> None:
-        self._probes = probes
+        self.probes = probes
         self._density, self._seed, self.grouped = density, seed, density.grouped
         generator, effort = generator_for(seed, 3), _FIRST_EFFORT
         for attempt in range(_ATTEMPTS):
             self._run = run(density, starts, effort, int(generator.integers(2**62)))
             values = density.values(self._run.points.reshape(-1, density.dimensions))
-            self._points, self.names = weighted_points(values, np.zeros(len(starts) * effort.draws)), tuple(values)
+            self.points, self.names = weighted_points(values, np.zeros(len(starts) * effort.draws)), tuple(values)
             if not (faults := self._faults(_FEWEST_EFFECTIVE if attempt else _WANTED_EFFECTIVE)):
                 return
-            diverged = self._run.divergences / len(self._points.owner)
+            diverged = self._run.divergences / len(self.points.owner)
             if self._r_hat > _HOPELESS_R_HAT or diverged > _HOPELESS_DIVERGENCES / 10**attempt:
                 break
             if diverged:
@@ -172,7 +172,7 @@ class Chains(Sample):
 
     def _faults(self, fewest: int) -> list[str]:
         checks = {}
-        for name, values in self._points.values.items():
+        for name, values in self.points.values.items():
             chains = values.reshape(*self._run.points.shape[:2], -1)
             some = np.array_split(chains, 1 + chains.shape[-1] // _COLUMNS_AT_ONCE, axis=-1)
             checks[name] = np.nan_to_num(np.max([_checked(each) for each in some], axis=0), nan=np.inf)
@@ -185,14 +185,6 @@ class Chains(Sample):
             f"{worst[1]} has only {self._effective:.0f} effective draws": self._effective < fewest,
         }
         return [fault for fault, found in faults.items() if found]
-
-    @property
-    def points(self) -> Nodes:
-        return self._points
-
-    @property
-    def probes(self) -> Nodes | None:
-        return self._probes
 
     def describe(self, environment: Environment) -> str:
         chains, draws, _ = self._run.points.shape
@@ -220,7 +212,7 @@ class Chains(Sample):
         """The first draws of each chain in turn."""
         count, whole = self.chains
         chosen = (whole * np.arange(count)[:, None] + np.arange(length)).ravel()
-        return {name: values[chosen] for name, values in self._points.values.items()}
+        return {name: values[chosen] for name, values in self.points.values.items()}
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         points = generator.choice(self._run.points.reshape(-1, self._density.dimensions), count)
@@ -228,8 +220,8 @@ class Chains(Sample):
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         """Each draw of the chains is used once before any is used again."""
-        chosen = np.resize(generator.permutation(len(self._points.owner)), size)
-        return {name: values[chosen] for name, values in self._points.values.items()}
+        chosen = np.resize(generator.permutation(len(self.points.owner)), size)
+        return {name: values[chosen] for name, values in self.points.values.items()}
 
 
 def _checked(chains: Array) -> list[float]:

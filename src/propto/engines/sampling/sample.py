@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
@@ -12,10 +10,10 @@ import numpy as np
 from propto.algebra.build import ZERO
 from propto.algebra.program import Environment
 from propto.arrays import Array
-from propto.caching import cached_property
+from propto.caching import Cache, cached_property
 from propto.engines.nodes import Nodes, Resolution, joined
 from propto.engines.sampling.batch_means import BATCHES, BatchMeans, in_runs
-from propto.engines.step import Numerical
+from propto.engines.step import Numerical, Pins, Step, pinned_name
 
 TOLERANCE = 0.003  # of three standard errors of a mean, in sd
 _POINTS_PER_MOMENT = 6
@@ -28,19 +26,10 @@ class DoubtError(Exception):
 class Sample(Numerical):
     method = "sampling"
     is_stretched = False  # whether its points reach far into heavy tails
-    grouped: Mapping[str, tuple[str, ...]] = {}  # the keys of parameters whose values have a column for each group
+    points: Nodes  # the whole sample; a `grouped` parameter has a column for each group
+    probes: Nodes | None = None  # if there is a peak to send them from
 
-    @property
-    @abstractmethod
-    def points(self) -> Nodes:
-        """The whole sample."""
-
-    @property
-    @abstractmethod
-    def probes(self) -> Nodes | None:
-        """None if there is no peak to send them from."""
-
-    @property
+    @cached_property
     def batch_means(self) -> BatchMeans:
         """What judges an average over `points`."""
         return BatchMeans(in_runs(len(self.points.owner)), self.error)
@@ -53,14 +42,21 @@ class Sample(Numerical):
         """About `count` points with the same low moments as the whole, for averaging smooth but costly functions."""
         if count >= len(self.points.owner):
             return self.nodes(resolution), self.batch_means
-        if count not in self._fewer:
-            self._fewer[count] = _calibrated(self.points, self.batch_means, count)
-        points, batch_means = self._fewer[count]
+        points, batch_means = self._fewer.get(count, lambda: _calibrated(self.points, self.batch_means, count))
         return self._with_probes(points, resolution), batch_means
 
     @cached_property
-    def _fewer(self) -> dict[int, tuple[Nodes, BatchMeans]]:
-        return {}
+    def _fewer(self) -> Cache[int, tuple[Nodes, BatchMeans]]:
+        return Cache()
+
+    def picked(self, pins: Pins) -> Step:
+        if not self.grouped:
+            return self
+        values = self.points.values
+        picks = sorted((name, group) for name, own in self.grouped.items() for keys, group in pins if keys == own)
+        seen = {name: each for name, each in values.items() if name not in self.grouped}
+        seen |= {pinned_name(name, group): values[name][:, group] for name, group in picks}
+        return Points(replace(self.points, values=seen), self.batch_means)
 
     def _with_probes(self, points: Nodes, resolution: Resolution) -> Nodes:
         return joined([points, self.probes]) if resolution.probes and self.probes else points
@@ -70,26 +66,14 @@ class Points(Sample):
     """Values that a fit's sample has already given, as a step of their own in a later question."""
 
     def __init__(self, points: Nodes, batch_means: BatchMeans) -> None:
-        self._points, self._batch_means = points, batch_means
+        self.points, self.batch_means = points, batch_means
         self.names, self.error, self.log_mass = tuple(points.values), batch_means.floor, ZERO
-
-    @property
-    def points(self) -> Nodes:
-        return self._points
-
-    @property
-    def batch_means(self) -> BatchMeans:
-        return self._batch_means
-
-    @property
-    def probes(self) -> None:
-        return None
 
     def describe(self, environment: Environment) -> str:
         return f"{', '.join(self.names)}: sampling"
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        return self._points[resampled(self._points.log_weight, size, generator)].values
+        return self.points[resampled(self.points.log_weight, size, generator)].values
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         """Their density is not known."""

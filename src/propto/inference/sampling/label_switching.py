@@ -68,4 +68,4 @@ class Relabelled(Chains):
         points = density.folded(self._run.points.reshape(-1, density.dimensions))
         self._run = replace(self._run, points=points.reshape(self._run.points.shape))
         dealt = density.moved(points, generator_for(seed, 7).permutation(len(points)) % len(density.group))
-        self._points = weighted_points(density.whole.values(dealt), np.zeros(len(points)))
+        self.points = weighted_points(density.whole.values(dealt), np.zeros(len(points)))

@@ -68,7 +68,8 @@ class Averaging:
         self.joint, self.question, self.groups = joint, question, groups
         if last is not None:
             self.last = last
-        self.is_sampled = any(variable.step.method == "sampling" for variable in question.variables)
+        self.samples = {v: v.step for v in question.variables if isinstance(v.step, Sample)}
+        self.is_sampled = bool(self.samples)
         self.is_random = self.is_sampled or question.dimensions > _MOST_TENSOR_DIMENSIONS
         self._shared: Cache[tuple[tuple[Variable, ...], Resolution], Nodes] = Cache()
         shared = [variable for variable in question.variables if not variable.varies_by_group and variable != self.last]
@@ -109,7 +110,7 @@ class Averaging:
     @cached_property
     def last(self) -> Variable | None:
         """The variable to treat exactly: a continuous leaf if there is one, and that which moves the value most."""
-        leaves = [v for v in self.question.leaves if v.step.method != "sampling"]
+        leaves = [v for v in self.question.leaves if v not in self.samples]
         leaves = [v for v in leaves if not v.step.is_discrete] or leaves
         if len(leaves) < 2:
             return leaves[0] if leaves else None
@@ -221,9 +222,8 @@ class Averaging:
 
     def _random_points(self, resolution: Resolution) -> tuple[Nodes, BatchMeans, Variable | None]:
         """Those of the first sampled variable, or else blank ones; what judges averages over them; that variable."""
-        for variable in self.question.variables:
-            if isinstance(sample := variable.step, Sample):
-                return *sample.fewer(self.sample_size if self.last else len(sample.points.owner), resolution), variable
+        for variable, sample in self.samples.items():
+            return *sample.fewer(self.sample_size if self.last else len(sample.points.owner), resolution), variable
         if (count := 2 ** (_FIRST_SAMPLE + resolution.level)) > MOST_POINTS // 4:
             raise OverBudgetError
         blank = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))

@@ -33,7 +33,7 @@ _LEVERS = np.array([[4.0], [8.0]])  # how far, in sd, a unit of mass that is mis
 
 def blended(averaging: Averaging) -> tuple[Law, Array] | None:
     """The law of a parameter in every group, and which groups it is right for; None if this way does not suit."""
-    step = averaging.last and averaging.last.step
+    step = averaging.last.step if averaging.last else None
     if averaging.first_level >= 0 or averaging.question.value.op != "sym" or step is None:
         return None
     alone = sum(variable.varies_by_group for variable in averaging.question.variables) == 1

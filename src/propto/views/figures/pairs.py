@@ -19,10 +19,7 @@ _DRAWS = 1500
 
 def shared_draws(joint: Joint, queries: Sequence[Query]) -> list[Array]:
     """Joint draws of quantities that involve no groups, so that no group's parameters need be drawn."""
-    known, generator = dict(joint.environment), np.random.default_rng(0)
-    for step in joint.steps:
-        if not step.keys:
-            known.update(joint.drawn(step, known, _DRAWS, generator))
+    known = joint.shared_draws(_DRAWS)
     values = (evaluate(build.substitute(query.value, joint.plan.fixed), known) for query in queries)
     return [np.broadcast_to(each, _DRAWS).astype(float) for each in values]
 
