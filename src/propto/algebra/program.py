@@ -260,8 +260,7 @@ def with_cache(environment: Environment) -> dict[str, Any]:
 
 def cache_of(environment: Environment) -> Cache[Hashable, Any]:
     """Where to keep results that depend on the environment's data alone, such as a factored matrix."""
-    cache: Cache[Hashable, Any] = environment.get(_CACHE) or environment.get("#kept", {}).setdefault(_CACHE, Cache())
-    return cache
+    return environment.get(_CACHE) or Cache()
 
 
 def evaluate(e: Expr, environment: Environment) -> Any:

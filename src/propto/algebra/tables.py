@@ -15,7 +15,7 @@ from propto.algebra.distances import Distances, as_distance
 from propto.algebra.node import Expr
 from propto.algebra.staging import StagedSums
 from propto.arrays import Array, ragged
-from propto.caching import cached_property
+from propto.caching import Cache, cached_property
 from propto.parallel import each_block
 
 BLOCK = 1 << 15  # elements evaluated at once: a few temporaries of this size fit in a core's cache
@@ -32,7 +32,7 @@ class Table:
     weight: Array
     offsets: Array | None = None
     of_groups: bool = False  # whether each row stands for some groups, and its one column is the index of the first
-    prepared: dict[Any, Any] = field(default_factory=dict, repr=False)
+    prepared: Cache[Any, Any] = field(default_factory=Cache, repr=False)
 
 
 class _Prepared(NamedTuple):
@@ -91,17 +91,14 @@ class Summation:
 
     def __call__(self, environment: Mapping[str, Any], *inputs: Any) -> list[Any]:
         table: Table = environment[self._table]
-        if self not in table.prepared:
-            table.prepared[self] = self._prepare(table, environment)
-        rows: _Prepared = table.prepared[self]
+        rows: _Prepared = table.prepared.get(self, lambda: self._prepare(table, environment))
         arrays = [np.asarray(value) for value in inputs]
         shapes = {array.shape for array in arrays if array.ndim}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes) if shapes else ()
         if self._distance and len(rows.weight) > _FEW_ROWS:
             column, point, sign = self._distance
-            if (self, column) not in table.prepared:
-                table.prepared[self, column] = Distances(rows.columns[column], rows.weight)
-            return [table.prepared[self, column](sign * arrays[list(self._staged.outside).index(point)])[()]]
+            distances = table.prepared.get((self, column), lambda: Distances(rows.columns[column], rows.weight))
+            return [distances(sign * arrays[list(self._staged.outside).index(point)])[()]]
         constants, points = {**environment}, {}
         for name, array in zip(self._staged.outside, arrays, strict=False):
             if array.size == 1:

@@ -10,7 +10,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
-from propto.caching import cached_property
+from propto.caching import Cache, cached_property
 from propto.routing import Shortcut
 
 _FEWEST = 16
@@ -34,7 +34,7 @@ class GroupTable(Table):
 
     def __init__(self, summands: Iterable[Expr], index: str, size: int, environment: Environment) -> None:
         self._arguments = summands, index, size, environment
-        self.of_groups, self.prepared = True, {}
+        self.of_groups, self.prepared = True, Cache()
 
     @cached_property
     def _rows(self) -> tuple[dict[str, Array], Array]:

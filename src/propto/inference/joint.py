@@ -13,7 +13,7 @@ from propto import progress
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.precise import precise
-from propto.algebra.program import Environment, evaluate
+from propto.algebra.program import Environment, evaluate, with_cache
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data.request import Reduced
@@ -38,7 +38,7 @@ _TRIALS = 3
 
 def environment_of(kernel: Kernel, reduced: Reduced) -> dict[str, Any]:
     """The value of each of a kernel's symbols for data."""
-    environment: dict[str, Any] = {**reduced.scalars, "#kept": {}}
+    environment = with_cache(reduced.scalars)
     for ledger, statistics in zip(kernel.ledgers, reduced.statistics, strict=True):
         ledger.fill(environment, statistics)
     return environment

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from propto.algebra.program import Environment, Program, compiled
 from propto.algebra.solve import is_smooth
 from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
-from propto.caching import cached_property
+from propto.caching import Cache, cached_property
 from propto.engines.coordinates import Kind
 from propto.parallel import each_block
 
@@ -106,7 +107,7 @@ class Batch:
     coefficients: dict[str, Array]  # those that differ between members
     low: Array
     high: Array
-    _variants: dict[str, Environment] = field(default_factory=dict)
+    _variants: Cache[str, Environment] = field(default_factory=Cache)
 
     @property
     def size(self) -> int:
@@ -141,14 +142,14 @@ class Batch:
 
     def _with_tables(self, variant: str) -> Environment:
         """The environment with short stand-ins for the tables: their "hulls", or a "sample" of their rows."""
-        if variant not in self._variants:
-            tables = {name: self.environment[name] for name in self.curve.tables}
-            if variant == "hulls":
-                short = {f"{name}.hull": _kept(table, hull) for name, table in tables.items()}
-            else:
-                short = {name: _kept(table, thinned) for name, table in tables.items()}
-            self._variants[variant] = {**self.environment, **short}
-        return self._variants[variant]
+        shorten, suffix = (hull, ".hull") if variant == "hulls" else (thinned, "")
+
+        def shortened() -> Environment:
+            tables = {name + suffix: self.environment[name] for name in self.curve.tables}
+            short = {name: table.prepared.get(shorten, partial(shorten, table)) for name, table in tables.items()}
+            return {**self.environment, **short}
+
+        return self._variants.get(variant, shortened)
 
     def values(self, u: Array, owner: Array) -> Array:
         return self.run(compiled(self.curve.value), owner, {self.curve.name: u})[0]
@@ -182,12 +183,6 @@ class Batch:
         """Which members are proved to be smooth and concave on the whole line."""
         whole = np.isinf(self.low) & np.isinf(self.high) & self.curve.is_smooth
         return np.asarray(whole & self.bends_down() if whole.any() else whole)
-
-
-def _kept(table: Table, shorten: Any) -> Table:
-    if shorten not in table.prepared:
-        table.prepared[shorten] = shorten(table)
-    return table.prepared[shorten]  # type: ignore[no-any-return]
 
 
 def thinned(table: Table, rows: int = _FEW_ROWS) -> Table:
