@@ -13,6 +13,7 @@ import numpy as np
 
 from propto.arrays import Array, Numbers, ragged
 from propto.laws.law import Law
+from propto.numerics.subdivision import subdivide
 
 Weighted: TypeAlias = Callable[[Array, Array], tuple[Array, Array, Numbers]]
 """From points and their members to log weights, values, and the values' errors."""
@@ -97,32 +98,43 @@ def _cuts(marks: Array, ends: Array, integer: bool, distances: int) -> Array:
     return np.floor(cuts) if integer else cuts
 
 
+class _Open(NamedTuple):
+    owner: Array
+    origin: Array  # the first panel that each is a part of
+    left: Array
+    right: Array
+    totals: Array
+
+
 def _refined(f: Weighted, cuts: Array, members: Array, integer: bool, tolerance: float) -> Array:
     """The value, mass and error of each first panel: shape (3, panels, members)."""
-    size, count = len(members), cuts[1:].size
-    origin = np.flatnonzero(cuts[1:] > cuts[:-1])
-    a, b, found = cuts[:-1].ravel()[origin], cuts[1:].ravel()[origin], np.zeros((3, count))
-    whole = _panels(f, a, b, members[origin % size], integer)
-    for round_ in range(_MOST_ROUNDS):
-        listed = (b - a <= _LISTED) & integer
-        np.add.at(found.T, origin[listed], whole[:, listed].T)
-        a, b, origin, whole = a[~listed], b[~listed], origin[~listed], whole[:, ~listed]
-        if not len(a):
-            break
-        middle, owner = np.floor((a + b) / 2) if integer else (a + b) / 2, origin % size
+    size, found = len(members), np.zeros((3, cuts[1:].size))
+
+    def unlisted(origin: Array, a: Array, b: Array, totals: Array) -> _Open:
+        rest = (b - a > _LISTED) | (not integer)
+        np.add.at(found.T, origin[~rest], totals[:, ~rest].T)
+        return _Open(origin[rest] % size, origin[rest], a[rest], b[rest], totals[:, rest])
+
+    def examine(panels: _Open) -> tuple[tuple[Array, ...], Array, int]:
+        owner, _, a, b, whole = panels
+        middle = np.floor((a + b) / 2) if integer else (a + b) / 2
         a, b = np.concatenate([a, middle]), np.concatenate([middle, b])
         halves = _panels(f, a, b, members[np.tile(owner, 2)], integer)
         better = halves.reshape(3, 2, -1).sum(axis=1)
         gap = np.abs(better - whole)[:2]
         scale = np.abs(found[0]).reshape(-1, size).sum(axis=0) + np.bincount(owner, np.abs(better[0]), size)
-        open_ = ((gap[0] > tolerance * scale[owner] + 2 * better[2] + 1e-300) | (gap[1] > tolerance)) & np.isfinite(
-            scale[owner]
-        )
-        open_ &= (np.bincount(owner, open_, size)[owner] <= _MOST_OPEN) & (round_ < _MOST_ROUNDS - 1)
+        rough = (gap[0] > tolerance * scale[owner] + 2 * better[2] + 1e-300) | (gap[1] > tolerance)
         better[2] += gap[0]
-        np.add.at(found.T, origin[~open_], better[:, ~open_].T)
-        kept = np.tile(open_, 2)
-        a, b, origin, whole = a[kept], b[kept], np.tile(origin, 2)[kept], halves[:, kept]
+        return (better, np.tile(panels.origin, 2), a, b, halves), rough & np.isfinite(scale[owner]), _MOST_OPEN
+
+    def halve(_: _Open, examined: tuple[Array, ...], rough: Array) -> _Open:
+        return unlisted(*(each[..., np.tile(rough, 2)] for each in examined[1:]))
+
+    origin = np.flatnonzero(cuts[1:] > cuts[:-1])
+    a, b = cuts[:-1].ravel()[origin], cuts[1:].ravel()[origin]
+    first = unlisted(origin, a, b, _panels(f, a, b, members[origin % size], integer))
+    for panels, (better, *_), kept in subdivide(first, examine, halve, _MOST_ROUNDS) if len(first.owner) else ():
+        np.add.at(found.T, panels.origin[kept], better[:, kept].T)
     return found.reshape(3, -1, size)
 
 

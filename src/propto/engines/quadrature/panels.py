@@ -1,11 +1,16 @@
-"""Densities held as piecewise polynomials, so that probabilities and quantiles never touch the data."""
+"""Densities held as piecewise polynomials, so that probabilities and quantiles never touch the data.
+
+Each panel holds the density at Gauss-Legendre nodes. A panel is halved until the last coefficients of its Legendre
+series, and the polynomial's misses at its ends, are a negligible part of the whole mass. On the integers the same
+polynomials are summed by the Euler-Maclaurin formula, and short runs term by term.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +28,8 @@ from propto.numerics.gauss_legendre import (
     to_running_totals,
     to_series,
 )
+from propto.numerics.subdivision import subdivide
+from propto.numerics.tolerances import INDISTINCT
 from propto.parallel import blocks_of, each_block
 
 Answer = TypeVar("Answer")
@@ -30,7 +37,7 @@ LogDensity = Callable[[Array, Array], Array]
 """(positions of shape (n, k), owners of shape (n,)) -> log densities."""
 
 _NARROWEST_LATTICE_PANEL = 256  # fewer integers than this are summed one by one
-_MOST_ROUNDS = 100
+_MOST_ROUNDS = 101
 _QUERIES_AT_ONCE = 2048
 _AT_ONCE = BLOCK // (ORDER + 2)
 _POWERS = np.arange(1, ORDER + 1)
@@ -194,6 +201,12 @@ def _examined(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: 
     return shape, top, top + np.log(mass), top + np.log(np.abs(probed @ to_misfits()) @ np.ones(5) * half)
 
 
+class _Intervals(NamedTuple):
+    owner: Array
+    left: Array
+    right: Array
+
+
 def refined(
     f: LogDensity,
     size: int,
@@ -208,28 +221,32 @@ def refined(
     found: list[tuple[Array, ...]] = []  # for each round: every interval, and whether it was kept
     shapes: list[Array] = []  # their densities, left in blocks, since for a million owners these are large
     log_kept, log_error = np.full(size, -np.inf), np.full(size, -np.inf)
-    for turn in range(_MOST_ROUNDS + 1):
-        if lattice:
-            owner, left, right = singled_out(owner, left, right)
-        middle, half = (left + right) / 2, (right - left) / 2
+
+    def intervals(*ends: Array) -> _Intervals:
+        return _Intervals(*(singled_out(*ends) if lattice else ends))
+
+    def examine(at: _Intervals) -> tuple[tuple[Array, ...], Array, Array]:
+        owner, middle, half = at.owner, (at.left + at.right) / 2, (at.right - at.left) / 2
         parts = each_block(partial(_examined, f, owner, middle, half, lattice), blocks_of(len(owner), _AT_ONCE), 4)
-        shapes += [part[0] for part in parts]
+        shapes.extend([part[0] for part in parts])
         top, log_mass, misfit = (np.concatenate([part[n] for part in parts]) for n in (1, 2, 3))
         total = np.logaddexp(log_kept, segment_log_sum(np.fmax(log_mass, -np.inf), owner, size))
-        rough = ~(misfit <= (total + np.log(tolerance))[owner]) & (half > np.maximum(lattice, 4e-16 * np.abs(middle)))
-        hopeless = np.bincount(owner[rough], minlength=size) > (
-            0 if turn == _MOST_ROUNDS else allowance(size, most) // 4
+        rough = ~(misfit <= (total + np.log(tolerance))[owner]) & (half > np.maximum(lattice, INDISTINCT * abs(middle)))
+        allowed = np.full(size, float(allowance(size, most) // 4))
+        allowed[owner[np.isnan(top)]] = np.inf if lattice else 0  # the integers themselves may be defined
+        return (middle, half, top, log_mass, misfit), rough, allowed[owner]
+
+    def halve(at: _Intervals, examined: tuple[Array, ...], rough: Array) -> _Intervals:
+        centre = np.floor(examined[0][rough]) + 0.5 if lattice else examined[0][rough]
+        return intervals(
+            np.tile(at.owner[rough], 2), np.append(at.left[rough], centre), np.append(centre, at.right[rough])
         )
-        hopeless[owner[np.isnan(top)]] = not lattice
-        rough &= ~hopeless[owner]
-        keep = ~rough
-        found.append((owner, middle, half, top, keep))
-        log_kept = np.logaddexp(log_kept, segment_log_sum(log_mass[keep], owner[keep], size))
-        log_error = np.logaddexp(log_error, segment_log_sum(misfit[keep], owner[keep], size))
-        if not rough.any():
-            break
-        centre = np.floor(middle[rough]) + 0.5 if lattice else middle[rough]
-        owner, left, right = np.tile(owner[rough], 2), np.append(left[rough], centre), np.append(centre, right[rough])
+
+    rounds = subdivide(intervals(owner, left, right), examine, halve, _MOST_ROUNDS)
+    for at, (middle, half, top, log_mass, misfit), keep in rounds:
+        found.append((at.owner, middle, half, top, keep))
+        log_kept = np.logaddexp(log_kept, segment_log_sum(log_mass[keep], at.owner[keep], size))
+        log_error = np.logaddexp(log_error, segment_log_sum(misfit[keep], at.owner[keep], size))
     owner, middle, half, top, keep = (np.concatenate(each) for each in zip(*found, strict=True))
     order = np.flatnonzero(keep)[np.argsort(keyed(owner[keep], middle[keep]), kind="stable")]
     density = _gathered(shapes, np.exp(top - log_kept[owner]), order)
