@@ -174,3 +174,9 @@ def _bounded(feature: Expr, name: str, limit: Expr, above: bool) -> list[Bound] 
         return None
     each = [bounds(side - limit if above else limit - side, name) for side in sides]
     return None if None in each else [bound for found in each for bound in found or ()]
+
+
+def cusps(value: Expr) -> list[Expr]:
+    """The roots and logs of what has a kink at 0, as sqrt(abs(estimate - theta)) is."""
+    rough = [e for e in value.walk() if e.op in ("log", "ln") or (e.op == "pow" and e.args[1].op == "const")]
+    return [e for e in rough if e.args[0].op != "add" and switches(e.args[0]) and not build.is_whole(e.args[-1])]

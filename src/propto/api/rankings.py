@@ -12,9 +12,10 @@ import polars as pl
 from propto.api.frames import group_frame
 from propto.api.marginal import Marginal
 from propto.arrays import Array, distinct_rows
-from propto.decision.ranking.ranking import SETTLED, discovered, false_claims, ranking
+from propto.decision.ranking.discoveries import discovered, false_claims
 from propto.errors import ProptoError
 from propto.inference.labels import Labels
+from propto.queries import SETTLED, ranking
 
 
 def _sets(labels: Labels, within: Any) -> Array:

@@ -16,12 +16,12 @@ from propto.api.posterior import Posterior
 from propto.arrays import Array
 from propto.data import open_source, reduce
 from propto.decision.simulation.prior_predictive import draw_samples
-from propto.decision.simulation.sequential_fits import Prefixes, is_column
 from propto.errors import ProptoError
 from propto.explorer import ladders
 from propto.explorer.examples import Setup
 from propto.explorer.knobs import Knob, knobs_of, rewritten
 from propto.explorer.loading import columns_of, stored_paste
+from propto.explorer.sequential_fits import Prefixes, is_column
 from propto.inference.analysis import Analysis
 from propto.laws.law import Law
 from propto.marginals.prior_and_likelihood import law_before_data

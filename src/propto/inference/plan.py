@@ -42,6 +42,22 @@ class Plan:
         """Of the steps; the remainders may need less exact ones."""
         return least_exact(self.steps)
 
+    @property
+    def depth(self) -> int:
+        """How many numerical integrals lie one inside another in the steps, which is what makes them costly."""
+        return max(map(nesting, self.steps), default=0)
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether the plan integrates each parameter, or block of them, apart from all others."""
+        return not self.remainders and not any(step.parents for step in self.steps)
+
+    @property
+    def statistics_read(self) -> set[str]:
+        """The names of the statistics and tables on which the steps depend."""
+        nodes = {e for step in self.steps for part in step.parts for e in part.walk()}
+        return {e.value.table if e.op == "sum" else e.name for e in nodes if e.op in ("sym", "at", "sum")}
+
 
 def plan_for(structure: Structure) -> Plan:
     kernel = kernel_of(
@@ -129,7 +145,7 @@ def innermost(pool: Pool, among: list[Parameter]) -> Conditional:
     return pool.conditional(min(among, key=roughness))
 
 
-def nesting(step: Conditional) -> int:
+def nesting(step: Step) -> int:
     return max((span.integrand.depth for span in step.spans if span.formula is None), default=0)
 
 

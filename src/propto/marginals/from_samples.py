@@ -28,7 +28,7 @@ from propto.marginals.cornish_fisher import law_from_cumulants
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.law import is_stepped
-from propto.marginals.rao_blackwell.moments import check_defined, moments_of
+from propto.marginals.rao_blackwell.moments import check_defined, moments_of, refuse_undefined
 from propto.marginals.rao_blackwell.product_rule import evaluated
 from propto.model import Query
 
@@ -112,10 +112,7 @@ def along_chains(joint: Joint, longest: int | None, generator: np.random.Generat
 def drawn_law(joint: Joint, query: Query, text: str) -> Law:
     draws = chain_draws(joint)
     values = values_at(joint, query, draws)
-    if (share := np.isnan(values).mean(axis=0).max()) > 0:
-        raise ProptoError(
-            f"{text} is undefined with posterior probability about {share:.1g}, so it has no distribution."
-        )
+    refuse_undefined(np.isnan(values).mean(axis=0), text)
 
     @cache
     def moments() -> tuple[Array, Array]:

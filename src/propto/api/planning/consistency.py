@@ -27,8 +27,7 @@ from propto.derivation.setting import Setting, shapes_without_data
 from propto.errors import ProptoError
 from propto.forks import check_polars
 from propto.language import Statement, parse_expression
-from propto.marginals.routes import law_of
-from propto.model import Query, resolve
+from propto.model import resolve
 from propto.views import planning as views
 
 if TYPE_CHECKING:
@@ -167,7 +166,7 @@ class Consistency:
             experiment = self._parts[0]
             variance = experiment.structure.distributions[experiment.observed[0]].variance
             if variance and len(experiment.observed) == 1 and not experiment.columns:
-                mean = float(law_of(experiment.prior, Query(variance, ()), "the variance").mean()[0])
+                mean = float(experiment.prior_of(variance, "the variance").mean()[0])
                 return (mean, True) if np.isfinite(mean) else (np.inf, False)
         return None, None
 

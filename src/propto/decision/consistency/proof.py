@@ -24,7 +24,6 @@ from propto.errors import ProptoError
 from propto.language import Statement
 from propto.model import read_query
 from propto.model.distributions.distribution import Distribution, Standard
-from propto.model.distributions.pieces import Piece
 from propto.model.structure import Parameter
 
 N = sympy.Symbol("#n", positive=True)
@@ -112,7 +111,9 @@ class Prover:
         """If a parameter and its negative give the same data and the prior allows both, nothing can tell them apart."""
         densities = [part.log_density for each in self._structure.observations for part in each.parts]
         densities += [e for each in self._structure.observations for part in each.parts for e in part.constraints]
-        priors = {p.name: frozenset().union(*[_free(piece) for piece in p.pieces]) for p in self._structure.parameters}
+        priors = {
+            p.name: {n for piece in p.pieces for e in piece.parts for n in e.free} for p in self._structure.parameters
+        }
         for parameter in self._structure.parameters:
             name, others = parameter.name, priors.keys() - {parameter.name}
             if priors[name] & others or any(name in priors[other] for other in others):
@@ -204,10 +205,6 @@ class Prover:
         if law.variance is None:
             raise UndecidedError
         return f.xreplace({x: mean}) + f.diff(x, 2) / 2 * self._convert(law.variance)
-
-
-def _free(piece: Piece) -> frozenset[str]:
-    return piece.log_density.free | piece.log_weight.free | piece.lower.free | piece.upper.free
 
 
 def _is_zero(gap: Sym, region: Region) -> bool | None:

@@ -52,14 +52,11 @@ class _Look:
         self.totals, true = _totals(trial.analysis, stages), _totals(trial.world, stages)
         if not all(total.determines(trial.analysis.needs) for total in self.totals):
             raise OutOfReachError
-        before, after = trial.world.before.plan, trial.analysis.after.plan
-        parameters = own_parameters(
-            trial.world, true, not before.remainders and not any(s.parents for s in before.steps)
-        )
+        parameters = own_parameters(trial.world, true, trial.world.before.plan.is_independent)
         if parameters is None:
             raise OutOfReachError
         self.laws = [Unconditional(trial.world, *each) for each in zip(true, parameters, strict=True)]
-        analysed = own_parameters(trial.analysis, self.totals, not any(step.parents for step in after.steps))
+        analysed = own_parameters(trial.analysis, self.totals, trial.analysis.after.plan.is_independent)
         rising = direction(trial.analysis, trial.event, self.totals[-1], analysed[-1]) if analysed else 0
         self.surface = Surface(trial, self.totals, rising)
 

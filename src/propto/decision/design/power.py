@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from propto import queries
 from propto.arrays import Array
 from propto.decision.design.exact_power import OutOfReachError, exact_outcome
 from propto.decision.design.trial import Outcome, Rule, Trial
@@ -52,7 +53,7 @@ def studies(
     trial: Trial, stages: Mapping[str, Sequence[Stage]], size: int, rng: np.random.Generator
 ) -> Iterator[Samples]:
     """The data so far of some simulated studies, at each look."""
-    world, truth, start = trial.world, trial.true_values(size, rng), 0
+    world, truth, start = trial.world, queries.draws(trial.world.prior, size, rng), 0
     seen: dict[str, list[dict[str, Array]]] = {name: [] for name in stages}
     for look, first in enumerate(next(iter(stages.values()))):
         rows = {name: each[look].rows for name, each in stages.items()}

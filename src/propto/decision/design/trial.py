@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple, cast
 import numpy as np
 
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.decision.design.arms import Arms, in_arm, is_list
 from propto.decision.design.pilot_data import arms_of, continued
@@ -96,12 +95,6 @@ class Trial:
     def chance(self, samples: Samples) -> Array:
         """The posterior probability of the event."""
         return self.analysis.law(samples, self.event).pmf(np.ones(1))
-
-    def true_values(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        prior = self.world.prior
-        drawn = prior.draws(size, rng)
-        fixed = {name: evaluate(e, {**prior.environment, **drawn}) for name, e in prior.plan.fixed.items()}
-        return {name: np.broadcast_to(value, size) for name, value in (drawn | fixed).items()}
 
     def stages(self, sizes: Mapping[str, Any]) -> dict[str, list[Stage]]:
         """What each look adds to each observed variable, given lists of the sizes so far."""

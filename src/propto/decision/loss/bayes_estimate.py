@@ -11,17 +11,16 @@ import numpy as np
 from propto.algebra.node import Expr
 from propto.algebra.solve import switches
 from propto.arrays import Array
-from propto.decision.loss.expected_loss import Means, means_for
 from propto.decision.loss.from_density import TabledMeans
 from propto.decision.loss.from_moments import TermMeans
 from propto.decision.loss.local_minima import Valleys, valleys
-from propto.decision.loss.loss import NAMED, Loss
+from propto.decision.loss.loss import ESTIMATE, NAMED, Loss
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws import regions
 from propto.laws.law import Law
-from propto.marginals.routes import law_of
 from propto.numerics.golden_section import ENDLESS, Curve, NoMinimumError, minimise
+from propto.queries import Expectation, law_of
 
 _TRIED = np.array([0.002, 0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97, 0.998])  # the quantiles from which a search starts
 _ROUNDING, _NOISE = 1e-14, 1e-7  # of an expected loss. Valleys within the second of each other are equally deep
@@ -38,8 +37,8 @@ def expected_loss(joint: Joint, loss: Loss, estimates: Array, law: Law | None = 
             return np.where(variance < np.inf, variance + (law.mean() - estimates) ** 2, np.inf)
         if loss.text == "zero-one":
             return 1 - law.pmf(estimates)
-        means = means_for(joint, loss, estimates)
-        own, kinked = estimates[means.groups], isinstance(means, Means) and switches(loss.value)
+        means = Expectation(joint, loss.query, ESTIMATE.name, estimates, f"the loss {loss.text}")
+        own, kinked = estimates[means.groups], not means.from_draws and switches(loss.value)
         tables = TabledMeans.found(joint, loss, means.groups) if kinked else None
         source = tables if tables and tables.vouches_for(own) else means
         values = source.of(loss.value, own, np.arange(len(own)))[means.kinds]
@@ -68,7 +67,7 @@ def bayes_estimate(joint: Joint, loss: Loss, law: Law | None = None) -> Array:
 
 def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
     tried, scalars = law.ppf(_TRIED[:, None]), joint.reduced.scalars
-    means = means_for(joint, loss, tried[len(_TRIED) // 2])
+    means = Expectation(joint, loss.query, ESTIMATE.name, tried[len(_TRIED) // 2], f"the loss {loss.text}")
     one_valley = loss.is_convex(scalars) or (loss.is_window(scalars) and law.single_peaked())
     own = law if len(means.groups) == law.size == 1 else law.take(means.groups)
     search = partial(
@@ -76,9 +75,9 @@ def _searched(joint: Joint, loss: Loss, law: Law) -> Array:
     )
     found = None
     mean_of: _MeanOf = means.of
-    if isinstance(means, Means) and (terms := TermMeans.found(joint, loss, means, tried[len(_TRIED) // 2])):
+    if not means.from_draws and (terms := TermMeans.found(joint, loss, means, tried[len(_TRIED) // 2])):
         mean_of = terms.of
-    elif isinstance(means, Means) and (tables := TabledMeans.found(joint, loss, means.groups)):
+    elif not means.from_draws and (tables := TabledMeans.found(joint, loss, means.groups)):
         with suppress(ProptoError, NoMinimumError):  # the tails, which a table leaves out, may make a valley
             found = search(tables.of)
             found = found if tables.vouches_for(found) else None

@@ -12,10 +12,8 @@ from propto.algebra.program import evaluate
 from propto.algebra.solve import crossings, switches
 from propto.arrays import Array
 from propto.decision.loss.loss import ESTIMATE, TRUTH, Loss
-from propto.engines.quadrature.gauss_rules import VALUE
-from propto.engines.quadrature.panel_law import PanelLaw
 from propto.inference.joint import Joint
-from propto.marginals.routes import law_of, question_for
+from propto.queries import DensityTable
 
 _MOST_GROUPS = 100  # beyond which the groups' shared parameters need few nodes anyway
 _LEVEL = 3
@@ -25,10 +23,10 @@ _TAME = ("sym", "add", "mul", "abs", "min", "max", "where", "lt", "le", "and", "
 
 @dataclass(frozen=True)
 class TabledMeans:
-    """Stands in for `Means`, with each group's density held as a piecewise polynomial."""
+    """Stands in for `Expectation`, with each group's density held as a piecewise polynomial."""
 
     loss: Loss
-    tables: Sequence[PanelLaw]
+    tables: Sequence[DensityTable]
     kinks: Sequence[Expr]
     scalars: Mapping[str, float]
 
@@ -39,12 +37,11 @@ class TabledMeans:
         roots = [crossings(switch, TRUTH.name) for switch in switches(value) if TRUTH.name in switch.free]
         if not value.free <= {TRUTH.name, ESTIMATE.name, *scalars} or None in roots or len(groups) > _MOST_GROUPS:
             return None
-        if not _is_tame(value, loss.target.value.nonnegative) or question_for(joint, loss.target).dimensions < 2:
+        if not _is_tame(value, loss.target.value.nonnegative):
             return None
         tables = []
-        for group in groups[:, None]:
-            table = law_of(joint, loss.target, "the quantity to estimate", group).for_searches()
-            if not isinstance(table, PanelLaw):
+        for group in groups:
+            if not (table := DensityTable.of(joint, loss.target, "the quantity to estimate", group)):
                 return None
             tables.append(table)
         return cls(loss, tables, [root for each in roots for root in each or ()], scalars)
@@ -59,17 +56,15 @@ class TabledMeans:
     def _terms(self, e: Expr, estimate: float, member: int, level: int) -> tuple[Array, Array]:
         """Some values of the truth, and what each adds to the mean."""
         known = {**self.scalars, ESTIMATE.name: estimate}
-        cuts = np.array([[evaluate(kink, known)] for kink in self.kinks], dtype=float) if self.kinks else None
-        nodes = self.tables[member].plain_nodes(level, cuts)
-        truths = nodes.values[VALUE]
-        return truths, np.exp(nodes.log_weight) * evaluate(e, {**known, TRUTH.name: truths})
+        truths, weights = self.tables[member].rule(level, [evaluate(kink, known) for kink in self.kinks])
+        return truths, weights * evaluate(e, {**known, TRUTH.name: truths})
 
     def vouches_for(self, estimates: Array) -> bool:
         """Whether finer nodes agree on each expected loss, and the tails, where a table stops, add nothing to it."""
         value = self.loss.in_truth(self.loss.value)
         for member, (table, estimate) in enumerate(zip(self.tables, estimates, strict=True)):
             truths, terms = self._terms(value, estimate, member, _LEVEL + 2)
-            far = (truths < table.ppf(_FAR)) | (truths > table.isf(_FAR))
+            far = (truths < table.law.ppf(_FAR)) | (truths > table.law.isf(_FAR))
             doubt = abs(terms.sum() - self._mean(value, estimate, member)) + np.abs(terms[far]).sum()
             if not doubt <= _DOUBT * np.abs(terms).sum() < np.inf:
                 return False

@@ -15,10 +15,10 @@ from propto.algebra.collect import line
 from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
-from propto.decision.loss.expected_loss import Means
 from propto.decision.loss.loss import ESTIMATE, Loss
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
+from propto.queries import Expectation
 
 _STEP = build.symbol("#step")  # from the median, about which no large terms cancel
 _HIGHEST_POWER, _MOST_TERMS = 8, 24
@@ -29,14 +29,14 @@ Terms = list[tuple[Expr, Expr]]
 
 @dataclass(frozen=True)
 class TermMeans:
-    """Stands in for `Means`, for the loss and its slope."""
+    """Stands in for `Expectation`, for the loss and its slope."""
 
     terms: Mapping[Expr, list[tuple[Expr, Array]]]
     centres: Array
     scalars: Mapping[str, float]
 
     @classmethod
-    def found(cls, joint: Joint, loss: Loss, means: Means, medians: Array) -> TermMeans | None:
+    def found(cls, joint: Joint, loss: Loss, means: Expectation, medians: Array) -> TermMeans | None:
         """None unless the loss falls into such terms, and each has a finite mean."""
         centres, scalars = medians[means.groups], joint.reduced.scalars
         known = frozenset((_STEP.name, ESTIMATE.name, *scalars))

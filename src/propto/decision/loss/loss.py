@@ -13,7 +13,7 @@ from propto.algebra.collect import expanded, line
 from propto.algebra.enclosure import enclose
 from propto.algebra.node import MARKERS, Expr, Intractable
 from propto.algebra.program import evaluate
-from propto.algebra.solve import switches
+from propto.algebra.solve import cusps, switches
 from propto.caching import cached_property
 from propto.errors import ProptoError
 from propto.language.syntax import near_miss
@@ -91,12 +91,6 @@ class Loss:
             return None
         under, exact, over = np.broadcast_to(evaluate(value, {**scalars, miss.name: np.array([-1.0, 0, 1])}), 3)
         return float((under - exact) / (under + over - 2 * exact)) if under > exact < over else None
-
-
-def cusps(value: Expr) -> list[Expr]:
-    """The roots and logs of what has a kink at 0, as sqrt(abs(estimate - theta)) is."""
-    rough = [e for e in value.walk() if e.op in ("log", "ln") or (e.op == "pow" and e.args[1].op == "const")]
-    return [e for e in rough if e.args[0].op != "add" and switches(e.args[0]) and not build.is_whole(e.args[-1])]
 
 
 def _one_sided(e: Expr) -> Expr | None:

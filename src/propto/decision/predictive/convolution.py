@@ -1,4 +1,8 @@
-"""The total of counts that no family holds: convolved at each value of the parameters, and averaged over those."""
+"""The total of counts that no family holds.
+
+At each node of the parameters, the rows' probability mass functions are convolved by fast Fourier transform, with
+repeated squaring for rows that are alike. The results are averaged, and the nodes refined until the cdf settles.
+"""
 
 from __future__ import annotations
 
@@ -8,17 +12,14 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.decision.predictive.new_rows import NEW, Kind
 from propto.decision.simulation.prior_predictive import value_of
-from propto.engines.nodes import Resolution
 from propto.errors import NotSettledError, ProptoError
 from propto.laws.law import Law
-from propto.marginals.rao_blackwell.averaging import Averaging
-from propto.marginals.rao_blackwell.product_rule import evaluated
 from propto.numerics.refinement import OverBudgetError, refine
 from propto.numerics.tolerances import CONVOLUTION, RANDOM_CONVOLUTION
+from propto.queries import Conditioning
 
 _LONGEST = 1 << 16
 _MOST_AT_ONCE, _MOST_IN_ALL = 1 << 21, 1 << 29  # probabilities
@@ -30,24 +31,22 @@ class _TooWideError(Exception):
     """These points must be taken in smaller batches."""
 
 
-def convolved(
-    averaging: Averaging, symbols: Mapping[str, Expr], kinds: Sequence[Kind], origin: int, name: str
-) -> Array:
-    """The chance that the total is 0, 1, ... when each row counts from `origin`. `symbols` says what the names are."""
-    convolution = _Convolution(averaging.joint.environment, kinds, origin)
+def convolved(given: Conditioning, names: Sequence[str], kinds: Sequence[Kind], origin: int, name: str) -> Array:
+    """The chance that the total is 0, 1, ... when each row counts from `origin`. The given values have `names`."""
+    convolution = _Convolution(given.joint.environment, kinds, origin)
 
     def attempt(level: int, _: Array, masses: Array) -> tuple[Array, float, bool]:
-        points = averaging.nodes(averaging.question.variables, [], Resolution(level), np.zeros(1, dtype=np.intp))[0]
-        points = points[points.log_weight > -30]
-        values = dict(zip(symbols, evaluated(averaging.joint, points, *symbols.values()), strict=True))
-        fresh = convolution.averaged(values, np.exp(points.log_weight - np.logaddexp.reduce(points.log_weight)))
+        _, values, log_weight = given.nodes(level)
+        kept = log_weight > -30
+        weight = np.exp(log_weight[kept] - np.logaddexp.reduce(log_weight[kept]))
+        fresh = convolution.averaged({n: each[kept] for n, each in zip(names, values, strict=True)}, weight)
         if not abs(fresh.sum() - 1) < _LOST:
             raise _too_long(name)
         change = np.abs(np.cumsum(_added(fresh, -masses))).max()
-        return fresh, 0.0 if averaging.is_sampled else change, False
+        return fresh, 0.0 if given.is_sampled else change, False
 
-    levels = range(0, 36, 1 if averaging.question.dimensions > 1 else 2)
-    accuracy = RANDOM_CONVOLUTION if averaging.is_random else CONVOLUTION
+    levels = range(0, 36, 1 if len(given.names) > 1 else 2)
+    accuracy = RANDOM_CONVOLUTION if given.is_random else CONVOLUTION
     masses, _, _, usable = refine(attempt, np.zeros(1), levels, accuracy)
     if not usable.all():
         raise NotSettledError(

@@ -2,58 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from propto import queries
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.data.columns import column_of
-from propto.engines.conditional import Conditional, Span
-from propto.engines.sampling.sample import Points, weighted_points
-from propto.errors import ImproperError, ProptoError
+from propto.errors import ProptoError
 from propto.inference.joint import Joint
-from propto.inference.normalising_constants import without_integrals
-from propto.marginals import from_samples
-from propto.marginals.question import pinned_name
-from propto.marginals.routes import pinned
 from propto.model import Query
-from propto.model.distributions.pieces import Piece
 from propto.model.known_bounds import Knowledge
 from propto.model.structure import Parameter, Pick
 from propto.near_misses import meant
 
 
-def step_for(variable: Expr, pieces: Sequence[Piece], unknowns: frozenset[str], keys: tuple[str, ...]) -> Conditional:
-    """A variable with these pieces, given whichever of the `unknowns` they involve."""
-    spans, atoms = [], []
-    for piece in without_integrals(tuple(pieces)):
-        log_kernel = piece.log_weight + piece.log_density - piece.log_total
-        if len(pieces) == 1:
-            log_kernel = build.add(*[term for term in log_kernel.terms if variable.name in term.free])
-        if piece.kind == "atom":
-            atoms.append((piece.lower, log_kernel))
-        else:
-            integer, names = piece.kind == "integer", unknowns | {variable.name}
-            spans.append(Span(log_kernel, variable, piece.lower, piece.upper, integer, names))
-    return Conditional(variable, spans, atoms, unknowns, keys)
-
-
-def changed_pieces(pieces: Sequence[Piece], change: Callable[[Expr], Any]) -> tuple[Piece, ...]:
-    """With a function applied to each of their expressions."""
-    parts = ("log_weight", "log_density", "lower", "upper", "log_total")
-    return tuple(replace(piece, **{part: change(getattr(piece, part)) for part in parts}) for piece in pieces)
-
-
-class Groups:
+class NewGroups:
     def __init__(self, joint: Joint) -> None:
         self._joint = joint
         self._parameters = {parameter.name: parameter for parameter in joint.plan.structure.parameters}
         self.picks: dict[str, Pick] = {}
         self._new: dict[str, Parameter] = {}  # parents first
-        self._one_at_a_time = False
 
     def keys_above(self, names: Iterable[str]) -> tuple[str, ...]:
         """The key columns of these parameters, and of those in their priors."""
@@ -95,7 +67,7 @@ class Groups:
                 raise  # a component of a vector has no prior of its own for a new group to follow
             if symbol.name not in self._new:
                 own = build.substitution({parameter.name: symbol})
-                pieces = changed_pieces(parameter.pieces, lambda e: self.placed(own(e), labels))
+                pieces = tuple(piece.changed(lambda e: self.placed(own(e), labels)) for piece in parameter.pieces)
                 self._new[symbol.name] = replace(parameter, symbol=symbol, keys=(), pieces=pieces)
         return symbol
 
@@ -126,37 +98,13 @@ class Groups:
 
     def query(self, value: Expr) -> Query:
         keys = [key for name in sorted(value.free & self._parameters.keys()) for key in self._parameters[name].keys]
-        if keys and self._one_at_a_time:
+        if keys and queries.has_sampled_groups(self._joint):
             raise ProptoError(f"Groups that were sampled are predicted one at a time. Pass {keys[0]}=.")
         return Query(value, tuple(dict.fromkeys(keys)), self.picks)
 
-    def _as_draws(self) -> Joint:
-        """Groups that were sampled have no steps of their own, so the chains' draws stand for everything."""
-        joint, draws = self._joint, from_samples.chain_draws(self._joint)
-        values = {name: each for name, each in draws.items() if each.ndim == 1}
-        for pick in self.picks.values():
-            group = joint.labels(self._parameters[pick.parameter].keys).find(pick.labels)
-            values[pinned_name(pick.parameter, group)] = draws[pick.parameter][:, group]
-        self._one_at_a_time = True
-        batch_means = from_samples.chain_batches(joint)
-        return joint.with_steps([Points(weighted_points(values, np.zeros(len(batch_means.batch))), batch_means)])
-
     def extended(self) -> Joint:
-        """The posterior, with a step for each parameter of a new group."""
-        joint, steps = self._joint, []
-        if from_samples.needs_draws(joint, Query(build.add(*[p.symbol for p in self._parameters.values()]), ())):
-            joint = self._as_draws()
-        for parameter in self._new.values():
-            pieces = changed_pieces(parameter.pieces, lambda e: pinned(joint, Query(e, (), self.picks))[0])
-            unknowns = self.names.union(*[piece.log_density.free - joint.environment.keys() for piece in pieces])
-            steps.append(step_for(parameter.symbol, pieces, unknowns, ()))
-        extended = joint.with_steps((*joint.steps, *steps)) if steps else joint
-        for step in steps:
-            if step in extended.roots and extended.roots[step].solution.fault():
-                raise ImproperError(
-                    f"The fit has no {step.name}, and its prior is improper, so it cannot be predicted."
-                )
-        return extended
+        """The posterior, with the parameters of the new groups."""
+        return queries.with_parameters(self._joint, self._new.values(), self.picks)
 
 
 def check_spelling(key: str, label: str, known: Iterable[str]) -> None:

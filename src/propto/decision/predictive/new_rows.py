@@ -16,7 +16,7 @@ from propto.data import open_source
 from propto.data.columns import refusal
 from propto.data.rows import common_length
 from propto.decision.predictive.inputs import cells, columns_of, row_counts
-from propto.decision.predictive.new_groups import Groups
+from propto.decision.predictive.new_groups import NewGroups
 from propto.decision.simulation.prior_predictive import value_of
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
@@ -58,7 +58,7 @@ class Inputs:
 
 class NewRows:
     def __init__(self, joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> None:
-        self.groups, self._joint, self._what = Groups(joint), joint, what
+        self.groups, self._joint, self._what = NewGroups(joint), joint, what
         self._statement, self.name = _statement(joint, model, what, has_table)
         self._outline = Outline([*(each for each in model if each.name != self._statement.name), self._statement])
 
@@ -218,7 +218,7 @@ class _Names(Translator):
         self,
         joint: Joint,
         outline: Outline,
-        groups: Groups,
+        groups: NewGroups,
         labels: Mapping[str, Any],
         columns: Mapping[str, Array],
         dates: Dates,

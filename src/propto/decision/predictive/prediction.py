@@ -1,4 +1,9 @@
-"""The predictive distribution: the new observation as one more step of the posterior."""
+"""The posterior predictive distribution of a new observation, or of the total over new rows.
+
+A row, or a total that stays within a family, is added to the posterior as one more variable, and its marginal is
+taken. Other totals of counts are found by convolution. Means and variances come from the laws of total expectation
+and total variance.
+"""
 
 from __future__ import annotations
 
@@ -13,28 +18,20 @@ from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, PI, ZERO, call
 from propto.algebra.node import Expr
 from propto.arrays import Array
-from propto.decision.predictive.compounding import marginalised
-from propto.decision.predictive.conditional_law import Formulas, WithFormulas
 from propto.decision.predictive.convolution import added_up, convolved
 from propto.decision.predictive.known_moments import WithKnownMoments
-from propto.decision.predictive.new_groups import Groups, changed_pieces, step_for
+from propto.decision.predictive.new_groups import NewGroups
 from propto.decision.predictive.new_rows import NEW, Kind, NewRows
 from propto.decision.predictive.totals import closed_total, over_rows, symbols_in
-from propto.engines.conditional import Conditional
-from propto.engines.nodes import OverBudgetError, Resolution
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.normalising_constants import computable
 from propto.laws.law import Law
-from propto.marginals.question import Question
-from propto.marginals.rao_blackwell.averaging import Averaging
-from propto.marginals.rao_blackwell.product_rule import evaluated
-from propto.marginals.routes import law_of, question_for
 from propto.model import Query
 from propto.model.distributions.distribution import Distribution, Periodic, Point, Standard, WithTails
-from propto.model.distributions.pieces import Piece
+from propto.numerics.refinement import OverBudgetError
+from propto.queries import Conditioning, law_of, with_atoms
 
-_GROUPS_CHECKED = 16
 _NEGLIGIBLE = 1e-12
 
 
@@ -47,17 +44,12 @@ class Predicted:
     query: Query
 
 
-def _together(*_: Any) -> Any:
-    """Stands in an opaque node that holds several expressions, so that one question can be asked about them all."""
-    return 0.0
-
-
 def predicted(new: NewRows, kinds: Sequence[Kind]) -> Predicted:
     return _Predictor(new.name, new.groups, new.groups.extended(), kinds).predicted()
 
 
 class _Predictor:
-    def __init__(self, name: str, groups: Groups, joint: Joint, kinds: Sequence[Kind]) -> None:
+    def __init__(self, name: str, groups: NewGroups, joint: Joint, kinds: Sequence[Kind]) -> None:
         self._name, self._groups, self._joint, self._kinds = name, groups, joint, kinds
         self._unknowns = groups.names
 
@@ -80,10 +72,14 @@ class _Predictor:
         terms = [over_rows(e, kind.table, self._unknowns, self._joint.environment) for e, kind in pairs if e]
         return build.add(*terms) if len(terms) == len(values) else None
 
-    def _question(self, expressions: Sequence[Expr]) -> tuple[Question, tuple[Expr, ...]]:
-        """The variables that these need, and the expressions in terms of them."""
-        question = question_for(self._joint, self._groups.query(build.opaque(_together, *expressions)))
-        return question, question.value.args
+    def _given(self, expressions: Sequence[Expr]) -> Conditioning:
+        return Conditioning(self._joint, expressions, self._groups.query)
+
+    def _given_parameters(self, rows: Sequence[Distribution]) -> tuple[Conditioning, dict[str, Expr]]:
+        """Conditioning on each parameter in these distributions, and what stands for each."""
+        symbols = symbols_in([e for row in rows for piece in row.pieces for e in piece.parts], self._unknowns)
+        given = self._given(symbols)
+        return given, {symbol.name: value for symbol, value in zip(symbols, given.values, strict=True)}
 
     def _check_arguments(self) -> None:
         for kind in self._kinds:
@@ -102,57 +98,29 @@ class _Predictor:
 
     def _chance(self, fault: Expr) -> float:
         """Roughly, that the value is not 0, in the worst of some groups."""
-        question = question_for(self._joint, self._groups.query(fault))
-        groups = np.arange(min(self._joint.labels(question.keys).size, _GROUPS_CHECKED) if question.keys else 1)
         try:
-            points = Averaging(self._joint, question, groups).nodes(question.variables, [], Resolution(), groups)[0]
+            group, (value,), log_weight = self._given([fault]).nodes()
         except OverBudgetError:
             raise ProptoError(f"{self._name} involves too many parameters to check. Predict one group.") from None
-        failing = evaluated(self._joint, points, question.value)[0] != 0
-        return float(np.bincount(points.owner[failing], np.exp(points.log_weight[failing]), 1).max())
+        return float(np.bincount(group[value != 0], np.exp(log_weight[value != 0]), 1).max())
 
     def _as_step(self, distribution: Distribution, shift: Expr) -> Predicted:
-        question, pieces, formulas = self._given(distribution)
-        joint, step = self._with_step(distribution.variable, question, pieces, formulas)
-        query = Query(distribution.variable + shift, question.keys, self._groups.picks)
-        law = law_of(joint, query, self._name)
-        if (step.parents or not step.has_formulas) and not isinstance(distribution, Periodic):
-            mean = distribution.mean and distribution.mean + shift
-            facts = self._moments(mean, distribution.variance, distribution)
-            law = WithKnownMoments(law, facts, counts=bool(step.parents) and _is_count(distribution))
-        return Predicted(law, joint, query)
-
-    def _with_step(
-        self, x: Expr, question: Question, pieces: tuple[Piece, ...], formulas: Formulas
-    ) -> tuple[Joint, Conditional]:
-        steps = tuple(dict.fromkeys(variable.step for variable in question.variables))
-        unknowns = frozenset(name for variable in question.variables for name in variable.names)
-        plain = step_for(x, pieces, unknowns, question.keys)
-        reduced = step_for(x, marginalised(x, pieces, question.variables), unknowns, question.keys)
-        explicit = plain.only and all(part.op != "integral" for e in formulas for part in e.walk())
-        if explicit and plain.parents and not plain.has_formulas:
-            plain = WithFormulas(plain, formulas)
-        for step in (plain,) if reduced.parents == plain.parents else (reduced, plain):
-            joint = self._joint.with_steps((*steps, step))
-            if step.parents or not joint.roots[step].solution.fault():
-                return joint, step
-        raise NotSettledError(f"The predictive distribution of {self._name} could not be computed accurately.")
-
-    def _given(self, distribution: Distribution) -> tuple[Question, tuple[Piece, ...], Formulas]:
-        """A family's arguments are asked about whole, so that the many normals in a linear predictor become one."""
-        x, turn = distribution.variable, isinstance(distribution, Periodic)
-        if isinstance(distribution, Standard):
-            question, arguments = self._question(distribution.arguments)
-            kind = WithTails if distribution.family.log_cdf else Standard
-            distribution, change = kind(distribution.family, x, arguments), build.substitution({})
+        new, is_angle = distribution, isinstance(distribution, Periodic)
+        values: dict[str, Expr] = {}
+        if isinstance(new, Standard):  # its arguments are taken whole, so that a linear predictor's normals become one
+            given = self._given(new.arguments)
+            new = (WithTails if new.family.log_cdf else Standard)(new.family, new.variable, given.values)
         else:
-            symbols = symbols_in(_parts(distribution), self._unknowns)
-            question, values = self._question(symbols)
-            change = build.substitution({symbol.name: value for symbol, value in zip(symbols, values, strict=True)})
-        pieces = changed_pieces(distribution.pieces, change)
-        tails = distribution.log_cdf(x), distribution.log_sf(x)
-        formulas = Formulas(*map(change, (distribution.log_density, *tails, distribution.lower, distribution.upper)))
-        return question, (replace(pieces[0], lower=-PI, upper=PI),) if turn else pieces, formulas
+            given, values = self._given_parameters([new])
+        pieces = (replace(new.pieces[0], lower=-PI, upper=PI),) if is_angle else new.pieces
+        if not (found := given.extended_by(new, pieces, values)):
+            raise NotSettledError(f"The predictive distribution of {self._name} could not be computed accurately.")
+        query = Query(new.variable + shift, given.keys, self._groups.picks)
+        law = law_of(found.joint, query, self._name)
+        if (found.is_mixture or not found.has_formulas) and not is_angle:
+            facts = self._moments(distribution.mean and distribution.mean + shift, distribution.variance, distribution)
+            law = WithKnownMoments(law, facts, counts=found.is_mixture and _is_count(distribution))
+        return Predicted(law, found.joint, query)
 
     def _moments(self, mean: Expr | None, variance: Expr | None, row: Distribution) -> dict[str, Callable[[], Any]]:
         """From those given the parameters, which are far cheaper to average than a whole distribution."""
@@ -182,21 +150,16 @@ class _Predictor:
                 "for rows that add up within their family, as Normal and Gamma ones do. Predict one "
                 "row, or simulate from the posterior's draws."
             )
-        symbols = symbols_in([e for row in rows for e in _parts(row)], self._unknowns)
-        question, values = self._question(symbols)
-        if question.keys:
-            raise ProptoError(f"This total is computed for one group at a time. Pass {question.keys[0]}=.")
+        given, values = self._given_parameters(rows)
+        if given.keys:
+            raise ProptoError(f"This total is computed for one group at a time. Pass {given.keys[0]}=.")
         origin = min(map(self._origin, rows))
-        averaging = Averaging(self._joint, question, np.zeros(1, dtype=np.intp))
-        masses = convolved(
-            averaging, {s.name: v for s, v in zip(symbols, values, strict=True)}, kinds, origin, self._name
-        )
+        masses = convolved(given, list(values), kinds, origin, self._name)
         return self._as_list(masses, origin * sum(kind.table.weight.sum() for kind in kinds))
 
     def _as_list(self, masses: Array, first: float) -> Predicted:
         x, rows = build.symbol(NEW), [kind.distribution for kind in self._kinds]
-        atoms = [(build.const(first + k), build.exact(np.log(masses[k]))) for k in np.flatnonzero(masses > 0).tolist()]
-        joint, query = self._joint.with_steps([Conditional(x, [], atoms)]), Query(x, ())
+        joint, query = with_atoms(self._joint, x, first, masses), Query(x, ())
         facts = self._moments(self._summed([r.mean for r in rows]), self._summed([r.variance for r in rows]), rows[0])
         ends = self._summed([row.lower for row in rows]), self._summed([row.upper for row in rows])
         facts["support"] = cache(partial(self._reach, *ends))
@@ -207,9 +170,9 @@ class _Predictor:
         rows = [kind.distribution for kind in self._kinds]
         if len(rows) < 2 or not all(_is_count(row) for row in rows):
             return False
-        questions = [self._question(symbols_in(_parts(row), self._unknowns) or [ZERO])[0] for row in rows]
-        names = [name for question in questions for variable in question.variables for name in variable.names]
-        return len(set(names)) == len(names) and not any(question.keys for question in questions)
+        each = [self._given_parameters([row])[0] for row in rows]
+        names = [name for given in each for name in given.names]
+        return len(set(names)) == len(names) and not any(given.keys for given in each)
 
     def _from_independent_counts(self) -> Predicted:
         """Each kind's own prediction is exact and cheap, where an average over all their parameters is neither."""
@@ -233,10 +196,6 @@ class _Predictor:
         if not row.lower.nonnegative:
             raise ProptoError(f"The total of {self._name} needs a least value for each row that is a plain number.")
         return 0
-
-
-def _parts(distribution: Distribution) -> list[Expr]:
-    return [e for p in distribution.pieces for e in (p.log_weight, p.log_density, p.log_total, p.lower, p.upper)]
 
 
 def _is_count(distribution: Distribution) -> bool:

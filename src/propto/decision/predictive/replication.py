@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from propto.algebra import build
+from propto import queries
 from propto.arrays import Array
 from propto.data import Source
 from propto.data.columns import Column
@@ -136,16 +136,13 @@ class Replication:
     def _some(
         self, size: int, places: Mapping[str, Mapping[tuple[str, ...], Array]], rng: np.random.Generator
     ) -> Array:
-        draws = self._joint.draws(size, rng)
+        draws = queries.draws(self._joint, size, rng)
         fresh: dict[str, Array] = {}
-        fixed = build.substitution(self._joint.plan.fixed)
         for name, rows in self._rows.items():
             known = {**self._source.scalars, **rows, **fresh}
             for each in self._structure.parameters:
                 if not each.keys:
-                    known[each.name] = (
-                        draws[each.name][:, None] if each.name in draws else value_of(fixed(each.symbol), known)
-                    )
+                    known[each.name] = draws[each.name][:, None]
                 elif each.keys in places[name]:
                     known[each.name] = draws[each.name][:, places[name][each.keys]]
             fresh[name] = drawn(self._structure.distributions[name], known, (size, len(rows[name])), rng)

@@ -8,32 +8,29 @@ normal mean, and does not depend on how the parameter is written.
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from propto.arrays import Array
-from propto.caching import cached_property
-from propto.engines.conditional import Conditional, Solution, Span
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.model.structure import Parameter
+from propto.queries import RoughQuantiles, prior_law
 
 _RARE = 1e-3  # a two-sided prior predictive probability
 _LEAST_FALL = 2.0  # of the log prior density, for that side of the prior to count as a tail
 _QUANTILES = ndtr(np.array([[-1.0], [0.0], [1.0]]))
-_MOST_GROUPS, _MOST_PARAMETERS, _DRAWS = 200, 12, 200
+_MOST_PARAMETERS = 12
 # Floors under 1 - v. A likelihood with heavy tails can move a posterior without narrowing it, and draws blur v.
-_CONJUGATE, _NUMERICAL, _DRAWN = 1e-4, 0.1, 0.3
+_FLOORS = {"formulas": 1e-4, "nodes": 0.1, "draws": 0.3}
 
 
 def remarks(joint: Joint) -> list[str]:
     """A sentence for each parameter whose prior the data contradict. Priors that involve others are not judged."""
     if not any(statistics.weight > 0 for statistics in joint.reduced.statistics):
         return []
-    judge, names = _Judge(joint), joint.analysis.names
+    posterior, names = RoughQuantiles(joint), joint.analysis.names
     fixed = [
         parameter
         for parameter in joint.plan.structure.parameters
@@ -44,61 +41,29 @@ def remarks(joint: Joint) -> list[str]:
     found = []
     for parameter in fixed[:_MOST_PARAMETERS]:
         with np.errstate(all="ignore"), suppress(ProptoError):  # a notice must never cost the user a result
-            found += judge.remarks(parameter)
+            found += _remarks(joint, parameter, posterior)
     return found
 
 
-@lru_cache(maxsize=256)
-def _prior_step(parameter: Parameter) -> Conditional:
-    (piece,), x = parameter.pieces, parameter.symbol
-    return Conditional(x, [Span(piece.log_density, x, piece.lower, piece.upper, False, frozenset((x.name,)))])
-
-
-class _Judge:
-    def __init__(self, joint: Joint) -> None:
-        self._joint = joint
-
-    def remarks(self, parameter: Parameter) -> list[str]:
-        solution = Solution(_prior_step(parameter), self._joint.environment, 1)
-        if solution.fault() or not (found := self._posterior(parameter)):
-            return []
-        prior, (quantiles, groups, floor) = solution.law, found
-        below, above = prior.cdf(quantiles[..., None])[..., 0], prior.sf(quantiles[..., None])[..., 0]
-        low, centre, high = np.clip(np.where(below < above, ndtri(below), -ndtri(above)), -30, 30)
-        scores = centre / np.sqrt(np.maximum(1 - ((high - low) / 2) ** 2, floor))
-        worst = int(np.argmax(np.abs(scores)))
-        if not 2 * ndtr(-abs(scores[worst])) * len(scores) < _RARE or not _has_tail(prior, scores[worst]):
-            return []
-        name = parameter.name
-        if parameter.keys:
-            name += f"[{self._joint.labels(parameter.keys).written(int(groups[worst]))}]"
-        lower, upper = prior.ppf(np.array([[0.025], [0.975]]))[:, 0]
-        return [
-            f"The prior and the data conflict: the prior puts {name} between {lower:.4g} and {upper:.4g} (95%), and "
-            f"gives data that point this far {'above' if scores[worst] > 0 else 'below'} it a chance of under about "
-            f"1 in {1 / _RARE:,.0f}. Check the prior and the units of the data."
-        ]
-
-    def _posterior(self, parameter: Parameter) -> tuple[Array, Array, float] | None:
-        """Three quantiles for each of some groups, those groups, and the floor that suits how they were found."""
-        joint, groups = self._joint, np.zeros(1, dtype=np.intp)
-        root = next((root for step, root in joint.roots.items() if step.names == (parameter.name,)), None)
-        if root is None:
-            draws = None if parameter.keys else self._draws.get(parameter.name)
-            return None if draws is None else (np.quantile(draws, _QUANTILES), groups, _DRAWN)
-        if parameter.keys:
-            size = joint.labels(parameter.keys).size
-            groups = np.linspace(0, size - 1, min(size, _MOST_GROUPS)).astype(np.intp)
-        floor = _CONJUGATE if root.solution.conditional.has_formulas else _NUMERICAL
-        return (root.solution.law.take(root.members(groups)).ppf(_QUANTILES), groups, floor) if len(groups) else None
-
-    @cached_property
-    def _draws(self) -> dict[str, Array]:
-        known, generator = dict(self._joint.environment), np.random.default_rng(0)
-        for step in self._joint.steps:
-            if not step.keys and step.parents <= known.keys():
-                known.update(self._joint.drawn(step, known, _DRAWS, generator))
-        return known
+def _remarks(joint: Joint, parameter: Parameter, posterior: RoughQuantiles) -> list[str]:
+    if not (prior := prior_law(joint, parameter)) or not (found := posterior.of(parameter, _QUANTILES)):
+        return []
+    quantiles, groups, source = found
+    below, above = prior.cdf(quantiles[..., None])[..., 0], prior.sf(quantiles[..., None])[..., 0]
+    low, centre, high = np.clip(np.where(below < above, ndtri(below), -ndtri(above)), -30, 30)
+    scores = centre / np.sqrt(np.maximum(1 - ((high - low) / 2) ** 2, _FLOORS[source]))
+    worst = int(np.argmax(np.abs(scores)))
+    if not 2 * ndtr(-abs(scores[worst])) * len(scores) < _RARE or not _has_tail(prior, scores[worst]):
+        return []
+    name = parameter.name
+    if parameter.keys:
+        name += f"[{joint.labels(parameter.keys).written(int(groups[worst]))}]"
+    lower, upper = prior.ppf(np.array([[0.025], [0.975]]))[:, 0]
+    return [
+        f"The prior and the data conflict: the prior puts {name} between {lower:.4g} and {upper:.4g} (95%), and "
+        f"gives data that point this far {'above' if scores[worst] > 0 else 'below'} it a chance of under about "
+        f"1 in {1 / _RARE:,.0f}. Check the prior and the units of the data."
+    ]
 
 
 def _has_tail(prior: Law, score: float) -> bool:

@@ -1,1 +1,1 @@
-"""Which group is best, and which stand out."""
+"""Claims about many groups at once."""

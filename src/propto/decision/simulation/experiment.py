@@ -19,23 +19,20 @@ from propto.decision.simulation.planned_censoring import limit_inputs, recorded
 from propto.decision.simulation.prior_predictive import draw_samples, value_of
 from propto.decision.simulation.samples import Samples, statistics_of
 from propto.decision.simulation.statistic import Aggregate
-from propto.engines.conditional import Conditional
-from propto.engines.step import Block
 from propto.errors import ImproperError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
 from propto.inference.joint import Joint
-from propto.inference.plan import nesting
 from propto.kernel.kernel import RangeCheck
 from propto.kernel.ledger import Ledger
 from propto.language import Statement
 from propto.laws.law import Law
-from propto.marginals.routes import law_of
 from propto.model import Query, resolve
 from propto.model.distributions.distribution import floor
 from propto.model.outline import Outline
 from propto.model.roles import Roles
 from propto.model.structure import Observation, Parameter, Shape, Structure
+from propto.queries import law_of
 
 SAMPLE: tuple[str, ...] = ("a sample`",)  # the groups' key; no model's name ends in a lone backtick
 EARLIER = "earlier data`"
@@ -145,7 +142,7 @@ class Experiment:
     @property
     def depth(self) -> int:
         """How many numerical integrals lie one inside another in each posterior, which is what makes it costly."""
-        return max((nesting(step) for step in self.after.plan.steps if isinstance(step, Conditional)), default=0)
+        return self.after.plan.depth
 
     def posterior(self, samples: Samples) -> Joint:
         if self not in samples.fits:
@@ -168,9 +165,7 @@ class Experiment:
     @cached_property
     def needs(self) -> list[Aggregate]:
         """The statistics on which the posterior depends. The kind "rows" stands for all the values."""
-        steps = [step for step in self.after.plan.steps if isinstance(step, Conditional | Block)]
-        nodes = {e for step in steps for part in step.parts for e in part.walk()}
-        read = {e.value.table if e.op == "sum" else e.name for e in nodes if e.op in ("sym", "at", "sum")}
+        read = self.after.plan.statistics_read
         return [need for ledger in self.after.plan.kernel.ledgers for name, need in _meanings(ledger) if name in read]
 
     def inputs(self, rows: int) -> dict[str, Array]:

@@ -10,11 +10,11 @@ import numpy as np
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
-from propto.engines.conditional import Conditional, Solution, Span
 from propto.errors import ImproperError, ProptoError
 from propto.inference.normalising_constants import computable
 from propto.model.distributions.distribution import Custom, Distribution, Draw
 from propto.model.structure import Structure
+from propto.queries import law_of_density
 
 
 def value_of(e: Expr, environment: Environment) -> Any:
@@ -37,13 +37,11 @@ def drawn(
 def _from_density(custom: Custom, environment: Environment, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Integrates once for each set of arguments, where inverting the cdf would do so at every step of every draw."""
     (piece,) = custom.pieces
-    log_density, lower, upper = map(computable, (piece.log_density, piece.lower, piece.upper))
-    names = (log_density.free | lower.free | upper.free) - {custom.variable.name}
+    names = (piece.log_density.free | piece.lower.free | piece.upper.free) - {custom.variable.name}
     batch = np.broadcast_shapes((1,) * len(shape), *[np.shape(environment[name]) for name in names])
     given = {name: np.broadcast_to(environment[name], batch).ravel() for name in names}
-    span = Span(log_density, custom.variable, lower, upper, piece.kind == "integer", frozenset())
     size = int(np.prod(batch))
-    law = Solution(Conditional(custom.variable, [span]), given, size).law
+    law = law_of_density(custom.variable, piece, given, size)
     member = np.broadcast_to(np.arange(size).reshape(batch), shape).ravel()
     values = np.empty(len(member))
     values[np.argsort(member, kind="stable")] = law.draw((len(member) // size,), rng).T.ravel()

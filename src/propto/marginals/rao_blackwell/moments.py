@@ -68,22 +68,29 @@ def _maps(averaging: Averaging, variables: Sequence[Variable]) -> list[Mapped]:
     return [] if averaging.is_random else [each for variable in variables for each in variable.maps]
 
 
-def check_defined(averaging: Averaging, text: str) -> None:
-    """Refuse a value that is undefined, as the log of a negative number is, on a part of the posterior that matters."""
-    value, variables = averaging.question.value, averaging.question.variables
-    names = {name for variable in variables for name in variable.names}
-    if not any(is_partial(e) and e.free & names for e in value.walk()):
-        return
-    value = in_coordinates(value, _maps(averaging, variables))
-    for members in np.array_split(np.arange(len(averaging.groups)), 1 + len(averaging.groups) // 200):
+def undefined_shares(averaging: Averaging) -> Array:
+    """Each group's probability that the value is undefined, as the log of a negative number is; 0 if negligible."""
+    value = in_coordinates(averaging.question.value, _maps(averaging, averaging.question.variables))
+    sides = value.args if value.op in ("lt", "le", "eq") else (value,)  # a comparison with NaN is merely false
+    shares = np.zeros(len(averaging.groups))
+    for members in np.array_split(np.arange(len(shares)), 1 + len(shares) // 200):
         points = _everything(averaging, members)
-        sides = value.args if value.op in ("lt", "le", "eq") else (value,)  # a comparison with NaN is merely false
         undefined = np.isnan(evaluated(averaging.joint, points, *sides)).any(axis=0) & (points.probe < 0)
-        share = np.bincount(points.owner[undefined], np.exp(points.log_weight[undefined]), 1).max()
-        if share > NEGLIGIBLE_MASS:
-            raise ProptoError(
-                f"{text} is undefined with posterior probability about {share:.1g}, so it has no distribution."
-            )
+        shares[members] = np.bincount(points.owner[undefined], np.exp(points.log_weight[undefined]), len(members))
+    return np.where(shares > NEGLIGIBLE_MASS, shares, 0.0)
+
+
+def check_defined(averaging: Averaging, text: str) -> None:
+    names = {name for variable in averaging.question.variables for name in variable.names}
+    if any(is_partial(e) and e.free & names for e in averaging.question.value.walk()):
+        refuse_undefined(undefined_shares(averaging), text)
+
+
+def refuse_undefined(shares: Array, text: str) -> None:
+    if (most := shares.max()) > 0:
+        raise ProptoError(
+            f"{text} is undefined with posterior probability about {most:.1g}, so it has no distribution."
+        )
 
 
 @progress.task()

@@ -25,6 +25,13 @@ class Piece:
     upper: Expr
     log_total: Expr  # 0 for a family; an `integral` for a user's density or a vague prior, infinite if improper
 
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return self.log_weight, self.log_density, self.lower, self.upper, self.log_total
+
+    def changed(self, change: Callable[[Expr], Expr]) -> "Piece":
+        return Piece(self.kind, *map(change, self.parts))
+
 
 class Case(NamedTuple):
     condition: Expr

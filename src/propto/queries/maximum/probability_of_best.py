@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array
-from propto.decision.ranking.contenders import HOPELESS, Arms
 from propto.engines.nodes import OverBudgetError
 from propto.numerics import gauss_legendre
+from propto.queries.maximum.contenders import HOPELESS, Arms
 
 _DISTANCES = np.array([3, 6, 10, 18])
 _FAR_DISTANCES = 10.0 ** np.array([1.7, 2.5, 3.5, 5, 7, 10, 14, 20, 30, 45, 70, 100])

@@ -1,4 +1,8 @@
-"""Which group is best, what choosing each one costs, and which groups can be claimed to stand out."""
+"""Each group's probability of having the largest value, and its expected shortfall from the largest.
+
+Groups are independent given the shared parameters, so the answer is exact at each value of those. It is averaged over
+them on a grid, or else by randomised quasi-Monte Carlo. Where neither settles, wins are counted in joint draws.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +19,7 @@ from propto.algebra.node import Expr, Intractable
 from propto.algebra.program import evaluate
 from propto.algebra.solve import is_smooth
 from propto.arrays import Array, offsets_of
-from propto.decision.ranking.contenders import Arms
-from propto.decision.ranking.probability_of_best import decide
-from propto.engines.conditional import Conditional
 from propto.engines.nodes import Nodes
-from propto.engines.step import Numerical
 from propto.errors import NotSettledError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
@@ -30,6 +30,8 @@ from propto.marginals.routes import law_of
 from propto.model import Query
 from propto.numerics.refinement import OverBudgetError, refine
 from propto.numerics.tolerances import RANDOM_RANKING, RANKING, SHARED_RANKING
+from propto.queries.maximum.contenders import Arms
+from propto.queries.maximum.probability_of_best import decide
 
 SETTLED = 1e-4  # the largest error that need not be stated
 _BUDGET = 40_000_000  # values of laws, in one pass over the scenarios
@@ -88,7 +90,7 @@ class _Ranker:
             raise OverBudgetError
         weight = np.exp(points.log_weight) / np.exp(points.log_weight).sum()
         allowed = np.clip(tolerance / 100 / (count * weight), 1e-10, 1e-3)
-        formulas = all(isinstance(each.step, Conditional) and each.step.has_formulas for each in own)
+        formulas = all(each.step.has_formulas for each in own)
         cost = len(self.sets) * 50 ** (len(own) - 1)
         self.work, parts = 0.0 if formulas else 200.0 * cost * count, []
         for some in np.array_split(np.arange(count), min(count, 1 + count * cost // _MEMBERS_AT_ONCE)):
@@ -126,7 +128,7 @@ class _Ranker:
     def scattered(self) -> Ranking | None:
         """From several scrambled sequences of scenarios, whose spread gives three standard errors."""
         generator, best = generator_from(self.joint.seed), None
-        inherited = sum(each.step.error for each in self.scenarios.shared if isinstance(each.step, Numerical)) / 2
+        inherited = sum(each.step.error for each in self.scenarios.shared) / 2
         for log_count in range(2, 13, 2):
             too_costly = 2**log_count * _REPLICATES * self.work > _BUDGET
             if best and (best.error <= RANDOM_RANKING.tolerance + 2 * inherited or too_costly):
@@ -153,7 +155,7 @@ class _Ranker:
             shortfall += (top - values[:, self.starts[:-1]]).sum(axis=0)
         chances = wins / count
         error = 3 * np.sqrt((chances * (1 - chances)).max() / count + count**-2.0)
-        inherited = sum(step.error for step in self.joint.steps if isinstance(step, Numerical)) / 2
+        inherited = sum(step.error for step in self.joint.steps) / 2
         return Ranking(chances, shortfall / count, float(error + inherited + tied / count))
 
     def best(self) -> Ranking:
@@ -170,17 +172,16 @@ class _Ranker:
 
     def _with_exact_chances(self, simulated: Ranking) -> Ranking:
         """A monotone function ranks groups as its parameter does, even where draws of it tie by rounding."""
-        step, value = self.scenarios.own[0].step if len(self.scenarios.own) == 1 else None, self.query.value
-        if not isinstance(step, Conditional) or value.free != {step.name} or value.op == "sym":
+        value, parameters = self.query.value, self.joint.plan.structure.parameters
+        parameter = next((p for p in parameters if value.free == {p.name} and p.keys == self.query.keys), None)
+        if parameter is None or value.op == "sym" or len(self.scenarios.own) != 1:
             return simulated
-        query = Query(step.variable, self.query.keys)
-        law = law_of(self.joint, query, step.name)
-        if not (direction := _direction(value, step.name, law)):
+        query = Query(parameter.symbol, self.query.keys)
+        law = law_of(self.joint, query, parameter.name)
+        if not (direction := _direction(value, parameter.name, law)):
             return simulated
         exact = _Ranker(self.joint, query, law, self.sign * direction, self.sets).best()
-        return simulated._replace(
-            chances=exact.chances, error=max(exact.error, _MOST_DRAWS**-0.5)
-        )  # as the losses have
+        return simulated._replace(chances=exact.chances, error=max(exact.error, _MOST_DRAWS**-0.5))  # of the shortfalls
 
 
 def _direction(value: Expr, name: str, law: Law) -> int:
@@ -210,21 +211,3 @@ def ranking(joint: Joint, query: Query, law: Law, sign: int, sets: Array) -> Ran
     favourite = ranker.favourites[sets]
     behind = np.where(favourite == np.arange(len(sets)), 0.0, ranker.means[favourite] - ranker.means)
     return Ranking(np.clip(chances, 0, 1), np.where(ranker.is_infinite, np.inf, shortfall[sets] + behind), error)
-
-
-@np.errstate(all="ignore")
-def false_claims(law: Law, above: float | None, below: float | None) -> tuple[Array, Array]:
-    """Each group's chance that its likelier claim is false, and whether that claim is "above"."""
-    not_above = not_below = np.full(law.size, np.inf)
-    if above is not None:
-        not_above = law.cdf(np.array([above]))
-    if below is not None:
-        not_below = law.sf(np.array([below])) + law.pmf(np.array([below]))
-    return np.minimum(np.minimum(not_above, not_below), 1.0), not_above <= not_below
-
-
-def discovered(false: Array, fdr: float) -> tuple[Array, Array]:
-    """The most groups whose mean chance of a false claim is within `fdr`, surest first, and that running mean."""
-    order = np.argsort(false, kind="stable")
-    rates = np.cumsum(false[order]) / np.arange(1, len(order) + 1)
-    return order[rates <= fdr], rates[rates <= fdr]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 from propto.algebra import build
 from propto.algebra.build import ZERO
@@ -10,6 +11,7 @@ from propto.algebra.collect import line
 from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.engines.conditional import Conditional
+from propto.engines.step import Step
 from propto.inference.elimination import Pool
 from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Term
@@ -24,8 +26,8 @@ def marginalised(x: Expr, pieces: Sequence[Piece], variables: Sequence[Variable]
     names = frozenset(name for variable in variables for name in variable.names) | {x.name}
     while True:
         parents = frozenset().union(*[variable.parents for variable in left])
-        leaves = [v for v in left if isinstance(v.step, Conditional) and parents.isdisjoint(v.names)]
-        for variable in sorted(leaves, key=lambda v: not (isinstance(v.step, Conditional) and v.step.normal)):
+        leaves = [v for v in left if (v.step.spans or v.step.atoms) and parents.isdisjoint(v.names)]
+        for variable in sorted(leaves, key=lambda v: not v.step.normal):
             each = [_without(x, piece, variable, names, is_last=len(left) == 1) for piece in found]
             if all(each):
                 found = tuple(piece for piece in each if piece)
@@ -38,8 +40,7 @@ def marginalised(x: Expr, pieces: Sequence[Piece], variables: Sequence[Variable]
 def _without(x: Expr, piece: Piece, variable: Variable, names: frozenset[str], is_last: bool) -> Piece | None:
     """One piece with the variable integrated out. Only the last may need quadrature, which would otherwise nest."""
     step = variable.step
-    assert isinstance(step, Conditional)
-    parameter, terms = _as_parameter(variable, step)
+    parameter, terms = _as_parameter(variable)
     ends = [_farthest(end, parameter, side) for end, side in ((piece.lower, -1), (piece.upper, 1))]
     moves = parameter.name in piece.lower.free | piece.upper.free
     if ends[0] is None or ends[1] is None or (moves and piece.kind == "atom"):
@@ -56,7 +57,7 @@ def _without(x: Expr, piece: Piece, variable: Variable, names: frozenset[str], i
     return Piece(piece.kind, ZERO, given.log_mass + build.add(*outside), ends[0], ends[1], ZERO)
 
 
-def _is_better_averaged(log_density: Expr, step: Conditional) -> bool:
+def _is_better_averaged(log_density: Expr, step: Step) -> bool:
     """Each quadrature would sum over the data afresh, where one set of nodes serves for any smooth function."""
     return is_smooth(log_density, log_density.free) and any(e.op == "sum" for part in step.parts for e in part.walk())
 
@@ -65,16 +66,16 @@ def _is_infinite(e: Expr) -> bool:
     return any(isinstance(term.value, float) for term in e.terms)
 
 
-def _as_parameter(variable: Variable, step: Conditional) -> tuple[Parameter, list[Term]]:
+def _as_parameter(variable: Variable) -> tuple[Parameter, list[Term]]:
     """A step as a pool takes it: with one piece, its kernel stands among the terms."""
-    own = variable.own
+    step, own = variable.step, variable.own
     pieces = [
         Piece("integer" if s.integer else "continuous", ZERO, own(s.log_kernel), own(s.lower), own(s.upper), ZERO)
         for s in step.spans
     ]
     pieces += [Piece("atom", own(mass), ZERO, own(value), own(value), ZERO) for value, mass in step.atoms]
     terms = [Term(pieces[0].log_density)] if len(pieces) == 1 else []
-    return Parameter(own(step.variable), step.keys, tuple(pieces), (), ()), terms
+    return Parameter(own(cast(Conditional, step).variable), step.keys, tuple(pieces), (), ()), terms
 
 
 def _farthest(end: Expr, parameter: Parameter, side: int) -> Expr | None:

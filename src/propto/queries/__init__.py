@@ -1,0 +1,36 @@
+"""What a decision may ask of a joint posterior, whichever engines made it.
+
+- A marginal: `law_of` gives the law of an expression, `DensityTable` its density as a piecewise polynomial, and
+  `RoughQuantiles` a cheap glance at a parameter. `law_of_density` and `prior_law` need no posterior.
+- An expectation: `Expectation` gives posterior means of expressions in the parameters and one given value.
+- Draws: `draws` gives joint ones of every parameter.
+- Conditioning: `Conditioning` gives weighted nodes for what some expressions depend on.
+- Extension: `Conditioning.extended_by` adds a new observation, `with_parameters` the parameters of new groups, and
+  `with_atoms` a variable whose probabilities are listed.
+- The largest group: `ranking` gives each group's chance of being it, and its expected shortfall.
+
+Decisions import these names only. They see no step, engine or route.
+"""
+
+from propto.marginals.routes import law_of
+from propto.queries.conditioning import Conditioning
+from propto.queries.expectation import DensityTable, Expectation
+from propto.queries.extension import has_sampled_groups, law_of_density, prior_law, with_atoms, with_parameters
+from propto.queries.maximum.ranking import SETTLED, ranking
+from propto.queries.sampling import RoughQuantiles, draws
+
+__all__ = [
+    "SETTLED",
+    "Conditioning",
+    "DensityTable",
+    "Expectation",
+    "RoughQuantiles",
+    "draws",
+    "has_sampled_groups",
+    "law_of",
+    "law_of_density",
+    "prior_law",
+    "ranking",
+    "with_atoms",
+    "with_parameters",
+]

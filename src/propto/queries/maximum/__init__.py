@@ -1,0 +1,1 @@
+"""The posterior of which group has the largest value."""
