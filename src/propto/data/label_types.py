@@ -9,6 +9,7 @@ import numpy as np
 from propto.arrays import Array
 from propto.data.columns import EXACT_INTEGERS, column_of, label_number, number_in, numeral, rounded, spellings
 from propto.errors import DataError, ProptoError
+from propto.numerics.tolerances import INDISTINCT
 
 _KINDS = {"U": "text", "i": "numbers", "u": "numbers", "f": "numbers", "b": "flags", "M": "dates"}
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", re.ASCII)
@@ -52,7 +53,7 @@ def with_earlier_rounding(earlier: Array, later: Array) -> Array:
 
 def _intended(label: float) -> float:
     """The short decimal that a float is within rounding of, or that a 32-bit float stands for."""
-    if abs((short := float(f"{label:.12g}")) - label) <= 4e-16 * abs(label):
+    if abs((short := float(f"{label:.12g}")) - label) <= INDISTINCT * abs(label):
         return short
     return float(str(np.float32(label))) if abs(label) < 2**24 and rounded(label, np.float32) == label else label
 

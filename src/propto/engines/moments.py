@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array, segment_log_sum
-from propto.engines.nodes import RAY_LENGTH, Nodes, Resolution
-from propto.engines.quadrature.tails import has_stopped_falling, outermost_two
+from propto.engines.nodes import Nodes, Resolution
+from propto.engines.quadrature.tails import diverges
 from propto.numerics.refinement import refine
 from propto.numerics.tolerances import INDISTINCT, Accuracy
 
@@ -152,20 +152,10 @@ def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array,
     known = ~np.isnan(value) & (log_size < np.inf)
     probes = nodes[known & (nodes.probe >= 0)]
     above, below, squares = (
-        _diverges(probes, term[known & (nodes.probe >= 0)], size)
+        diverges(probes, term[known & (nodes.probe >= 0)], size)
         for term in (*sides, np.logaddexp(2 * log_size, 2 * log_sd))
     )
     log_deviation = np.where(np.isfinite(value), np.log(np.abs(value - centre[nodes.owner])), log_size)
     log_deviation = np.where(known, np.logaddexp(log_deviation, log_sd), -np.inf)
     first, second = (segment_log_sum(nodes.log_weight + k * log_deviation, nodes.owner, size) for k in (1, 2))
     return above, below, squares, first, second
-
-
-def _diverges(probes: Nodes, log_term: Array, size: int) -> Array:
-    """Whether, along some ray, the terms of the sum have stopped falling by the last two distances."""
-    rays = int(probes.probe.max(initial=0)) // RAY_LENGTH + 1
-    cell, shape = probes.owner * (rays * RAY_LENGTH) + probes.probe, (size, rays, RAY_LENGTH)
-    sums = segment_log_sum(probes.log_weight + log_term, cell, size * rays * RAY_LENGTH).reshape(shape)
-    seen = np.bincount(cell, minlength=sums.size).reshape(shape) > 0
-    last, before = (np.take_along_axis(sums, place[..., None], -1)[..., 0] for place in outermost_two(seen))
-    return np.asarray(((seen.sum(axis=-1) > 1) & has_stopped_falling(before, last)).any(axis=1))

@@ -19,8 +19,9 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.modes.symmetry import Moves
-from propto.engines.quadrature.log_density import ROUGH, ROUNDING, thinned
+from propto.engines.quadrature.log_density import ROUGH, thinned
 from propto.engines.quadrature.narrow_peaks import Probes, Sweep
+from propto.numerics.tolerances import ROUNDING
 from propto.parallel import each_block
 
 _THINNED_ROWS = 60  # for each dimension

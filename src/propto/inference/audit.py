@@ -16,13 +16,11 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.data import Source, reduce
-from propto.engines.quadrature.log_density import ROUNDING
 from propto.errors import ProptoError
 from propto.inference.joint import Joint, environment_of
 from propto.kernel.kernel import Kernel
+from propto.numerics.tolerances import AUDIT, AUDIT_PER_GROUP, ROUNDING
 
-_TOLERANCE = 1e-4  # in log density; a misfit of this size moves no mean by more than as many sd
-_TOLERANCE_PER_GROUP = 1e-8  # each group's integral is good to about a tenth of this
 _LEVELS = np.array([0.3, 0.62, 0.85])  # of the quantiles at which a conditional law is tried
 _MANY_GROUPS = 2000  # from which one point is tried, since it holds a value for each
 _MOST_ROWS = 1000  # that are read again; with more, the fit's statistics stand for them
@@ -42,7 +40,7 @@ def audited(joint: Joint, source: Source | None = None) -> Joint:
     gaps = fitted - log_joint(joint.labels, environment, points)
     usable = np.isfinite(gaps)  # a point within rounding of a bound tells nothing
     gaps = np.abs(gaps[usable] - (0.0 if has_evidence else gaps[usable][:1]))
-    tolerance = _TOLERANCE + _TOLERANCE_PER_GROUP * groups
+    tolerance = AUDIT + AUDIT_PER_GROUP * groups
     if (gaps > tolerance).any():
         rounding = 100 * ROUNDING * log_joint.magnitude(joint.labels, environment, points)[usable].max()
         if gaps.max() > tolerance + rounding:

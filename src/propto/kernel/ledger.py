@@ -17,6 +17,7 @@ from propto.caching import cached_property
 from propto.data.request import CoMoments, Moments, Request, Statistics, Tally
 from propto.errors import DataError
 from propto.model.structure import Observation
+from propto.numerics.tolerances import INDISTINCT
 
 
 def group_index(keys: tuple[str, ...]) -> Expr:
@@ -88,7 +89,7 @@ def _root_rows(name: str, centred: Array) -> Table:
     scale = np.sqrt(np.einsum("gii->gi", centred))
     unit = np.where(scale > 0, scale, 1.0)
     values, vectors = np.linalg.eigh(centred / unit[:, :, None] / unit[:, None, :])
-    values[values < 4e-16 * size] = 0.0  # exactly collinear columns must stay so
+    values[values < INDISTINCT * size] = 0.0  # exactly collinear columns must stay so
     rows = (vectors.transpose(0, 2, 1) * np.sqrt(values)[:, :, None] * scale[:, None, :]).reshape(-1, size)
     columns = {f"{name}.{j}": np.ascontiguousarray(rows[:, j]) for j in range(size)}
     return Table(columns, np.ones(len(rows)), np.arange(len(centred) + 1) * size)

@@ -17,8 +17,8 @@ from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.model import Query
+from propto.numerics.tolerances import ROUNDING
 
-_ROUNDING = 2 * float(np.finfo(float).eps)
 _UNSEEN = 1e-10  # below which the agreement of two rules says little about either
 _QUANTILE_RATIO = 35.0  # ripples in a fitted density cancel in a mean, but move a quantile up to this much more
 _SAMPLED_QUANTILE_RATIO = 5.0
@@ -64,7 +64,7 @@ class Accuracy:
         if closed and not integrated and not own.any():
             return np.zeros(self._law.size)
         size = np.where(np.isfinite(centre), np.abs(centre), 0.0)
-        own, rounding = np.where(self._unit > 0, [own, _ROUNDING * size] / self._unit, 0.0)
+        own, rounding = np.where(self._unit > 0, [own, 2 * ROUNDING * size] / self._unit, 0.0)
         seen = own + integrated + sampled
         return np.where(closed & (seen < _UNSEEN), 0.0, seen + rounding + _UNSEEN)
 

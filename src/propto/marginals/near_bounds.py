@@ -41,6 +41,7 @@ from propto.marginals.rao_blackwell.product_rule import (
     origin,
 )
 from propto.numerics.roots import bracketed
+from propto.numerics.tolerances import INDISTINCT
 
 _MATTERS = 1e-4  # of a parameter's mass. Two that both have less are tied with a chance of 1e-8
 _NEAR, _NEAR_ZERO = 1e-12, 1e-30
@@ -174,7 +175,7 @@ class Event:
             points = one.nodes(one.question.variables, [], Resolution(2), np.zeros(1, dtype=np.intp))[0]
             for gap in self._doubts:
                 value, size = evaluated(one.joint, points, gap, magnitude(gap))
-                if np.count_nonzero(np.isfinite(value) & (np.abs(value) <= 4e-16 * size)) > 1:
+                if np.count_nonzero(np.isfinite(value) & (np.abs(value) <= INDISTINCT * size)) > 1:
                     raise ProptoError(
                         f"{self._text} cannot be computed, as much of the posterior lies within rounding of a bound. "
                         "Compare the parameters themselves, or their ratios or logs."

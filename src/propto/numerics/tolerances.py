@@ -1,7 +1,7 @@
 """How accurate answers must be, and why.
 
-Every tolerance at which a refinement stops, or an answer is refused, is here. A constant that only steers one
-algorithm, such as a step or a count of rounds, stays beside it.
+These are the tolerances at which integrals and averages stop, or are refused. A constant that only steers one
+algorithm, such as a step or a count of rounds, stays beside it, and so do the pass marks of the samplers.
 """
 
 from typing import NamedTuple
@@ -31,3 +31,11 @@ RANKING, SHARED_RANKING, RANDOM_RANKING = Accuracy(1e-8, 0.05), Accuracy(1e-6, 0
 
 # Other answers are built on an integral in one variable, where digits are cheap. It keeps six at worst.
 QUADRATURE = Accuracy(1e-9, 1e-6)
+PANEL = 2e-11  # of the whole mass, for each panel, so that a few dozen of them stay within the tolerance above
+PANEL_AROUND_INTEGRAL = 1e-9  # an integrand that holds an inner integral is itself no smoother than this
+NESTED_AVERAGE = 1e-5  # where each node costs a numerical integral of its own, more digits cost too much
+TABULATION = Accuracy(1e-8, 3e-7)  # for each panel, and in the whole mass: a table must be as good as a PROBABILITY
+SHARED_PANELS = 3e-6  # in total variation between two rules, of which the finer and much better one is kept
+RISK, NOISY_RISK = 1e-12, 1e-9  # relative: a risk is reported as exact, but cannot be smoother than the fits inside it
+AUDIT = 1e-4  # in log density; a misfit of this size moves no mean by more than as many sd
+AUDIT_PER_GROUP = 1e-8  # each group's integral is good to about a tenth of this

@@ -24,14 +24,16 @@ from propto.decision.loss.loss import ESTIMATE, TRUTH, Loss
 from propto.laws.law import Law
 from propto.laws.modes import atom_masses, mode, summits, survey
 from propto.laws.sorted_columns import distinct, pick, search
+from propto.numerics.gauss_legendre import gauss
 from propto.numerics.golden_section import Curve
+from propto.numerics.tolerances import NEGLIGIBLE_MASS
 
 _LEVEL = build.symbol("#level")
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
+_NODES, _WEIGHTS = gauss(3)
 _OUTWARDS, _INWARDS = (
     np.r_[-distances, 0, distances] for distances in (2.0 ** np.arange(-10, 31), 4.0 ** np.arange(-10, 0))
 )
-_NEGLIGIBLE = np.full(1, 1e-12)
+_NEGLIGIBLE = np.full(1, NEGLIGIBLE_MASS)
 _MOST_ATOMS, _MOST_STEPS, _MOST_RIVALS, _FEW = 50_000, 2000, 4, 16
 _VALUES_AT_ONCE, _MOST_VALUES, _MOST_COSTLY = 200_000, 10_000_000, 300
 _BESIDE = 1e-9  # of a jump's place: how near an estimate comes to a jump that it must not reach

@@ -26,10 +26,10 @@ from propto.decision.simulation.samples import Samples
 from propto.decision.simulation.sampling_distributions import Ranked, Reduction, T, Total, reductions
 from propto.decision.simulation.statistic import ROWS
 from propto.errors import ProptoError
+from propto.numerics.tolerances import NOISY_RISK, RISK
 
 TRUSTED = 1e-6  # the relative error above which a result is not called exact
 _HALF = np.full(1, 0.5)
-_TOLERANCE, _NOISY_TOLERANCE = 1e-12, 1e-9
 
 
 class NoValueError(ProptoError):
@@ -198,7 +198,7 @@ class ExactRisk:
             return log_weight, values, statistic.rounding(t) * np.abs(values)
 
         plain = self.loss.text == "quadratic" and target.op == "sym" and experiment.depth == self.estimator.depth == 0
-        tolerance = _TOLERANCE if plain else _NOISY_TOLERANCE
+        tolerance = RISK if plain else NOISY_RISK
         totals = self._integrated(weighted, statistic, law.marks, law.lower, law.upper, tolerance)
         return totals._replace(error=totals.error + 10 * tolerance * np.abs(totals.value))
 

@@ -16,13 +16,15 @@ from propto.engines.cubature.grid import STRETCH, Grid, GridTolerances, LogDensi
 from propto.engines.cubature.partition_of_unity import Shares
 from propto.engines.cubature.surrogate import surrogate
 from propto.engines.modes.multistart import Peak
-from propto.engines.modes.tail_probes import beyond, rays, runs_away
+from propto.engines.modes.tail_probes import beyond, rays
 from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import Panels
+from propto.engines.quadrature.tails import diverges
 from propto.engines.step import Numerical
 from propto.engines.target_density import Target
 from propto.numerics.gauss_legendre import gauss
+from propto.numerics.tolerances import ROUNDING
 from propto.routing import Shortcut
 
 _FULL = GridTolerances(depth=24.0, roughness=5e-7, first_step=0.45)
@@ -57,7 +59,7 @@ def cubature(target: Target, found: list[Peak], budget: float) -> Cubature | Non
         result = Cubature(target, peaks, min(budget / target.cost, _MOST_POINTS[target.dimensions]))
     except OverBudgetError:
         return None
-    return None if runs_away(result.probes) else result
+    return None if diverges(result.probes) else result
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Cubature(Numerical):
         self.peaks = [replace(peak, root=self._triangular(peak.root)) for peak in peaks]
         anchor = peaks[0].centre
         width = np.linalg.norm(np.linalg.inv(peaks[0].root), axis=0) ** -1.0
-        noise = float(target.noise(anchor[None])[0] + 2e-16 * np.abs(anchor / width).max())
+        noise = float(target.noise(anchor[None])[0] + ROUNDING * np.abs(anchor / width).max())
         self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
         self._height = 0.0 if self._anchored else peaks[0].height
         self._division = Shares(self.peaks)

@@ -8,7 +8,7 @@ from propto.arrays import Array
 from propto.engines.coordinates import kind_between
 from propto.engines.modes.multistart import Peak
 from propto.engines.nodes import RAY_LENGTH, Nodes
-from propto.engines.quadrature.tails import has_stopped_falling, is_trusted
+from propto.engines.quadrature.tails import is_trusted
 from propto.engines.target_density import Target
 
 _LINEAR_DISTANCES = np.array([1e2, 1e3, 1e5, 1e8, 1e16, 1e40])  # in widths of the peak
@@ -42,13 +42,6 @@ def rays(target: Target, peak: Peak, log_mass: float) -> Nodes:
 def _roughly(target: Target, peak: Peak, points: Array) -> Array:
     logs = target.rough(np.vstack([peak.centre, points]))
     return np.asarray(logs[1:] - logs[0] + peak.height)
-
-
-def runs_away(probes: Nodes) -> bool:
-    """Whether the mass along some ray has stopped falling by its last probe, as it does if the density is improper."""
-    ray = probes.probe // RAY_LENGTH
-    last = np.flatnonzero((np.diff(ray, append=-1) != 0) & (np.diff(ray, prepend=-1) == 0))
-    return bool(has_stopped_falling(probes.log_weight[last - 1], probes.log_weight[last]).any())
 
 
 def beyond(probes: Nodes, log_weight: float) -> Nodes:

@@ -11,16 +11,14 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate
 from propto.engines.quadrature.log_concave import concave_cover
-from propto.engines.quadrature.log_density import ROUNDING, Batch
+from propto.engines.quadrature.log_density import Batch
 from propto.engines.quadrature.mass_search import Cover, Status, cover, every_integer, keyed, one_by_one
 from propto.engines.quadrature.panels import refined
 from propto.engines.quadrature.tails import TailProfile, tail_profile
+from propto.numerics.tolerances import PANEL, PANEL_AROUND_INTEGRAL, QUADRATURE, ROUNDING
 from propto.routing import Shortcut
 
 DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
-WORST_ERROR = 1e-6
-_TOLERANCE = 2e-11  # for each panel, as a part of the whole mass
-_OPAQUE_TOLERANCE = 1e-9
 _TOLERABLE_NOISE = 2e-10
 _NOWHERE = np.empty(0, dtype=complex)
 
@@ -63,7 +61,7 @@ class Integral:
         self.anchored = not opaque and bool((noise[searchable] > _TOLERABLE_NOISE).any())
         self.coordinate = Coordinate(batch.curve.kind, problem.lower, problem.upper, anchor, self.anchored)
         error = np.sqrt(noise * ROUNDING) if self.anchored else noise
-        tolerance = np.maximum(_OPAQUE_TOLERANCE if opaque else _TOLERANCE, error / 10)
+        tolerance = np.maximum(PANEL_AROUND_INTEGRAL if opaque else PANEL, error / 10)
         owner, left, right = (each[searchable[found.owner]] for each in (found.owner, found.left, found.right))
         self.panels, self.log_rise, misfit = refined(
             self.log_density, batch.size, owner, left - anchor[owner], right - anchor[owner], tolerance, self.lattice
@@ -74,7 +72,7 @@ class Integral:
             height = batch.values(anchor, everyone)
             log_mass = np.where(searchable, self.log_rise + height if self.anchored else self.log_rise, height)
         self.error += np.exp(found.log_beyond - log_mass)
-        vague = fine & ~(self.error < WORST_ERROR)
+        vague = fine & ~(self.error < QUADRATURE.worst)
         self.status = np.where(vague, Status.UNRESOLVED, found.status)
         self.log_mass = np.choose(self.status, [log_mass, np.inf, -np.inf, np.nan])
         # Far out in an outer integral's tail, a log mass is huge and its decimals do not matter.

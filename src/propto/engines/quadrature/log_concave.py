@@ -3,8 +3,9 @@
 import numpy as np
 
 from propto.arrays import Array
-from propto.engines.quadrature.log_density import ROUNDING, Batch
+from propto.engines.quadrature.log_density import Batch
 from propto.engines.quadrature.mass_search import Cover
+from propto.numerics.tolerances import ROUNDING
 
 _SHOULDER = 7.5  # the fall in log density at which each side is cut in two
 _STRETCH = 3.0

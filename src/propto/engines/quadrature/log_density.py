@@ -20,9 +20,9 @@ from propto.algebra.tables import BLOCK, Table
 from propto.arrays import Array
 from propto.caching import Cache, cached_property
 from propto.engines.coordinates import Kind
+from propto.numerics.tolerances import ROUNDING
 from propto.parallel import each_block
 
-ROUNDING = 2.2e-16
 ROUGH = "#rough"  # in an environment, says that inner integrals need only be roughly right
 _LEFT, _RIGHT, _ANCHOR, _OFFSET = map(build.symbol, ("#left", "#right", "#anchor", "#offset"))
 _FEW_ROWS = 128

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propto.arrays import Array
+from propto.arrays import Array, Numbers, segment_log_sum
+from propto.engines.nodes import RAY_LENGTH, Nodes
 from propto.engines.quadrature.log_density import Batch
 
 _LINEAR_DISTANCES = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e32, 1e50, 1e100])
@@ -55,7 +56,7 @@ def tail_profile(batch: Batch) -> TailProfile:
     for limit, step in ((batch.low, -1), (batch.high, 1)):
         side = slice(None, None, step)
         distance = np.abs(distances[side])
-        outer, inner = outermost_two(trusted[:, side])
+        outer, inner = _outermost_two(trusted[:, side])
         following = np.minimum(outer + 1, len(distances) - 1)
         dead = ended[:, side][members, following] & (distance[outer] < _MODERATE[linear])
         closed = np.isfinite(limit) | dead | ~trusted.any(axis=1)
@@ -98,8 +99,18 @@ def has_stopped_falling(inner: Array, outer: Array) -> Array:
     return np.asarray(outer > inner - _LEAST_DECAY + 1e-14 * np.abs(inner))
 
 
-def outermost_two(usable: Array) -> tuple[Array, Array]:
+def _outermost_two(usable: Array) -> tuple[Array, Array]:
     """The places of the last and the second last true entries along the last axis; 0 where there are none."""
     places = np.where(usable, np.arange(usable.shape[-1]), 0)
     last = places.max(axis=-1)
     return last, np.where(places < last[..., None], places, 0).max(axis=-1)
+
+
+def diverges(probes: Nodes, log_term: Numbers = 0.0, size: int = 1) -> Array:
+    """For each owner: whether along some ray the weighted terms have stopped falling by the last two probes."""
+    rays = int(probes.probe.max(initial=0)) // RAY_LENGTH + 1
+    cell, shape = probes.owner * (rays * RAY_LENGTH) + probes.probe, (size, rays, RAY_LENGTH)
+    sums = segment_log_sum(probes.log_weight + log_term, cell, size * rays * RAY_LENGTH).reshape(shape)
+    seen = np.bincount(cell, minlength=sums.size).reshape(shape) > 0
+    last, before = (np.take_along_axis(sums, place[..., None], -1)[..., 0] for place in _outermost_two(seen))
+    return np.asarray(((seen.sum(axis=-1) > 1) & has_stopped_falling(before, last)).any(axis=1))

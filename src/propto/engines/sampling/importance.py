@@ -16,8 +16,9 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.modes.multistart import Peak
-from propto.engines.modes.tail_probes import rays, runs_away
+from propto.engines.modes.tail_probes import rays
 from propto.engines.nodes import RAY_LENGTH, Nodes, joined
+from propto.engines.quadrature.tails import diverges
 from propto.engines.sampling.batch_means import BATCHES, BatchMeans
 from propto.engines.sampling.diagnostics import (
     caution,
@@ -83,11 +84,11 @@ class Stratum:
     def is_improper(self) -> bool:
         """Also if it is concave and no lower far beyond its seeming peak, as when a plane separates two classes."""
         if not self.peaks:
-            return self.is_plain or runs_away(rays(self.target, self._anchor(), 0.0))
+            return self.is_plain or bool(diverges(rays(self.target, self._anchor(), 0.0)))
         peak = self.peaks[0]
         beyond = self.target(np.outer([1e3, 1e6], peak.centre))
         plateau = np.linalg.norm(peak.whitened(1e3 * peak.centre)) > 100 and (beyond >= peak.height).all()
-        return runs_away(self.probes) or bool(plateau and self.target.density.is_concave)
+        return bool(diverges(self.probes) or (plateau and self.target.density.is_concave))
 
     def _anchor(self) -> Peak:
         """A high point to send probes from, jittered off any line along which the density is infinite."""
@@ -229,7 +230,7 @@ class Importance(Sample):
 
     def _has_no_variance(self, name: str) -> bool:
         squares = self.probes.log_weight + 2 * np.log(np.abs(self.probes.values[name]))
-        return runs_away(replace(self.probes, log_weight=squares)[np.isfinite(squares)])
+        return bool(diverges(replace(self.probes, log_weight=squares)[np.isfinite(squares)]))
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         values, log_weight = self.points.values, self.points.log_weight

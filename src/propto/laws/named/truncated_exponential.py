@@ -1,7 +1,6 @@
 """Truncated exponentials, in x and in log x."""
 
 from abc import abstractmethod
-from functools import cache
 
 import numpy as np
 from scipy import special
@@ -9,6 +8,7 @@ from scipy import special
 from propto.arrays import Array, Numbers
 from propto.caching import cached_property
 from propto.laws.named.base import Named
+from propto.numerics.gauss_legendre import gauss
 
 
 class _Decay(Named):
@@ -172,16 +172,10 @@ def _log1p_ratio(u: Array) -> Array:
     return np.where(u == 0, 1.0, np.log1p(u) / u)
 
 
-@cache
-def _unit_rule() -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(32)
-    return (nodes[:, None] + 1) / 2, weights[:, None]
-
-
 def _relative_moments(rate: Array, width: Array, direction: Array) -> tuple[Array, Array]:
     """The mean and variance of x / head - 1, by a Gauss rule over the distances that hold all but 1e-17 of them."""
-    nodes, weights = _unit_rule()
-    distance = nodes * np.minimum(width, 48 / np.maximum(rate - 2, 0.0))
+    nodes, weights = (each[:, None] for each in gauss(32))
+    distance = (nodes + 1) / 2 * np.minimum(width, 48 / np.maximum(rate - 2, 0.0))
     mass, offset = weights * np.exp(-rate * distance), np.expm1(direction * distance)
     mass /= mass.sum(axis=0)
     mean = (mass * offset).sum(axis=0)

@@ -39,14 +39,13 @@ from propto.marginals.rao_blackwell.product_rule import (
     solved,
 )
 from propto.numerics.sobol import sobol_points
+from propto.numerics.tolerances import NEGLIGIBLE_MASS, NESTED_AVERAGE
 from propto.routing import Shortcut
 
 ORIGIN = "#origin"  # in a set of random points, the place of the shared point that each point grew from
 
 _MOST_TENSOR_DIMENSIONS = 4
-_NESTED_TOLERANCE = 1e-5
 _CHEAP_FIRST_LEVEL = 2
-NEGLIGIBLE = 1e-12
 _MANY_GROUPS = 100
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 4, 64  # groups
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
@@ -99,7 +98,7 @@ class Averaging:
         """What is worth aiming for where groups are integrated numerically at every point; otherwise 0."""
         variables = self.question.variables
         nested = any(v.step.keys and v.parents and v.step.method != "closed form" for v in variables)
-        return max([_NESTED_TOLERANCE * nested, *(v.step.tolerance for v in variables)])
+        return max([NESTED_AVERAGE * nested, *(v.step.tolerance for v in variables)])
 
     @cached_property
     def converges_fast(self) -> bool:
@@ -201,7 +200,7 @@ class Averaging:
             return self._random_nodes(shared, resolution)
         if resolution.level >= 0:
             points = self._grown(origin(), shared, resolution, 0)
-            return points if resolution.probes else _pruned(points, max(self.tolerance / 20, NEGLIGIBLE))
+            return points if resolution.probes else _pruned(points, max(self.tolerance / 20, NEGLIGIBLE_MASS))
         whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
         maps = [each for variable in shared for each in variable.maps]
         few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None

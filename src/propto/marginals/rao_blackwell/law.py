@@ -22,14 +22,14 @@ from propto.laws.affine import Affine
 from propto.laws.law import Law
 from propto.laws.modes import atom_masses
 from propto.laws.sorted_columns import distinct
-from propto.marginals.rao_blackwell.averaging import NEGLIGIBLE, Averaging, Conditionals
+from propto.marginals.rao_blackwell.averaging import Averaging, Conditionals
 from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
 from propto.marginals.rao_blackwell.moments import Averaged, check_defined, moments_of
 from propto.marginals.rao_blackwell.rough_quantiles import rough_quantile
 from propto.marginals.rao_blackwell.tabulation import tabulate
 from propto.numerics.refinement import refine
 from propto.numerics.roots import invert
-from propto.numerics.tolerances import PROBABILITY, RANDOM_PROBABILITY
+from propto.numerics.tolerances import NEGLIGIBLE_MASS, PROBABILITY, RANDOM_PROBABILITY
 from propto.routing import Shortcut
 
 _FAR_TAIL = 1e-4
@@ -257,7 +257,7 @@ class RaoBlackwell(Law):
             )
 
         found = self._refined(_chances("probability", np.zeros(self.size)), self._members)
-        return found.answer, self._errors(found, noise) + (0.0 if self._is_exact else NEGLIGIBLE)
+        return found.answer, self._errors(found, noise) + (0.0 if self._is_exact else NEGLIGIBLE_MASS)
 
     @cached_property
     def _support(self) -> tuple[Array, Array]:

@@ -24,9 +24,9 @@ from propto.laws.approximate import Approximate
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.numerics.gauss_legendre import ORDER, gauss, to_series
+from propto.numerics.tolerances import SHARED_PANELS
 from propto.parallel import each_block
 
-_TOLERANCE = 3e-6  # in total variation, between two rules of which the finer is kept
 _MISFIT = 1e-7
 _LEVERS = np.array([[4.0], [8.0]])  # how far, in sd, a unit of mass that is misplaced may move the mean and the sd
 
@@ -57,7 +57,7 @@ def blended(averaging: Averaging) -> tuple[Law, Array] | None:
     parts = each_block(lambda rows: _averaged(centre, rules, rows), list(map(slice, edges[:-1], edges[1:])), 2)
     density, change, misfit = map(np.concatenate, zip(*parts, strict=True))
     change, misfit = (np.bincount(panels.owner, each, size) for each in (change, misfit))
-    right = (change < _TOLERANCE) & (misfit < _MISFIT) & centre.integral.concave
+    right = (change < SHARED_PANELS) & (misfit < _MISFIT) & centre.integral.concave
     law, doubt = PanelLaw(replace(panels, density=density), centre.coordinate), change + misfit
 
     def of_quantiles(q: float) -> Array:

@@ -14,9 +14,8 @@ from propto.engines.quadrature.gauss_rules import VALUE
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import refined
 from propto.engines.span import Span
+from propto.numerics.tolerances import TABULATION
 
-_TOLERANCE = 1e-8
-_WORST = 3e-7
 _EDGES = np.array([1.5, 4, 10, 30, 100, 1e3, 1e4, 1e6])  # in halves of the central 90% interval
 
 
@@ -50,9 +49,9 @@ def tabulate(
         log_density(edges[:, None], zero)[:, 0] + np.log(np.abs(edges - middle) + high - low) > -23
     )
     edges = edges[max(matters.min(initial=len(_EDGES)) - 1, 0) : matters.max(initial=len(_EDGES)) + 2]
-    owner = np.zeros(len(edges) - 1, dtype=np.intp)
-    panels, log_mass, _ = refined(log_density, 1, owner, edges[:-1], edges[1:], np.array([_TOLERANCE]), False, most=128)
-    if not abs(log_mass[0]) < _WORST:
+    owner, tolerance = np.zeros(len(edges) - 1, dtype=np.intp), np.array([TABULATION.tolerance])
+    panels, log_mass, _ = refined(log_density, 1, owner, edges[:-1], edges[1:], tolerance, False, most=128)
+    if not abs(log_mass[0]) < TABULATION.worst:
         return None
     variable = build.symbol(name, nonnegative=lower >= 0)
     step = Conditional(variable, [Span(build.opaque(log_density, variable), variable, *ends, False, frozenset())])
