@@ -16,7 +16,7 @@ from propto.arrays import Array, segment_log_sum
 from propto.engines.nodes import Nodes, Resolution
 from propto.engines.quadrature.tails import diverges
 from propto.numerics.refinement import refine
-from propto.numerics.tolerances import INDISTINCT, Accuracy
+from propto.numerics.tolerances import INDISTINCT, ErrorLimits
 
 _MOST_REACH = 27
 _MOST_LEVELS = 40
@@ -33,25 +33,25 @@ class Valued:
     two_sided: bool = False  # whether that sd spreads it both ways without limit
 
 
-class Moments(NamedTuple):
+class MeanAndVariance(NamedTuple):
     mean: Array
     variance: Array
     error: Array  # in standard deviations, or mean deviations where there are none
 
 
 class Aim(NamedTuple):
-    accuracy: Accuracy
+    accuracy: ErrorLimits
     level: int = 0  # the first to try
     settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
     fast: bool = False  # whether the error is known to fall exponentially, so that each level about squares it
 
 
-def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) -> Moments:
+def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) -> MeanAndVariance:
     """`valued(resolution, members)` numbers the owners as in `members`.
 
     Where only the variance is beyond reach, as one that is barely finite may be, it is NaN.
     """
-    result = Moments(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
+    result = MeanAndVariance(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
     _deepen(result, valued, np.arange(size), aim)
     vague = np.flatnonzero((result.error > aim.accuracy.worst) & np.isfinite(result.mean) & (result.variance < np.inf))
     _deepen(result, lambda resolution, members: replace(valued(resolution, members), log_sd=np.inf), vague, aim)
@@ -59,7 +59,7 @@ def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) 
     return result
 
 
-def _deepen(result: Moments, valued: Callable[[Resolution, Array], Valued], members: Array, aim: Aim) -> None:
+def _deepen(result: MeanAndVariance, valued: Callable[[Resolution, Array], Valued], members: Array, aim: Aim) -> None:
     reach = 1
     while len(members) and reach <= _MOST_REACH:
         members = _refine(result, valued, members, reach, aim)
@@ -67,7 +67,7 @@ def _deepen(result: Moments, valued: Callable[[Resolution, Array], Valued], memb
 
 
 def _refine(
-    result: Moments, valued: Callable[[Resolution, Array], Valued], members: Array, reach: int, aim: Aim
+    result: MeanAndVariance, valued: Callable[[Resolution, Array], Valued], members: Array, reach: int, aim: Aim
 ) -> Array:
     """Raise the level until each member's result settles. Gives those whose tails need more reach first."""
     deeper = np.zeros(len(members), dtype=bool)

@@ -19,7 +19,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, compiled
 from propto.arrays import Array
 from propto.engines.coordinates import LEAST_SCALE, Coordinate, kind_between, statistics_in
-from propto.engines.moments import Aim, Moments, Valued, moments
+from propto.engines.moments import Aim, MeanAndVariance, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
 from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.quadrature.gauss_rules import COORDINATE, VALUE
@@ -67,7 +67,7 @@ class Framed:
         self._quadrature = quadrature
         self.in_coordinate = laws.Affine(quadrature.take(np.arange(quadrature.size)), centre, scale + LEAST_SCALE**2)
         self._coordinate = Coordinate(kind_between(*frame.ends), np.array([lower]), np.array([upper]), np.zeros(1))
-        self._moments: Moments | None = None
+        self._moments: MeanAndVariance | None = None
 
     @property
     def law(self) -> laws.Law:
@@ -84,7 +84,7 @@ class Framed:
         return replace(nodes, values={VALUE: self._coordinate.value(u, only), COORDINATE: u})
 
     @property
-    def moments(self) -> Moments:
+    def moments(self) -> MeanAndVariance:
         def valued(resolution: Resolution, members: Array) -> Valued:
             if resolution.level > _LAST_MOMENT_LEVEL:
                 raise OverBudgetError

@@ -8,7 +8,7 @@ from propto.caching import cached_property
 from propto.engines.conjugate.scalar import inputs_of, log_mass_of
 from propto.engines.non_centring import Frame, frame_of
 from propto.engines.quadrature.integrand import Integrand
-from propto.engines.quadrature.narrow_peaks import Sweep
+from propto.engines.quadrature.narrow_peaks import PeakScan
 from propto.kernel.forms import Form, recognise
 
 
@@ -23,7 +23,7 @@ class Span:
         upper: Expr,
         integer: bool,
         unknowns: frozenset[str],
-        sweep: Sweep | None = None,
+        sweep: PeakScan | None = None,
     ) -> None:
         self.log_kernel, self.variable, self.lower, self.upper = log_kernel, variable, lower, upper
         self.integer, self._sweep = integer, sweep

@@ -20,7 +20,7 @@ from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.modes.symmetry import Moves
 from propto.engines.quadrature.log_density import ROUGH, thinned
-from propto.engines.quadrature.narrow_peaks import Probes, Sweep
+from propto.engines.quadrature.narrow_peaks import PeakScan, Probes
 from propto.numerics.tolerances import ROUNDING
 from propto.parallel import each_block
 
@@ -32,7 +32,7 @@ _CONVEX, _CONCAVE = {"softplus", "exp", "abs"}, {"log_Phi"}
 class Density:
     """The symbolic part, which serves every set of data. Each map's bounds may involve the parameters before it."""
 
-    def __init__(self, log_kernel: Expr, maps: Sequence[Mapped], sweeps: Sequence[Sweep], moves: Moves) -> None:
+    def __init__(self, log_kernel: Expr, maps: Sequence[Mapped], sweeps: Sequence[PeakScan], moves: Moves) -> None:
         self.maps, self.sweeps = tuple(maps), tuple(sweeps)
         self.moves = moves  # that may leave it as it is
         self.coordinates = [each.u.name for each in maps]

@@ -15,7 +15,7 @@ from propto.algebra.node import Expr, Rows
 from propto.algebra.solve import bounds
 from propto.engines.conditional import Conditional
 from propto.engines.coordinates import Mapped
-from propto.engines.quadrature.narrow_peaks import Sweep
+from propto.engines.quadrature.narrow_peaks import PeakScan
 from propto.engines.span import Span
 from propto.engines.step import Step
 from propto.engines.target_density import Density
@@ -132,12 +132,12 @@ class Pool:
         step.rest = rest
         return step
 
-    def sweep(self, name: str) -> Sweep:
+    def sweep(self, name: str) -> PeakScan:
         parameter = self.parameters[name]
         first, *others = parameter.pieces
         varying = self.model.unknowns | {group_index(parameter.keys).name}
         is_own = not others and first.log_density.free & varying <= {name}
-        return Sweep(name, first.log_density if is_own else None, self.model.terms, self.modes.get(name, ()))
+        return PeakScan(name, first.log_density if is_own else None, self.model.terms, self.modes.get(name, ()))
 
     def _own_part(self, log_kernel: Expr, name: str) -> tuple[Expr, Expr]:
         """Split off what ties a kernel to other parameters only in appearance, as a sum of where(c, a, b) does."""

@@ -1,4 +1,7 @@
-"""Weighted mixtures of laws of any kind."""
+"""Weighted mixtures of laws of any kind.
+
+Probabilities and moments are weighted sums. A quantile is a root that the components' own quantiles bracket.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Taking the noise out of a sample's quantiles."""
+"""Taking the noise out of a sample's quantiles, so that their slope gives a usable density.
+
+They are smoothed against normal scores by local quadratic regression, at the greatest bandwidth that keeps them within
+their standard errors. Near a bound, a density that meets it at a finite height is fitted where the points allow that.
+"""
 
 from typing import NamedTuple
 

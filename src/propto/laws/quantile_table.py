@@ -1,4 +1,8 @@
-"""Continuous laws that are known by their quantiles, as those of a sample are."""
+"""Continuous laws that are known by their quantiles, as those of a sample are.
+
+Quantiles are held at evenly spaced normal scores, on a scale without bounds, and interpolated linearly. A table can
+come from weighted points, from a monotone function of another law, or from cumulants by Cornish-Fisher.
+"""
 
 from __future__ import annotations
 

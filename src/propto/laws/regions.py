@@ -42,7 +42,7 @@ def regions(law: Law, prob: float) -> list[Intervals]:
             return [[ends] for ends in zip(lower.tolist(), upper.tolist(), strict=True)]
         if law.kind == "mixed" and not len(law.atoms()):
             raise ProptoError("This distribution has a density and too many point masses to list its densest regions.")
-        return _Landscape(law).densest(prob)
+        return _LevelSets(law).densest(prob)
 
 
 def _heaviest(masses: Array, prob: float) -> Array:
@@ -81,7 +81,7 @@ def _joined(intervals: Intervals, gap: float) -> Intervals:
     return joined
 
 
-class _Landscape:
+class _LevelSets:
     """A density known at points between which it is monotone, so that any level's crossings are bracketed."""
 
     def __init__(self, law: Law) -> None:

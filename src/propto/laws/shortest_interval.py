@@ -1,4 +1,9 @@
-"""The shortest interval that holds a given probability."""
+"""The shortest interval that holds a given probability.
+
+Candidates are placed by how the excluded probability is split between the two tails. Where the width has a minimum the
+densities at the two ends are equal, and that root is solved for. Intervals that start at a bound, an atom or a jump
+compete too. A law on a list of values tries each as the lower end.
+"""
 
 import numpy as np
 from scipy import special
@@ -23,7 +28,7 @@ _LEVEL = 1e-12  # log densities this close are equal
 _TRIAL, _END, _CENTRAL = 1e-9, -1e-13, -1e-12
 
 
-class _Contest:
+class _Shortest:
     """The shortest of the intervals offered so far for each member."""
 
     def __init__(self, size: int) -> None:
@@ -63,16 +68,16 @@ def _in_bulk(law: Named, prob: float) -> tuple[Array, Array]:
 
 
 def _by_search(law: Law, prob: float) -> tuple[Array, Array]:
-    contest = _Contest(law.size)
-    _offer_balanced(contest, law, prob)
-    _offer_anchored(contest, law, prob, np.array(law.support()), _END)
+    best = _Shortest(law.size)
+    _offer_balanced(best, law, prob)
+    _offer_anchored(best, law, prob, np.array(law.support()), _END)
     if not law.single_peaked():
-        _offer_anchored(contest, law, prob, law.landmarks(), _TRIAL)
-    _offer_anchored(contest, law, prob, law.atoms(), _END)
+        _offer_anchored(best, law, prob, law.landmarks(), _TRIAL)
+    _offer_anchored(best, law, prob, law.atoms(), _END)
     if law.kind == "discrete":
         steps = np.arange(-2.0, 3.0)[:, None]
-        _offer_anchored(contest, law, prob, np.concatenate([contest.lower + steps, contest.upper + steps]), _TRIAL)
-    return contest.lower, contest.upper
+        _offer_anchored(best, law, prob, np.concatenate([best.lower + steps, best.upper + steps]), _TRIAL)
+    return best.lower, best.upper
 
 
 def _among_values(law: Atoms, prob: float) -> tuple[Array, Array]:
@@ -97,15 +102,15 @@ def _imbalance(law: Law, lower: Array, upper: Array) -> Array:
     return np.where(np.abs(at_lower - at_upper) > _LEVEL, at_lower - at_upper, 0.0)
 
 
-def _offer_balanced(contest: _Contest, law: Law, prob: float) -> None:
+def _offer_balanced(best: _Shortest, law: Law, prob: float) -> None:
     """Scans the splits, and solves for equal densities at both ends wherever the width has a minimum."""
     splits = _COARSE if law.single_peaked() else _FINE
     lower, upper = _placed(law, prob, splits)
     imbalance = _imbalance(law, lower, upper)
-    contest.offer(lower, upper, _TRIAL)
-    contest.offer(np.where(imbalance == 0, lower, np.nan), upper, 0.0)
+    best.offer(lower, upper, _TRIAL)
+    best.offer(np.where(imbalance == 0, lower, np.nan), upper, 0.0)
     centre = slice(len(splits) // 2, len(splits) // 2 + 1)
-    contest.offer(np.where(imbalance[centre] == 0, lower[centre], np.nan), upper[centre], _CENTRAL)
+    best.offer(np.where(imbalance[centre] == 0, lower[centre], np.nan), upper[centre], _CENTRAL)
     members, rows = np.nonzero(((imbalance[:-1] < 0) & (imbalance[1:] > 0)).T)
     if not len(members):
         return
@@ -119,10 +124,10 @@ def _offer_balanced(contest: _Contest, law: Law, prob: float) -> None:
     rank = np.arange(len(members)) - offsets_of(members, law.size)[members]
     solved = np.full((2, rank.max() + 1, law.size), np.nan)
     solved[:, rank, members] = _placed(law.at(members), prob, split)
-    contest.offer(solved[0], solved[1], 0.0)
+    best.offer(solved[0], solved[1], 0.0)
 
 
-def _offer_anchored(contest: _Contest, law: Law, prob: float, anchors: Array, handicap: float) -> None:
+def _offer_anchored(best: _Shortest, law: Law, prob: float, anchors: Array, handicap: float) -> None:
     """The intervals that start or stop exactly at these points."""
     anchors = np.where(np.isfinite(anchors), anchors, np.nan)
     anchors = anchors[~np.isnan(anchors).all(axis=1)]
@@ -137,4 +142,4 @@ def _offer_anchored(contest: _Contest, law: Law, prob: float, anchors: Array, ha
             reach = reach[rows]
             other = np.where(reach < 1, quantile(np.where(reach < 1, reach, 0.5)), np.where(reach == 1, end, np.nan))
             other = np.where(masses[rows] >= prob, anchors[rows], other)
-            contest.offer(np.minimum(anchors[rows], other), np.maximum(anchors[rows], other), handicap)
+            best.offer(np.minimum(anchors[rows], other), np.maximum(anchors[rows], other), handicap)

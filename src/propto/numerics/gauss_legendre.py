@@ -1,4 +1,7 @@
-"""Polynomials on [-1, 1], held by their values at Gauss-Legendre nodes."""
+"""Polynomials on [-1, 1], held by their values at Gauss-Legendre nodes.
+
+Their Legendre series, running integrals and errors are all linear in those values, so each is one fixed matrix.
+"""
 
 from functools import cache
 

@@ -12,7 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from propto.arrays import Array, Numbers
-from propto.numerics.tolerances import Accuracy
+from propto.numerics.tolerances import ErrorLimits
 
 Value = TypeVar("Value")
 
@@ -36,7 +36,7 @@ def refine(
     attempt: Callable[[int, Array, Value], tuple[Value, Numbers, Array | bool]],
     value: Value,
     levels: range,
-    accuracy: Accuracy,
+    accuracy: ErrorLimits,
     size: int = 1,
 ) -> Refined[Value]:
     """`attempt(level, active, value)` improves the value for the quantities whose indices are `active`.

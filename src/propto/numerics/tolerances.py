@@ -11,30 +11,30 @@ INDISTINCT = 4e-16  # a relative difference of two such spacings, which rounding
 NEGLIGIBLE_MASS = 1e-12  # may be left out of an average: it is far below every tolerance for a probability
 
 
-class Accuracy(NamedTuple):
+class ErrorLimits(NamedTuple):
     tolerance: float  # refinement stops at this error
     worst: float  # if the budget ends first, an answer with more than this is refused
 
-    def at_least(self, floor: float) -> "Accuracy":
+    def at_least(self, floor: float) -> "ErrorLimits":
         """For an average over nodes that have this error themselves."""
-        return Accuracy(max(self.tolerance, floor), max(self.worst, floor))
+        return ErrorLimits(max(self.tolerance, floor), max(self.worst, floor))
 
 
 # Grids gain digits quickly, so they aim beyond the six that are printed. A random or quasi-random average gains one
 # digit for 10 to 100 times the work, so it aims at what a run of a few seconds can give.
-PROBABILITY, RANDOM_PROBABILITY = Accuracy(1e-7, 3e-5), Accuracy(3e-5, 1e-3)
-MOMENT, RANDOM_MOMENT = Accuracy(5e-7, 1e-4), Accuracy(1e-4, 3e-3)  # in sd
-CONVOLUTION, RANDOM_CONVOLUTION = Accuracy(1e-8, 3e-5), Accuracy(1e-4, 1e-3)  # in the cdf of a total of counts
+PROBABILITY, RANDOM_PROBABILITY = ErrorLimits(1e-7, 3e-5), ErrorLimits(3e-5, 1e-3)
+MOMENT, RANDOM_MOMENT = ErrorLimits(5e-7, 1e-4), ErrorLimits(1e-4, 3e-3)  # in sd
+CONVOLUTION, RANDOM_CONVOLUTION = ErrorLimits(1e-8, 3e-5), ErrorLimits(1e-4, 1e-3)  # in the cdf of a total of counts
 # A chance of being best is stated with its error, so even a rough one is of use. Each node of shared parameters costs
 # a whole integral, so less is asked where there are any.
-RANKING, SHARED_RANKING, RANDOM_RANKING = Accuracy(1e-8, 0.05), Accuracy(1e-6, 0.05), Accuracy(3e-4, 0.05)
+RANKING, SHARED_RANKING, RANDOM_RANKING = ErrorLimits(1e-8, 0.05), ErrorLimits(1e-6, 0.05), ErrorLimits(3e-4, 0.05)
 
 # Other answers are built on an integral in one variable, where digits are cheap. It keeps six at worst.
-QUADRATURE = Accuracy(1e-9, 1e-6)
+QUADRATURE = ErrorLimits(1e-9, 1e-6)
 PANEL = 2e-11  # of the whole mass, for each panel, so that a few dozen of them stay within the tolerance above
 PANEL_AROUND_INTEGRAL = 1e-9  # an integrand that holds an inner integral is itself no smoother than this
 NESTED_AVERAGE = 1e-5  # where each node costs a numerical integral of its own, more digits cost too much
-TABULATION = Accuracy(1e-8, 3e-7)  # for each panel, and in the whole mass: a table must be as good as a PROBABILITY
+TABULATION = ErrorLimits(1e-8, 3e-7)  # for each panel, and in the whole mass: a table must be as good as a PROBABILITY
 SHARED_PANELS = 3e-6  # in total variation between two rules, of which the finer and much better one is kept
 RISK, NOISY_RISK = 1e-12, 1e-9  # relative: a risk is reported as exact, but cannot be smoother than the fits inside it
 AUDIT = 1e-4  # in log density; a misfit of this size moves no mean by more than as many sd

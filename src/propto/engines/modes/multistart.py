@@ -40,19 +40,19 @@ def find_peaks(target: Target) -> list[Peak]:
     There are none if a climb ran away uphill, as it does on an improper density.
     """
     progress.report("looking for modes")
-    search = _Search(target)
+    search = _Multistart(target)
     thins = target.is_costly and not target.density.has_fine_ripples and Shortcut.THINNED_ROWS.take()
-    if thins and (rough := _Search(target.rough).settled()):
+    if thins and (rough := _Multistart(target.rough).settled()):
         points, bases = np.array([peak.centre for peak in rough]), np.array([peak.root for peak in rough])
         search.climb(points, bases)
     if search.peaks and not search.strays:  # a few rows that the thinning left out may hold a peak of their own
         peaks = search.widened(quiet_rounds=1, scattering=False)
     else:
-        peaks = _Search(target).settled()
+        peaks = _Multistart(target).settled()
     return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - NEGLIGIBLE]
 
 
-class _Search(Climber):
+class _Multistart(Climber):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._generator = np.random.default_rng(0)
@@ -101,7 +101,7 @@ class _Search(Climber):
         return any(each.height >= self.top + 0.5 and not each.log_mass < least_log_mass for each in self.strays)
 
     def _scattered(self, count: int) -> Array:
-        """The highest of many, and as many again whatever their height."""
+        """Random starts: half are the highest of many points, and half are taken whatever their height."""
         points = self.target.scattered(8 * count, self._generator)
         heights = self.target(points)
         best, anywhere = np.argsort(-heights)[: count // 2 + 1], np.flatnonzero(np.isfinite(heights))[: count // 2]

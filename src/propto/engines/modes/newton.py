@@ -76,7 +76,7 @@ class Climber:
                     new.append(Peak(points[n] + step[n], bases[n], heights[n]))
                     self.peaks = sorted([*self.peaks, new[-1]], key=lambda peak: -peak.log_mass)
             points, heights, bases, step = (each[~arrived] for each in (points, heights, bases, step))
-            gain = _strode(target, points, heights, step, np.einsum("nij,nj->ni", np.linalg.pinv(bases), step))
+            gain = _line_search(target, points, heights, step, np.einsum("nij,nj->ni", np.linalg.pinv(bases), step))
             lost = ~(np.abs(bases).max(axis=(1, 2), initial=0) < 1e60) | (np.abs(bases).max(axis=1).min(axis=1) < 1e-60)
             if self.peaks:  # far below a known peak, and hardly climbing
                 lost |= (turn > 5) & (heights + 30 * np.maximum(gain, 0) < self.top - 2 * NEGLIGIBLE)
@@ -103,7 +103,7 @@ def first_bases(points: Array) -> Array:
     return np.asarray(np.eye(points.shape[1]) * (0.3 + 1e-4 * np.abs(points))[:, None])
 
 
-def _strode(target: Target, points: Array, heights: Array, step: Array, whitened: Array) -> Array:
+def _line_search(target: Target, points: Array, heights: Array, step: Array, whitened: Array) -> Array:
     """Move the points, in place, to the best of several multiples of their steps, and give the gains in height."""
     start, before = points.copy(), heights.copy()
     expected, active = (whitened**2).sum(axis=1) / 2, np.arange(len(points))
@@ -119,7 +119,7 @@ def _strode(target: Target, points: Array, heights: Array, step: Array, whitened
 
 
 def _leading(points: Array, heights: Array, bases: Array) -> Array:
-    """Which climbs are not just behind another."""
+    """Which climbs are not within a width of a higher one, and so are worth continuing."""
     apart = np.linalg.norm((points - points[:, None]) @ np.linalg.pinv(bases).transpose(0, 2, 1), axis=2)
     return np.asarray(~((np.maximum(apart, apart.T) < 1) & (heights[:, None] > heights)).any(axis=0))
 

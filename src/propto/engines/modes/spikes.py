@@ -1,6 +1,7 @@
 """Looking for the spike that tied rows make as a location settles on them and a scale goes to 0.
 
-It is far too narrow for a search for peaks to meet, and its mass can be infinite.
+It is far too narrow for a search for peaks to meet, and its mass can be infinite. So the location is put on the
+commonest value, and the spike's height times its width is compared at two very small scales.
 """
 
 from itertools import product

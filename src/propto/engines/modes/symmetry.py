@@ -18,7 +18,7 @@ from propto.caching import cached_property
 Move = tuple[int, ...]
 """Entry i is the place, counted from 1, from which place i takes its value; negative if it changes the sign."""
 
-_LARGEST = 1000  # group
+_LARGEST = 1000  # members of a group
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Moves:
 
     @cached_property
     def core(self) -> Moves:
-        """Of a group: a dozen members or fewer that are one too, and mix the places as fully as such a one can."""
+        """A subgroup of at most 12 members, chosen to send each coordinate to as many others as it can."""
         if len(self) <= 12:
             return self
         pairs = np.random.default_rng(0).integers(len(self), size=(300, 2))

@@ -1,4 +1,8 @@
-"""Probes along rays from a peak, which show how a density in several dimensions ends."""
+"""Probes along rays from a peak, which show how a density in several dimensions ends.
+
+Each has the rough weight of the mass around it. They are never summed: their trend shows whether the density is
+proper, and whether a moment is finite.
+"""
 
 from dataclasses import replace
 

@@ -43,7 +43,7 @@ def divided(
     return owner, (left + right) / 2, (right - left) / 2
 
 
-class Rules:
+class GaussRules:
     def __init__(self, integral: Integral) -> None:
         self.integral = integral
 
@@ -81,7 +81,7 @@ class Rules:
         """Offsets and log weights of shape (members, RAYS, RAY_LENGTH).
 
         The first ray on each side has the panels' outer end, then the probes beyond it. Where the panels leave too few
-        of those to show a trend, the second has the outermost distances, made light because the panels hold their mass.
+        of those to show a trend, the second has the outermost probes, made light because the panels hold their mass.
         """
         integral = self.integral
         panels, profile = integral.panels, integral.profile

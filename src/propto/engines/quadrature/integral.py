@@ -1,4 +1,9 @@
-"""The numerical integral of a batch of one-variable kernels: where their mass is, and how much there is."""
+"""Adaptive quadrature of a batch of kernels in one variable: where their mass is, and how much there is.
+
+First come intervals that cover all the mass: by Newton's method if the log density is concave, and otherwise by branch
+and bound. Those are halved until a polynomial fits the density on each. Where rounding would show, the log density is
+evaluated as a difference from an anchor near its peak. Each member gets an error and a status.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +16,7 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate
 from propto.engines.quadrature.log_concave import concave_cover
-from propto.engines.quadrature.log_density import Batch
+from propto.engines.quadrature.log_density import Curves
 from propto.engines.quadrature.mass_search import Cover, Status, cover, every_integer, keyed, one_by_one
 from propto.engines.quadrature.panels import refined
 from propto.engines.quadrature.tails import TailProfile, tail_profile
@@ -24,18 +29,18 @@ _NOWHERE = np.empty(0, dtype=complex)
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class IntegralSpec:
     """What to integrate."""
 
-    batch: Batch
+    batch: Curves
     lower: Array  # of the variable itself
     upper: Array
     cuts: Callable[[Array], tuple[Array, Array]]  # for some members: the place among them and value of each kink
     log_kernel: Callable[[Array, Array], Array]  # at values of the variable itself, for their owners
     probes: Callable[[], Array]  # values of the variable near which any member may have a narrow peak
 
-    def take(self, members: Array) -> Problem:
-        return Problem(
+    def take(self, members: Array) -> IntegralSpec:
+        return IntegralSpec(
             self.batch.take(members),
             self.lower[members],
             self.upper[members],
@@ -48,7 +53,7 @@ class Problem:
 class Integral:
     """Members whose `status` is not fine have a log mass of inf, -inf or NaN, and perhaps no panels."""
 
-    def __init__(self, problem: Problem, depth: float = DEPTH) -> None:
+    def __init__(self, problem: IntegralSpec, depth: float = DEPTH) -> None:
         self.problem, self.batch = problem, problem.batch
         batch, everyone = self.batch, np.arange(self.batch.size)
         self.lattice, opaque = batch.curve.kind == "lattice", batch.curve.is_opaque

@@ -16,11 +16,11 @@ from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
 from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, Kind, Mapped, kind_between
-from propto.engines.quadrature.integral import Integral, Problem
+from propto.engines.quadrature.integral import Integral, IntegralSpec
 from propto.engines.quadrature.law import Quadrature
 from propto.engines.quadrature.log_concave import quick_log_mass
-from propto.engines.quadrature.log_density import ROUGH, Batch, Curve
-from propto.engines.quadrature.narrow_peaks import Sweep
+from propto.engines.quadrature.log_density import ROUGH, Curve, Curves
+from propto.engines.quadrature.narrow_peaks import PeakScan
 from propto.parallel import each_block
 from propto.routing import Shortcut
 
@@ -33,7 +33,7 @@ class Integrand:
     """Calling it gives the log of the integral, so it can stand in an `opaque` node over its `arguments`."""
 
     def __init__(
-        self, log_kernel: Expr, variable: Expr, lower: Expr, upper: Expr, integer: bool, sweep: Sweep | None = None
+        self, log_kernel: Expr, variable: Expr, lower: Expr, upper: Expr, integer: bool, sweep: PeakScan | None = None
     ) -> None:
         name, self._sweep = variable.name, None if integer else sweep
         self.mapped = Mapped(name, build.symbol(f"{name}#u"), lower, upper)
@@ -77,25 +77,25 @@ class Integrand:
     def law(self, environment: Environment, size: int) -> Quadrature:
         return Quadrature(self.problem(environment, compiled(*self.arguments)(environment), size))
 
-    def problem(self, environment: Environment, arguments: list[Any], size: int) -> Problem:
+    def problem(self, environment: Environment, arguments: list[Any], size: int) -> IntegralSpec:
         lower, upper = (np.full(size, np.ravel(bound), dtype=float) for bound in arguments[:2])
         values = dict(zip(self._names, arguments[2:], strict=True))
         varying = {name: np.ravel(each) for name, each in values.items() if np.size(each) > 1}
         shared = {**environment, **{name: np.ravel(each)[0] for name, each in values.items() if name not in varying}}
         if self._plain.kind == "lattice":
             lower, upper = np.ceil(lower - 1e-15 * np.abs(lower)), np.floor(upper + 1e-15 * np.abs(upper))
-        plain = Batch(self._plain, shared, varying, lower, upper)
+        plain = Curves(self._plain, shared, varying, lower, upper)
         kind = self._curve.kind
         bounded = (kind == "below" or np.isfinite(lower).all()) and (kind == "above" or np.isfinite(upper).all())
         batch = plain
         if self._curve is not self._plain and bounded:
             empty = np.where(lower < upper, 1.0, np.nan)
-            batch = Batch(self._curve, shared, varying, np.fmin(-np.inf * empty, 0), np.fmax(np.inf * empty, 0))
-        return Problem(
+            batch = Curves(self._curve, shared, varying, np.fmin(-np.inf * empty, 0), np.fmax(np.inf * empty, 0))
+        return IntegralSpec(
             batch, lower, upper, partial(self._cuts, plain), plain.values, partial(self._probes, batch, plain)
         )
 
-    def _probes(self, batch: Batch, plain: Batch) -> Array:
+    def _probes(self, batch: Curves, plain: Curves) -> Array:
         """Where the search for mass must look, since bounds are missing or too loose to show a narrow peak."""
         sweep, ends = self._sweep, (plain.low.min(keepdims=True), plain.high.max(keepdims=True))
         if sweep is None or not (batch.curve.is_blind or (sweep.has("wave") and sweep.log_prior)):
@@ -124,7 +124,7 @@ class Integrand:
             found.append((summed, [root for root in roots if root.free <= known]))
         return [(summed, roots) for summed, roots in found if roots]
 
-    def _cuts(self, whole: Batch, members: Array) -> tuple[Array, Array]:
+    def _cuts(self, whole: Curves, members: Array) -> tuple[Array, Array]:
         batch = whole.take(members)
         owners, cuts = [np.empty(0, dtype=np.intp)], [np.empty(0)]
         for summed, roots in self._breaks:

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from propto.arrays import Array
-from propto.engines.moments import Aim, Moments, Valued, moments
+from propto.engines.moments import Aim, MeanAndVariance, Valued, moments
 from propto.engines.nodes import Nodes, OverBudgetError, Resolution
-from propto.engines.quadrature.gauss_rules import COORDINATE, OFFSET, Rules
-from propto.engines.quadrature.integral import DEPTH, Integral, Problem
+from propto.engines.quadrature.gauss_rules import COORDINATE, OFFSET, GaussRules
+from propto.engines.quadrature.integral import DEPTH, Integral, IntegralSpec
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.errors import NotSettledError
@@ -24,12 +24,12 @@ _LAST_MOMENT_LEVEL = 6
 
 
 class Quadrature(PanelLaw):
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: IntegralSpec) -> None:
         self.integral = Integral(problem)
         super().__init__(self.integral.panels, self.integral.coordinate)
         self._sharp = True
-        self._rules = Rules(self.integral)
-        self._deeper: dict[tuple[int, bytes], Rules] = {}  # shared with the laws taken from this one
+        self._rules = GaussRules(self.integral)
+        self._deeper: dict[tuple[int, bytes], GaussRules] = {}  # shared with the laws taken from this one
 
     def take(self, members: Array) -> Self:
         """A selection serves inside larger sums, so its far tails are accurate only against the whole mass."""
@@ -108,10 +108,10 @@ class Quadrature(PanelLaw):
         x = invert(log_ratio, np.zeros(len(q)), start, scale, *self._ends(owner), tolerance=1e-9)
         return np.rint(x) if self.panels.lattice else x
 
-    def _moments(self) -> Moments:
+    def _moments(self) -> MeanAndVariance:
         mean, variance, error = super()._moments() if self.has_light_tails() else self._moments_with_tails()
         known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
-        return Moments(mean * known, variance * known, error)
+        return MeanAndVariance(mean * known, variance * known, error)
 
     def has_light_tails(self) -> bool:
         """Whether the variable's square is sure to be negligible beyond the panels."""
@@ -127,7 +127,7 @@ class Quadrature(PanelLaw):
             ((growing * panels.middle + panels.half < DEPTH / 6) | ((kind == "between") & (np.abs(anchor) < 6))).all()
         )
 
-    def _moments_with_tails(self) -> Moments:
+    def _moments_with_tails(self) -> MeanAndVariance:
         def shifts(resolution: Resolution, members: Array) -> Valued:
             if resolution.level > _LAST_MOMENT_LEVEL:  # what is left is rounding, which more nodes cannot remove
                 raise OverBudgetError
@@ -143,13 +143,15 @@ class Quadrature(PanelLaw):
             raise NotSettledError(
                 "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use its quantiles."
             )
-        return Moments(np.where(vague, np.nan, self.coordinate.origin + mean), np.where(vague, np.nan, variance), error)
+        return MeanAndVariance(
+            np.where(vague, np.nan, self.coordinate.origin + mean), np.where(vague, np.nan, variance), error
+        )
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
-        """See `Rules.nodes`."""
+        """See `GaussRules.nodes`."""
         if resolution.reach == 1:
             return self._rules.nodes(resolution, members, cuts)
         key = (resolution.reach, members.tobytes())
         if key not in self._deeper:
-            self._deeper[key] = Rules(Integral(self.integral.problem.take(members), DEPTH * resolution.reach))
+            self._deeper[key] = GaussRules(Integral(self.integral.problem.take(members), DEPTH * resolution.reach))
         return self._deeper[key].nodes(resolution, np.arange(len(members)), cuts)

@@ -1,9 +1,13 @@
-"""Covering a log density that is proved concave: Newton's method to its one peak, then out along each side."""
+"""Integrating a log density that is proved concave, and so has one peak and needs no search.
+
+Safeguarded Newton steps find the peak. If only the integral is wanted, a trapezoid rule on a sinh scale about it
+usually gives that. For a whole law, the points on each side where the density has fallen far enough are found too.
+"""
 
 import numpy as np
 
 from propto.arrays import Array
-from propto.engines.quadrature.log_density import Batch
+from propto.engines.quadrature.log_density import Curves
 from propto.engines.quadrature.mass_search import Cover
 from propto.numerics.tolerances import ROUNDING
 
@@ -12,7 +16,7 @@ _STRETCH = 3.0
 _TRAPEZOIDS = ((0.5, 11), (0.3, 30))  # the step, and the points on each side
 
 
-def summit(batch: Batch, concave: Array) -> tuple[Array, Array, Array]:
+def summit(batch: Curves, concave: Array) -> tuple[Array, Array, Array]:
     """Each concave member's peak, to a small part of its width; that width, or NaN if there is none; and the height."""
     peak, width, height = np.zeros(batch.size), np.full(batch.size, np.nan), np.zeros(batch.size)
     active = np.flatnonzero(concave)
@@ -45,7 +49,7 @@ def summit(batch: Batch, concave: Array) -> tuple[Array, Array, Array]:
     return peak, width, height
 
 
-def quick_log_mass(batch: Batch, rough: bool) -> tuple[Array, Array]:
+def quick_log_mass(batch: Curves, rough: bool) -> tuple[Array, Array]:
     """By the trapezoid rule about each concave member's peak, and which members need more care than that.
 
     If a `rough` value will do, no concave member does.
@@ -77,7 +81,7 @@ def quick_log_mass(batch: Batch, rough: bool) -> tuple[Array, Array]:
     return log_mass, left & (width != 0) & ~(noise >= 0.1)
 
 
-def concave_cover(batch: Batch, concave: Array, depth: float) -> tuple[Cover, Array]:
+def concave_cover(batch: Curves, concave: Array, depth: float) -> tuple[Cover, Array]:
     """Four intervals for each member, and which members they cover. The rest, such as improper ones, have none."""
     peak, width, height = summit(batch, concave)
     falls = np.array([depth, _SHOULDER, _SHOULDER, depth])

@@ -99,7 +99,7 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Curves:
     """A curve with its coefficients, each member's between the limits `low` and `high` of the coordinate."""
 
     curve: Curve
@@ -113,7 +113,7 @@ class Batch:
     def size(self) -> int:
         return len(self.low)
 
-    def take(self, members: Array | slice) -> Batch:
+    def take(self, members: Array | slice) -> Curves:
         coefficients = {name: values[members] for name, values in self.coefficients.items()}
         return replace(self, coefficients=coefficients, low=self.low[members], high=self.high[members])
 

@@ -13,7 +13,7 @@ from enum import IntEnum
 import numpy as np
 
 from propto.arrays import Array, ragged, segment_max
-from propto.engines.quadrature.log_density import Batch
+from propto.engines.quadrature.log_density import Curves
 from propto.engines.quadrature.tails import TailProfile
 
 _SLACK = 8.0  # how far the log density may rise above a cell's ends: a Gaussian cell is then 8 sd wide
@@ -89,10 +89,10 @@ def _cuts_inside(owner: Array, left: Array, right: Array, cuts: Array) -> tuple[
     return first, np.maximum(np.searchsorted(cuts, keyed(owner, right)) - first, 0)
 
 
-def cover(batch: Batch, profile: TailProfile, cuts: Array, depth: float, probes: Array) -> Cover:
+def cover(batch: Curves, profile: TailProfile, cuts: Array, depth: float, probes: Array) -> Cover:
     """Leaves out only what is below exp(-depth) of the whole.
 
-    `cuts` are the `keyed` kinks and jumps, and `probes` the points at which the first cells end, besides the distances.
+    `cuts` are the `keyed` kinks and jumps, and `probes` more points at which the profile's cells are cut.
     """
     lattice = batch.curve.kind == "lattice"
     status = np.where(profile.improper, Status.IMPROPER, np.where(profile.undefined, Status.UNRESOLVED, Status.FINE))
@@ -102,7 +102,7 @@ def cover(batch: Batch, profile: TailProfile, cuts: Array, depth: float, probes:
     if lattice:  # a cell holds the integers between its ends
         left, right = left - 0.5, right + np.where(place + 1 == profile.last[owner], 0.5, -0.5)
     wide = right > left
-    search = _Search(batch, cuts)
+    search = _BranchAndBound(batch, cuts)
     ends = profile.values[owner, place][wide], profile.values[owner, place + 1][wide]
     owner, left, right = owner[wide], left[wide], right[wide]
     cells = (
@@ -134,7 +134,7 @@ def cover(batch: Batch, profile: TailProfile, cuts: Array, depth: float, probes:
     return Cover(cells.owner[live], cells.left[live], cells.right[live], peak, width, status, profile.log_beyond)
 
 
-def every_integer(batch: Batch) -> Cover | None:
+def every_integer(batch: Curves) -> Cover | None:
     """For a lattice that is short enough, a cover with no search."""
     counts = np.maximum(batch.high - batch.low + 1, 0)
     short = counts.max() <= (_SHORT_LATTICE if batch.curve.is_smooth else _SHORT_ROUGH_LATTICE)
@@ -161,8 +161,8 @@ def one_by_one(found: Cover) -> Cover:
     return replace(found, owner=found.owner[cell], left=left, right=left + 1, status=status)
 
 
-class _Search:
-    def __init__(self, batch: Batch, cuts: Array) -> None:
+class _BranchAndBound:
+    def __init__(self, batch: Curves, cuts: Array) -> None:
         self._batch, self._cuts = batch, cuts
         self._lattice = batch.curve.kind == "lattice"
         self._shares_ends = batch.curve.is_smooth and not self._lattice

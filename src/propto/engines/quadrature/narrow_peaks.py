@@ -52,7 +52,7 @@ class Probes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class PeakScan:
     """`terms` are those of the whole model, from before any parameter was integrated out."""
 
     name: str

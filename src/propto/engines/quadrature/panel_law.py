@@ -10,7 +10,7 @@ import numpy as np
 
 from propto.arrays import Array, ragged
 from propto.engines.coordinates import Coordinate
-from propto.engines.moments import Moments
+from propto.engines.moments import MeanAndVariance
 from propto.engines.nodes import Nodes
 from propto.engines.quadrature.gauss_rules import VALUE, divided, order_at
 from propto.engines.quadrature.panels import Panels, nodes_in, weights_in
@@ -26,7 +26,7 @@ class PanelLaw(Law):
         self.size = panels.size
         self.kind = "discrete" if panels.lattice else "continuous"
         self._members = np.arange(self.size)
-        self._kept: list[Moments] = []  # shared with the laws taken from this one
+        self._kept: list[MeanAndVariance] = []  # shared with the laws taken from this one
 
     def take(self, members: Array) -> Self:
         chosen = copy.copy(self)
@@ -117,7 +117,7 @@ class PanelLaw(Law):
         value = self.coordinate.value(offset, self._members[place])
         return Nodes.plain(place, {VALUE: value}, np.log(weight))[weight > 0]
 
-    def _moments(self) -> Moments:
+    def _moments(self) -> MeanAndVariance:
         """From sums of powers of the distance to the anchor, which is near the peak, so that little cancels."""
         panels = self.panels
 
@@ -129,10 +129,10 @@ class PanelLaw(Law):
 
         parts = np.hstack(each_block(sums, blocks_of(len(panels.owner), _PANELS_AT_ONCE), 4))
         first, second = (np.bincount(panels.owner, part, panels.size) for part in parts)
-        return Moments(self.coordinate.origin + first, second - first**2, np.zeros(panels.size))
+        return MeanAndVariance(self.coordinate.origin + first, second - first**2, np.zeros(panels.size))
 
     @property
-    def moments(self) -> Moments:
+    def moments(self) -> MeanAndVariance:
         if not self._kept:
             self._kept.append(self._moments())
         return self._kept[0]

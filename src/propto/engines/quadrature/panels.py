@@ -191,7 +191,7 @@ def at_nodes(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: b
 
 
 def _examined(f: LogDensity, owner: Array, middle: Array, half: Array, lattice: bool, rows: slice) -> tuple[Array, ...]:
-    """For some panels: the density over its top, and the logs of that top, of the mass and of its error."""
+    """For some panels: the density divided by its maximum, and the logs of that maximum, the mass and its error."""
     half = half[rows]
     logs = at_nodes(f, owner[rows], middle[rows], half, lattice, probes())
     top = logs.max(axis=1, initial=-1e308)

@@ -1,4 +1,9 @@
-"""Probing a log density far out, in logs, to learn whether its integral is finite and where it can be trusted."""
+"""Probing a log density far out, to learn whether its integral is finite and where it can be trusted.
+
+It is evaluated at distances that grow faster than geometrically, in logs so that nothing underflows. The density times
+the distance stands for the mass around each. If that has stopped falling at the last two that rounding has not
+spoilt, the integral diverges. Probes along rays in several dimensions are judged by the same rule.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +13,7 @@ import numpy as np
 
 from propto.arrays import Array, Numbers, segment_log_sum
 from propto.engines.nodes import RAY_LENGTH, Nodes
-from propto.engines.quadrature.log_density import Batch
+from propto.engines.quadrature.log_density import Curves
 
 _LINEAR_DISTANCES = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e32, 1e50, 1e100])
 _LOG_DISTANCES = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
@@ -27,14 +32,14 @@ class TailProfile:
 
     u: Array
     values: Array  # NaN where rounding, overflow or an inner integral makes them worthless
-    first: Array  # the distances between which the mass must be looked for
+    first: Array  # the places in `u` between which the mass must be looked for
     last: Array
     improper: Array
     undefined: Array  # at every distance
-    log_beyond: Array  # an estimate of the mass outside those distances
+    log_beyond: Array  # an estimate of the mass outside those places
 
 
-def tail_profile(batch: Batch) -> TailProfile:
+def tail_profile(batch: Curves) -> TailProfile:
     curve, members = batch.curve, np.arange(batch.size)
     linear = curve.kind in ("line", "lattice")
     distances, u, raw = _probed(batch, linear)
@@ -72,8 +77,8 @@ def tail_profile(batch: Batch) -> TailProfile:
     return TailProfile(u, values, reach[0], reach[1], improper, np.asarray(np.isnan(raw).all(axis=1)), log_beyond)
 
 
-def _probed(batch: Batch, linear: bool) -> tuple[Array, Array, Array]:
-    """The probes, their places and the values there. Inner integrals are dear, so they go only as far as the mass."""
+def _probed(batch: Curves, linear: bool) -> tuple[Array, Array, Array]:
+    """Signed distances, the points at them and the values there. Costly inner integrals stop where the mass does."""
     outward = _LINEAR_DISTANCES if linear else _LOG_DISTANCES
     low, high = batch.low[:, None], batch.high[:, None]
 

@@ -1,4 +1,8 @@
-"""Quantiles of large batches: once for each distinct law, on every core, and by correcting a close start."""
+"""Quantiles of large batches of named laws.
+
+Each distinct law is solved once, in blocks that share the cores. From a close asymptotic start, one evaluation of the
+cdf and a fifth-order series of its inverse are usually enough, where SciPy's own inverses take many.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

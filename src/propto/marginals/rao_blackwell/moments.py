@@ -27,7 +27,7 @@ from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.product_rule import evaluated, law_at
 from propto.model.distributions.requirements import is_partial
 from propto.numerics.roots import bracketed
-from propto.numerics.tolerances import MOMENT, NEGLIGIBLE_MASS, QUADRATURE, RANDOM_MOMENT, Accuracy
+from propto.numerics.tolerances import MOMENT, NEGLIGIBLE_MASS, QUADRATURE, RANDOM_MOMENT, ErrorLimits
 
 
 class Averaged(NamedTuple):
@@ -136,7 +136,7 @@ def _by_nodes(averaging: Averaging) -> Averaged:
     exact = averaging.question.dimensions == 1
     wanted_accuracy = RANDOM_MOMENT if averaging.is_random else QUADRATURE if exact else MOMENT
     tolerance = np.inf if averaging.is_sampled else max(wanted_accuracy.tolerance, averaging.tolerance)
-    aim = Aim(Accuracy(tolerance, _worst(averaging)), averaging.first_level, fast=averaging.converges_fast)
+    aim = Aim(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level, fast=averaging.converges_fast)
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)

@@ -16,7 +16,7 @@ from propto.arrays import Array
 from propto.engines.nodes import Nodes, SkippedLevelError
 from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.law import Quadrature
-from propto.engines.quadrature.log_density import Batch
+from propto.engines.quadrature.log_density import Curves
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import Panels
 from propto.kernel.ledger import group_index
@@ -68,7 +68,7 @@ def blended(averaging: Averaging) -> tuple[Law, Array] | None:
 
 def _batches(
     integrand: Integrand, environment: dict[str, Array], points: Nodes, parents: frozenset[str], size: int
-) -> list[tuple[float, Batch]]:
+) -> list[tuple[float, Curves]]:
     batches = []
     for n, log_weight in enumerate(points.log_weight):
         given = environment | {name: points.values[name][n] for name in parents}
@@ -77,7 +77,7 @@ def _batches(
     return batches
 
 
-def _averaged(centre: Quadrature, rules: list[list[tuple[float, Batch]]], rows: slice) -> tuple[Array, Array, Array]:
+def _averaged(centre: Quadrature, rules: list[list[tuple[float, Curves]]], rows: slice) -> tuple[Array, Array, Array]:
     """For some whole groups' panels: the finer rule's density, its distance from the coarser's, and its misfit."""
     panels: Panels = centre.panels
     owner, half = panels.owner[rows], panels.half[rows]

@@ -56,7 +56,7 @@ def log_gamma_ratio(a: Array, shift: float) -> Array:
     b, gammaln = a + shift, scipy_special().gammaln
     direct = gammaln(b) - gammaln(a) - shift * np.log(a)
     series = (b - 0.5) * np.log1p(shift / a) - shift + stirling_error(b) - stirling_error(a)
-    return np.where(np.minimum(a, b) < STIRLING_FROM, direct, series)
+    return np.asarray(np.where(np.minimum(a, b) < STIRLING_FROM, direct, series))
 
 
 def log_gamma_bend(a: Array, shift: float) -> Array:
