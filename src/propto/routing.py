@@ -40,13 +40,6 @@ class Shortcut(StrEnum):
     TABULATED_DENSITY = "tabulated density"
     LISTED_VALUES = "listed discrete values"
 
-    @property
-    def is_on(self) -> bool:
-        return self not in _off.get()
-
-    def note(self) -> None:
-        _note(self)
-
     def take(self) -> bool:
         """Whether it is switched on. Ask only where it applies, since this records it as taken."""
         return bool(self.attempt(lambda: True))

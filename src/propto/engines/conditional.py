@@ -31,6 +31,7 @@ from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.span import Span
 from propto.engines.step import Fit, Given, Step
 from propto.kernel.ledger import group_index
+from propto.routing import Shortcut
 
 _DRAWS_AT_ONCE = 50_000
 _MANY_GROUPS = 64
@@ -85,7 +86,7 @@ class Conditional(Step):
         """A solution that covers the batch, and which of its members serves each of the batch's."""
         fit, parents, groups = given
         if root := fit.roots.get(self):
-            if root.solution.size < _MANY_GROUPS or not self.has_formulas:  # formulas are cheap to redo for a few
+            if not (root.solution.size >= _MANY_GROUPS and self.has_formulas and Shortcut.FEW_GROUPS.take()):
                 return root.solution, root.members(groups)
         elif self.solution:
             return self.solution, groups

@@ -1,4 +1,8 @@
-"""Checking that a prior keeps every family's arguments valid, and that users' densities total 1."""
+"""Checking that a prior keeps every family's arguments valid, and that users' densities total 1.
+
+Each argument is evaluated at trial values spread over the priors' supports, against the extremes and a spread of the
+data. The plainest values that break a rule are named in the refusal.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +60,7 @@ def _probes(
 
 
 def _data(check: RangeCheck, environment: Environment) -> dict[str, Array]:
-    """The data in the argument, as columns to set against a row of probes."""
+    """The data that the argument reads, shaped to broadcast against the parameters' trial values."""
     if check.table:
         columns = environment[check.table].columns
         ends = [f(column) for column in columns.values() if len(column) for f in (np.argmin, np.argmax)]

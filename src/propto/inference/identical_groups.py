@@ -1,4 +1,8 @@
-"""Groups with the same statistics, which need to be worked on only once."""
+"""Merging groups that have the same sufficient statistics, so that each kind is integrated only once.
+
+Groups are of one kind if they agree in every statistic that an expression reads. A sum over the groups is then a sum
+over the kinds, weighted by their counts.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The joint posterior: a plan's steps, solved for one set of data."""
+"""The joint posterior: a plan's steps, solved for one set of data.
+
+Each remainder goes to an engine, and each step with no parents is solved at once. The others stay as conditional laws,
+so the posterior is their product, and joint draws are made by ancestral sampling.
+"""
 
 from __future__ import annotations
 

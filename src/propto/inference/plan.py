@@ -1,8 +1,14 @@
-"""Deciding, from the form of a model alone, which parameters are integrated out how and in what order."""
+"""Variable elimination: deciding, from the form of a model alone, which parameters are integrated out how and when.
+
+Independent parts are planned apart. Dirichlet and Wishart blocks go first, then each group's parameters, then whatever
+has a closed form given the rest. One parameter that is left takes quadrature. Several form a remainder, for which
+`routes` chooses an engine once the data are known.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO
@@ -19,6 +25,7 @@ from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.model.distributions.pieces import Piece
 from propto.model.structure import Parameter, Structure
+from propto.routing import Shortcut
 
 MOST_BY_QUADRATURE = 3
 
@@ -175,8 +182,8 @@ def _eliminate_shared(pool: Pool) -> None:
             if [(p.kind, p.lower, p.upper) for p in each.pieces] == [("continuous", MINUS_INF, INF)]
             and each.name not in constrained
         ]
-        step = gaussian_block(pool.log_kernel(frozenset(unbounded)), unbounded, pool.names) or _closed(pool, ready)
-        if step is None:
+        block = partial(gaussian_block, pool.log_kernel(frozenset(unbounded)), unbounded, pool.names)
+        if (step := Shortcut.GAUSSIAN_BLOCK.attempt(block) or _closed(pool, ready)) is None:
             break
         pool.eliminate(step)
     _eliminate_leaves(pool)
@@ -196,5 +203,5 @@ def _eliminate_leaves(pool: Pool) -> None:
         if len(step.parents) > 2 or nesting(step) > 1:
             break
         trial.eliminate(step)
-    if len(trial.parameters) <= 2:
+    if len(trial.parameters) <= 2 and Shortcut.LEAVES.take():
         vars(pool).update(vars(trial), steps=pool.steps + trial.steps)

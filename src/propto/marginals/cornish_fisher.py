@@ -1,4 +1,8 @@
-"""The law of a linear form of nearly normal parameters, or of an odds ratio or a chance, from cumulants alone."""
+"""The law of a linear form of nearly normal parameters, by the Cornish-Fisher expansion.
+
+Control variates give the form's first four cumulants from a small sample, and the expansion turns them into quantiles.
+A monotone link of the form, such as an odds ratio or a chance, has the link of those quantiles.
+"""
 
 from __future__ import annotations
 
@@ -70,7 +74,7 @@ def _linked(value: Expr, step: Step, environment: Environment) -> Law | None:
 
 
 def _estimated(law: Law, numbers: Array, link: Callable[[Array], Array], falling: bool = False) -> Law:
-    """Each cumulant's error moves the quantiles in a way of its own, and the expansion leaves out later cumulants."""
+    """The law with its errors: those of the cumulants by the delta method, and that of truncating the expansion."""
     (_, variance, skew, kurtosis), errors = numbers
     sd = np.sqrt(variance)
 

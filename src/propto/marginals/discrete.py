@@ -18,6 +18,7 @@ from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.product_rule import evaluated
+from propto.routing import Shortcut
 
 _FAR_TAIL, _MOST_FAR_TAILS = 1e-9, 16
 
@@ -28,6 +29,8 @@ def listed_law(averaging: Averaging, text: str) -> Law | None:
     if not variables and not averaging.question.keys:
         return laws.Atoms(np.full((1, 1), float(evaluate(value, averaging.joint.environment))), np.zeros((1, 1)))
     if averaging.last and (averaging.is_random or not all(v.step.is_discrete for v in variables)):
+        return None
+    if averaging.last and not Shortcut.LISTED_VALUES.take():
         return None
     try:
         points, (value,) = averaging.nodes(variables, [value], Resolution(level=3), np.arange(size))

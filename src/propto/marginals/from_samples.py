@@ -1,4 +1,8 @@
-"""The law of an expression of sampled parameters, from its values at their points."""
+"""The law of an expression of sampled parameters, from its values at the sample's weighted points.
+
+Values that many points share become atoms, and the rest a smoothed table of quantiles. Errors come from batch means.
+The mean and sd are refused where the Pareto k of the values says that they may not exist.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,6 @@ from propto.inference.labels import places_among
 from propto.laws import quantile_table
 from propto.laws.approximate import Approximate, event_law
 from propto.laws.law import Law
-from propto.marginals.cornish_fisher import law_from_cumulants
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.law import is_stepped
@@ -42,8 +45,6 @@ _SLIGHT = 0.02  # one point's share of the variance
 def sampled_law(averaging: Averaging, text: str) -> Law:
     """For a question that has no variable to treat exactly."""
     joint, value, variables = averaging.joint, averaging.question.value, averaging.question.variables
-    if len(variables) == 1 and (law := law_from_cumulants(value, variables[0].step, joint.environment)):
-        return law
     check_defined(averaging, text)
     points = averaging.nodes(variables, [], Resolution(), np.arange(1))[0]
     values = evaluated(joint, points, value)[0][:, None]

@@ -1,4 +1,8 @@
-"""Parts of a question that are independent of each other, and so can be answered apart."""
+"""Finding the parts of a question that share no variable, and so are independent.
+
+The moments of a sum or a product follow from those of its independent operands. A subexpression whose variables appear
+nowhere else can be replaced by one variable with its law, which lowers the dimension of what is left to integrate.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from propto.marginals.question import Question, Variable, needed_for
 
 
 def about(question: Question, value: Expr) -> Question:
+    """The question of another value, with only the variables that it needs."""
     return replace(question, value=value, variables=tuple(needed_for(value, list(question.variables))))
 
 

@@ -1,4 +1,8 @@
-"""The two factors of a posterior, each by itself: the prior of an expression, and one parameter's likelihood."""
+"""The two factors of a posterior, each by itself, for pictures and for groups' raw estimates.
+
+The prior of an expression comes from fitting its parameters' ancestors to no data. One parameter's likelihood is the
+sum of the kernel's terms that involve it, with any others held fixed.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""An expression of the parameters, reduced to as few random variables as will do."""
+"""An expression of the parameters, reduced to as few random variables as will do.
+
+Only the steps that the expression uses, and their ancestors, are kept. Normal variables are non-centred, as mean + sd
+times a standard normal, and independent standard normals that enter through one linear form are merged into one.
+"""
 
 from __future__ import annotations
 

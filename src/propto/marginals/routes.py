@@ -26,6 +26,7 @@ from propto.laws.repeated import Repeated
 from propto.laws.stacked import Stacked
 from propto.marginals import from_samples
 from propto.marginals.closed_form import linear_law, student_law
+from propto.marginals.cornish_fisher import law_from_cumulants
 from propto.marginals.discrete import listed_law
 from propto.marginals.independence import with_parts_merged
 from propto.marginals.near_bounds import bounded_variables, law_near_bounds
@@ -113,11 +114,9 @@ class Asked:
 
     def _tabulated(self, part: Question, name: str) -> Conditional | None:
         averaging = self.whole.asking(part)
-        if not (Shortcut.MERGED_PARTS.is_on and averaging.last) or idle_branches(averaging):
+        if not averaging.last or idle_branches(averaging):
             return None
-        if step := RaoBlackwell(averaging, self.text).tabulated(name):
-            Shortcut.MERGED_PARTS.note()
-        return step
+        return Shortcut.MERGED_PARTS.attempt(lambda: RaoBlackwell(averaging, self.text).tabulated(name))
 
     def wanted(self, law: Law) -> Law:
         """From a law for all the groups."""
@@ -182,6 +181,13 @@ def _student(asked: Asked) -> Law | str:
     return asked.wanted(law) if law else "it is not normal with an inverse gamma variance"
 
 
+def _cornish_fisher(asked: Asked) -> Law | str:
+    value, variables = asked.question.value, asked.question.variables
+    alone = len(variables) == 1 and variables[0].step.method == "sampling"
+    law = law_from_cumulants(value, variables[0].step, asked.joint.environment) if alone else None
+    return law or "it is not a nearly normal sum, or a link of one, that control variates have estimated"
+
+
 def _weighted_sample(asked: Asked) -> Law | str:
     if not asked.averaging.is_sampled or asked.averaging.last:
         return "some variable can be treated exactly"
@@ -241,6 +247,7 @@ ROUTES: tuple[Route[Asked, Law], ...] = (
     Route("fitted law", _fitted_law),
     Route("linear formula", _linear, is_shortcut=True),
     Route("Student's t", _student, is_shortcut=True),
+    Route("Cornish-Fisher", _cornish_fisher, is_shortcut=True),
     Route("weighted sample", _weighted_sample),
     Route("coordinates near bounds", _near_bounds),
     Route("conditional probabilities", _event),

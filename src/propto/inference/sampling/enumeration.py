@@ -1,4 +1,8 @@
-"""A pool's discrete parameters, as a list of cases in each of which only continuous ones are left."""
+"""Summing out the discrete parameters of a sampled model, by enumeration.
+
+Each combination of their values, and of the pieces of mixture priors with point masses, is a case in which only
+continuous parameters are left. Importance sampling treats the cases as strata.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Chains on a density with symmetries, which they may never cross or may cross at any time.
+"""Label switching: chains on a density with symmetries, which they may never cross or may cross at any time.
 
 Each draw is folded to its image nearest one reference point. The checks and the evidence see the folded draws, whose
 density is that of one labelling times the number of labellings. The draws are then dealt evenly among the labellings.
@@ -20,7 +20,7 @@ from propto.inference.symmetries import exchanges
 
 
 class Folded:
-    """The group is of those moves of the shared parameters that leave the density the same at the trial points."""
+    """The density of one labelling. `group` holds the moves of shared parameters that leave it the same at `trials`."""
 
     def __init__(self, density: NonCentredDensity, pool: Pool, trials: Array) -> None:
         self.whole, self.dimensions, self.grouped = density, density.dimensions, density.grouped

@@ -1,4 +1,8 @@
-"""A pool with all its groups' parameters laid end to end, as one density with a gradient."""
+"""The log density that NUTS samples, with its gradient, and with normal effects partially non-centred.
+
+All parameters, and all groups of each, lie in one unconstrained vector. The terms are recorded on a tape for
+reverse-mode differentiation. How far each effect is non-centred is learnt from pilot draws, by `sites`.
+"""
 
 from __future__ import annotations
 
@@ -184,7 +188,7 @@ class NonCentredDensity:
         return [each.reshape(len(points), -1) if name in self.grouped else each for each in self._read(points, symbols)]
 
     def sites(self, points: Array) -> dict[str, GaussianSite]:
-        """What the rest of the density does to each coordinate with a normal prior, at some typical points."""
+        """A quadratic for each normal effect's log likelihood, from finite differences at some typical points."""
         found = {}
         for name, symbols in self.normals.items():
             place, step = self.places[name], np.zeros(self.dimensions)
