@@ -4,6 +4,10 @@
 class ProptoError(Exception):
     """A refusal: the input is bad, or the answer is one that propto cannot vouch for."""
 
+    def after(self, words: str) -> "ProptoError":
+        """The same kind of refusal, with these words before it."""
+        return type(self)(f"{words} {self}")
+
 
 class ModelError(ProptoError):
     """The text of a model or of a question is at fault."""

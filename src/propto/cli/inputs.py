@@ -7,13 +7,14 @@ import json
 import os
 import re
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from propto.cli import paths
-from propto.errors import ProptoError
+from propto.errors import DataError, ModelError, ProptoError
 
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
@@ -35,14 +36,14 @@ def read_model(text: str) -> str:
     """The text of the file of that name, or else the text itself."""
     if not os.path.exists(text):
         if "~" not in text:
-            raise ProptoError(f"There is no file {text}, and it is not model text such as 'p ~ Beta(1, 1)'.")
+            raise ModelError(f"There is no file {text}, and it is not model text such as 'p ~ Beta(1, 1)'.")
         return text
     try:
         return Path(text).read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise ProptoError(f"Cannot read {text}: {error.strerror}.") from None
+        raise ModelError(f"Cannot read {text}: {error.strerror}.") from None
     except UnicodeError:
-        raise ProptoError(f"{text} is not a model: a model file is UTF-8 text.") from None
+        raise ModelError(f"{text} is not a model: a model file is UTF-8 text.") from None
 
 
 def read_value(text: str) -> Any:
@@ -57,7 +58,7 @@ def read_value(text: str) -> Any:
             return json.loads(_ENTRY.sub(lambda entry: json.dumps(_cell(entry[1])), text))
         cells = next(csv.reader([text], skipinitialspace=True, strict=True)) or [""]
     except (ValueError, RecursionError, csv.Error):
-        raise ProptoError(f"Cannot read {text:.80}. Write a number, 1,1,0,1 or [[1, 0], [0, 1]].") from None
+        raise DataError(f"Cannot read {text:.80}. Write a number, 1,1,0,1 or [[1, 0], [0, 1]].") from None
     return _cell(cells[0]) if len(cells) == 1 else _column([cell.strip() for cell in cells])
 
 
@@ -93,7 +94,7 @@ def _summary(arguments: str) -> Any:
     given = read_settings([each for each in arguments.split(",") if each.strip()])
     known = [field.name for field in fields(Summary)]
     if unknown := [name for name in given if name not in known]:
-        raise ProptoError(f"Summary takes {', '.join(known)}, but not {unknown[0]}.")
+        raise DataError(f"Summary takes {', '.join(known)}, but not {unknown[0]}.")
     return Summary(**given)
 
 
@@ -126,6 +127,18 @@ def fitted(model: str, data: str | None, values: dict[str, Any], **options: Any)
     return fit(model, table, **options, **keywords)
 
 
+def stacked(*decorators: Decorator) -> Decorator:
+    """Several arguments and options as one decorator."""
+    return lambda command: reduce(lambda done, each: each(done), reversed(decorators), command)
+
+
+def settings_option(*names: str, help: str) -> Decorator:
+    """The command receives the values by name."""
+    return click.option(
+        *names, multiple=True, metavar="NAME=VALUE", callback=lambda *got: read_settings(got[2]), help=help
+    )
+
+
 def model_argument(name: str = "model", required: bool = True) -> Decorator:
     """Text or a file. The command receives the text."""
     return click.argument(
@@ -133,22 +146,21 @@ def model_argument(name: str = "model", required: bool = True) -> Decorator:
     )
 
 
-def data_argument(required: bool = False) -> Decorator:
-    """A file, a glob or `-`, all of which the library opens."""
-    return click.argument("data", required=required, callback=paths.read)
-
-
+data_argument = click.argument("data", required=False, callback=paths.read)  # a file, a glob or `-`
 state_argument = click.argument("state", callback=paths.read)
-set_option = click.option(
+set_option = settings_option(
     "--set",
     "values",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=lambda _, __, settings: read_settings(settings),
     help="A number, a column (x=1,1,0,1), a vector (a=[1,2]) or x=Summary(n=5, mean=9.1, sd=0.4). Repeatable.",
 )
-weights_option = click.option("--weights", metavar="COLUMN", help="The column that weights each row.")
-encoding_option = click.option(
-    "--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of a text file of data."
+data_options = stacked(
+    data_argument,
+    set_option,
+    click.option("--weights", metavar="COLUMN", help="The column that weights each row."),
+    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of a text file."),
 )
 seed_option = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Matters only where it samples.")
+fit_options = stacked(model_argument(), data_options, seed_option)  # the arguments of `fitted`
+loss_option = click.option(
+    "--loss", default="quadratic", show_default=True, help="quadratic, absolute, zero-one or an expression in estimate."
+)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from propto.cli import paths
+from propto.cli.inputs import Decorator, stacked
 
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
-def file_option(name: str, purpose: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def file_option(name: str, purpose: str) -> Decorator:
     """An option that names a file to write."""
     return click.option(name, metavar="FILE", callback=paths.written, help=purpose)
 
@@ -25,10 +26,12 @@ def file_option(name: str, purpose: str) -> Callable[[Callable[..., Any]], Calla
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 plot_option = file_option("--plot", "Draw it, as PNG, SVG or PDF.")
 
-_OUTPUT_OPTIONS = (
-    click.option("--of", multiple=True, metavar="EXPR", help="Also summarise this expression. Repeatable."),
+of_option = click.option("--of", multiple=True, metavar="EXPR", help="Also summarise this expression. Repeatable.")
+prob_option = click.option("--prob", type=PROBABILITY, default=0.95, metavar="P", help="Of intervals.  [default: 0.95]")
+output_options = stacked(  # the keywords of `emit`
+    of_option,
     click.option("--event", "events", multiple=True, metavar="EVENT", help="Give its probability. Repeatable."),
-    click.option("--prob", type=PROBABILITY, default=0.95, metavar="P", help="Of the intervals.  [default: 0.95]"),
+    prob_option,
     json_option,
     file_option("--output", "Write the summary, with every group, as CSV or Parquet."),
     plot_option,
@@ -57,13 +60,6 @@ def write_plot(draw: Callable[..., Any], path: str | None) -> None:
         from propto.api.pictures import save_figure
 
         save_figure(draw, path)
-
-
-def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command takes these as `**outputs`, and hands them to `emit`."""
-    for option in reversed(_OUTPUT_OPTIONS):
-        command = option(command)
-    return command
 
 
 def emit(

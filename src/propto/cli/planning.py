@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import json_option
+from propto.cli.outputs import json_option, plot_option
 
-of_option = click.option("--of", metavar="EXPR", help="What to estimate, if there are several parameters.")
-set_option = click.option(
-    "--set",
-    "values",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=lambda _, __, settings: inputs.read_settings(settings),
-    help="An input of the model: a number, or a list with a value for each row or arm. Repeatable.",
+set_option = inputs.settings_option(
+    "--set", "values", help="An input of the model: a number, or a list with a value for each row or arm. Repeatable."
 )
-
-_STUDY_OPTIONS = (
+estimator_options = inputs.stacked(
+    click.option("--of", metavar="EXPR", help="What to estimate, if there are several parameters."),
+    set_option,
+    inputs.seed_option,
+    json_option,
+    plot_option,
+)
+study_options = inputs.stacked(  # `event`, `as_json`, and the arguments of `read_study`
     click.argument("model"),
     click.argument("event"),
     click.option("--threshold", default="0.95", show_default=True, metavar="P", help="Or one for each look: P,P."),
@@ -30,13 +29,6 @@ _STUDY_OPTIONS = (
     inputs.seed_option,
     json_option,
 )
-
-
-def study_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command takes `event` and `as_json`, and hands the others to `read_study`."""
-    for option in reversed(_STUDY_OPTIONS):
-        command = option(command)
-    return command
 
 
 def read_study(

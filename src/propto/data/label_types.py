@@ -8,7 +8,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.data.columns import EXACT_INTEGERS, column_of, label_number, number_in, numeral, rounded, spellings
-from propto.errors import DataError, ProptoError
+from propto.errors import DataError
 from propto.numerics.tolerances import INDISTINCT
 
 _KINDS = {"U": "text", "i": "numbers", "u": "numbers", "f": "numbers", "b": "flags", "M": "dates"}
@@ -68,7 +68,7 @@ def matches(labels: Array, label: str) -> Array:
         return np.isin(labels, spellings(label, np.unique(labels)))
     try:
         same = column_of("a key", labels).equals(label) == 1
-    except ProptoError:
+    except DataError:
         return np.zeros(len(labels), dtype=bool)
     if labels.dtype.kind != "f" or same.any():
         return np.asarray(same)

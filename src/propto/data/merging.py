@@ -12,13 +12,13 @@ from propto.data.in_memory import infinities_cancel
 from propto.data.label_types import joined, with_earlier_rounding
 from propto.data.provenance import Provenance
 from propto.data.request import CoMoments, Reduced, Request, Statistics, Tallied, Tally
-from propto.errors import DataError
+from propto.errors import ProptoError
 
 
 def merge(old: Reduced, new: Reduced, requests: Sequence[Request], discount: float = 1.0) -> Reduced:
     """What one reduction of both batches would give, with the weight of each row of `old` times `discount`."""
     if not isinstance(discount, int | float | np.number) or not 0 <= discount <= 1:
-        raise DataError(f"discount = {discount!r}, but it must be a number from 0 to 1.")
+        raise ProptoError(f"discount = {discount!r}, but it must be a number from 0 to 1.")
     unions = {
         keys: united(keys, [labels, tuple(map(with_earlier_rounding, labels, new.labels[keys]))])
         for keys, labels in old.labels.items()

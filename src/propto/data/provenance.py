@@ -52,11 +52,9 @@ class Provenance(NamedTuple):
         length: int = 0,
     ) -> Provenance:
         return cls(
-            {role: value % MODULUS for role, value in context.items()} if context else {},
-            {name: total if math.isfinite(total) else math.inf for name, total in covariates.items()}
-            if covariates
-            else {},
-            {name: count for name, count in gaps.items() if count} if gaps else {},
+            {role: value % MODULUS for role, value in context.items()},
+            {name: total if math.isfinite(total) else math.inf for name, total in covariates.items()},
+            {name: count for name, count in gaps.items() if count},
             weighted,
             skipped,
             length,
@@ -64,17 +62,10 @@ class Provenance(NamedTuple):
 
     def then(self, later: Provenance) -> Provenance:
         """That of both batches. What one of them lacks is unknown."""
+        roles, names = self.context.keys() & later.context, self.covariates.keys() & later.covariates
         return Provenance(
-            {
-                role: (value + later.context[role]) % MODULUS
-                for role, value in self.context.items()
-                if role in later.context
-            },
-            {
-                name: total + later.covariates[name]
-                for name, total in self.covariates.items()
-                if name in later.covariates
-            },
+            {role: total % MODULUS for role, total in added(self.context, later.context).items() if role in roles},
+            {name: total for name, total in added(self.covariates, later.covariates).items() if name in names},
             added(self.gaps, later.gaps),
             self.weighted or later.weighted,
             self.skipped and later.skipped and self.skipped.beside(later.skipped, self.length),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from propto.data import keywords
 from propto.data.columns import Column, shown
 from propto.data.summary import Summary
 from propto.errors import DataError
+from propto.language.syntax import near_miss
 from propto.model.structure import Shape, Wanted
 
 if TYPE_CHECKING:
@@ -155,7 +156,7 @@ def open_source(
     for name in values:
         if name not in names and name != weight_name:
             raise DataError(f"The model does not use {name}.{_near_miss(name, names)}")
-    if data is not None and isinstance(data, Mapping):
+    if isinstance(data, Mapping):
         source.columns = tuple(map(str, data))
         values = {**data, **values}
     elif data is not None:
@@ -168,11 +169,7 @@ def open_source(
         elif source.table is not None and name in source.table.found:
             with source.table.reading():
                 source.supply_from(source.table, name)
-    if (
-        weights is None
-        and weight_name
-        and (weight_name in values or (source.table and weight_name in source.table.found))
-    ):
+    if weights is None and weight_name in (*values, *(source.table.found if source.table else ())):
         weights = weight_name
     if weights is not None:
         source.weights = _weights(source, weights, values)
@@ -206,11 +203,5 @@ def _weights(source: Source, weights: Any, values: Mapping[str, Any]) -> Column 
     return columns[0]
 
 
-def _near_miss(name: str, known: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    by_case = {each.lower(): each for each in known}
-    close = get_close_matches(str(name).lower(), by_case, n=1)
-    if close:
-        return f" Did you mean {by_case[close[0]]}?"
-    return f" The names are {', '.join(known)}." if by_case else ""
+def _near_miss(name: str, known: Collection[str]) -> str:
+    return near_miss(str(name), known) or (f" The names are {', '.join(known)}." if known else "")

@@ -15,7 +15,7 @@ from propto.derivation.statistics import Names
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
 from propto.engines.span import Span
-from propto.errors import ProptoError
+from propto.errors import ModelError, ProptoError
 from propto.inference.plan import pool_of
 from propto.kernel.forms import Form
 from propto.language import parse
@@ -124,10 +124,10 @@ class Finder:
         self._names = Names({*outline.statements, *outline.inputs, *outline.keys, "n"})
         used = dict.fromkeys(name for variable in outline.calls for name in outline.feeding(variable))
         if priors := [name for name in used if name in outline.calls]:
-            raise ProptoError(f"{priors[0]} already has a prior. Give the likelihood alone, or use derive.")
+            raise ModelError(f"{priors[0]} already has a prior. Give the likelihood alone, or use derive.")
         self._inputs = [name for name in used if name not in shapes]
         if not self._inputs:
-            raise ProptoError("The likelihood has no unknown. Name one, as in 'x ~ Exponential(theta)'.")
+            raise ModelError("The likelihood has no unknown. Name one, as in 'x ~ Exponential(theta)'.")
 
     def find(self, of: Sequence[str]) -> Conjugate:
         for name in of:
@@ -168,7 +168,7 @@ class Finder:
         finder = Jeffreys(Interpretation(roles, {}, {}, frozenset()), name, name)
         try:
             vague = finder.support()
-        except ProptoError:
+        except ModelError:
             return None
         return vague.lower, vague.upper
 
@@ -272,7 +272,7 @@ class Finder:
         try:
             statements = self._statements([f"{t} ~ Dirichlet(1)"])
             size = len(resolve(statements, {}, has_data=False, joints=True).vectors[name])
-        except ProptoError:  # the likelihood does not say how many categories there are
+        except ModelError:  # the likelihood does not say how many categories there are
             size = USUAL_CATEGORIES
         alpha = [self._names.fresh(f"alpha{k}", f"a{k}") for k in range(size)]
         flat = Setting.of(self._statements([f"{t} ~ Dirichlet(1, size={size})"]), self._shapes, None)

@@ -19,7 +19,7 @@ from propto.algebra.node import Expr
 from propto.derivation.conversion import Converter
 from propto.derivation.statistics import Names, Sample, Statistic
 from propto.derivation.symbolic import Sym
-from propto.errors import ProptoError
+from propto.errors import ModelError, ProptoError
 from propto.inference.argument_checks import check_ranges
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.kernel.ledger import conjuncts
@@ -126,12 +126,12 @@ class Setting:
     def _check(self) -> None:
         structure = self.structure
         if not structure.observations:
-            raise ProptoError(
+            raise ModelError(
                 "There is nothing to derive without both a prior and an observed variable that depends on it, as in "
                 "'theta ~ Beta(a, b); x ~ Bernoulli(theta)'. To find a prior for a likelihood, use conjugate_prior."
             )
         if not structure.parameters:
-            raise ProptoError("This model has no parameter to estimate: every variable with '~' is observed.")
+            raise ModelError("This model has no parameter to estimate: every variable with '~' is observed.")
         if any(isinstance(joint, Covariance) for joint in structure.joints):
             raise ProptoError("Formulas for a matrix are not derived. A fit finds this posterior in closed form.")
         if len(structure.parameters) > MOST_PARAMETERS:

@@ -10,7 +10,7 @@ import numpy as np
 
 from propto.data import open_source
 from propto.data.columns import Column, number_in
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.model.structure import Wanted
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
@@ -21,7 +21,7 @@ def stored_upload(folder: Path, name: str, content: bytes) -> str:
     """The path of a copy, which keeps the file's own name, as far as that is plain, for the messages."""
     plain = "".join(c if c.isalnum() or c in "._- " else "_" for c in PureWindowsPath(name).name)[-60:]
     if Path(plain).suffix.lower() not in SUFFIXES:
-        raise ProptoError(f"Cannot read {plain}: upload a file whose name ends in {', '.join(SUFFIXES)}.")
+        raise DataError(f"Cannot read {plain}: upload a file whose name ends in {', '.join(SUFFIXES)}.")
     (folder / plain).write_bytes(content)
     return str(folder / plain)
 
@@ -40,7 +40,7 @@ def columns_of(path: str, wanted: Wanted) -> dict[str, Any]:
     """The file's columns that the model names."""
     source = open_source(path, {}, wanted)
     if source.table is None or not source.table.in_memory:
-        raise ProptoError("These data are too large to refit at every move of a slider. Use propto fit.")
+        raise DataError("These data are too large to refit at every move of a slider. Use propto fit.")
     labelled = (*wanted.keys, *wanted.texts)
     return {
         name: _values(column, name in labelled or column.as_days)

@@ -10,7 +10,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Program
 from propto.caching import cached_property
 from propto.data.request import Request
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.inference.log_joint import LogJoint
 from propto.inference.normalising_constants import computable
 from propto.inference.plan import plan_for
@@ -55,6 +55,6 @@ class Analysis:
         for rule, holds in zip(self.structure.rules, self._rules(scalars), strict=True):
             if not holds:
                 values = " and ".join(f"{name} = {scalars[name]:.15g}" for name in rule.shown)
-                raise ProptoError(
+                raise DataError(
                     f"{values}, but {rule.needs}." if values else f"{rule.needs[0].upper()}{rule.needs[1:]}."
                 )

@@ -11,7 +11,7 @@ import numpy as np
 from propto.arrays import Array, distinct_rows
 from propto.data.label_types import matches
 from propto.data.request import Reduced
-from propto.errors import ProptoError
+from propto.errors import ModelError
 from propto.model.structure import Observation
 
 
@@ -39,10 +39,10 @@ class Labels:
                 close = difflib.get_close_matches(_text(label), known, 1)
                 listing = ", ".join(map(repr, known[:8])) + (", ..." if len(known) > 8 else "")
                 advice = f"Did you mean {close[0]!r}?" if close else f"It has {listing}."
-                raise ProptoError(f"{key} has no group {_text(label)!r}. {advice}")
+                raise ModelError(f"{key} has no group {_text(label)!r}. {advice}")
             matching &= same
         if not matching.any():
-            raise ProptoError(
+            raise ModelError(
                 f"No row has {' and '.join(f'{k} = {_text(v)}' for k, v in zip(self.keys, labels, strict=True))}."
             )
         return int(matching.argmax())
@@ -67,7 +67,7 @@ class Groupings:
         labels, pairs = self._reduced.labels, zip(self._observations, self._reduced.statistics, strict=True)
         using = [(each.keys, statistics.rows) for each, statistics in pairs if set(keys) <= set(each.keys)]
         if not using:
-            raise ProptoError(f"No observed variable is grouped by {' and '.join(keys)}, so there are no such groups.")
+            raise ModelError(f"No observed variable is grouped by {' and '.join(keys)}, so there are no such groups.")
         if all(own == keys for own, _ in using):
             return Labels(keys, labels[keys], using[0][1] if len(using) == 1 else np.max([r for _, r in using], axis=0))
         columns = [np.concatenate([labels[own][own.index(key)] for own, _ in using]) for key in keys]

@@ -16,7 +16,7 @@ from propto.engines.modes.spikes import endless_spike
 from propto.engines.sampling.importance import Stratum
 from propto.engines.step import Step
 from propto.engines.target_density import Density, Target
-from propto.errors import ImproperError, NotSettledError, ProptoError
+from propto.errors import DataError, ImproperError, NotSettledError, ProptoError
 from propto.inference.elimination import Pool
 from propto.inference.labels import Groupings
 from propto.inference.plan import innermost, is_continuous
@@ -101,7 +101,7 @@ class Problem:
         if self.seed is not None and not (isinstance(self.seed, int | np.integer) and self.seed >= 0):
             raise ProptoError(f"seed must be a whole number, 0 or more, but it is {self.seed!r}.")
         if empty := [name for name, each in pool.parameters.items() if each.keys and not self.labels(each.keys).size]:
-            raise ProptoError(f"There are no rows, so there are no groups in which to sample {listed(empty)}.")
+            raise DataError(f"There are no rows, so there are no groups in which to sample {listed(empty)}.")
         if self.remainder.is_grouped:
             return []
         if self.target:

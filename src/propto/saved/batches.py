@@ -9,7 +9,7 @@ from propto.data import Source
 from propto.data.columns import shown
 from propto.data.comparisons import matched_labels
 from propto.data.request import Request
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.model.outline import Outline
 from propto.model.roles import Roles
 from propto.model.structure import Shape
@@ -47,9 +47,9 @@ class Batch:
         if source.has_data and not variables:
             leaves = Roles(self._outline, self._earlier.shapes, False, ()).awaited
             expected = " or ".join([request.name for request in self._earlier.requests] or leaves)
-            raise ProptoError(f"The new data do not supply {expected or 'a variable of the model'}.{self._offer()}")
+            raise DataError(f"The new data do not supply {expected or 'a variable of the model'}.{self._offer()}")
         for name in sorted(variables.intersection(source.names) - self._earlier.shapes.keys()) if self._settled else ():
-            raise ProptoError(
+            raise DataError(
                 f"{name} is a parameter that the earlier data were used to estimate, but the new data supply it. "
                 f"Drop that column or value."
             )
@@ -68,7 +68,7 @@ class Batch:
         if now == before:
             return
         if shape.kind == "constant" or not self._is_only_for_rows(name):
-            raise ProptoError(
+            raise DataError(
                 f"{name} was {_listed(before)} in the earlier data, but is {_listed(now) or 'a column'} now. "
                 f"It is a constant of the whole model, so to change it, fit all the data again."
             )
@@ -88,10 +88,10 @@ class Batch:
         now = source.shapes[name]
         if now.sizes != before.sizes:
             widths = [f"a matrix of {each.sizes[0]} columns" if each.sizes else "one column" for each in (before, now)]
-            raise ProptoError(f"{name} was {widths[0]} in the earlier data, but is {widths[1]} now.")
+            raise DataError(f"{name} was {widths[0]} in the earlier data, but is {widths[1]} now.")
         if {before.dates, now.dates} == {True, False}:
             kinds = ["dates" if each.dates else "numbers" for each in (before, now)]
-            raise ProptoError(f"{name} held {kinds[0]} in the earlier data, but holds {kinds[1]} now.")
+            raise DataError(f"{name} held {kinds[0]} in the earlier data, but holds {kinds[1]} now.")
         dates = before.dates if now.dates is None else now.dates
         source.shapes[name] = replace(now, labels=tuple(sorted({*before.labels, *now.labels})), dates=dates)
 
@@ -104,19 +104,17 @@ class Batch:
             if request not in present:
                 self._check_absent(request.name, [name for name in own if name not in used])
             elif lacking := [name for name in own if name not in self._supplied]:
-                raise ProptoError(
-                    f"The new data do not supply {lacking[0]}, which {request.name} needs.{self._offer()}"
-                )
+                raise DataError(f"The new data do not supply {lacking[0]}, which {request.name} needs.{self._offer()}")
         return present
 
-    def refusal(self, lacking: str) -> ProptoError:
+    def refusal(self, lacking: str) -> DataError:
         """For a statistic that the earlier data would have to give."""
         if not self._varying:
-            return ProptoError(
+            return DataError(
                 f"This batch needs {lacking} in the earlier data, which was not kept. Fit all the data again."
             )
         names = " and ".join(self._varying)
-        return ProptoError(
+        return DataError(
             f"{names} had one value in the earlier data. To let it vary, this model needs {lacking}, which was not "
             f"kept. Fit again with {names} as a column, and then any batch can follow."
         )
@@ -130,10 +128,10 @@ class Batch:
         """A batch may leave a variable out, but not in a way that looks like a slip."""
         source = self._source
         if stray := [name for name in own_names if name in self._supplied]:
-            raise ProptoError(f"The new data supply {stray[0]}, but not {variable}, which it goes with.{self._offer()}")
+            raise DataError(f"The new data supply {stray[0]}, but not {variable}, which it goes with.{self._offer()}")
         unused = {column.casefold(): column for column in source.columns if column not in source.shapes}
         if close := get_close_matches(variable.casefold(), unused, n=1, cutoff=0.75):
-            raise ProptoError(
+            raise DataError(
                 f"The new data do not supply {variable}, but they have {unused[close[0]]}. Rename or drop that column."
             )
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from propto.arrays import Array
-from propto.errors import ProptoError
+from propto.errors import DataError
 
 VERSION = 1
 SIGNATURE = b"\x89propto\n"
@@ -21,7 +21,7 @@ _TYPES = re.compile(r"<[fiu]8|\|b1|<M8\[(D|us)\]|<U[1-9][0-9]{0,7}")
 _T = TypeVar("_T")
 
 
-class DamagedError(ProptoError):
+class DamagedError(DataError):
     """Its text says what is wrong with the file's content."""
 
 
@@ -69,13 +69,13 @@ class Packer:
 class Unpacker:
     def __init__(self, content: bytes) -> None:
         if not content.startswith(SIGNATURE):
-            raise ProptoError("It is not a saved posterior, or its start is damaged.")
+            raise DataError("It is not a saved posterior, or its start is damaged.")
         check(len(content) >= _START.size + _CHECKSUM, "it is cut short")
         body = memoryview(content)[:-_CHECKSUM]
         check(hashlib.sha256(body).digest() == content[-_CHECKSUM:], "its checksum does not match its content")
         _, version, self.document_size = _START.unpack_from(body)
         if version > VERSION:
-            raise ProptoError(
+            raise DataError(
                 f"A newer propto saved it, in format {version}. This one reads up to format {VERSION}, so upgrade it."
             )
         check(version, "there is no format 0")

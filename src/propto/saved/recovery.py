@@ -18,14 +18,14 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data import pooling
 from propto.data.request import CoMoments, Moments, Request, Statistics, Tallied, Tally
-from propto.errors import ProptoError
+from propto.errors import DataError
 from propto.saved.linear import Span, indicator
 from propto.saved.tallies import Evaluated, TalliedRows
 
 _MOST_CANCELLATION = 1e5
 
 
-class UnrecoverableError(ProptoError):
+class UnrecoverableError(DataError):
     """Its text names a statistic that those in hand do not determine."""
 
 

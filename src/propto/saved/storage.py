@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from propto.data.files.atomic import real_path, replacing
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.saved.container import SIGNATURE
 from propto.saved.state import State
 from propto.saved.writer import chunks_of
@@ -20,7 +20,7 @@ def write(state: State, path: str | os.PathLike[str]) -> None:
 def _existing(path: str | os.PathLike[str]) -> str:
     target = real_path(path)
     if not os.path.isfile(target):
-        raise ProptoError(f"{path} is not a file." if os.path.exists(target) else f"There is no file {path}.")
+        raise DataError(f"{path} is not a file." if os.path.exists(target) else f"There is no file {path}.")
     return str(target)
 
 
@@ -32,7 +32,7 @@ def read(path: str | os.PathLike[str]) -> bytes:
             file.seek(0)
             return file.readall() if start == SIGNATURE else start
     except OSError as error:
-        raise ProptoError(f"Cannot read {path}: {error.strerror}.") from None
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 @contextmanager

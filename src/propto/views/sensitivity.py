@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from propto.views.tables import escaped, html_table, number, printable, text_table
-
-STATISTICS = ("mean", "sd", "median", "lower", "upper")
+from propto.views.result import STATISTICS, paragraphs
+from propto.views.tables import html_table, number, printable, text_table
 
 
 def setting_text(value: Any) -> str:
@@ -34,4 +33,4 @@ def as_text(rows: Sequence[Mapping[str, Any]], swept: Sequence[str], prob: float
 
 def as_html(rows: Sequence[Mapping[str, Any]], swept: Sequence[str], prob: float, notes: Sequence[str]) -> str:
     table = html_table(*_grid(rows, swept, prob), labels=1 + len(swept))
-    return table + "".join(f"<p>{escaped(note)}</p>" for note in notes)
+    return table + paragraphs(notes)

@@ -29,10 +29,7 @@ def _from_log(log: float) -> str:
 @click.command()
 @inputs.model_argument("model1")
 @inputs.model_argument("model0")
-@inputs.data_argument()
-@inputs.set_option
-@inputs.weights_option
-@inputs.encoding_option
+@inputs.data_options
 @inputs.seed_option
 @json_option
 def command(model1: str, model0: str, data: str | None, values: dict[str, Any], as_json: bool, **options: Any) -> None:

@@ -11,31 +11,20 @@ from propto.errors import ProptoError
 
 @click.command()
 @inputs.model_argument()
-@inputs.data_argument()
+@inputs.data_options
 @click.option("--of", "statistic", required=True, metavar="STATISTIC", help="Such as max(x) or sum(x == 0).")
 @click.option("--replicates", type=click.IntRange(min=1), default=4000, show_default=True, metavar="N")
-@inputs.set_option
-@inputs.weights_option
-@inputs.encoding_option
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Of the replicates.")
 @json_option
 @plot_option
-def command(
-    model: str,
-    data: str | None,
-    statistic: str,
-    replicates: int,
-    values: dict[str, Any],
-    as_json: bool,
-    plot: str | None,
-    **options: Any,
-) -> None:
+def command(statistic: str, replicates: int, as_json: bool, plot: str | None, **options: Any) -> None:
     """Compare a statistic of the data with its values in data that the posterior predicts.
 
     \b
     Example:
       propto check "r ~ Gamma(2, 1); k ~ Poisson(r)" --set k=0,0,0,9,0,12,0,1 --of "var(k) / mean(k)"
     """
+    model, data, values = map(options.pop, ("model", "data", "values"))
     if data == "-":
         raise ProptoError("A check reads the data twice, so give a file, not standard input.")
     table, keywords = inputs.supplied(data, values)

@@ -12,7 +12,7 @@ from propto.errors import ProptoError
 
 @click.command()
 @model_argument(required=False)
-@data_argument()
+@data_argument
 @set_option
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any free port]")
 @click.option("--browser/--no-browser", default=True, help="Open the page in a browser.  [default: open it]")

@@ -9,24 +9,10 @@ from propto.cli.outputs import emit, file_option, output_options
 
 
 @click.command()
-@inputs.model_argument()
-@inputs.data_argument()
-@inputs.set_option
-@inputs.weights_option
-@inputs.encoding_option
+@inputs.fit_options
 @output_options
 @file_option("--save", "Keep the posterior, for propto update and propto show.")
-@inputs.seed_option
-def command(
-    model: str,
-    data: str | None,
-    values: dict[str, Any],
-    weights: str | None,
-    encoding: str,
-    save: str | None,
-    seed: int | None,
-    **outputs: Any,
-) -> None:
+def command(model: str, data: str | None, values: dict[str, Any], save: str | None, **options: Any) -> None:
     """Find the posterior of a model, given data.
 
     MODEL is model text or a file of it. DATA is a CSV, Parquet or Excel file, a quoted glob, or - for standard input.
@@ -38,7 +24,7 @@ def command(
       propto fit "p[arm] ~ Beta(1, 1); bought ~ Bernoulli(p[arm])" visits.csv --of "p['B'] / p['A'] - 1"
       propto fit returns.model "sales/*.parquet" --output stores.csv --json
     """
-    post = inputs.fitted(model, data, values, weights=weights, encoding=encoding, seed=seed)
+    post = inputs.fitted(model, data, values, **{name: options.pop(name) for name in ("weights", "encoding", "seed")})
     if save is not None:
         post.save(save)
-    emit(post, **outputs)
+    emit(post, **options)

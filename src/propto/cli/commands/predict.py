@@ -5,41 +5,27 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import PROBABILITY, json_option, strict_json
+from propto.cli.outputs import json_option, prob_option, strict_json
 
 
 @click.command()
-@inputs.model_argument()
-@inputs.data_argument()
+@inputs.fit_options
 @click.option("--of", "what", required=True, metavar="NAME", help="A variable of the model, or a new statement.")
 @click.option("--rows", type=click.IntRange(min=1), default=1, metavar="N", help="Predict the total of this many.")
-@click.option(
-    "--at",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=lambda _, __, settings: inputs.read_settings(settings),
-    help="An input or a group of the new row. Repeatable.",
-)
+@inputs.settings_option("--at", help="An input or a group of the new row. Repeatable.")
 @click.option("--over", metavar="FILE", help="Predict the total over this table's rows.")
 @click.option("--above", type=float, multiple=True, metavar="X", help="Give the chance of more than X. Repeatable.")
-@click.option("--prob", type=PROBABILITY, default=0.95, metavar="P", help="Of the interval.  [default: 0.95]")
-@inputs.set_option
-@inputs.weights_option
-@inputs.encoding_option
-@inputs.seed_option
+@prob_option
 @json_option
 def command(
-    model: str,
-    data: str | None,
     what: str,
     rows: int,
     at: dict[str, Any],
     over: str | None,
     above: tuple[float, ...],
     prob: float,
-    values: dict[str, Any],
     as_json: bool,
-    **options: Any,
+    **fitting: Any,
 ) -> None:
     """Predict a new observation, or a total of several. With no data, this is the prior predictive.
 
@@ -52,11 +38,10 @@ def command(
     from propto.api.prediction import predictive, summary_of
     from propto.views.result import numbers_data, numbers_text
 
-    new = predictive(inputs.fitted(model, data, values, **options), what, over, rows, at)
+    new = predictive(inputs.fitted(**fitting), what, over, rows, at)
     found = summary_of(new, prob, above, every_group=as_json)
     if as_json:
-        click.echo(
-            strict_json({each.name: numbers_data(each) for each in found} | ({"notes": new.notes} if new.notes else {}))
-        )
+        notes = {"notes": new.notes} if new.notes else {}
+        click.echo(strict_json({each.name: numbers_data(each) for each in found} | notes))
     else:
         click.echo("\n\n".join(numbers_text(each, prob) for each in found))

@@ -5,28 +5,18 @@ from typing import Any
 import click
 
 from propto.cli import inputs, planning
-from propto.cli.outputs import json_option, plot_option, strict_json, write_plot
+from propto.cli.outputs import strict_json, write_plot
 
 
 @click.command()
 @inputs.model_argument()
 @click.argument("estimators", nargs=-1, metavar="[ESTIMATOR]...")
 @click.option("--rows", type=int, metavar="N", help="The sample size.")
-@click.option("--loss", default="quadratic", help="quadratic, absolute, zero-one, or an expression in estimate.")
-@planning.of_option
-@click.option("--at", multiple=True, metavar="NAME=VALUE", help="Also give the risk at these true values. Repeatable.")
-@planning.set_option
-@inputs.seed_option
-@json_option
-@plot_option
+@inputs.loss_option
+@inputs.settings_option("--at", "truth", help="Also give the risk at these true values. Repeatable.")
+@planning.estimator_options
 def command(
-    model: str,
-    estimators: tuple[str, ...],
-    at: tuple[str, ...],
-    values: dict[str, Any],
-    as_json: bool,
-    plot: str | None,
-    **options: Any,
+    estimators: tuple[str, ...], truth: dict[str, Any], as_json: bool, plot: str | None, **options: Any
 ) -> None:
     """Compare estimators by their mean loss, before any data.
 
@@ -40,8 +30,7 @@ def command(
     from propto.api.planning.risk import risk
     from propto.views.planning import of_risk, risk_data
 
-    result = risk(model, estimators or "bayes", inputs=values, **options)
-    truth = inputs.read_settings(at)
+    result = risk(options.pop("model"), estimators or "bayes", inputs=options.pop("values"), **options)
     risks = result.at(truth) if truth else {}
     write_plot(result.plot, plot)
     click.echo(strict_json(risk_data(result, risks)) if as_json else of_risk(result, risks, truth).text())

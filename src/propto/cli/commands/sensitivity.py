@@ -5,32 +5,19 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import PROBABILITY, json_option, plot_option, strict_json, write_plot
+from propto.cli.outputs import json_option, of_option, plot_option, prob_option, strict_json, write_plot
 
 
 @click.command()
-@inputs.model_argument()
-@inputs.data_argument()
-@inputs.set_option
+@inputs.fit_options
 @click.option(
     "--prior", "priors", multiple=True, metavar="TEXT", help="To try where the model says ~ prior. Repeatable."
 )
-@click.option("--of", multiple=True, metavar="EXPR", help="Also summarise this expression. Repeatable.")
-@click.option("--prob", type=PROBABILITY, default=0.95, metavar="P", help="Of the intervals.  [default: 0.95]")
-@inputs.weights_option
-@inputs.encoding_option
-@inputs.seed_option
+@of_option
+@prob_option
 @json_option
 @plot_option
-def command(
-    model: str,
-    data: str | None,
-    values: dict[str, Any],
-    priors: tuple[str, ...],
-    as_json: bool,
-    plot: str | None,
-    **options: Any,
-) -> None:
+def command(priors: tuple[str, ...], as_json: bool, plot: str | None, **options: Any) -> None:
     """Show how much the posterior depends on the prior.
 
     A list for a constant in a prior is swept. With no such list, the priors go from vague to informative.
@@ -43,6 +30,7 @@ def command(
     """
     from propto.api.priors import sensitivity
 
+    model, data, values = map(options.pop, ("model", "data", "values"))
     if clashing := sorted(values.keys() & {"of", "prob"}):
         raise click.UsageError(f"--set cannot give {clashing[0]} to this command. Use another name in the model.")
     table, keywords = inputs.supplied(data, values | ({"prior": list(priors)} if priors else {}))

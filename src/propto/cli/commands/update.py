@@ -11,27 +11,14 @@ from propto.cli.outputs import emit, output_options
 
 @click.command()
 @inputs.state_argument
-@inputs.data_argument()
+@inputs.data_options
 @click.option(
     "--discount", type=click.FloatRange(0, 1), default=1, metavar="D", help="Multiply the earlier rows' weights by D."
 )
 @click.option("--batch", metavar="NAME", help="Name this batch, so that it cannot be counted twice.")
-@inputs.set_option
-@inputs.weights_option
-@inputs.encoding_option
 @output_options
 @inputs.seed_option
-def command(
-    state: str,
-    data: str | None,
-    discount: float,
-    batch: str | None,
-    values: dict[str, Any],
-    weights: str | None,
-    encoding: str,
-    seed: int | None,
-    **outputs: Any,
-) -> None:
+def command(state: str, data: str | None, values: dict[str, Any], **outputs: Any) -> None:
     """Add a batch of data to a saved posterior.
 
     STATE is a file from `propto fit --save`. It is replaced only if the command succeeds, and updates that run at
@@ -45,10 +32,10 @@ def command(
     """
     from propto.api.saving import updating
 
-    if data is None and not values and discount == 1:
+    options = {name: outputs.pop(name) for name in ("discount", "batch", "weights", "encoding", "seed")}
+    if data is None and not values and options["discount"] == 1:
         raise click.UsageError("Give DATA, --set or --discount.")
     table, keywords = inputs.supplied(data, values)
-    options = {"discount": discount, "batch": batch, "weights": weights, "encoding": encoding, "seed": seed}
     announce = partial(click.echo, f"Waiting for another update of {state}.", err=True)
     with updating(state, table, announce, **options, **keywords) as post:
         emit(post, **outputs)

@@ -15,7 +15,7 @@ import polars as pl
 
 from propto.data.files.sheets import HEAD_ROWS, NAME_THE_ENCODING, Header, Sheet, find_header, has_row_names
 from propto.data.files.space_separated import is_named_column, spaced
-from propto.errors import DataError
+from propto.errors import DataError, ProptoError
 
 _SEPARATORS = ";,\t|"  # a lone column has no separator, so any comma in it is part of a number
 _HEAD_CHARACTERS = 1 << 20
@@ -30,7 +30,7 @@ def _opened(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
     except UnicodeError as error:
         raise DataError(f"{title} is not {encoding} text ({error}). {NAME_THE_ENCODING}") from None
     except LookupError:
-        raise DataError(f"There is no text encoding called {encoding!r}.") from None
+        raise ProptoError(f"There is no text encoding called {encoding!r}.") from None
 
 
 def _for_polars(file: TextIO, path: Path, scratch: Callable[[], Path] | None) -> Path | bytes:

@@ -122,7 +122,7 @@ class LazyRows:
                 None,
             )
             in_memory.answer(rows)
-        except ProptoError as error:
+        except DataError as error:
             return error
         values = ", ".join(f"{name} = {column.cell(0)}" for name, column in columns.items() if len(found))
         return DataError(f"{place or self.table.title}: {self.plan.request.name} is not valid at {values}.")

@@ -21,7 +21,7 @@ from propto.engines.sampling.importance import Stratum, by_importance, tail_prob
 from propto.engines.sampling.nuts import Chains, Effort, run
 from propto.engines.sampling.sample import DoubtError, Sample, generator_for
 from propto.engines.target_density import Target
-from propto.errors import ProptoError
+from propto.errors import NotSettledError, ProptoError
 from propto.inference.remainder import DivergenceError, Problem, Solved
 from propto.inference.sampling.label_switching import Folded, Relabelled
 from propto.inference.sampling.non_centred_density import NonCentredDensity
@@ -109,7 +109,7 @@ def _periods(problem: Problem) -> dict[str, float]:
             coordinate = Coordinate(kind, ends[0], ends[1], np.zeros(1))
             values, cycles = sweep.plausible(environment, coordinate)
             if cycles > _MOST_CYCLES:
-                raise ProptoError(
+                raise NotSettledError(
                     f"The posterior of {name} may have a mode for each cycle that its prior lets a wave gain, "
                     f"and this model needs chains, which cannot search among them. Find {name} with a simpler model, "
                     "such as one with a single grouping, and then fix it or give it a narrow prior."
