@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from propto.laws import Affine, Atoms, Beta, BetaPrime, Mixture, Normal, PowerGamma, PowerLaw, Ramp, StudentT
-from propto.laws.regions import sample
 
 LEVELS = np.array([1e-6, 0.025, 0.3, 0.5, 0.9, 0.999])[:, None]
 
@@ -79,7 +78,7 @@ def test_outside_the_support(name):
 @pytest.mark.parametrize("name", PEERS)
 def test_samples_follow_the_law(name):
     law, peer = PEERS[name]
-    draws = sample(law, (2000,), np.random.default_rng(1))
+    draws = law.draw((2000,), np.random.default_rng(1))
     assert draws.shape == (2000, 4)
     assert stats.kstest(peer.cdf(draws).ravel(), "uniform").pvalue > 1e-4
 
@@ -247,7 +246,7 @@ def test_spike_and_slab():
     assert_array_equal(law.isf(column(0.5))[:, 0], 0.1)
     assert_allclose(law.ppf(column(0.1, 0.95)), stats.norm.ppf([[0.2, 0.1], [0.9, 0.95]]), rtol=1e-13)
     assert_allclose([law.mean(), law.var(), law.pmf(row(0.1))], [[0.05, 0], [0.5025, 1], [0.5, 0]])
-    assert_allclose((sample(law, (10_000,), np.random.default_rng(0)) == 0.1).mean(axis=0), [0.5, 0], atol=0.02)
+    assert_allclose((law.draw((10_000,), np.random.default_rng(0)) == 0.1).mean(axis=0), [0.5, 0], atol=0.02)
 
 
 def test_mixture_with_a_gap():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from propto.laws import quantile_table, regions
+from propto.laws import modes, quantile_table, regions
 
 COUNT = 40_000
 LEVELS = np.array([0.005, 0.025, 0.2, 0.45, 0.55, 0.8, 0.975, 0.995])
@@ -19,7 +19,7 @@ def test_a_sample_gives_quantiles_a_density_and_a_mode(exact):
     assert (np.abs(law.cdf(x[:, None])[:, 0] - LEVELS) < 4 * np.sqrt(LEVELS * (1 - LEVELS) / COUNT)).all()
     assert law.sf(law.isf(LEVELS[:, None]))[:, 0] == pytest.approx(LEVELS, rel=1e-4)
     assert np.exp(law.logpdf(x[2:-2, None]))[:, 0] == pytest.approx(exact.pdf(x[2:-2]), rel=0.05)
-    assert exact.pdf(regions.mode(law)) > 0.97 * exact.pdf(exact.ppf(np.linspace(0.01, 0.99, 99))).max()
+    assert exact.pdf(modes.mode(law)) > 0.97 * exact.pdf(exact.ppf(np.linspace(0.01, 0.99, 99))).max()
 
 
 @np.errstate(all="ignore")
@@ -43,7 +43,7 @@ def test_a_density_that_is_level_at_a_bound_has_no_pole_there(exact, seed):
     law, side = law_of(exact.rvs(COUNT, random_state=seed), exact.support()), np.sign(exact.mean())
     x = side * np.array([1e-12, 1e-7, 1e-4, 1e-3, 0.01])
     assert np.exp(law.logpdf(x[:, None]))[:, 0] == pytest.approx(exact.pdf(x), rel=0.2)
-    assert regions.mode(law)[0] == pytest.approx(1.5 * side, abs=0.15)
+    assert modes.mode(law)[0] == pytest.approx(1.5 * side, abs=0.15)
 
 
 @np.errstate(all="ignore")

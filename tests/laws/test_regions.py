@@ -5,7 +5,9 @@ from scipy import optimize, stats
 
 from propto.errors import ProptoError
 from propto.laws import Affine, Atoms, Beta, Law, Mixture, Normal, PowerGamma, PowerLaw, Ramp
-from propto.laws.regions import hdi, mode, regions
+from propto.laws.modes import mode
+from propto.laws.regions import regions
+from propto.laws.shortest_interval import hdi
 
 
 class Opaque(Law):

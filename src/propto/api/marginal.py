@@ -14,7 +14,7 @@ from propto.caching import cached_property
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
-from propto.laws import regions
+from propto.laws import modes, regions, shortest_interval
 from propto.laws.law import Law
 from propto.marginals.accuracy import Accuracy
 from propto.model import Query
@@ -103,7 +103,7 @@ class Marginal:
 
     @guarded
     def mode(self) -> Any:
-        return self._plain(regions.mode(self.law.for_searches()))
+        return self._plain(modes.mode(self.law.for_searches()))
 
     @guarded
     def support(self) -> tuple[Any, Any]:
@@ -162,7 +162,7 @@ class Marginal:
     @guarded
     def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
         """The shortest interval."""
-        lower, upper = regions.hdi(self.law.for_searches(), checked_probability(prob))
+        lower, upper = shortest_interval.hdi(self.law.for_searches(), checked_probability(prob))
         return self._plain(lower), self._plain(upper)
 
     @guarded

@@ -20,11 +20,12 @@ from propto.algebra.program import Environment, compiled
 from propto.arrays import Array
 from propto.engines.coordinates import LEAST_SCALE, Coordinate, kind_between, statistics_in
 from propto.engines.moments import Aim, MeanAndVariance, Valued, moments
-from propto.engines.nodes import Nodes, OverBudgetError, Resolution
+from propto.engines.nodes import Nodes, Resolution
 from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.quadrature.gauss_rules import COORDINATE, VALUE
 from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.law import Quadrature
+from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import QUADRATURE
 
 _LAST_MOMENT_LEVEL = 6

@@ -1,4 +1,8 @@
-"""What any law can tell through its interface alone: its mode, its densest regions, and random values."""
+"""Highest-density regions, which may be several intervals.
+
+The density is surveyed, with its peaks and valleys, so that it is monotone between known points. The crossings of any
+level are then bracketed, and the level is the root at which the probability above it is the one asked for.
+"""
 
 from itertools import pairwise
 
@@ -8,22 +12,14 @@ from propto.arrays import Array, offsets_of
 from propto.errors import ProptoError
 from propto.laws.affine import Affine
 from propto.laws.law import Law
-from propto.laws.modes import as_listed, atom_masses, climb, height, mode, summits, survey
+from propto.laws.modes import as_listed, atom_masses, climb, height, summits, survey
 from propto.laws.shortest_interval import hdi
 from propto.laws.sorted_columns import SLACK, distinct, pick, search
 from propto.numerics.roots import bracketed
 
-__all__ = ["hdi", "mode", "regions", "sample"]
-
 Intervals = list[tuple[float, float]]
 
 _FLAT = 1e-11  # log densities this close are one level
-
-
-def sample(law: Law, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
-    """Random values, of shape `shape + (size,)`."""
-    with np.errstate(all="ignore"):
-        return law.draw(shape, generator)
 
 
 def regions(law: Law, prob: float) -> list[Intervals]:

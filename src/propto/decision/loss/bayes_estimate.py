@@ -17,7 +17,7 @@ from propto.decision.loss.local_minima import Valleys, valleys
 from propto.decision.loss.loss import ESTIMATE, NAMED, Loss
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
-from propto.laws import regions
+from propto.laws import modes
 from propto.laws.law import Law
 from propto.numerics.golden_section import ENDLESS, Curve, NoMinimumError, minimise
 from propto.queries import Expectation, law_of
@@ -56,7 +56,7 @@ def bayes_estimate(joint: Joint, loss: Loss, law: Law | None = None) -> Array:
             chance = loss.quantile(joint.reduced.scalars)
             return law.ppf(np.full(1, chance)) if chance else _searched(joint, loss, law)
         if loss.text != "quadratic":
-            return law.ppf(np.full(1, 0.5)) if loss.text == "absolute" else regions.mode(law)
+            return law.ppf(np.full(1, 0.5)) if loss.text == "absolute" else modes.mode(law)
         mean = law.mean()
     if not np.isfinite(mean).all():
         raise ProptoError(

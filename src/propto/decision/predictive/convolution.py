@@ -18,7 +18,7 @@ from propto.decision.simulation.prior_predictive import value_of
 from propto.errors import NotSettledError, ProptoError
 from propto.laws.law import Law
 from propto.numerics.refinement import OverBudgetError, refine
-from propto.numerics.tolerances import CONVOLUTION, RANDOM_CONVOLUTION
+from propto.numerics.tolerances import CONVOLUTION, RANDOM_CONVOLUTION, ROUNDING
 from propto.queries import Conditioning
 
 _LONGEST = 1 << 16
@@ -143,7 +143,7 @@ class _Convolution:
         self._spend(len(a), len(weight), width)
         size = fft.next_fast_len(width, real=True)
         product = fft.irfft(fft.rfft(a, size) * fft.rfft(b, size), size)[..., : min(width, _LONGEST)]
-        return _trimmed(np.where(product > 2e-16 * product.max(axis=-1, keepdims=True), product, 0.0), weight)
+        return _trimmed(np.where(product > ROUNDING * product.max(axis=-1, keepdims=True), product, 0.0), weight)
 
 
 def _trimmed(masses: Array, weight: Array) -> Array:

@@ -30,9 +30,8 @@ from propto.laws.law import Law
 from propto.model import Query
 from propto.model.distributions.distribution import Distribution, Periodic, Point, Standard, WithTails
 from propto.numerics.refinement import OverBudgetError
+from propto.numerics.tolerances import NEGLIGIBLE_MASS
 from propto.queries import Conditioning, law_of, with_atoms
-
-_NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class _Predictor:
                 faults.append((call("not", call("and", *holds)), each.needs))
             for fault, needs in faults:
                 chance = self._chance(over_rows(fault, kind.table, self._unknowns, self._joint.environment))
-                if chance > _NEGLIGIBLE:
+                if chance > NEGLIGIBLE_MASS:
                     raise ProptoError(
                         f"{self._name} cannot be predicted: {needs}, which fails with probability about {chance:.1g}."
                     )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array
-from propto.engines.nodes import OverBudgetError
+from propto.numerics.refinement import OverBudgetError
 
 STRETCH = 4.0
 _FARTHEST = 64.0  # in t, which is some ten million widths

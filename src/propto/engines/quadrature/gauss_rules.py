@@ -6,11 +6,12 @@ import numpy as np
 
 from propto.arrays import Array, ragged
 from propto.caching import cached_property
-from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, Resolution, joined
 from propto.engines.quadrature.integral import DEPTH, Integral
 from propto.engines.quadrature.mass_search import Status, keyed, split_at
 from propto.engines.quadrature.panels import at_nodes, nodes_in, singled_out, weights_in
 from propto.numerics.gauss_legendre import ORDER, gauss
+from propto.numerics.refinement import OverBudgetError
 
 VALUE, COORDINATE, OFFSET = "value", "coordinate", "offset"
 """What nodes hold: the variable, its coordinate, and the coordinate's offset from the anchor."""

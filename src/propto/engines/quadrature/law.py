@@ -9,12 +9,13 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.engines.moments import Aim, MeanAndVariance, Valued, moments
-from propto.engines.nodes import Nodes, OverBudgetError, Resolution
+from propto.engines.nodes import Nodes, Resolution
 from propto.engines.quadrature.gauss_rules import COORDINATE, OFFSET, GaussRules
 from propto.engines.quadrature.integral import DEPTH, Integral, IntegralSpec
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.errors import NotSettledError
+from propto.numerics.refinement import OverBudgetError
 from propto.numerics.roots import invert
 from propto.numerics.tolerances import QUADRATURE
 

@@ -13,7 +13,7 @@ import numpy as np
 from propto.algebra.program import compiled
 from propto.algebra.tables import BLOCK
 from propto.arrays import Array
-from propto.engines.nodes import Nodes, SkippedLevelError
+from propto.engines.nodes import Nodes
 from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.law import Quadrature
 from propto.engines.quadrature.log_density import Curves
@@ -24,6 +24,7 @@ from propto.laws.approximate import Approximate
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.numerics.gauss_legendre import ORDER, gauss, to_series
+from propto.numerics.refinement import SkippedLevelError
 from propto.numerics.tolerances import SHARED_PANELS
 from propto.parallel import each_block
 
