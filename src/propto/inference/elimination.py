@@ -1,4 +1,8 @@
-"""The terms of the log joint density that are still to be integrated, and the one operation on them."""
+"""One step of variable elimination, on the terms of the log joint density that are still to be integrated.
+
+A `Pool` holds those terms. Eliminating a parameter removes the terms that involve it, keeps its conditional law as a
+step, and puts the log of their integral back among the terms: as a formula, or as a node that calls quadrature.
+"""
 
 from __future__ import annotations
 
@@ -140,7 +144,7 @@ class Pool:
         return PeakScan(name, first.log_density if is_own else None, self.model.terms, self.modes.get(name, ()))
 
     def _own_part(self, log_kernel: Expr, name: str) -> tuple[Expr, Expr]:
-        """Split off what ties a kernel to other parameters only in appearance, as a sum of where(c, a, b) does."""
+        """The part that varies with the parameter, and the rest, if that would give it parents that it does not need."""
         parts = separate(log_kernel, frozenset((name,)))
         rest, own = parts.pop(build.ONE, ZERO), build.add(*map(build.mul, parts, parts.values()))
         return (own, rest) if rest.free & self.names - own.free else (log_kernel, ZERO)

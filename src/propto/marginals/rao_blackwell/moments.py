@@ -28,6 +28,7 @@ from propto.marginals.rao_blackwell.product_rule import evaluated, law_at
 from propto.model.distributions.requirements import is_partial
 from propto.numerics.roots import bracketed
 from propto.numerics.tolerances import MOMENT, NEGLIGIBLE_MASS, QUADRATURE, RANDOM_MOMENT, ErrorLimits
+from propto.routing import Shortcut
 
 
 class Averaged(NamedTuple):
@@ -95,7 +96,9 @@ def refuse_undefined(shares: Array, text: str) -> None:
 
 @progress.task()
 def moments_of(averaging: Averaging, text: str) -> Averaged:
-    result = _from_independent_parts(averaging, text) or _by_nodes(averaging)
+    result = Shortcut.INDEPENDENT_MOMENTS.attempt(lambda: _from_independent_parts(averaging, text)) or _by_nodes(
+        averaging
+    )
     vague = not (result.error <= _worst(averaging)).all() or np.isnan(result.variance).any()
     if vague and not averaging.is_random and averaging.question.dimensions > 2:
         averaging, first = averaging.randomised(), result
