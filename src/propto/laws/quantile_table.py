@@ -6,7 +6,7 @@ come from weighted points, from a monotone function of another law, or from cumu
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -95,6 +95,26 @@ class QuantileTable(Law):
         return np.where((x <= lower) | (x >= upper), -np.inf, logs)
 
 
+class MixtureWithMoments(Mixture):
+    """A mixture whose moments are known as a whole, and not part by part."""
+
+    def __init__(self, laws: Sequence[Law], log_weights: Array, moments: LazyMoments) -> None:
+        super().__init__(laws, log_weights)
+        self._moments = moments
+
+    def take(self, members: Array) -> MixtureWithMoments:
+        def moments() -> tuple[Array, Array]:
+            return self.mean()[members], self.var()[members]
+
+        return MixtureWithMoments([law.at(members) for law in self.laws], self._log_weights[:, members], moments)
+
+    def mean(self) -> Array:
+        return self._moments()[0]
+
+    def var(self) -> Array:
+        return self._moments()[1]
+
+
 def unbounded(x: Array, ends: tuple[float, float]) -> Array:
     """x itself, the log of its distance from a bound, or its logit between two."""
     lower, upper = ends
@@ -150,8 +170,7 @@ def from_points(values: Array, weights: Array, ends: tuple[float, float], moment
     if y.shape[1] == 1 and size > _FEWEST_TO_SPLIT and (cut := _valley(scores, middle[:, 0])) is not None:
         sides = [y[:, 0] <= cut, y[:, 0] > cut]
         parts = [from_points(values[side], weights[side], ends, moments) for side in sides]
-        # Each part states the moments of the whole, so the mixture has them too.
-        return Mixture(parts, np.log([weights[side].sum() for side in sides]))
+        return MixtureWithMoments(parts, np.log([weights[side].sum() for side in sides]), moments)
     quantiles = Quantiles(scores, middle, (high - low) / 2, noise, size)
     return QuantileTable(*denoised(quantiles, np.isfinite(ends)), ends, moments)
 
