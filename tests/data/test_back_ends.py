@@ -25,7 +25,7 @@ from numpy.testing import assert_allclose
 
 from propto.algebra.build import ONE, call, is_label, symbol, where
 from propto.data import open_source, pooling
-from propto.data.request import Moments, Tally
+from propto.data.request import AskedMoments, Tally
 from propto.errors import ProptoError
 from propto.model.structure import Rule
 
@@ -49,7 +49,7 @@ def test_weighted_statistics_by_group(table):
         censored=call("lt", 3, x),
         sums=(ONE, k * call("log", x), x - call("lgamma", k + 1)),
         minima=(-x, call("lgamma", x)),
-        moments=(Moments(call("lt", 0, k), (x, call("log", k))), Moments(ONE, (call("lgamma", k + 1),))),
+        moments=(AskedMoments(call("lt", 0, k), (x, call("log", k))), AskedMoments(ONE, (call("lgamma", k + 1),))),
         tallies=(Tally(ONE, (k,), True), Tally(call("eq", k, 1), (), False)),
     )
     result = reduced(table(data), asked, weights="w")
@@ -76,7 +76,7 @@ def test_moments_keep_their_digits_near_a_billion(table, keys):
     noise = np.random.default_rng(2).normal(size=20) / 100
     parts = [1e9 + noise, noise, np.full(20, 1e9 + 0.1)][: 3 if keys else 1]
     data = {"x": np.concatenate(parts), "g": np.repeat(np.arange(len(parts)), 20)}
-    asked = request("x", keys=keys, moments=(Moments(ONE, (x,)),))
+    asked = request("x", keys=keys, moments=(AskedMoments(ONE, (x,)),))
     result = reduced(table(data), asked)
     for group, part in enumerate(parts):
         mean = sum(map(Fraction, part)) / 20
@@ -120,7 +120,7 @@ def test_missing_values_count_only_where_the_condition_may_hold(table):
         condition=call("and", flag, k),
         sums=(x, call("log", x)),
         minima=(x,),
-        moments=(Moments(ONE, (x,)),),
+        moments=(AskedMoments(ONE, (x,)),),
     )
     result = reduced(table(data), asked)
     (found,) = result.statistics
@@ -133,7 +133,7 @@ def test_missing_values_count_only_where_the_condition_may_hold(table):
 @pytest.mark.parametrize("keys", [(), ("g",)])
 def test_no_rows(table, keys):
     asked = request(
-        "x", keys=keys, sums=(x,), minima=(x,), moments=(Moments(ONE, (x,)),), tallies=(Tally(ONE, (x,), True),)
+        "x", keys=keys, sums=(x,), minima=(x,), moments=(AskedMoments(ONE, (x,)),), tallies=(Tally(ONE, (x,), True),)
     )
     (found,) = reduced(table({"x": np.zeros(0), "g": np.zeros(0, int)}), asked).statistics
     size = 0 if keys else 1
@@ -189,7 +189,7 @@ FAULTS = {
     ),
     "infinite": ({"x": [1, math.inf]}, request("x"), "x = inf, but it must be finite"),
     "sum": ({"x": [1, -2]}, request("x", sums=(call("log", x),)), r"the model needs log\(x\), .* x = -2"),
-    "moment": ({"x": [1, 0]}, request("x", moments=(Moments(ONE, (1 / x,)),)), "the model needs 1 / x, .* x = 0"),
+    "moment": ({"x": [1, 0]}, request("x", moments=(AskedMoments(ONE, (1 / x,)),)), "the model needs 1 / x, .* x = 0"),
     "tally": ({"x": [1, -2]}, request("x", tallies=(Tally(ONE, (x**0.5,), False),)), r"the model needs sqrt\(x\)"),
     "word": ({"x": ["1", "many"]}, request("x"), "x = 'many', but the model needs a number"),
     "case": (

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 from propto.algebra.build import ONE, call, symbol
 from propto.data import open_source, reduce
-from propto.data.request import Moments, Tally
+from propto.data.request import AskedMoments, Tally
 from propto.errors import ProptoError
 from propto.model.structure import Shape
 
@@ -112,7 +112,12 @@ def test_many_blocks(groups):
     rng = np.random.default_rng(3)
     values, key = rng.poisson(4, 300_000).astype(float), rng.integers(groups, size=300_000)
     values[::1000] = np.nan
-    parts = {"sums": (ONE, x), "minima": (-x,), "moments": (Moments(ONE, (x,)),), "tallies": (Tally(ONE, (x,), False),)}
+    parts = {
+        "sums": (ONE, x),
+        "minima": (-x,),
+        "moments": (AskedMoments(ONE, (x,)),),
+        "tallies": (Tally(ONE, (x,), False),),
+    }
     known = ~np.isnan(values)
     for keys, owner in [(("g",), key), ((), key * 0)]:
         (found,) = reduced({"x": values, "g": key * 10**12}, request("x", keys=keys, **parts)).statistics

@@ -8,13 +8,13 @@ from data.requests_for import assert_same, k, reduced, request, x
 
 from propto.algebra.build import ONE, call
 from propto.data import merge
-from propto.data.request import Moments, Tally
+from propto.data.request import AskedMoments, Tally
 from propto.errors import ProptoError
 
 PARTS = {
     "sums": (ONE, x),
     "minima": (x,),
-    "moments": (Moments(call("lt", 0, k), (x, k)),),
+    "moments": (AskedMoments(call("lt", 0, k), (x, k)),),
     "tallies": (Tally(ONE, (k,), True), Tally(k, (x, k), False)),
 }
 REQUESTS = [request("x", "k", keys=("g", "h"), **PARTS), request("k", "x", **PARTS)]
@@ -46,7 +46,7 @@ def test_a_discount_is_a_weight_on_the_earlier_rows(discount):
 
 
 def test_spreads_near_a_billion_survive():
-    asked = request("x", moments=(Moments(ONE, (x,)),))
+    asked = request("x", moments=(AskedMoments(ONE, (x,)),))
     halves = [reduced(None, asked, x=1e9 + np.array(part)) for part in ([0, 1], [2, 3])]
     assert merge(*halves, [asked]).statistics[0].moments[0].centred.item() == 5
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from propto.algebra.build import ONE, call
 from propto.data import Summary, merge
-from propto.data.request import Moments, Tally
+from propto.data.request import AskedMoments, Tally
 from propto.errors import ProptoError
 from propto.model.structure import Rule
 
@@ -17,7 +17,10 @@ FULL = Summary(n=4, mean=VALUES.mean(), sd=VALUES.std(ddof=1), min=8.5, max=10)
 
 def test_a_summary_answers_as_its_values_would():
     asked = request(
-        "x", sums=(ONE, n - x, (x - n) ** 2, x * (1 - x)), minima=(x, n - 2 * x), moments=(Moments(n, (x, 1 - 2 * x)),)
+        "x",
+        sums=(ONE, n - x, (x - n) ** 2, x * (1 - x)),
+        minima=(x, n - 2 * x),
+        moments=(AskedMoments(n, (x, 1 - 2 * x)),),
     )
     (found,) = reduced(None, asked, x=FULL, n=3).statistics
     assert_allclose(np.ravel(found.sums), [4, sum(3 - VALUES), sum((VALUES - 3) ** 2), sum(VALUES * (1 - VALUES))])
@@ -42,7 +45,7 @@ def test_one_row_or_none_needs_nothing_more():
     [
         ({"sums": (call("log", x),)}, r"the sum of log\(x\)"),
         ({"sums": (x**3,)}, r"the sum of x\^3"),
-        ({"moments": (Moments(ONE, (x,)),)}, "sd="),
+        ({"moments": (AskedMoments(ONE, (x,)),)}, "sd="),
         ({"minima": (-x,)}, "max="),
         ({"tallies": (Tally(ONE, (x,), False),)}, "x on each row"),
         ({"condition": call("lt", 0, x)}, "on each row"),

@@ -1,4 +1,8 @@
-"""Derivatives, written so that their signs show and their enclosures are tight."""
+"""Symbolic differentiation.
+
+The chain rule is applied with each function's derivative from `functions`. Results are written in forms whose signs
+show, so that their interval enclosures are tight.
+"""
 
 from functools import lru_cache
 

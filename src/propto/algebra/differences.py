@@ -1,4 +1,8 @@
-"""The change in an expression from an anchor, computed so that the large values at the anchor never cancel."""
+"""f(a + h) - f(a) without catastrophic cancellation.
+
+Each operation has a rule for the change in its result, given the changes in its arguments, as exp(a) expm1(h) is for
+exp. So the large values at the anchor a are never subtracted from each other.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,9 @@
-"""Interval arithmetic as a transformation: bounds on an expression, which are expressions themselves."""
+"""Interval arithmetic on expressions.
+
+Given an interval for each symbol, it builds a lower and an upper bound, which are expressions themselves and so can be
+evaluated on many intervals at once. Each function is bounded by its values at the ends and at any turning points.
+Branch and bound uses these to rule out stretches that cannot hold a peak.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
@@ -131,7 +136,7 @@ def _scaled(factor: Expr, box: Box) -> Box:
 
 
 def _within_range(e: Expr, box: Box) -> Box:
-    """A box in which underflow and overflow do not pass for true ends, as another factor may undo them."""
+    """The box, widened where a bound has underflowed or overflowed, since another factor may undo that."""
     if e.op in _EXACTLY_ZERO or not e.nonnegative:
         return box
     return (box[0] if e.op == "expit" else call("min", box[0], _HUGE)), call("max", box[1], _TINY)

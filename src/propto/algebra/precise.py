@@ -1,4 +1,8 @@
-"""How much rounding an expression suffers, and its value in extended precision where floats would lose it."""
+"""How much rounding an expression suffers, and its value in extended precision where floats would lose it.
+
+A running error bound adds up the sizes of the terms that cancel. Where that is too large for floats, the expression is
+evaluated with mpmath.
+"""
 
 import math
 from fractions import Fraction

@@ -1,4 +1,8 @@
-"""Expressions compiled to a list of NumPy calls, with sums over rows taken in cache-sized blocks."""
+"""Expressions compiled to a list of NumPy calls, with sums over rows taken in cache-sized blocks.
+
+Equal subexpressions are computed once, constants are folded, and temporaries are reused. Forms that would lose digits,
+such as exp(x) - 1 and log(1 + x), are compiled to expm1 and log1p.
+"""
 
 from __future__ import annotations
 

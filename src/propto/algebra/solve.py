@@ -177,6 +177,6 @@ def _bounded(feature: Expr, name: str, limit: Expr, above: bool) -> list[Bound] 
 
 
 def cusps(value: Expr) -> list[Expr]:
-    """The roots and logs of what has a kink at 0, as sqrt(abs(estimate - theta)) is."""
+    """The subexpressions with a cusp: roots and logs of something with a kink at 0, as in sqrt(abs(x))."""
     rough = [e for e in value.walk() if e.op in ("log", "ln") or (e.op == "pow" and e.args[1].op == "const")]
     return [e for e in rough if e.args[0].op != "add" and switches(e.args[0]) and not build.is_whole(e.args[-1])]

@@ -1,4 +1,8 @@
-"""Cutting expressions into stages, so that what does not vary is computed once."""
+"""Hoisting what does not vary out of a sum over rows, so that it is computed once.
+
+Subexpressions that involve only the parameters, or only the columns, are replaced by symbols and evaluated beforehand.
+A linear predictor becomes one matrix product.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import count

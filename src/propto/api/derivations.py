@@ -14,7 +14,7 @@ from propto.api.planning.options import completed
 from propto.caching import cached_property
 from propto.data import Source, open_source
 from propto.derivation.conjugate import Finder
-from propto.derivation.families import Named
+from propto.derivation.families import NamedLaw
 from propto.derivation.formulas import Formula
 from propto.derivation.setting import Setting
 from propto.derivation.statistics import Statistic
@@ -94,7 +94,7 @@ class Derivation(Shown):
     @property
     def posterior(self) -> Any:
         """Has a `family` and SymPy `arguments` by keyword; given the parameters before it. None if it has no name."""
-        laws: dict[str, Named | None] = {stage.step.name: stage.solved.law for stage in self.working.stages}
+        laws: dict[str, NamedLaw | None] = {stage.step.name: stage.solved.law for stage in self.working.stages}
         laws |= {shares.name: shares.law for shares in self.working.simplices}
         laws |= dict.fromkeys(self.working.left)
         return laws[self._of] if self._of in laws else self._each(laws)

@@ -1,4 +1,4 @@
-"""What stands between a computation and the user."""
+"""The decorator of every public call: it silences NumPy, scopes BLAS's threads and refuses what is too deep."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from propto.data.columns import shown, spell_dates, spellings
-from propto.data.plan import Plan, plan_for
+from propto.data.plan import RowPlan, plan_for
 from propto.data.request import Request, Statistics
 from propto.data.source import Source
 from propto.errors import DataError
 from propto.near_misses import meant
 
 
-def absent_labels(source: Source, plans: Sequence[Plan]) -> frozenset[tuple[str, str]]:
+def absent_labels(source: Source, plans: Sequence[RowPlan]) -> frozenset[tuple[str, str]]:
     """Each text column with each label that it lacks. Refuses one that is nearly among its own.
 
     A label is no slip for another that the model has too. One that an earlier batch held is no typo, but it may since

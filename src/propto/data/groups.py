@@ -13,14 +13,14 @@ _FEWEST_TO_SHARE = 1 << 20  # rows from which counting is split between threads
 
 
 @dataclass(frozen=True)
-class Groups:
+class GroupCodes:
     labels: tuple[Array, ...]  # by key column
     codes: Array  # each row's group; -1 where a key is missing
     counts: Array  # each group's number of rows
     complete: bool  # whether no key is missing
 
 
-def groups_of(keys: Sequence[Column], length: int) -> Groups:
+def groups_of(keys: Sequence[Column], length: int) -> GroupCodes:
     values = [np.broadcast_to(key.values, length) if key.scalar else key.values for key in keys]
     masks = [np.broadcast_to(mask, length) for key in keys if (mask := key.absent()) is not None]
     if masks:
@@ -33,7 +33,7 @@ def groups_of(keys: Sequence[Column], length: int) -> Groups:
     labels = [
         _plain(each) if key.levels is None else key.levels[each] for key, each in zip(keys, distinct, strict=True)
     ]
-    return Groups(tuple(labels), codes, counts, not masks)
+    return GroupCodes(tuple(labels), codes, counts, not masks)
 
 
 def combinations(columns: Sequence[Array]) -> tuple[list[Array], Array, Array]:

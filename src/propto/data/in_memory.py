@@ -12,8 +12,8 @@ from propto.algebra.tables import BLOCK
 from propto.arrays import Array
 from propto.data import fingerprint, pooling
 from propto.data.provenance import NO_PLACES, Places, Provenance, added
-from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
-from propto.data.rows import Block, Rows
+from propto.data.request import AskedMoments, CoMoments, Statistics, Tallied, Tally
+from propto.data.rows import CheckedRows, RowBlock
 from propto.errors import DataError, ProptoError
 from propto.parallel import each_block
 
@@ -42,7 +42,7 @@ class _Kept(NamedTuple):
 class _Totals:
     """Running totals over some of the blocks."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: CheckedRows) -> None:
         plan = rows.plan
         self.rows = rows
         self.size = size = 1 if rows.groups is None else len(rows.groups.counts)
@@ -72,7 +72,7 @@ class _Totals:
                 self._add(block)
         return self
 
-    def _add(self, block: Block) -> None:
+    def _add(self, block: RowBlock) -> None:
         plan = self.rows.plan
         found = dict(zip(plan.outputs, plan.program(block.values), strict=True))
         for rule in plan.rules:
@@ -95,7 +95,7 @@ class _Totals:
         for tally, kept_rows in zip(plan.tallies, self.tallies, strict=True):
             kept_rows.append(self._keep(tally, found, block, block.group if tally.grouped else None))
 
-    def _fingerprint(self, found: dict[Expr, Any], block: Block) -> None:
+    def _fingerprint(self, found: dict[Expr, Any], block: RowBlock) -> None:
         plan = self.rows.plan
         identity = _each_row(fingerprint.identity(plan.identity, block.values, block.weight), block)
         hashes = fingerprint.scrambled_array(identity)
@@ -105,7 +105,7 @@ class _Totals:
         for symbol in plan.covariates:
             self.covariates[symbol] += float(np.einsum("i,i", hashes, _each_row(block.values[symbol], block)))
 
-    def _sum(self, e: Expr, value: Any, total: Array, block: Block, weight: float) -> None:
+    def _sum(self, e: Expr, value: Any, total: Array, block: RowBlock, weight: float) -> None:
         terms = value if block.weight is None else value * block.weight
         if block.group is None:
             whole = np.add.reduce(terms) if value.ndim else value * weight
@@ -121,7 +121,7 @@ class _Totals:
         if whole != whole and np.isnan(value).any():
             raise self.rows.undefined(e, block.row(np.isnan(value)))
 
-    def _minimum(self, e: Expr, value: Any, least: Array, block: Block) -> None:
+    def _minimum(self, e: Expr, value: Any, least: Array, block: RowBlock) -> None:
         smallest = value.min()
         if smallest != smallest:
             raise self.rows.undefined(e, block.row(np.isnan(value)))
@@ -130,7 +130,7 @@ class _Totals:
         else:
             np.minimum.at(least, block.group, _each_row(value, block))
 
-    def _keep(self, asked: Moments | Tally, found: dict[Expr, Any], block: Block, group: Array | None) -> _Kept:
+    def _keep(self, asked: AskedMoments | Tally, found: dict[Expr, Any], block: RowBlock, group: Array | None) -> _Kept:
         values = [_each_row(found[e], block) for e in asked.values]
         weight = block.weight
         counts: Array | bool = True
@@ -168,7 +168,7 @@ class _Totals:
             own += more
 
 
-def _each_row(value: Any, block: Block) -> Array:
+def _each_row(value: Any, block: RowBlock) -> Array:
     return value if getattr(value, "ndim", 0) else np.full(block.length, value)
 
 
@@ -187,7 +187,7 @@ def _comoments(kept: _Kept, size: int) -> CoMoments:
     return pooling.comoments(values, kept.weight, kept.group if kept.length else np.zeros(0, np.intp), size)
 
 
-def _finished_moments(asked: Moments, parts: list[Any], size: int) -> CoMoments:
+def _finished_moments(asked: AskedMoments, parts: list[Any], size: int) -> CoMoments:
     if parts and isinstance(parts[0], CoMoments):
         return pooling.pooled(parts)
     return _comoments(_joined(parts, len(asked.values)), size)
@@ -197,7 +197,7 @@ def _finished_tally(asked: Tally, parts: list[_Kept]) -> Tallied:
     return pooling.tallied(*_joined(parts, len(asked.values)))
 
 
-def answer(rows: Rows) -> Answer:
+def answer(rows: CheckedRows) -> Answer:
     """The caller silences NumPy's warnings."""
     plan, length, groups = rows.plan, rows.length, rows.groups
     if length < _FEWEST_TO_SHARE:

@@ -1,4 +1,4 @@
-"""Groups' labels beside others that came in another type: those of another batch, or one that was asked for."""
+"""Matching group labels of different types, as between two batches, or between the data and a question."""
 
 import re
 from collections.abc import Sequence

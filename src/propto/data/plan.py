@@ -10,7 +10,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Program, evaluate
 from propto.caching import cached_property
 from propto.data.columns import EXACT_INTEGERS, rounded
-from propto.data.request import Moments, Request, Tally
+from propto.data.request import AskedMoments, Request, Tally
 from propto.model.structure import Rule
 
 
@@ -19,7 +19,7 @@ def presence(name: str) -> str:
     return f"\0present {name}"
 
 
-class Plan:
+class RowPlan:
     """The request's expressions, with each comparison to a label replaced by a column of 1, 0 or missing."""
 
     def __init__(self, request: Request) -> None:
@@ -29,7 +29,7 @@ class Plan:
         self.condition, self.censored = numeric(request.condition), numeric(request.censored)
         self.rules = [Rule(numeric(rule.holds), rule.needs, rule.shown) for rule in request.rules]
         self.sums, self.minima = [*map(numeric, request.sums)], [*map(numeric, request.minima)]
-        self.moments = [Moments(numeric(m.weight), (*map(numeric, m.values),)) for m in request.moments]
+        self.moments = [AskedMoments(numeric(m.weight), (*map(numeric, m.values),)) for m in request.moments]
         self.tallies = [Tally(numeric(t.weight), (*map(numeric, t.values),), t.grouped) for t in request.tallies]
         self.context = {role: numeric(e) for role, e in request.context.items()}
         self.excluded = _certainly(self.condition, False)
@@ -85,7 +85,7 @@ class Plan:
         yield self.censored
         yield from (rule.holds for rule in self.rules)
         yield from (*self.sums, *self.minima, *self.context.values())
-        weighted: list[Moments | Tally] = [*self.moments, *self.tallies]
+        weighted: list[AskedMoments | Tally] = [*self.moments, *self.tallies]
         for each in weighted:
             yield from (each.weight, *each.values)
 
@@ -112,5 +112,5 @@ def _certainly(condition: Expr, truth: bool) -> Expr:
 
 
 @lru_cache(maxsize=512)
-def plan_for(request: Request) -> Plan:
-    return Plan(request)
+def plan_for(request: Request) -> RowPlan:
+    return RowPlan(request)

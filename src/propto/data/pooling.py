@@ -1,4 +1,8 @@
-"""Weighted rows, or partial results, pooled into moments and tallies."""
+"""Weighted rows, or partial results, pooled into moments and tallies.
+
+Means and co-moments come from a corrected two-pass algorithm, and those of separate blocks are pooled by Chan's
+formula. A tally holds the distinct rows with their total weights, found by counting or by sorting.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Each request sent to where its rows are, and the answers put side by side."""
+"""Reducing data to the statistics that a model requests, in memory or in a lazy frame's own engine."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from propto.data import comparisons, in_memory, merging
 from propto.data.columns import Column
-from propto.data.groups import Groups, groups_of
+from propto.data.groups import GroupCodes, groups_of
 from propto.data.in_memory import Answer
-from propto.data.plan import Plan, plan_for
+from propto.data.plan import RowPlan, plan_for
 from propto.data.request import Reduced, Request, Statistics
-from propto.data.rows import Rows, common_length
+from propto.data.rows import CheckedRows, common_length
 from propto.data.source import Source
 from propto.data.summary import summarised
 from propto.errors import DataError
@@ -73,9 +73,9 @@ class _Router:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.weighted = False  # whether the weights have been applied to anything
-        self._groups: dict[tuple[tuple[str, ...], int], Groups] = {}
+        self._groups: dict[tuple[tuple[str, ...], int], GroupCodes] = {}
 
-    def answer(self, plan: Plan) -> Answer:
+    def answer(self, plan: RowPlan) -> Answer:
         source = self.source
         columns, elsewhere = {}, []
         for name in plan.names:
@@ -97,7 +97,7 @@ class _Router:
         weights = self.source.weights
         return isinstance(weights, Column) and not weights.scalar and len(weights.values) == table.length()
 
-    def _pushed_down(self, plan: Plan, table: Table, columns: dict[str, Column]) -> Answer:
+    def _pushed_down(self, plan: RowPlan, table: Table, columns: dict[str, Column]) -> Answer:
         from propto.data.lazy.pushdown import pushed_down
         from propto.data.lazy.rows import LazyRows
 
@@ -108,7 +108,7 @@ class _Router:
         with table.reading():
             return pushed_down(LazyRows(plan, self.source, table, columns, weights))
 
-    def _in_memory(self, plan: Plan, columns: dict[str, Column]) -> Answer:
+    def _in_memory(self, plan: RowPlan, columns: dict[str, Column]) -> Answer:
         source, keys = self.source, plan.request.keys
         length = common_length(columns, plan.request.name)
         if keys and (keys, length) not in self._groups:
@@ -116,7 +116,7 @@ class _Router:
         weights = None if source.weights is None else self._weights(columns, length)
         groups = self._groups.get((keys, length))
         return in_memory.answer(
-            Rows(plan, columns, length, source.scalars, source.wanted.may_be_infinite, weights, groups)
+            CheckedRows(plan, columns, length, source.scalars, source.wanted.may_be_infinite, weights, groups)
         )
 
     def _weights(self, columns: dict[str, Column], length: int) -> Column | None:

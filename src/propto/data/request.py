@@ -12,7 +12,7 @@ from propto.model.structure import Rule
 
 
 @dataclass(frozen=True)
-class Moments:
+class AskedMoments:
     """Asks for the weighted means and centred co-moments of `values`, in each group."""
 
     weight: Expr  # never negative; times the row's own weight
@@ -40,7 +40,7 @@ class Request:
     censored: Expr  # 1 on the rows to be reported as censored
     sums: tuple[Expr, ...]  # weighted, in each group
     minima: tuple[Expr, ...]  # over rows of positive weight, in each group; inf where there are none
-    moments: tuple[Moments, ...]
+    moments: tuple[AskedMoments, ...]
     tallies: tuple[Tally, ...]
     evidence_only: frozenset[Expr | Tally] = frozenset()  # those sums and tallies that may be NaN if they cannot be had
     context: Mapping[str, Expr] = field(default_factory=dict)  # by role, what is fingerprinted beside the value

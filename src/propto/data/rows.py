@@ -10,8 +10,8 @@ from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data.columns import Column, nowhere, refusal, shown
-from propto.data.groups import Groups
-from propto.data.plan import Plan, presence
+from propto.data.groups import GroupCodes
+from propto.data.plan import RowPlan, presence
 from propto.errors import DataError, ProptoError
 from propto.model.structure import Rule
 
@@ -19,7 +19,7 @@ _FLOAT = np.dtype(float)
 
 
 @dataclass(slots=True)
-class Block:
+class RowBlock:
     """The used rows from one stretch of the data."""
 
     values: dict[str, Any]
@@ -54,16 +54,16 @@ def common_length(columns: Mapping[str, Column], name: str) -> int:
     return 1 if first is None else len(first.values)
 
 
-class Rows:
+class CheckedRows:
     def __init__(
         self,
-        plan: Plan,
+        plan: RowPlan,
         columns: Mapping[str, Column],
         length: int,
         scalars: Mapping[str, Any],
         may_be_infinite: Collection[str],
         weights: Column | None,
-        groups: Groups | None,
+        groups: GroupCodes | None,
     ) -> None:
         self.plan, self.length, self.groups = plan, length, groups
         self._columns, self._scalars, self._may_be_infinite = columns, scalars, may_be_infinite
@@ -81,7 +81,7 @@ class Rows:
                 numbers = np.where(numbers == held, np.float64(number), numbers)
         return numbers
 
-    def block(self, start: int, stop: int) -> Block:
+    def block(self, start: int, stop: int) -> RowBlock:
         length = stop - start
         values, plain = {**self._scalars}, self._all_wanted
         for name, array in self._arrays.items():
@@ -91,12 +91,12 @@ class Rows:
                 plain = np.count_nonzero(np.isfinite(numbers)) == length
         weight = None if self._weight is None else self._weight[start:stop].astype(float, copy=False)
         group = None if self.groups is None else self.groups.codes[start:stop]
-        block = Block(values, weight, group, length, start)
+        block = RowBlock(values, weight, group, length, start)
         if not plain or (weight is not None and not 0 < weight.min() <= weight.max() < np.inf):
             self._select(block)
         return block
 
-    def _select(self, block: Block) -> None:
+    def _select(self, block: RowBlock) -> None:
         values, weight, group = block.values, block.weight, block.group
         present = {presence(name): values[name] == values[name] for name in values}
         wanted = np.broadcast_to(self.plan.exclusion(values | present)[0] == 0, block.length)
@@ -122,7 +122,7 @@ class Rows:
             values[name] = values[name][kept]
             self._check_finite(block, name)
 
-    def _gaps(self, block: Block, rows: Array) -> dict[str, int]:
+    def _gaps(self, block: RowBlock, rows: Array) -> dict[str, int]:
         plan = self.plan
         lacks = {s: np.isnan(block.values[s][rows]) for s in self._arrays if s not in self._may_be_infinite}
         lacks |= {key: absent[block.start + rows] for key, absent in self._absent_keys.items()}
@@ -139,7 +139,7 @@ class Rows:
         masks = {key: self._columns[key].absent() for key in self.plan.request.keys if self.groups is not None}
         return {key: np.broadcast_to(mask, self.length) for key, mask in masks.items() if mask is not None}
 
-    def _check_weights(self, block: Block, weight: Array) -> None:
+    def _check_weights(self, block: RowBlock, weight: Array) -> None:
         bad = (weight < 0) | (weight == np.inf)
         if bad.any():
             assert self._weights is not None
@@ -147,7 +147,7 @@ class Rows:
             message = f"{self._weights.name} = {self._weights.cell(row)}, but a weight must be finite and not negative."
             raise refusal(self._weights.place(row), message)
 
-    def _check_finite(self, block: Block, name: str) -> None:
+    def _check_finite(self, block: RowBlock, name: str) -> None:
         open_ended = name in self._may_be_infinite
         bad = (np.isnan if open_ended else np.isinf)(block.values[name])
         if bad.any():

@@ -14,9 +14,9 @@ from propto.arrays import Array
 from propto.data import fingerprint, in_memory, pooling
 from propto.data.columns import Column, nowhere, shown
 from propto.data.in_memory import Answer
-from propto.data.plan import Plan
-from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
-from propto.data.rows import Rows
+from propto.data.plan import RowPlan
+from propto.data.request import AskedMoments, CoMoments, Statistics, Tallied, Tally
+from propto.data.rows import CheckedRows
 from propto.errors import DataError
 
 
@@ -63,7 +63,7 @@ class _InsufficientError(DataError):
 
 
 def summarised(
-    plan: Plan, summaries: Mapping[str, Summary], columns: Mapping[str, Column], scalars: Mapping[str, Any]
+    plan: RowPlan, summaries: Mapping[str, Summary], columns: Mapping[str, Column], scalars: Mapping[str, Any]
 ) -> Answer:
     name = plan.request.name
     varying = [each for each in plan.names if each in summaries or each in plan.request.keys]
@@ -74,9 +74,9 @@ def summarised(
         )
     summary = summaries[name]
 
-    def of_values(values: list[float]) -> Rows:
+    def of_values(values: list[float]) -> CheckedRows:
         column = Column(name, np.array(values, dtype=float), nowhere)
-        return Rows(plan, {**columns, name: column}, len(values), scalars, (), None, None)
+        return CheckedRows(plan, {**columns, name: column}, len(values), scalars, (), None, None)
 
     if not summary.n or (summary.n == 1 and summary.centre is not None):
         return in_memory.answer(of_values([summary.centre] if summary.centre is not None and summary.n else []))
@@ -97,7 +97,7 @@ class _Known:
         self.name, self.summary, self.scalars = name, summary, scalars
         self.n, self.centre = float(summary.n or 0), float(summary.centre or 0)
 
-    def statistics(self, plan: Plan) -> Statistics:
+    def statistics(self, plan: RowPlan) -> Statistics:
         optional = plan.request.evidence_only
         sums, tallies = [], []
         for e in plan.sums:
@@ -178,7 +178,7 @@ class _Known:
             return float(np.sign(line[1:].sum()))
         return self._direction(e.args[0]) if e.op in ("exp", "log", "floor") else None
 
-    def _moments(self, asked: Moments) -> CoMoments:
+    def _moments(self, asked: AskedMoments) -> CoMoments:
         weight = self.constant(asked.weight)
         lines = np.zeros((len(asked.values), 2))
         for line, e in zip(lines, asked.values if weight else (), strict=False):
@@ -198,7 +198,7 @@ class _Known:
         values = [np.array([self.constant(e)])[weight > 0] for e in asked.values]
         return pooling.tallied(None, values, weight[weight > 0], int(weight[0] > 0))
 
-    def check(self, plan: Plan) -> None:
+    def check(self, plan: RowPlan) -> None:
         """The least and greatest values must keep every rule, and the mean those that are plain bounds."""
         for rule in plan.rules:
             ends = {"min": self.summary.min, "max": self.summary.max}
@@ -206,7 +206,7 @@ class _Known:
             if faults or not all(self._bounds(rule.holds)):
                 raise DataError(f"{self.name} = {self.summary}, but {rule.needs}.")
 
-    def check_total(self, plan: Plan) -> None:
+    def check_total(self, plan: RowPlan) -> None:
         """Whole numbers have a whole total, which a rounded mean misses."""
         conditions = [e for rule in plan.rules for e in (rule.holds.args if rule.holds.op == "and" else [rule.holds])]
         sides = [sorted(e.args, key=lambda side: side.op) for e in conditions if e.op == "eq"]

@@ -12,7 +12,7 @@ from propto.algebra.build import INF, MINUS_INF, ONE, call, where
 from propto.algebra.collect import separate
 from propto.algebra.node import Expr
 from propto.derivation.conversion import Converter
-from propto.derivation.families import Named, Solved, by_two_moments, moved, of_form
+from propto.derivation.families import NamedLaw, Solved, by_two_moments, moved, of_form
 from propto.derivation.formulas import Unless
 from propto.derivation.products import exponential, multiplied_out, tidy
 from propto.derivation.symbolic import Sym
@@ -44,7 +44,7 @@ def solve_span(span: Span, convert: Converter) -> Solved | None:
 
 
 def _point(t: Sym, value: Sym, log_mass: Sym) -> Solved:
-    return Solved(Named(t, "Point", {"value": value}), log_mass, lambda k: value**k, variance=S.Zero)
+    return Solved(NamedLaw(t, "Point", {"value": value}), log_mass, lambda k: value**k, variance=S.Zero)
 
 
 def _interval(span: Span, convert: Converter) -> list[Solved] | None:
@@ -104,7 +104,7 @@ def _only_integer(span: Span, convert: Converter) -> Solved:
     tie, odds = value - 1 - convert(span.lower), exponential(other - own)
     share = odds / (1 + odds)
     return Solved(
-        Named(t, "Point", {"value": value}),
+        NamedLaw(t, "Point", {"value": value}),
         own + sympy.log(Unless(1, tie, 1 + odds)),
         lambda k: Unless(value**k, tie, value - share if k == 1 else (1 - share) * value**k + share * (value - 1) ** k),
         variance=Unless(0, tie, share * (1 - share)),
@@ -121,11 +121,11 @@ def _series(span: Span, convert: Converter) -> Solved | None:
     constant, slope = features.pop(S.One, S.Zero), features.pop(t, S.Zero)
     ratio, constant = exponential(slope), constant + slope * first
     if not features and slope != 0:
-        law = Named(t - first + 1, "Geometric", {"p": 1 - ratio})
+        law = NamedLaw(t - first + 1, "Geometric", {"p": 1 - ratio})
         solved = by_two_moments(law, constant - sympy.log(1 - ratio), ratio / (1 - ratio), ratio / (1 - ratio) ** 2)
         return replace(moved(solved, first, S.One), margins=lambda _: [1 - ratio])
     if features == {sympy.loggamma(t - first + 1, evaluate=False): -1}:
-        law = Named(t - first, "Poisson", {"rate": ratio})
+        law = NamedLaw(t - first, "Poisson", {"rate": ratio})
         return moved(by_two_moments(law, constant + ratio, ratio, ratio), first, S.One)
     if slope == 0 and set(features) == {sympy.log(t)}:
         s = multiplied_out(-features[sympy.log(t)])
@@ -168,6 +168,6 @@ def _mixture(t: Sym, parts: list[Solved], convert: Converter) -> Solved:
     values = [part.law.arguments["value"] for part in parts if part.law and part.law.family == "Point"]
     if len(values) == len(parts) == 2:
         variance = (values[1] - values[0]) ** 2 * masses[0] * masses[1] / total**2
-        law = Named(t, "Bernoulli", {"p": masses[1] / total}) if values == [0, 1] else None
+        law = NamedLaw(t, "Bernoulli", {"p": masses[1] / total}) if values == [0, 1] else None
         return replace(solved, law=law, variance=variance, shares=() if law else solved.shares)
     return solved

@@ -16,7 +16,7 @@ from propto.kernel.forms import Form
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedLaw:
     """`subject`, which is the parameter or a function of it, has this distribution, perhaps cut to `within`."""
 
     subject: Sym
@@ -33,7 +33,7 @@ class Named:
 class Solved:
     """A kernel, integrated. Moments take a rational order, and are None where there is no formula."""
 
-    law: Named | None
+    law: NamedLaw | None
     log_mass: Sym
     moment: Callable[[Sym], Sym | None]
     margins: Callable[[Sym], list[Sym]] = lambda _: []  # positive where that moment exists; order 0 is the mass
@@ -47,11 +47,11 @@ class Solved:
         return second - first**2
 
 
-def by_two_moments(law: Named | None, log_mass: Sym, mean: Sym, variance: Sym) -> Solved:
+def by_two_moments(law: NamedLaw | None, log_mass: Sym, mean: Sym, variance: Sym) -> Solved:
     return Solved(law, log_mass, {1: mean, 2: mean**2 + variance}.get, variance=variance)
 
 
-def _by_integrals(law: Named | None, integral: Callable[[Sym], Sym]) -> Solved:
+def _by_integrals(law: NamedLaw | None, integral: Callable[[Sym], Sym]) -> Solved:
     return Solved(law, sympy.log(integral(S.Zero), evaluate=False), lambda k: integral(k) / integral(S.Zero))
 
 
@@ -90,7 +90,7 @@ def moved(solved: Solved, shift: Sym, scale: Sym) -> Solved:
 def _normal(t: Sym, mean: Sym, sd: Sym, within: tuple[Sym, Sym] | None) -> Solved:
     """Its mass is that of the kernel exp(-(t - mean)^2 / (2 sd^2))."""
     mean, variance = tidy(mean), tidy(sd**2)
-    law, log_mass = Named(t, "Normal", {"mean": mean, "var": variance}, within), _log(2 * sympy.pi * variance) / 2
+    law, log_mass = NamedLaw(t, "Normal", {"mean": mean, "var": variance}, within), _log(2 * sympy.pi * variance) / 2
     if within is None:
         return replace(by_two_moments(law, log_mass, mean, variance), margins=lambda _: [variance])
     sd = sympy.sqrt(variance)
@@ -105,7 +105,7 @@ def _normal(t: Sym, mean: Sym, sd: Sym, within: tuple[Sym, Sym] | None) -> Solve
 def _gamma(t: Sym, shape: Sym, rate: Sym, p: Sym, within: tuple[Sym, Sym] | None) -> Solved:
     """t^p has a Gamma distribution."""
     family, keyword = ("Gamma", "rate") if p > 0 else ("InverseGamma", "scale")
-    law = Named(t ** abs(p), family, {"shape": shape, keyword: rate}, within and tuple(e ** abs(p) for e in within))
+    law = NamedLaw(t ** abs(p), family, {"shape": shape, keyword: rate}, within and tuple(e ** abs(p) for e in within))
     if within is None:
         log_mass = _lgamma(shape) - shape * _log(rate) - sympy.log(abs(p))
         variance = {1: shape / rate**2, -1: rate**2 / (shape - 1) ** 2 / (shape - 2)}.get(p)
@@ -135,7 +135,7 @@ def _raised(end: Sym, p: Sym) -> Sym:
 
 
 def _beta(y: Sym, a: Sym, b: Sym, within: tuple[Sym, Sym] | None) -> Solved:
-    law, total = Named(y, "Beta", {"alpha": a, "beta": b}, within), multiplied_out(a + b)
+    law, total = NamedLaw(y, "Beta", {"alpha": a, "beta": b}, within), multiplied_out(a + b)
     if within is not None:
         return replace(
             _by_integrals(law, lambda k: sympy.betainc(a + k, b, *within)),
@@ -152,7 +152,7 @@ def _beta(y: Sym, a: Sym, b: Sym, within: tuple[Sym, Sym] | None) -> Solved:
 
 def _beta_prime(y: Sym, a: Sym, b: Sym) -> Solved:
     return Solved(
-        Named(y, "BetaPrime", {"alpha": a, "beta": b}),
+        NamedLaw(y, "BetaPrime", {"alpha": a, "beta": b}),
         sympy.log(special(sympy.beta, a, b)),
         lambda k: rising(a, k) * rising(b, -k),
         lambda k: [a + k, b - k],
@@ -164,7 +164,7 @@ def _power_law(t: Sym, exponent: Sym, lower: Sym, upper: Sym) -> Solved:
     rise = exponent + 1
     if upper is oo:
         return Solved(
-            Named(t, "Pareto", {"shape": -rise, "scale": lower}),
+            NamedLaw(t, "Pareto", {"shape": -rise, "scale": lower}),
             rise * _log(lower) - _log(-rise) if lower != 0 else oo,
             lambda k: -rise * lower**k / (-rise - k),
             lambda k: [-rise - k, *([lower] if lower == 0 else [])],
@@ -190,7 +190,7 @@ def _ramp(t: Sym, slope: Sym, lower: Sym, upper: Sym) -> Solved:
         end, sign = (lower, 1) if upper is oo else (upper, -1)
         solved = moved(_gamma(sign * (t - end), S.One, -sign * slope, S.One, None), end, sign)
         return replace(solved, log_mass=solved.log_mass + slope * end)
-    middle, flat = (lower + upper) / 2, Named(t, "Uniform", {"lower": lower, "upper": upper})
+    middle, flat = (lower + upper) / 2, NamedLaw(t, "Uniform", {"lower": lower, "upper": upper})
     if slope == 0:
         return by_two_moments(flat, sympy.log(width), middle, width**2 / 12)
     low, high = sympy.exp(slope * lower), sympy.exp(slope * upper)

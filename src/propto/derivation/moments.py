@@ -1,4 +1,8 @@
-"""Posterior means and variances, by averaging over one parameter after another."""
+"""Posterior means and variances in symbols, by iterated expectation.
+
+The posterior is a chain of conditional distributions. A quantity is averaged over the last parameter given the others,
+then over the one before it, and so on. Variances use the law of total variance where they can.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from sympy import S
 from propto.derivation.conversion import Converter
 from propto.derivation.families import Solved
 from propto.derivation.products import multiplied_out
-from propto.derivation.simplex import Shares
+from propto.derivation.simplex import SimplexPosterior
 from propto.derivation.symbolic import Sym
 from propto.engines.conditional import Conditional
 
@@ -32,15 +36,15 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Moments:
+class SymbolicMoments:
     """`stages` has the parents first. The `unknown` parameters have no formula, so nothing that rests on them has."""
 
     stages: Sequence[Stage]
-    simplices: Sequence[Shares]
+    simplices: Sequence[SimplexPosterior]
     unknown: Sequence[Sym]
     convert: Converter
 
-    def _peeled(self) -> Moments:
+    def _peeled(self) -> SymbolicMoments:
         if self.simplices:
             return replace(self, simplices=self.simplices[1:])
         return replace(self, stages=self.stages[:-1])

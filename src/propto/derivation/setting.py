@@ -17,7 +17,7 @@ from propto.algebra.collect import partition
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.derivation.conversion import Converter
-from propto.derivation.statistics import Names, Sample, Statistic
+from propto.derivation.statistics import Names, SampleSymbols, Statistic
 from propto.derivation.symbolic import Sym
 from propto.errors import ModelError, ProptoError
 from propto.inference.argument_checks import check_ranges
@@ -110,7 +110,9 @@ class Setting:
         _check_ranges(kernel)
         several = len(kernel.ledgers) > 1
         self.samples = [
-            Sample(kernel, place, self._size_name(ledger.observation.name, several), rows, self.names, self.convert)
+            SampleSymbols(
+                kernel, place, self._size_name(ledger.observation.name, several), rows, self.names, self.convert
+            )
             for place, ledger in enumerate(kernel.ledgers)
         ]
         for sample in self.samples:
@@ -156,7 +158,7 @@ class Setting:
 
     def _terms(self, terms: Sequence[Term]) -> Iterator[Term]:
         """Factors such as 1 / x!, which no parameter touches, are gathered into one product for each variable."""
-        constants: dict[Sample, Expr] = defaultdict(lambda: ZERO)
+        constants: dict[SampleSymbols, Expr] = defaultdict(lambda: ZERO)
         for term in terms:
             owner = next((each for each in self.samples if any(map(each.owns, term.value.walk()))), None)
             scalar, summed = partition(

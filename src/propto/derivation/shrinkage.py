@@ -1,4 +1,8 @@
-"""A posterior mean as w * (sample estimate) + (1 - w) * (prior mean). It needs no SymPy."""
+"""A posterior mean as a credibility estimate: w * (sample estimate) + (1 - w) * (prior mean).
+
+Where prior and posterior are of one family, the weight w and the prior's effective sample size are read from their
+arguments. It needs no SymPy.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ class Worth(NamedTuple):
         return "trial" if family == "Binomial" else "exposure" if family == "Poisson" and self.row is not ONE else None
 
 
-class Blend(NamedTuple):
+class CredibilityMean(NamedTuple):
     """The mean is (prior_top + top) / (prior_bottom + bottom), before any shift and scale."""
 
     form: Form
@@ -80,7 +84,7 @@ def _mean_as_ratio(form: Form) -> tuple[Expr, Expr] | None:
     return ratios.get((form.family, int(form.power))) if form.power.denominator == 1 else None
 
 
-def blends(structure: Structure, steps: Iterable[Step]) -> Iterator[tuple[Parameter, Blend]]:
+def blends(structure: Structure, steps: Iterable[Step]) -> Iterator[tuple[Parameter, CredibilityMean]]:
     """For each parameter that feeds no other, and whose prior and posterior are of one family with such a mean."""
     steps = list(steps)
     parents = frozenset().union(*[step.parents for step in steps])
@@ -94,7 +98,7 @@ def blends(structure: Structure, steps: Iterable[Step]) -> Iterator[tuple[Parame
                 yield parameters[name], blend
 
 
-def _blend(parameter: Parameter, form: Form, unknowns: frozenset[str]) -> Blend | None:
+def _blend(parameter: Parameter, form: Form, unknowns: frozenset[str]) -> CredibilityMean | None:
     piece = parameter.pieces[0]
     prior = recognise(piece.log_density, parameter.symbol, piece.lower, piece.upper, unknowns)
     if prior is None or prior.truncated or _kind(prior) != _kind(form):
@@ -103,7 +107,7 @@ def _blend(parameter: Parameter, form: Form, unknowns: frozenset[str]) -> Blend 
     if before is None or after is None:
         return None
     top, bottom = (expanded(new - old) for new, old in zip(after, before, strict=True))
-    return None if bottom is ZERO else Blend(form, *before, top, bottom, bottom / after[1])
+    return None if bottom is ZERO else CredibilityMean(form, *before, top, bottom, bottom / after[1])
 
 
 def _kind(form: Form) -> tuple[object, ...]:
@@ -115,7 +119,7 @@ def ledgers_of(ledgers: Iterable[Ledger], name: str) -> list[Ledger]:
     return [each for each in ledgers if any(name in part.log_density.free for part in each.observation.parts)]
 
 
-def _worth(blend: Blend, ledger: Ledger) -> Worth | None:
+def _worth(blend: CredibilityMean, ledger: Ledger) -> Worth | None:
     statistics = {symbol: summand for (summand, _), symbol in ledger.sums.items()}
     for (asked, _), symbols in ledger.centred.items():
         statistics |= {symbols.weight: asked.weight, **dict(zip(symbols.means, asked.values, strict=True))}

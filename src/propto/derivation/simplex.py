@@ -6,7 +6,7 @@ import sympy
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.derivation.families import Named, rising
+from propto.derivation.families import NamedLaw, rising
 from propto.derivation.products import multiplied_out
 from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
@@ -15,7 +15,7 @@ from propto.inference.elimination import Pool
 from propto.model.structure import Simplex
 
 
-class Shares:
+class SimplexPosterior:
     """Takes the components out of the pool. Its prior is not among the pool's terms."""
 
     def __init__(self, simplex: Simplex, prior: list[Expr], pool: Pool, setting: Setting) -> None:
@@ -28,7 +28,7 @@ class Shares:
         self.count = convert(rows)
         self.prior_total = sympy.Add(*self.prior)
         self.total = self.prior_total + self.count
-        self.law = Named(sympy.Symbol(self.name), "Dirichlet", {"alpha": sympy.Tuple(*self.alpha)})
+        self.law = NamedLaw(sympy.Symbol(self.name), "Dirichlet", {"alpha": sympy.Tuple(*self.alpha)})
         block.log_mass = build.rewrite(block.log_mass, {count: rows}.get)
         pool.eliminate(block)
 

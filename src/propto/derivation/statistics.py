@@ -13,7 +13,7 @@ from propto.algebra.build import INF, ONE, ZERO, where
 from propto.algebra.collect import separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Rows
-from propto.data.request import Moments
+from propto.data.request import AskedMoments
 from propto.derivation.conversion import Converter
 from propto.derivation.separation import separated
 from propto.derivation.symbolic import Sym
@@ -59,7 +59,7 @@ class Names:
         return name
 
 
-class Sample:
+class SampleSymbols:
     """Rewrites one ledger's symbols in terms of `statistics`, whose SymPy symbols it gives to the converter."""
 
     def __init__(
@@ -116,10 +116,10 @@ class Sample:
         coefficient, rest = build.split_coefficient(f)
         return build.mul(coefficient, self._statistic("min" if coefficient > 0 else "max", rest))
 
-    def _mean(self, asked: Moments, value: Expr) -> Expr:
+    def _mean(self, asked: AskedMoments, value: Expr) -> Expr:
         return ZERO if self.rows == 0 else self.total(asked.weight * value) / self.total(asked.weight)
 
-    def _squares(self, asked: Moments, name: str, j: int, k: int) -> Expr:
+    def _squares(self, asked: AskedMoments, name: str, j: int, k: int) -> Expr:
         f, g = asked.values[j], asked.values[k]
         if name in self._raw:
             return self.total(asked.weight * f * g)
@@ -132,7 +132,7 @@ class Sample:
             self._statistic("squares", f, self._names.fresh(own, *(f"S_{k}" for k in range(2, 9))), asked.weight, g)
         return self._known[key]
 
-    def _spread(self, e: Expr, asked: Moments, name: str) -> Expr:
+    def _spread(self, e: Expr, asked: AskedMoments, name: str) -> Expr:
         """A sum of squared residuals over rows that stand for the co-moments."""
         residual = separate(e.args[0].args[0], frozenset(e.value.columns))
         slopes = sorted((e.value.columns.index(column.name), slope) for column, slope in residual.items())
@@ -174,7 +174,7 @@ class Sample:
             return build.total(self.table, summand)
         return build.add(*[feature * self.total(coefficient) for feature, coefficient in parts.items()])
 
-    def _moment(self, e: Expr, asked: Moments, symbols: MomentSymbols) -> Expr | None:
+    def _moment(self, e: Expr, asked: AskedMoments, symbols: MomentSymbols) -> Expr | None:
         spreads = (symbols.spread_name(True), symbols.spread_name(False))
         if e.op == "sum":
             return self._spread(e, asked, symbols.name) if e.value.table in spreads else None

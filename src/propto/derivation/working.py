@@ -13,13 +13,13 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.caching import cached_property
 from propto.derivation.conditionals import solve, solve_span
-from propto.derivation.families import Named
+from propto.derivation.families import NamedLaw
 from propto.derivation.formulas import Formula, formula, inequalities
-from propto.derivation.moments import Found, Moments, Stage
+from propto.derivation.moments import Found, Stage, SymbolicMoments
 from propto.derivation.products import exponential, tidy
 from propto.derivation.setting import Setting, check_size
 from propto.derivation.shrinkage import blends, ledgers_of
-from propto.derivation.simplex import Shares
+from propto.derivation.simplex import SimplexPosterior
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
 from propto.derivation.tilting import square, tilted_mean
@@ -56,7 +56,7 @@ class Working:
         self._groupings |= {each.keys for each in setting.structure.observations}
         self.is_hierarchical = len(self._groupings) > 1
         self.simplices = [
-            Shares(joint, [build.substitute(alpha, self.fixed) for alpha in joint.alpha], self.pool, setting)
+            SimplexPosterior(joint, [build.substitute(alpha, self.fixed) for alpha in joint.alpha], self.pool, setting)
             for joint in setting.structure.joints
             if isinstance(joint, Simplex)
         ]
@@ -70,7 +70,7 @@ class Working:
         self.left = tuple(self.pool.parameters)
         self.closed_form = not self.left
         unknown = [self.convert.symbols[name] for name in self.left]
-        self._moments = Moments(self.stages, self.simplices, unknown, self.convert)
+        self._moments = SymbolicMoments(self.stages, self.simplices, unknown, self.convert)
         self.conditions = inequalities((m for s in self.stages for m in s.solved.margins(S.Zero)), self.convert)
         if sympy.false in self.conditions:
             raise ImproperError("The posterior is improper: prior times likelihood has no finite integral.")
@@ -156,7 +156,7 @@ class Working:
                 return tilted_mean(quantity, stage, self.convert)
         return None
 
-    def student(self, stage: Stage) -> Named | None:
+    def student(self, stage: Stage) -> NamedLaw | None:
         """The marginal of a Normal parameter whose precision is in proportion to a Gamma one."""
         parents = [each for each in self.stages if each.step.name in stage.step.parents]
         if not stage.step.normal or len(stage.step.parents) != 1 or not parents or parents[0].step.parents:
@@ -169,7 +169,7 @@ class Working:
             return None
         shape, rate = parent.arguments.values()
         scale = sympy.Pow(sympy.Mul(2, factor, rate, 1 / (2 * shape)), S.Half, evaluate=False)
-        return Named(stage.symbol, "StudentT", {"df": 2 * shape, "loc": normal.arguments["mean"], "scale": scale})
+        return NamedLaw(stage.symbol, "StudentT", {"df": 2 * shape, "loc": normal.arguments["mean"], "scale": scale})
 
     def shrinkage(self, name: str) -> Shrinkage | None:
         setting, convert = self.setting, self.convert

@@ -1,4 +1,9 @@
-"""Recognising a distribution from the features of a log kernel, whichever families they came from."""
+"""Recognising a distribution from the features of a log kernel, whichever families they came from.
+
+The kernel is collected as a sum of coefficients times features of one variable: logs of distances from a point, powers
+and squares. The features and the support say which family it is, and the coefficients give its arguments. So conjugacy
+is found by algebra, with no table of pairs of prior and likelihood.
+"""
 
 from __future__ import annotations
 

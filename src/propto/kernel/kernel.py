@@ -1,4 +1,10 @@
-"""A model's log likelihood in terms of statistics, which `ledger` knows how to obtain."""
+"""A model's log likelihood in terms of its sufficient statistics.
+
+Each row's log density is split into terms, each a function of the parameters times a function of the data, as in the
+Fisher-Neyman factorisation. The data's side becomes a sum over the rows, or a mean and co-moments where it is a
+residual, and a bound on the support becomes a minimum. A term that does not factor is kept as a sum over the distinct
+rows. `ledger` says how to obtain each statistic.
+"""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from propto.algebra.node import Expr, Rows
 from propto.algebra.tables import Table
 from propto.arrays import Array, offsets_of
 from propto.caching import cached_property
-from propto.data.request import CoMoments, Moments, Request, Statistics, Tally
+from propto.data.request import AskedMoments, CoMoments, Request, Statistics, Tally
 from propto.errors import DataError
 from propto.model.structure import Observation
 from propto.numerics.tolerances import INDISTINCT
@@ -106,7 +106,7 @@ class Ledger:
         self.observation = observation
         self.sums: dict[tuple[Expr, bool], Expr] = {}  # (summand, grouped) -> symbol
         self.minima: dict[tuple[Expr, bool], Expr] = {}
-        self.centred: dict[tuple[Moments, bool], MomentSymbols] = {}
+        self.centred: dict[tuple[AskedMoments, bool], MomentSymbols] = {}
         self.tallies: dict[Tally, Rows] = {}
         self._prefix = prefix
         self._needed: set[Expr | Tally] = set()
@@ -134,7 +134,7 @@ class Ledger:
         return self.minima.setdefault((where(condition, value, INF), grouped), fresh)
 
     def moments(self, condition: Expr, weight: Expr, values: Sequence[Expr], grouped: bool) -> MomentSymbols:
-        asked = Moments(where(condition, weight, ZERO), tuple(where(condition, value, ZERO) for value in values))
+        asked = AskedMoments(where(condition, weight, ZERO), tuple(where(condition, value, ZERO) for value in values))
         fresh = MomentSymbols(f"{self._prefix}.moments{len(self.centred)}", self._group(grouped), len(values))
         return self.centred.setdefault((asked, grouped), fresh)
 

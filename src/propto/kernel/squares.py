@@ -1,4 +1,8 @@
-"""Quadratic log kernels, kept as weighted squares of residuals so that nothing cancels."""
+"""Completing the square, for Normal posteriors.
+
+A quadratic log kernel is kept as weighted squares of residuals and is never multiplied out, so that nothing cancels.
+Integrating one variable out leaves weighted squares of the differences between those residuals.
+"""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.reading import Reader, Vague, title
 from propto.model.distributions.requirements import names_in
 from propto.model.expressions import Value, entries, truth
-from propto.model.observation import Rows, data_only
+from propto.model.observation import RowLikelihood, data_only
 from propto.model.roles import Roles
 from propto.model.structure import Observation, Parameter, Part
 from propto.model.vectors import VectorStatement
@@ -126,7 +126,7 @@ class Interpretation(Declarations):
         law = self._read(statement, reader, name, blank.condition)
         if node.name == "Censored" and "until" not in node.keywords:
             reader.refuse_angle(node)
-        parts = Rows(node, law, self.scope, self.known, self.ledgers[name]).parts()
+        parts = RowLikelihood(node, law, self.scope, self.known, self.ledgers[name]).parts()
         context = context_of(node, law.variable, self.scope, self.known.parameters)
         return replace(blank, parts=parts, totals=tuple(reader.totals), context=context)
 

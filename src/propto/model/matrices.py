@@ -1,4 +1,8 @@
-"""A covariance or precision matrix as a chain of regressions, each component on those before it."""
+"""A covariance or precision matrix by its modified Cholesky (LDL') decomposition.
+
+That is a chain of regressions, each component on those before it, so a multivariate Normal becomes a product of
+ordinary ones.
+"""
 
 from __future__ import annotations
 
@@ -19,14 +23,14 @@ _ASYMMETRY = 1e-8  # as a correlation; a matrix that was inverted numerically is
 _LEAST_PIVOT = 1e-13  # of its diagonal entry; less is the rounding of a singular matrix
 
 
-class Chain(NamedTuple):
+class RegressionChain(NamedTuple):
     """`rows` is lower triangular with 1 on its diagonal, and turns deviations into independent residuals."""
 
     rows: Matrix
     variances: tuple[Expr, ...]  # of the residuals
 
-    def scaled(self, factor: Expr) -> Chain:
-        return Chain(self.rows, tuple(factor * variance for variance in self.variances))
+    def scaled(self, factor: Expr) -> RegressionChain:
+        return RegressionChain(self.rows, tuple(factor * variance for variance in self.variances))
 
     def mean_given(self, earlier: Sequence[Expr], means: Sequence[Expr]) -> Expr:
         """The mean of the component that follows these."""
@@ -66,7 +70,7 @@ def inverse(lower: Matrix) -> Matrix:
     return tuple(rows)
 
 
-def symbolic_chain(matrix: Matrix, precision: bool) -> Chain:
+def symbolic_chain(matrix: Matrix, precision: bool) -> RegressionChain:
     """By elimination, which takes a covariance from its first row and a precision from its last."""
     size = len(matrix)
     rest, rows, pivots = matrix, {}, {}
@@ -76,11 +80,11 @@ def symbolic_chain(matrix: Matrix, precision: bool) -> Chain:
         rest = tuple(tuple(e - row[k] * rows[k][j] for j, e in enumerate(row)) for row in rest)
     ordered = tuple(rows[k] for k in range(size))
     if precision:
-        return Chain(ordered, tuple(1 / pivots[k] for k in range(size)))
-    return Chain(inverse(transposed(ordered)), tuple(pivots[k] for k in range(size)))
+        return RegressionChain(ordered, tuple(1 / pivots[k] for k in range(size)))
+    return RegressionChain(inverse(transposed(ordered)), tuple(pivots[k] for k in range(size)))
 
 
-def numeric_chain(matrix: Matrix, precision: bool) -> Chain:
+def numeric_chain(matrix: Matrix, precision: bool) -> RegressionChain:
     """For a matrix that is known once the data are. Its variances are NaN unless it is positive definite."""
     factors = build.opaque(_Factors(len(matrix), precision), *(entry for row in matrix for entry in row))
     numbers = None if factors.free else evaluate(factors, {})
@@ -91,7 +95,7 @@ def numeric_chain(matrix: Matrix, precision: bool) -> Chain:
         return build.opaque(_Entry(factors, i, j), mark) if numbers is None else build.const(numbers[i, j])
 
     rows = square(len(matrix), lambda i, j: entry(i, j) if j < i else ONE if j == i else ZERO)
-    return Chain(rows, tuple(build.call("abs", entry(i, i)) for i in range(len(matrix))))
+    return RegressionChain(rows, tuple(build.call("abs", entry(i, i)) for i in range(len(matrix))))
 
 
 def symmetry(matrix: Matrix) -> Expr:

@@ -6,7 +6,7 @@ from propto.language.syntax import Call, Node
 from propto.language.writing import written_name
 from propto.model.distributions import signatures
 from propto.model.distributions.distribution import Distribution
-from propto.model.distributions.pieces import Case, Piece, cases, support
+from propto.model.distributions.pieces import Piece, RowCase, cases, support
 from propto.model.distributions.reading import title
 from propto.model.distributions.requirements import Ledger, Order
 from propto.model.expressions import Translator, truth
@@ -28,7 +28,7 @@ def data_only(node: Node, what: str, names: Translator, known: Knowledge) -> Exp
     return e
 
 
-class Rows:
+class RowLikelihood:
     """Works out the parts of one observed variable, and enters their rules in a ledger."""
 
     def __init__(self, node: Call, law: Distribution, names: Translator, known: Knowledge, ledger: Ledger) -> None:
@@ -61,7 +61,7 @@ class Rows:
         self._ledger.flag(flag, node.place)
         return truth(flag)
 
-    def _exact(self, rows: Expr) -> list[Case]:
+    def _exact(self, rows: Expr) -> list[RowCase]:
         if rows is ZERO:
             return []
         x, pieces = self._x, self._law.pieces
@@ -76,12 +76,12 @@ class Rows:
         found = cases(x, pieces, self._known.involves_parameters)
         return [case._replace(condition=call("and", rows, case.condition)) for case in found]
 
-    def _beyond(self, right: Expr, left: Expr) -> list[Case]:
+    def _beyond(self, right: Expr, left: Expr) -> list[RowCase]:
         x, law, found = self._x, self._law, []
         if right is not ZERO:
-            found.append(Case(right, law.log_sf(x), self._room(right, x, law.upper, "above"), True))
+            found.append(RowCase(right, law.log_sf(x), self._room(right, x, law.upper, "above"), True))
         if left is not ZERO:
-            found.append(Case(left, law.log_cdf(x, before=True), self._room(left, law.lower, x, "below"), True))
+            found.append(RowCase(left, law.log_cdf(x, before=True), self._room(left, law.lower, x, "below"), True))
         return found
 
     def _room(self, rows: Expr, small: Expr, large: Expr, side: str, strict: bool = True) -> tuple[Expr, ...]:
@@ -96,7 +96,7 @@ class Rows:
         )
         return ()
 
-    def _intervals(self) -> list[Case]:
+    def _intervals(self) -> list[RowCase]:
         """Equal ends are an exact value."""
         x, law = self._x, self._law
         end = data_only(self._node.keywords["until"], "until=", self._names, self._known)
@@ -110,10 +110,10 @@ class Rows:
         bounded = call("lt", end, INF)
         closed, endless = call("and", apart, bounded), call("and", apart, call("not", bounded))
         found = self._exact(call("not", apart))
-        found += [Case(closed, law.log_between(x, end, closed=False), needs, True)] if closed is not ZERO else []
-        return found + ([Case(endless, law.log_sf(x), needs, True)] if endless is not ZERO else [])
+        found += [RowCase(closed, law.log_between(x, end, closed=False), needs, True)] if closed is not ZERO else []
+        return found + ([RowCase(endless, law.log_sf(x), needs, True)] if endless is not ZERO else [])
 
-    def _part(self, case: Case) -> Part:
+    def _part(self, case: RowCase) -> Part:
         log_density, constraints = case.log_density, list(self._ledger.constraints)
         for condition in filter(self._known.involves_parameters, case.needs):
             if condition.op == "eq":

@@ -1,4 +1,4 @@
-"""What each name is, now that it is known what the data supply."""
+"""Which variables are observed and which are parameters, given the names that the data supply."""
 
 from collections.abc import Mapping, Sequence
 

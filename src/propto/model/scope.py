@@ -6,7 +6,7 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.language.syntax import Name
 from propto.model.expressions import CONSTANTS, Translator, Value, entries
-from propto.model.matrices import Chain
+from propto.model.matrices import RegressionChain
 from propto.model.roles import Roles
 from propto.model.structure import Matrix
 
@@ -18,7 +18,7 @@ class Scope(Translator):
         self._nonnegative = nonnegative
         self.dates = roles.outline.dates({name: shape.dates for name, shape in roles.shapes.items()})
         self.keys: dict[str, tuple[str, ...]] = {}
-        self.chains: dict[tuple[Matrix, bool], Chain] = {}  # by the matrix, and whether it is a precision
+        self.chains: dict[tuple[Matrix, bool], RegressionChain] = {}  # by the matrix, and whether it is a precision
         self.values: dict[str, Value] = {name: self._supplied(name, s.sizes) for name, s in roles.shapes.items()}
         self.data = {e.name: e for value in self.values.values() for e in entries(value)}
         by_row = [name for name, shape in roles.shapes.items() if shape.kind in ("column", "matrix")]

@@ -27,7 +27,7 @@ from propto.model.distributions.pieces import Piece
 from propto.model.distributions.reading import Reader
 from propto.model.distributions.vector_arguments import Arguments
 from propto.model.expressions import Value, entries
-from propto.model.matrices import Chain
+from propto.model.matrices import RegressionChain
 from propto.model.structure import Covariance, Matrix, Parameter, Scatter, Simplex
 
 
@@ -156,7 +156,7 @@ class VectorStatement:
         model.joints[name] = Covariance(name, matrix, precision, df, scale)
         return matrix
 
-    def _bartlett(self, df: Expr, prior: Chain, precision: bool) -> Matrix:
+    def _bartlett(self, df: Expr, prior: RegressionChain, precision: bool) -> Matrix:
         """Each link of the matrix's chain has an inverse Gamma variance, and slopes that are normal given that."""
         size, variances, slopes = len(prior.rows), [], []
         for i, spread in enumerate(prior.variances):
@@ -164,7 +164,7 @@ class VectorStatement:
             sds = [(variances[i] / each) ** 0.5 for each in prior.variances[:i]]
             row = [self._scalar(f".slope[{i}, {j}]", "Normal", ZERO, sd) for j, sd in enumerate(sds)]
             slopes.append((*row, *prior.rows[i][i:]))
-        chain = Chain(matrices.product(tuple(slopes), prior.rows), tuple(variances))
+        chain = RegressionChain(matrices.product(tuple(slopes), prior.rows), tuple(variances))
         matrix = chain.matrix(precision)
         self._model.scope.chains[matrix, precision] = chain
         return matrix

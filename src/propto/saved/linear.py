@@ -74,7 +74,7 @@ def _product(factors: Iterable[Form]) -> Form | None:
     return reduce(times, factors, unit)
 
 
-class Span:
+class LinearSpan:
     """The linear combinations of some expressions, by exact elimination. Earlier ones are preferred."""
 
     def __init__(self, expressions: Iterable[Expr]) -> None:

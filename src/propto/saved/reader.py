@@ -10,7 +10,7 @@ from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.data.provenance import Places, Provenance
-from propto.data.request import CoMoments, Moments, Reduced, Request, Statistics, Tallied, Tally
+from propto.data.request import AskedMoments, CoMoments, Reduced, Request, Statistics, Tallied, Tally
 from propto.inference.history import History
 from propto.model.structure import Shape
 from propto.saved.container import DamagedError, Unpacker, check, field, typed
@@ -163,14 +163,14 @@ class _Variable:
         check(not np.isnan(least).any(), "a minimum is missing")
         return e, least
 
-    def _moments(self, record: Any, of: tuple[Expr, ...]) -> tuple[Moments, CoMoments]:
+    def _moments(self, record: Any, of: tuple[Expr, ...]) -> tuple[AskedMoments, CoMoments]:
         weight, mean, centred = arrays = [
             self._file.array(record.get(name), "f", self._size, *[len(of)] * dimensions)
             for dimensions, name in enumerate(("weights", "means", "centred"))
         ]
         is_finite = all(np.isfinite(each).all() for each in arrays)
         check(is_finite and (weight >= 0).all() and (np.einsum("gii->gi", centred) >= 0).all(), "a spread is not valid")
-        return Moments(decoded(record.get("weight")), of), CoMoments(weight, mean, centred)
+        return AskedMoments(decoded(record.get("weight")), of), CoMoments(weight, mean, centred)
 
     def _tally(self, record: Any, of: tuple[Expr, ...]) -> tuple[Tally, Tallied]:
         weight = self._file.array(record.get("weights"), "f", None)

@@ -17,9 +17,9 @@ from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data import pooling
-from propto.data.request import CoMoments, Moments, Request, Statistics, Tallied, Tally
+from propto.data.request import AskedMoments, CoMoments, Request, Statistics, Tallied, Tally
 from propto.errors import DataError
-from propto.saved.linear import Span, indicator
+from propto.saved.linear import LinearSpan, indicator
 from propto.saved.tallies import Evaluated, TalliedRows
 
 _MOST_CANCELLATION = 1e5
@@ -62,7 +62,7 @@ def _rewritten(request: Request, plain: Callable[[Expr], Expr]) -> Request:
         request,
         sums=(*map(plain, request.sums),),
         minima=(*map(plain, request.minima),),
-        moments=tuple(Moments(plain(m.weight), (*map(plain, m.values),)) for m in request.moments),
+        moments=tuple(AskedMoments(plain(m.weight), (*map(plain, m.values),)) for m in request.moments),
         tallies=tuple(Tally(plain(t.weight), (*map(plain, t.values),), t.grouped) for t in request.tallies),
     )
 
@@ -81,7 +81,7 @@ class _Known:
         self._tallies = {tally: rows for tally, rows in tallies if not np.isnan(rows.weight).any()}
 
     @cached_property
-    def _totals(self) -> tuple[Span, list[Array]]:
+    def _totals(self) -> tuple[LinearSpan, list[Array]]:
         """The sums, with those that moments imply."""
         pairs = list(self._sums.items())
         for asked, found in self._moments.items():
@@ -91,7 +91,7 @@ class _Known:
             for i, j in combinations_with_replacement(places, 2):
                 products = found.centred[:, i, j] + found.weight * mean[:, i] * mean[:, j]
                 pairs.append((asked.weight * asked.values[i] * asked.values[j], products))
-        return Span(e for e, _ in pairs), [values for _, values in pairs]
+        return LinearSpan(e for e, _ in pairs), [values for _, values in pairs]
 
     @cached_property
     def _rows(self) -> list[TalliedRows]:
@@ -141,7 +141,7 @@ class _Known:
             return None if rows is None else np.where(rows > 0, evaluate(value, {}), np.inf)
         for other, least in self._minima.items():
             own_condition, own_value = _conditional(other)
-            line = Span([ONE, own_value]).combination(value) if own_condition is condition else None
+            line = LinearSpan([ONE, own_value]).combination(value) if own_condition is condition else None
             if line and line.get(1, 0) > 0:
                 return line[1] * least + line.get(0, 0)
         for found in self._evaluated(condition, value):
@@ -150,7 +150,7 @@ class _Known:
             return least
         return None
 
-    def moments(self, asked: Moments) -> CoMoments | None:
+    def moments(self, asked: AskedMoments) -> CoMoments | None:
         if asked in self._moments:
             return self._moments[asked]
         for other, found in self._moments.items():
@@ -158,7 +158,7 @@ class _Known:
                 return mapped
         if (weight := self.sum(asked.weight)) is not None:
             unvarying = CoMoments(weight, np.zeros((self.size, 0)), np.zeros((self.size, 0, 0)))
-            if mapped := _mapped(asked, Moments(asked.weight, ()), unvarying):
+            if mapped := _mapped(asked, AskedMoments(asked.weight, ()), unvarying):
                 return mapped
         for rows in self._evaluated(asked.weight, *asked.values):
             values = np.array(rows.values).reshape(len(asked.values), len(rows.weight))
@@ -188,12 +188,12 @@ def _conditional(e: Expr) -> tuple[Expr, Expr]:
     return (indicator(condition), yes) if no is INF else (build.call("not", condition), no)
 
 
-def _mapped(asked: Moments, stored: Moments, found: CoMoments) -> CoMoments | None:
+def _mapped(asked: AskedMoments, stored: AskedMoments, found: CoMoments) -> CoMoments | None:
     """Where the weights are proportional, and the values are affine in the stored ones."""
-    ratio = Span([stored.weight]).combination(asked.weight)
+    ratio = LinearSpan([stored.weight]).combination(asked.weight)
     if ratio is None:
         return None
-    span = Span(stored.weight * value for value in (ONE, *stored.values))
+    span = LinearSpan(stored.weight * value for value in (ONE, *stored.values))
     lines = np.zeros((len(asked.values), 1 + len(stored.values)))
     for line, value in zip(lines, asked.values, strict=True):
         if (multiples := span.combination(stored.weight * value)) is None:

@@ -1,4 +1,4 @@
-"""A state's statistics, as the answers to other requests."""
+"""Saved statistics, converted to those that another analysis of the model requests."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

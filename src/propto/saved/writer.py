@@ -9,7 +9,7 @@ import numpy as np
 
 from propto.algebra.node import Expr
 from propto.data.provenance import Provenance
-from propto.data.request import Moments, Request, Statistics, Tally
+from propto.data.request import AskedMoments, Request, Statistics, Tally
 from propto.errors import ProptoError
 from propto.saved.container import Packer
 from propto.saved.expressions import encoded
@@ -84,6 +84,6 @@ def _meaning(kind: str, *values: Expr) -> dict[str, Any]:
     return {"kind": kind, "merge": MERGE_RULES[kind], "text": text, "of": [*map(encoded, values)]}
 
 
-def _weighted_meaning(kind: str, asked: Moments | Tally) -> dict[str, Any]:
+def _weighted_meaning(kind: str, asked: AskedMoments | Tally) -> dict[str, Any]:
     meaning = _meaning(kind, *asked.values)
     return meaning | {"text": f"{meaning['text']}, weighted by {asked.weight}", "weight": encoded(asked.weight)}

@@ -9,7 +9,7 @@ import sympy
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.derivation.families import Named, Solved
+from propto.derivation.families import NamedLaw, Solved
 from propto.derivation.formulas import Formula, formula
 from propto.derivation.moments import Stage
 from propto.derivation.products import exponential
@@ -38,7 +38,7 @@ class Telling(Premises):
             steps += [each for quantity in targets.values() for each in part(quantity)]
         return without_repeated_notes(steps)
 
-    def _distributed(self, named: Named, given: Sequence[Math]) -> Math:
+    def _distributed(self, named: NamedLaw, given: Sequence[Math]) -> Math:
         return joined(" ~ ", r" \sim ", [conditioned(self.write(named.subject), given), self.write.law(named)])
 
     def _cases(self, title: str, head: Math, value: Formula, note: str = "", word: str = "for") -> Iterator[Step]:
@@ -67,7 +67,7 @@ class Telling(Premises):
         if working.conditions:
             yield step("Posterior", listed(map(self.write, working.conditions)), "It is a proper distribution only if")
 
-    def _abbreviate(self, law: Named) -> Iterator[Step]:
+    def _abbreviate(self, law: NamedLaw) -> Iterator[Step]:
         """A long rate or scale gets a letter, since every later formula repeats it."""
         value = law.arguments.get("rate", law.arguments.get("scale"))
         if (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sympy
 
 from propto.algebra.build import ONE
-from propto.derivation.families import Named
+from propto.derivation.families import NamedLaw
 from propto.derivation.products import exponential
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
@@ -88,7 +88,7 @@ class Writer(Arithmetic):
             return self._product(e)
         return self._function(e)
 
-    def law(self, named: Named) -> Math:
+    def law(self, named: NamedLaw) -> Math:
         arguments = [filled("{}={}", "{} = {}", upright(key), self(value)) for key, value in named.arguments.items()]
         law = upright(named.family).of(*arguments)
         if named.family in _ONE_SPELLING:

@@ -12,7 +12,7 @@ from propto.algebra.collect import separate
 from propto.algebra.node import Expr
 from propto.derivation.formulas import formula, inequalities
 from propto.derivation.products import exponential
-from propto.derivation.simplex import Shares
+from propto.derivation.simplex import SimplexPosterior
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
 from propto.model.distributions.pieces import Piece
@@ -85,7 +85,7 @@ class Premises:
                 "Prior", apart([equal(self._p.of(letter(shares.name)), self.write(density)), self._simplex(shares)])
             )
 
-    def _simplex(self, shares: Shares) -> Math:
+    def _simplex(self, shares: SimplexPosterior) -> Math:
         return equal(self.write(sympy.Add(*shares.symbols)), self.write(1))
 
     def _prior(self, parameter: Parameter, piece: Piece) -> Iterator[Step]:

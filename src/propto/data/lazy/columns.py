@@ -16,7 +16,7 @@ from propto.data import columns
 from propto.data.columns import EXACT_INTEGERS, Column, Place
 from propto.data.frames import TEXT, Table, is_wide, of_numerals, series_column
 from propto.data.lazy.translation import choose, days, number, or_nan
-from propto.data.plan import Plan
+from propto.data.plan import RowPlan
 from propto.data.source import Source
 from propto.errors import DataError
 
@@ -69,7 +69,7 @@ class LazyColumns:
         column.as_days = self._source.holds_dates(name)
         return column
 
-    def numbers(self, name: str, plan: Plan) -> nw.Expr:
+    def numbers(self, name: str, plan: RowPlan) -> nw.Expr:
         """With NaN where a value is missing."""
         dtype, texts, as_days = self._dtypes[name], self._table.texts(name), self._source.holds_dates(name)
         if texts is not None:

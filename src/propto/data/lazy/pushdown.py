@@ -21,7 +21,7 @@ from propto.data.lazy.rows import LazyRows, floats
 from propto.data.lazy.tallies import DistinctRows
 from propto.data.lazy.translation import choose, floor, number
 from propto.data.provenance import Provenance
-from propto.data.request import CoMoments, Moments, Statistics, Tallied, Tally
+from propto.data.request import AskedMoments, CoMoments, Statistics, Tallied, Tally
 
 _LOW_BITS = 26  # a row's hash is summed in two halves, so that 64 bits hold each total
 _SCALE = fingerprint.UNITS / 2**_LOW_BITS
@@ -112,7 +112,7 @@ class _FirstPass:
     def _sum(self, e: Expr) -> str:
         return self.weight if e is ONE else self._query.add(self._on_used(e, 0) * self._weight)
 
-    def _centres(self, asked: Moments) -> tuple[nw.Expr, list[nw.Expr], list[nw.Expr]]:
+    def _centres(self, asked: AskedMoments) -> tuple[nw.Expr, list[nw.Expr], list[nw.Expr]]:
         """The rows' weight and values, and for each value a point near its mean, in terms of this pass's totals."""
         query, column = self._query, self._translation.column
         weight = column(self._on_used(asked.weight, 0) * self._weight)
@@ -193,7 +193,7 @@ class _Reduction:
             return pooling.unknown_tally(len(asked.values))
         return pooling.tallied(rows.group if asked.grouped else None, rows.values, rows.weight, len(rows.weight))
 
-    def _moments(self, asked: Moments) -> CoMoments:
+    def _moments(self, asked: AskedMoments) -> CoMoments:
         if asked in self._first.moments:
             return self._second_pass(*self._first.moments[asked])
         rows = self._needed(asked.weight, asked.values, True, np.isfinite)

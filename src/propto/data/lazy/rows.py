@@ -10,11 +10,11 @@ from propto.algebra.node import Expr
 from propto.data import in_memory
 from propto.data.columns import Column, nowhere
 from propto.data.frames import Table
-from propto.data.groups import Groups, groups_of
+from propto.data.groups import GroupCodes, groups_of
 from propto.data.lazy.columns import LazyColumns
 from propto.data.lazy.translation import Translation, number
-from propto.data.plan import Plan, presence
-from propto.data.rows import Rows
+from propto.data.plan import RowPlan, presence
+from propto.data.rows import CheckedRows
 from propto.data.source import Source
 from propto.errors import DataError, ProptoError
 
@@ -23,7 +23,7 @@ class LazyRows:
     """Queries see the table's columns under names of our own, and labels only as literals."""
 
     def __init__(
-        self, plan: Plan, source: Source, table: Table, held: Mapping[str, Column], weights: Column | str | None
+        self, plan: RowPlan, source: Source, table: Table, held: Mapping[str, Column], weights: Column | str | None
     ):
         self.plan, self.table = plan, table
         self._source, self._held, self._weights = source, held, weights
@@ -94,7 +94,7 @@ class LazyRows:
             raise DataError(f"{self.table.title} cannot compute {written} where the rows are. Add it as a column.")
         return self.translation.truth(truth)
 
-    def groups(self, found: Any) -> Groups | None:
+    def groups(self, found: Any) -> GroupCodes | None:
         """The groups of the rows that a query gave back."""
         keys = self.plan.request.keys
         fetched = {key: self._columns.fetched(key, found[alias], nowhere) for alias, key in self.keys.items()}
@@ -112,7 +112,7 @@ class LazyRows:
         weights = columns[self._weights] if isinstance(self._weights, str) else self._weights
         source = self._source
         try:
-            rows = Rows(
+            rows = CheckedRows(
                 self.plan,
                 columns | dict(self._held),
                 len(found),

@@ -12,7 +12,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
 from propto.data import pooling
-from propto.data.request import CoMoments, Moments, Request, Statistics, Tallied, Tally
+from propto.data.request import AskedMoments, CoMoments, Request, Statistics, Tallied, Tally
 from propto.decision.simulation.statistic import AGGREGATES
 
 _CELLS_AT_ONCE = 2_000_000
@@ -59,7 +59,7 @@ def statistics_of(request: Request, environment: Environment, counts: Array) -> 
     counts = counts * full(request.condition)
     spared, size = request.evidence_only, len(counts)
 
-    def comoments(asked: Moments) -> CoMoments:
+    def comoments(asked: AskedMoments) -> CoMoments:
         """Along the rows of a rectangle, which is twice as quick as `pooling.comoments` is with group numbers."""
         values, weights = np.array([*map(full, asked.values)]), counts * full(asked.weight)
         weight = weights.sum(axis=1)

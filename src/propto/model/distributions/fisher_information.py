@@ -1,4 +1,8 @@
-"""The Fisher information of one observation about one parameter, by algebra where it can be."""
+"""The Fisher information of one observation about one parameter, by algebra where it can be.
+
+It is the expected square of the score. That has a formula in an exponential family, and follows from invariance if the
+parameter only shifts or stretches a fixed variable.
+"""
 
 from collections.abc import Iterator
 

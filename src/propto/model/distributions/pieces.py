@@ -33,7 +33,7 @@ class Piece:
         return Piece(self.kind, *map(change, self.parts))
 
 
-class Case(NamedTuple):
+class RowCase(NamedTuple):
     condition: Expr
     log_density: Expr
     needs: tuple[Expr, ...]  # conditions without which the density is 0
@@ -64,7 +64,7 @@ def _comparison(x: Expr, piece: Piece, end: Expr) -> str:
     return "lt" if infinite else "le"
 
 
-def _together(x: Expr, pieces: Sequence[Piece], condition: Expr) -> Case:
+def _together(x: Expr, pieces: Sequence[Piece], condition: Expr) -> RowCase:
     """The density of several pieces that are all discrete or all continuous."""
     supports = [support(x, piece) for piece in pieces]
     shared = tuple(each for each in supports[0] if all(each in other for other in supports[1:]))
@@ -72,7 +72,7 @@ def _together(x: Expr, pieces: Sequence[Piece], condition: Expr) -> Case:
     for piece, own in zip(pieces, supports, strict=True):
         inside = call("and", *[each for each in own if each not in shared and each is not condition])
         terms.append(where(inside, piece.log_weight + piece.log_density - piece.log_total, MINUS_INF))
-    return Case(condition, log_sum(terms), shared)
+    return RowCase(condition, log_sum(terms), shared)
 
 
 def _anywhere(x: Expr, pieces: Sequence[Piece]) -> Expr:
@@ -88,14 +88,14 @@ def log_density(x: Expr, pieces: Sequence[Piece]) -> Expr:
     return logs[0] if len(logs) == 1 else where(_anywhere(x, discrete), *logs)
 
 
-def cases(x: Expr, pieces: Sequence[Piece], involves_parameters: Callable[[Expr], bool]) -> list[Case]:
+def cases(x: Expr, pieces: Sequence[Piece], involves_parameters: Callable[[Expr], bool]) -> list[RowCase]:
     """The rows at an atom, at another integer and elsewhere are kept apart, which shows their sufficient statistics."""
     atoms, integers, continuous = ([p for p in pieces if p.kind == kind] for kind in ("atom", "integer", "continuous"))
     if len(pieces) in (len(atoms), len(integers), len(continuous)):
         return [_together(x, pieces, ONE)]
     at_atom, at_discrete = _anywhere(x, atoms), _anywhere(x, atoms + integers)
     if involves_parameters(at_discrete if continuous else at_atom):
-        return [Case(ONE, log_density(x, pieces), ())]
+        return [RowCase(ONE, log_density(x, pieces), ())]
     at_integer = call("and", call("not", at_atom), _anywhere(x, integers) if continuous else ONE)
     found = [(atoms + integers, at_atom), (integers, at_integer), (continuous, call("not", at_discrete))]
     return [_together(x, each, condition) for each, condition in found if each and condition is not ZERO]

@@ -9,7 +9,7 @@ from propto.language import limits, written
 from propto.language.syntax import Call, Items, Label, Node, Number, near_miss
 
 
-class Form(NamedTuple):
+class Signature(NamedTuple):
     """A distribution that is not a family: the arguments that it needs, then those that it may have."""
 
     required: tuple[str, ...]
@@ -18,21 +18,21 @@ class Form(NamedTuple):
 
 _BOUNDS = ("lower", "upper")
 FORMS = {
-    "Density": Form(("expr",), _BOUNDS),
-    "Mass": Form(("expr",), _BOUNDS),
-    "Flat": Form((), _BOUNDS),
-    "Jeffreys": Form(()),
-    "Truncated": Form(("distribution",), _BOUNDS),
-    "Mixture": Form(("weights", "distributions")),
-    "Choice": Form(("values",), ("probs",)),
-    "Point": Form(("value",)),
-    "Censored": Form(("distribution",), ("right", "left", "until")),
-    "Categorical": Form(("p",), ("labels",)),
-    "Multinomial": Form(("p",)),
-    "Dirichlet": Form(("alpha",), ("labels",)),
-    "MvNormal": Form(("mean",), ("cov", "precision")),
-    "Wishart": Form(("df", "scale")),
-    "InverseWishart": Form(("df", "scale")),
+    "Density": Signature(("expr",), _BOUNDS),
+    "Mass": Signature(("expr",), _BOUNDS),
+    "Flat": Signature((), _BOUNDS),
+    "Jeffreys": Signature(()),
+    "Truncated": Signature(("distribution",), _BOUNDS),
+    "Mixture": Signature(("weights", "distributions")),
+    "Choice": Signature(("values",), ("probs",)),
+    "Point": Signature(("value",)),
+    "Censored": Signature(("distribution",), ("right", "left", "until")),
+    "Categorical": Signature(("p",), ("labels",)),
+    "Multinomial": Signature(("p",)),
+    "Dirichlet": Signature(("alpha",), ("labels",)),
+    "MvNormal": Signature(("mean",), ("cov", "precision")),
+    "Wishart": Signature(("df", "scale")),
+    "InverseWishart": Signature(("df", "scale")),
 }
 VECTOR_ROWS = ("Multinomial", "MvNormal")
 JOINT_PRIORS = ("Dirichlet", "Wishart", "InverseWishart")

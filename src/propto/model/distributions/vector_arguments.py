@@ -14,7 +14,7 @@ from propto.model import matrices
 from propto.model.distributions.reading import title
 from propto.model.distributions.requirements import Check, Order
 from propto.model.known_bounds import Knowledge, number
-from propto.model.matrices import Chain
+from propto.model.matrices import RegressionChain
 from propto.model.scope import Scope
 from propto.model.structure import Matrix, Rule
 
@@ -67,7 +67,7 @@ class Arguments:
         self.require(keyword, [factor], POSITIVE, f"the factor of {keyword}")
         return factor
 
-    def chain(self, keyword: str, matrix: Matrix, precision: bool) -> Chain:
+    def chain(self, keyword: str, matrix: Matrix, precision: bool) -> RegressionChain:
         """The chain of a covariance or a precision, which must be symmetric and positive definite."""
         for (other, is_precision), chain in self._scope.chains.items():
             if is_precision == precision and (factor := self.multiple(keyword, matrix, other)):
@@ -89,7 +89,7 @@ class Arguments:
         elif not number(holds):
             raise self.node.keywords[keyword].place.error(f"{needs}.")
 
-    def _varying(self, keyword: str, matrix: Matrix, precision: bool) -> Chain:
+    def _varying(self, keyword: str, matrix: Matrix, precision: bool) -> RegressionChain:
         place, size = self.node.keywords[keyword].place, len(matrix)
         if size > limits.WRITTEN_MATRIX:
             raise place.error(
