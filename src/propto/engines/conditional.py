@@ -22,7 +22,7 @@ from propto.arrays import Array
 from propto.caching import Cache, cached_property
 from propto.engines.conjugate.scalar import law_of, written
 from propto.engines.coordinates import Coordinate, Mapped
-from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, Resolution, joined
 from propto.engines.non_centring import Framed
 from propto.engines.quadrature.gauss_rules import COORDINATE, RAYS, VALUE
 from propto.engines.quadrature.law import Quadrature
@@ -31,6 +31,7 @@ from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.span import Span
 from propto.engines.step import Fit, Given, Step
 from propto.kernel.ledger import group_index
+from propto.numerics.refinement import OverBudgetError
 from propto.routing import Shortcut
 
 _DRAWS_AT_ONCE = 50_000

@@ -13,11 +13,12 @@ import numpy as np
 from propto import laws
 from propto.algebra.program import evaluate
 from propto.arrays import Array, offsets_of
-from propto.engines.nodes import OverBudgetError, Resolution
+from propto.engines.nodes import Resolution
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.product_rule import evaluated
+from propto.numerics.refinement import OverBudgetError
 from propto.routing import Shortcut
 
 _FAR_TAIL, _MOST_FAR_TAILS = 1e-9, 16

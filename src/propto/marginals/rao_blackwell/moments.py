@@ -16,7 +16,7 @@ from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
 from propto.engines.coordinates import Mapped
 from propto.engines.moments import Aim, Valued, moments
-from propto.engines.nodes import Nodes, OverBudgetError, Resolution
+from propto.engines.nodes import Nodes, Resolution
 from propto.engines.target_density import in_coordinates
 from propto.errors import NotSettledError, ProptoError
 from propto.laws.law import Law
@@ -26,6 +26,7 @@ from propto.marginals.rao_blackwell.averaging import ORIGIN, Averaging
 from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.product_rule import evaluated, law_at
 from propto.model.distributions.requirements import is_partial
+from propto.numerics.refinement import OverBudgetError
 from propto.numerics.roots import bracketed
 from propto.numerics.tolerances import MOMENT, NEGLIGIBLE_MASS, QUADRATURE, RANDOM_MOMENT, ErrorLimits
 from propto.routing import Shortcut
