@@ -15,7 +15,7 @@ from propto.arrays import Array, distinct_rows
 from propto.decision.ranking.discoveries import discovered, false_claims
 from propto.errors import ProptoError
 from propto.inference.labels import Labels
-from propto.queries import SETTLED, ranking
+from propto.queries.maximum.ranking import SETTLED, ranking
 
 
 def _sets(labels: Labels, within: Any) -> Array:

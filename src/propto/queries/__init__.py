@@ -7,20 +7,17 @@
 - Conditioning: `Conditioning` gives weighted nodes for what some expressions depend on.
 - Extension: `Conditioning.extended_by` adds a new observation, `with_parameters` the parameters of new groups, and
   `with_atoms` a variable whose probabilities are listed.
-- The largest group: `ranking` gives each group's chance of being it, and its expected shortfall.
 
-Decisions import these names only. They see no step, engine or route.
+Decisions import these names only. They see no step, engine or route. `maximum` ranks groups.
 """
 
 from propto.marginals.routes import law_of
 from propto.queries.conditioning import Conditioning
 from propto.queries.expectation import DensityTable, Expectation
 from propto.queries.extension import has_sampled_groups, law_of_density, prior_law, with_atoms, with_parameters
-from propto.queries.maximum.ranking import SETTLED, ranking
 from propto.queries.sampling import RoughQuantiles, draws
 
 __all__ = [
-    "SETTLED",
     "Conditioning",
     "DensityTable",
     "Expectation",
@@ -30,7 +27,6 @@ __all__ = [
     "law_of",
     "law_of_density",
     "prior_law",
-    "ranking",
     "with_atoms",
     "with_parameters",
 ]

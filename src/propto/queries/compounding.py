@@ -1,4 +1,8 @@
-"""Integrating parameters out of a new observation's distribution, one at a time, wherever that can be done exactly."""
+"""Compound distributions: parameters integrated out of a new observation's density, one at a time.
+
+A Beta parameter makes a Binomial row Beta-binomial, for example. This goes on while there are closed forms, and only
+the last parameter may take quadrature.
+"""
 
 from __future__ import annotations
 

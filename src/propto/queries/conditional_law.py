@@ -30,10 +30,10 @@ class WithFormulas(Conditional):
 
     def __init__(self, plain: Conditional, formulas: Formulas) -> None:
         super().__init__(plain.variable, plain.spans, (), plain.parents, plain.keys)
-        self.own_law = lambda environment, size: _Given(plain, formulas, environment, size)
+        self.own_law = lambda environment, size: _FormulaLaw(plain, formulas, environment, size)
 
 
-class _Given(Law):
+class _FormulaLaw(Law):
     def __init__(self, step: Conditional, formulas: Formulas, environment: Environment, size: int) -> None:
         self._step, self._formulas, self._environment, self.size = step, formulas, environment, size
         self.kind = "discrete" if step.is_discrete else "continuous"
@@ -41,7 +41,7 @@ class _Given(Law):
     def take(self, members: Array) -> Law:
         names = frozenset().union(*[e.free for e in self._formulas]) - {self._step.name}
         chosen = {name: self._environment[name][members] for name in names if np.ndim(self._environment[name])}
-        return _Given(self._step, self._formulas, {**self._environment, **chosen}, len(members))
+        return _FormulaLaw(self._step, self._formulas, {**self._environment, **chosen}, len(members))
 
     def _at(self, e: Expr, x: Array, ends: Sequence[float]) -> Array:
         values: Any = evaluate(e, {**self._environment, self._step.name: x})

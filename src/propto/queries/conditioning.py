@@ -30,7 +30,7 @@ from propto.queries.extension import step_for
 _GROUPS_CHECKED = 16
 
 
-class Extended(NamedTuple):
+class Extension(NamedTuple):
     joint: Joint  # in which the parameters may have been integrated out
     is_mixture: bool  # whether the new variable's law is still an average over others
     has_formulas: bool  # given those
@@ -69,7 +69,7 @@ class Conditioning:
         points = self._averaging.nodes(self._question.variables, [], Resolution(level), self._averaging.groups)[0]
         return points.owner, evaluated(self.joint, points, *self.values), points.log_weight
 
-    def extended_by(self, new: Distribution, pieces: Sequence[Piece], values: Mapping[str, Expr]) -> Extended | None:
+    def extended_by(self, new: Distribution, pieces: Sequence[Piece], values: Mapping[str, Expr]) -> Extension | None:
         """With a new variable, in whose formulas and pieces `values` are put. None if it cannot be integrated."""
         x, change, variables = new.variable, build.substitution(values), self._question.variables
         formulas = Formulas(*map(change, (new.log_density, new.log_cdf(x), new.log_sf(x), new.lower, new.upper)))
@@ -82,5 +82,5 @@ class Conditioning:
         for step in (plain,) if reduced.parents == plain.parents else (reduced, plain):
             joint = self.joint.with_steps((*dict.fromkeys(variable.step for variable in variables), step))
             if step.parents or not joint.roots[step].solution.fault():
-                return Extended(joint, bool(step.parents), step.has_formulas)
+                return Extension(joint, bool(step.parents), step.has_formulas)
         return None

@@ -16,7 +16,7 @@ from propto.api.posterior import Posterior
 from propto.decision.design.arms import is_list
 from propto.decision.design.power import outcome
 from propto.decision.design.sample_size import size_needed
-from propto.decision.design.trial import Outcome, Rule, Trial, is_number
+from propto.decision.design.trial import Outcome, StoppingRule, Trial, is_number
 from propto.decision.simulation.statistic import ROWS
 from propto.errors import ProptoError
 
@@ -83,11 +83,11 @@ def _each_look(what: str, value: Any, count: int) -> list[float]:
     ]
 
 
-def _rules(threshold: Any, futility: Any, count: int) -> list[Rule]:
+def _rules(threshold: Any, futility: Any, count: int) -> list[StoppingRule]:
     if futility is not None and count == 1:
         raise ProptoError("A futility stop needs an interim look, as in looks={'n': [20, 40]}.")
     limits = [*_each_look("futility", futility, count - 1), 0.0]
-    rules = [Rule(*each) for each in zip(_each_look("threshold", threshold, count), limits, strict=True)]
+    rules = [StoppingRule(*each) for each in zip(_each_look("threshold", threshold, count), limits, strict=True)]
     if any(rule.futility > rule.threshold for rule in rules):
         raise ProptoError("At each look, futility must not be above the threshold.")
     return rules

@@ -17,7 +17,7 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.decision.design.trial import is_number
 from propto.decision.loss.loss import Loss
-from propto.decision.risk.estimators import Bayes, Estimator, Function, loss_for, named
+from propto.decision.risk.estimators import Bayes, Estimator, FunctionEstimator, loss_for, named
 from propto.decision.risk.risk import Comparison, blamed_on
 from propto.decision.simulation.experiment import Experiment, check_arguments, is_fixed
 from propto.errors import ProptoError
@@ -186,7 +186,7 @@ def inputs_for(model: Model, values: Mapping[str, Any], others: list[Any]) -> di
 
 def estimator_for(experiment: Experiment, given: Any, of: str, loss: Loss, values: Mapping[str, Any]) -> Estimator:
     if not is_model(given):
-        return named(experiment, given, loss) if isinstance(given, str) else Function(experiment, given)
+        return named(experiment, given, loss) if isinstance(given, str) else FunctionEstimator(experiment, given)
     model = as_model(given)
     other = Experiment.of(model.statements, {name: v for name, v in values.items() if name in model.wanted.inputs})
     if strange := [name for name in other.observed if name not in experiment.observed]:

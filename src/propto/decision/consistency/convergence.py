@@ -1,4 +1,8 @@
-"""One estimator followed along growing samples, each with its own parameters from the prior."""
+"""Evidence of consistency, from simulation.
+
+Parameters are drawn from the prior, and the estimator is followed along one growing sample for each. The verdict rests
+on how its errors change over the last two tenfold steps in size.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +13,10 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.decision.loss.loss import Loss
-from propto.decision.risk.estimators import Estimator, Formula
+from propto.decision.risk.estimators import Estimator, FormulaEstimator
 from propto.decision.risk.exact_risk import ExactRisk, check_defined
 from propto.decision.risk.infinite_risk import unseen
-from propto.decision.risk.risk import Finding, averaged, is_surely_finite
+from propto.decision.risk.risk import RiskEstimate, averaged, is_surely_finite
 from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.prior_predictive import draw_parameters, value_of
 from propto.decision.simulation.samples import Samples, at_once
@@ -36,7 +40,7 @@ class Paths:
 
 def usual_sizes(experiment: Experiment, estimator: Estimator) -> list[int]:
     """Fewer if the posterior needs every row, which makes each fit as costly as its sample is long."""
-    costly = not isinstance(estimator, Formula) and any(need.kind == "rows" for need in estimator.needs or ())
+    costly = not isinstance(estimator, FormulaEstimator) and any(need.kind == "rows" for need in estimator.needs or ())
     longest = min(map(len, experiment.columns.values()), default=1000 if costly else _SIZES[-1])
     return [size for size in _SIZES if size < longest] + [longest]
 
@@ -66,14 +70,14 @@ def _first(samples: Samples, size: int) -> Samples:
 
 
 @np.errstate(all="ignore")
-def risks(experiment: Experiment, estimator: Estimator, loss: Loss, paths: Paths) -> list[Finding]:
+def risks(experiment: Experiment, estimator: Estimator, loss: Loss, paths: Paths) -> list[RiskEstimate]:
     """Exact, unless that takes thousands of numerical posteriors for each size."""
     found = []
     for size, misses in zip(paths.rows.tolist(), paths.misses.T, strict=True):
         check_defined(misses)
         exact = None if estimator.depth else ExactRisk(experiment, estimator, loss, size).bayes()
         if exact:
-            found.append(Finding(*exact, "exact"))
+            found.append(RiskEstimate(*exact, "exact"))
             continue
         values = misses**2 + unseen(experiment, estimator, loss, size, {}, 0)
         found.append(averaged(values, is_surely_finite(experiment, estimator, loss)))

@@ -19,7 +19,7 @@ from propto.model.structure import Parameter
 _MOST_CASES, _MOST_LISTED = 16, 4
 
 
-class _Part(NamedTuple):
+class _SupportPart(NamedTuple):
     kind: str
     value: Sym  # in new symbols, unless it is an atom
     mass: Sym = sympy.S.One
@@ -41,17 +41,17 @@ def cases(parameters: Sequence[Parameter], convert: Converter) -> Iterator[tuple
         yield {s: part.value for s, part in chosen.items() if part.kind == "atom"}, Region(inside, continuous, masses)
 
 
-def _parts(name: str, piece: Piece, convert: Converter) -> Iterator[_Part]:
+def _parts(name: str, piece: Piece, convert: Converter) -> Iterator[_SupportPart]:
     lower, upper, whole = convert(piece.lower), convert(piece.upper), piece.kind == "integer"
     if piece.kind == "atom" or (whole and (upper - lower).is_Integer and upper - lower < _MOST_LISTED):
         for step in range(upper - lower + 1):
             log_mass = piece.log_weight + build.substitute(piece.log_density, {name: piece.lower + step})
-            yield _Part("atom", lower + step, sympy.exp(convert(log_mass)))
+            yield _SupportPart("atom", lower + step, sympy.exp(convert(log_mass)))
     elif lower == -sympy.oo and upper == sympy.oo:
-        yield _Part(piece.kind, sympy.Dummy(integer=True) if whole else sympy.Dummy(real=True))
+        yield _SupportPart(piece.kind, sympy.Dummy(integer=True) if whole else sympy.Dummy(real=True))
     else:
         u = sympy.Dummy(integer=True, nonnegative=True) if whole else sympy.Dummy(positive=True)
         if lower == -sympy.oo:
-            yield _Part(piece.kind, upper - u)
+            yield _SupportPart(piece.kind, upper - u)
         else:
-            yield _Part(piece.kind, lower + u if whole or upper == sympy.oo else (lower + upper * u) / (1 + u))
+            yield _SupportPart(piece.kind, lower + u if whole or upper == sympy.oo else (lower + upper * u) / (1 + u))

@@ -1,10 +1,13 @@
-"""Proofs that an estimator is consistent, or that it is not, with the parameters drawn from their prior."""
+"""Proofs that an estimator is consistent, or that it is not, with the parameters drawn from their prior.
+
+The estimator is written in statistics that converge, by the law of large numbers or to an end of the support, and its
+limit is compared with the target. A symmetry of the likelihood proves that the target is not identified.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import sympy
 from sympy import S
@@ -16,7 +19,7 @@ from propto.algebra.node import Expr
 from propto.decision.consistency.limits import Limits, Region, UndecidedError, modest
 from propto.decision.consistency.prior_support import cases
 from propto.decision.simulation.planned_censoring import is_censored
-from propto.decision.simulation.statistic import ROWS, Statistic
+from propto.decision.simulation.statistic import ROWS, Aggregate, Statistic
 from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
@@ -28,13 +31,6 @@ from propto.model.structure import Parameter
 
 N = sympy.Symbol("#n", positive=True)
 _SYMMETRIC = {"Normal": 0, "Cauchy": 0, "Laplace": 0, "Logistic": 0, "StudentT": 1}  # the place of the centre
-
-
-class Converging(NamedTuple):
-    """A statistic that has a limit given the parameters: a mean, var, median, min or max of a function of a row."""
-
-    kind: str
-    of: Expr
 
 
 @dataclass(frozen=True)
@@ -49,19 +45,19 @@ class Written:
     """An estimator in `N` and statistics that converge. If `spread` is given, it lies within its root of `value`."""
 
     value: Sym
-    statistics: Mapping[Sym, Converging]
+    statistics: Mapping[Sym, Aggregate]
     spread: Sym | None = None
 
 
-def _converging(kind: str, of: Expr, statistics: dict[Sym, Converging]) -> Sym:
+def _converging(kind: str, of: Expr, statistics: dict[Sym, Aggregate]) -> Sym:
     symbol = sympy.Symbol(f"{kind}({of})", real=True)
-    statistics[symbol] = Converging(kind, of)
+    statistics[symbol] = Aggregate(kind, of)
     return symbol
 
 
 def from_expression(setting: Setting, text: str) -> Written:
     structure = setting.structure
-    statistics: dict[Sym, Converging] = {}
+    statistics: dict[Sym, Aggregate] = {}
     statistic = Statistic(
         text, [each.name for each in structure.observations], [*structure.scalars, *structure.quantities]
     )
@@ -82,7 +78,7 @@ def from_posterior(setting: Setting, of: str, median: bool) -> Written:
     mean, spread = working.mean(target), working.variance(target) if median else None
     if mean is None or (median and spread is None):
         raise UndecidedError
-    statistics: dict[Sym, Converging] = {}
+    statistics: dict[Sym, Aggregate] = {}
     symbols = {}
     for symbol, each in working.statistics.items():
         if each.kind == "size":
@@ -178,9 +174,8 @@ class Prover:
             raise UndecidedError
         slope, shift = map(convert, found)
         if kind == "var":
-            return slope**2 * self._expected(
-                law, (convert(law.variable) - self._expected(law, convert(law.variable))) ** 2
-            ), None
+            x = convert(law.variable)
+            return slope**2 * self._expected(law, (x - self._expected(law, x)) ** 2), None
         if not isinstance(law, Standard):
             raise UndecidedError
         if kind == "median":

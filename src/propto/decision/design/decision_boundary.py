@@ -1,4 +1,8 @@
-"""Where, among the arms' totals, the posterior probability of success passes a limit."""
+"""Where, among the arms' totals, the posterior probability of success passes a limit.
+
+Under a monotone likelihood ratio the probability is monotone in the last arm's total, so bisection finds the boundary.
+Otherwise the posterior is computed for every combination of totals.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,7 @@ def _sign(e: Expr, boxes: Mapping[str, Box], experiment: Experiment) -> int:
     return 1 if least >= 0 else -1 if most <= 0 else 0
 
 
-class Surface:
+class DecisionBoundary:
     """The posterior probability as a function of the totals. `rising` is its `direction` in the last."""
 
     def __init__(self, trial: Trial, totals: Sequence[Total], rising: int) -> None:

@@ -1,4 +1,8 @@
-"""The chance of success by sums or integrals over each arm's total."""
+"""Exact power, by sums or integrals over each arm's total, where those totals are sufficient.
+
+With interim looks, the chance of reaching each combination of counts without having stopped is carried from look to
+look by recursion, as in group sequential designs.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +16,14 @@ from scipy import special
 from propto.algebra.build import ONE
 from propto.algebra.program import Environment
 from propto.arrays import Array
-from propto.decision.design.decision_boundary import Surface, direction
-from propto.decision.design.trial import Outcome, Rule, Trial
+from propto.decision.design.decision_boundary import DecisionBoundary, direction
+from propto.decision.design.trial import Outcome, StoppingRule, Trial
 from propto.decision.simulation.experiment import Experiment, is_fixed
 from propto.decision.simulation.integration import integrate
-from propto.decision.simulation.marginal_distribution import Unconditional
+from propto.decision.simulation.marginal_distribution import MarginalDistribution
 from propto.decision.simulation.planned_censoring import is_censored
 from propto.decision.simulation.prior_predictive import value_of
-from propto.decision.simulation.sampling_distributions import Reduction, Stage, T, Total, total_of
+from propto.decision.simulation.sampling_distributions import Cohort, SamplingDistribution, T, Total, total_of
 from propto.model.distributions.distribution import Draw
 from propto.model.structure import Parameter
 
@@ -48,20 +52,20 @@ def own_parameters(experiment: Experiment, totals: Sequence[Total], independent:
 class _Look:
     """The totals so far: as the analysis sees them, and with their true laws."""
 
-    def __init__(self, trial: Trial, stages: Mapping[str, Sequence[Stage]]) -> None:
+    def __init__(self, trial: Trial, stages: Mapping[str, Sequence[Cohort]]) -> None:
         self.totals, true = _totals(trial.analysis, stages), _totals(trial.world, stages)
         if not all(total.determines(trial.analysis.needs) for total in self.totals):
             raise OutOfReachError
         parameters = own_parameters(trial.world, true, trial.world.before.plan.is_independent)
         if parameters is None:
             raise OutOfReachError
-        self.laws = [Unconditional(trial.world, *each) for each in zip(true, parameters, strict=True)]
+        self.laws = [MarginalDistribution(trial.world, *each) for each in zip(true, parameters, strict=True)]
         analysed = own_parameters(trial.analysis, self.totals, trial.analysis.after.plan.is_independent)
         rising = direction(trial.analysis, trial.event, self.totals[-1], analysed[-1]) if analysed else 0
-        self.surface = Surface(trial, self.totals, rising)
+        self.surface = DecisionBoundary(trial, self.totals, rising)
 
 
-def _totals(experiment: Experiment, stages: Mapping[str, Sequence[Stage]]) -> list[Total]:
+def _totals(experiment: Experiment, stages: Mapping[str, Sequence[Cohort]]) -> list[Total]:
     found = []
     for observation in experiment.structure.observations:
         own = stages[observation.name]
@@ -73,7 +77,7 @@ def _totals(experiment: Experiment, stages: Mapping[str, Sequence[Stage]]) -> li
     return found
 
 
-def exact_outcome(trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Sequence[Rule]) -> Outcome:
+def exact_outcome(trial: Trial, stages: Mapping[str, Sequence[Cohort]], rules: Sequence[StoppingRule]) -> Outcome:
     looks = [_Look(trial, {name: each[: n + 1] for name, each in stages.items()}) for n in range(len(rules))]
     totals = looks[0].totals
     if all(total.integer for total in totals):
@@ -86,8 +90,10 @@ def exact_outcome(trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Se
     return Outcome([chance], [0.0], error, "exact")
 
 
-def _counted(trial: Trial, looks: list[_Look], stages: Mapping[str, Sequence[Stage]], rules: Sequence[Rule]) -> Outcome:
-    """Given the totals, the way there does not depend on the parameters. Nor, then, does having got there unstopped."""
+def _counted(
+    trial: Trial, looks: list[_Look], stages: Mapping[str, Sequence[Cohort]], rules: Sequence[StoppingRule]
+) -> Outcome:
+    """The totals are sufficient, so given them, the chance of not having stopped is free of the parameters."""
     success, futility, error = [], [], 0.0
     earlier: list[Array] = []
     unstopped = np.ones(())
@@ -122,7 +128,7 @@ def _edge(wins: Array, mass: Array) -> float:
     return float(mass[edge].sum())
 
 
-def _likely_counts(law: Unconditional) -> tuple[Array, Array]:
+def _likely_counts(law: MarginalDistribution) -> tuple[Array, Array]:
     first, last, margin = np.floor(law.marks.min()), np.ceil(law.marks.max()), 8 + np.ptp(law.marks) // 8
     while last - first + 2 * margin < _LONGEST:
         counts = np.arange(max(first - margin, law.lower), min(last + margin, law.upper) + 1)
@@ -137,12 +143,14 @@ def _likely_counts(law: Unconditional) -> tuple[Array, Array]:
     raise OutOfReachError
 
 
-def _going_back(before: Unconditional, step: Total, after: Unconditional, earlier: Array, later: Array) -> Array:
+def _going_back(
+    before: MarginalDistribution, step: Total, after: MarginalDistribution, earlier: Array, later: Array
+) -> Array:
     """The chance of each earlier total, given each later one. Any likely value of the parameter gives the same."""
     if len(earlier) * len(later) > _MOST_CELLS:
         raise OutOfReachError
 
-    def log_mass(statistic: Reduction, counts: Array) -> Array:
+    def log_mass(statistic: SamplingDistribution, counts: Array) -> Array:
         return np.broadcast_to(value_of(statistic.log_density, {**after.typical, T.name: counts}), counts.shape)
 
     gaps = np.arange(later[0] - earlier[-1], later[-1] - earlier[0] + 1)

@@ -11,9 +11,9 @@ import numpy as np
 from propto import queries
 from propto.arrays import Array
 from propto.decision.design.exact_power import OutOfReachError, exact_outcome
-from propto.decision.design.trial import Outcome, Rule, Trial
+from propto.decision.design.trial import Outcome, StoppingRule, Trial
 from propto.decision.simulation.samples import Samples, at_once, batch_sizes
-from propto.decision.simulation.sampling_distributions import Stage
+from propto.decision.simulation.sampling_distributions import Cohort
 from propto.errors import ProptoError
 
 _DRAWS, _COSTLY_DRAWS = 10_000, 500  # three standard errors are at most 0.015, and 0.067
@@ -21,7 +21,7 @@ _MOST_ROWS = 50_000
 
 
 @np.errstate(all="ignore")
-def outcome(trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Sequence[Rule], seed: int) -> Outcome:
+def outcome(trial: Trial, stages: Mapping[str, Sequence[Cohort]], rules: Sequence[StoppingRule], seed: int) -> Outcome:
     trial.world.prior  # noqa: B018  (refuses to average over an improper prior)
     with suppress(OutOfReachError):
         return exact_outcome(trial, stages, rules)
@@ -37,7 +37,11 @@ def outcome(trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Sequence
 
 
 def _stops(
-    trial: Trial, stages: Mapping[str, Sequence[Stage]], rules: Sequence[Rule], size: int, rng: np.random.Generator
+    trial: Trial,
+    stages: Mapping[str, Sequence[Cohort]],
+    rules: Sequence[StoppingRule],
+    size: int,
+    rng: np.random.Generator,
 ) -> Array:
     """How many of some simulated studies stop at each look: with success, and for futility."""
     stops, going = np.zeros((2, len(rules))), np.arange(size)
@@ -50,7 +54,7 @@ def _stops(
 
 
 def studies(
-    trial: Trial, stages: Mapping[str, Sequence[Stage]], size: int, rng: np.random.Generator
+    trial: Trial, stages: Mapping[str, Sequence[Cohort]], size: int, rng: np.random.Generator
 ) -> Iterator[Samples]:
     """The data so far of some simulated studies, at each look."""
     world, truth, start = trial.world, queries.draws(trial.world.prior, size, rng), 0
@@ -69,7 +73,7 @@ def studies(
         yield Samples(size, columns)
 
 
-def _covariates(columns: Mapping[str, Array], stage: Stage, start: int, rows: set[int]) -> dict[str, Array]:
+def _covariates(columns: Mapping[str, Array], stage: Cohort, start: int, rows: set[int]) -> dict[str, Array]:
     found = {name: values[start : start + stage.rows] for name, values in columns.items() if name not in stage.inputs}
     if short := [name for name, values in found.items() if {len(values)} != rows]:
         raise ProptoError(f"{short[0]} needs a value for each row of the study, but it has {len(columns[short[0]])}.")

@@ -14,9 +14,9 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.decision.design.power import outcome, studies
-from propto.decision.design.trial import Outcome, Rule, Trial
+from propto.decision.design.trial import Outcome, StoppingRule, Trial
 from propto.decision.simulation.samples import Samples, at_once
-from propto.decision.simulation.sampling_distributions import Stage
+from propto.decision.simulation.sampling_distributions import Cohort
 from propto.errors import NotSettledError, ProptoError
 
 _LARGEST_SIZE, _SMALL = 2**24, 128  # below the second, a tooth may be as long as a doubling
@@ -32,7 +32,7 @@ class Size(NamedTuple):
 
 @np.errstate(all="ignore")
 def size_needed(
-    trial: Trial, stages: Callable[[int], Mapping[str, Sequence[Stage]]], rule: Rule, target: float, seed: int
+    trial: Trial, stages: Callable[[int], Mapping[str, Sequence[Cohort]]], rule: StoppingRule, target: float, seed: int
 ) -> Size:
     ceiling = float(trial.world.prior_of(trial.event, "the event").pmf(np.ones(1))[0])
     if ceiling <= target:
@@ -40,7 +40,7 @@ def size_needed(
             f"No size keeps the power above {target:g}: the event is true with probability {ceiling:.4g}, "
             "and a large study can only find that out."
         )
-    curve = _Curve(lambda size: outcome(trial, stages(size), [rule], seed), target)
+    curve = _PowerCurve(lambda size: outcome(trial, stages(size), [rule], seed), target)
 
     def is_final(size: int) -> bool:
         if not (curve.spare(size // 2) >= 0 and curve.spare(size) >= curve.error(size)):
@@ -58,7 +58,7 @@ def size_needed(
     return Size(size, curve.doubt_about(size))
 
 
-class _Curve:
+class _PowerCurve:
     """The power at the sizes tried so far."""
 
     def __init__(self, at: Callable[[int], Outcome], target: float) -> None:
@@ -121,7 +121,7 @@ class _Curve:
         return max(size - short - 1, min(each for each in self._known if each > unsure) - size)
 
 
-def _owed_to_prior(trial: Trial, stages: Mapping[str, Sequence[Stage]], rule: Rule, seed: int) -> float:
+def _owed_to_prior(trial: Trial, stages: Mapping[str, Sequence[Cohort]], rule: StoppingRule, seed: int) -> float:
     """The share of studies that succeed, but whose evidence grows too little if their data count twice."""
     margins = [e.args[1] - e.args[0] for e in trial.event.walk() if e.op in ("lt", "le")]
     if not margins:

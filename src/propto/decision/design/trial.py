@@ -16,7 +16,7 @@ from propto.decision.design.pilot_data import arms_of, continued
 from propto.decision.simulation.experiment import Experiment, check_arguments
 from propto.decision.simulation.planned_censoring import limit_inputs
 from propto.decision.simulation.samples import Samples
-from propto.decision.simulation.sampling_distributions import Stage
+from propto.decision.simulation.sampling_distributions import Cohort
 from propto.decision.simulation.statistic import ROWS
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
@@ -32,7 +32,7 @@ _TIE = 1e-10  # a probability this near to a limit equals it, but for rounding
 _LARGEST_SIZE = 1e12
 
 
-class Rule(NamedTuple):
+class StoppingRule(NamedTuple):
     """At one look: stop with success above the threshold, and without it below the futility limit."""
 
     threshold: float
@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     futility: list[float]
     error: float  # of the total chance of success: a bound if exact, a standard error if simulated
     method: Literal["exact", "simulation"]
-    tooth: float = 0.0  # the chance of counts that only just succeed, which a step in the cut-off takes away
+    tooth: float = 0.0  # the height of the saw-tooth: the chance of counts that only just succeed
 
 
 def is_number(value: Any) -> bool:
@@ -96,7 +96,7 @@ class Trial:
         """The posterior probability of the event."""
         return self.analysis.law(samples, self.event).pmf(np.ones(1))
 
-    def stages(self, sizes: Mapping[str, Any]) -> dict[str, list[Stage]]:
+    def stages(self, sizes: Mapping[str, Any]) -> dict[str, list[Cohort]]:
         """What each look adds to each observed variable, given lists of the sizes so far."""
         by_input = {name: _steps(name, each) for name, each in self.arms.spread(sizes).items() if name != ROWS}
         if by_input and ROWS in sizes:
@@ -115,7 +115,7 @@ class Trial:
         for observation in self.analysis.structure.observations:
             counts, grows = steps[observation.name], not by_input.keys().isdisjoint(observation.columns)
             counts = counts * len(added) if grows else counts + [0] * (len(added) - len(counts))
-            found[observation.name] = [Stage(int(count), inputs) for count, inputs in zip(counts, added, strict=True)]
+            found[observation.name] = [Cohort(int(count), inputs) for count, inputs in zip(counts, added, strict=True)]
         return found
 
     def _fixed_rows(self) -> Any:

@@ -1,4 +1,4 @@
-"""A loss that sees only what is estimated needs only its marginal density, however many parameters lie behind that."""
+"""The expected loss from a table of the marginal density, if the loss involves only what is estimated."""
 
 from __future__ import annotations
 

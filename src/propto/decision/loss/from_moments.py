@@ -1,4 +1,7 @@
-"""Losses such as LINEX and the powers, whose expectation at any estimate follows from a few means, found once."""
+"""Expected losses from a few posterior means, found once, as for LINEX and polynomial losses.
+
+The loss is expanded about the median into a sum of functions of the estimate times functions of the parameters.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Where the valleys of an expected loss lie, if it may have several.
 
-The expected loss is worked out at many estimates: across the posterior, on a profile that leads far beyond it, and at
+The expected loss is worked out at many estimates: across the posterior, in doubling steps far beyond it, and at
 and beside each place where the loss can jump or bend. If the loss sees only what is estimated, that is cheap: point
 masses are summed, and the rest of the law is taken as level between its quantiles, in panels that are cut at the
 loss's kinks and close in on the estimate. The deepest valleys are then searched with the true expected loss.
@@ -126,25 +126,25 @@ class _Scan:
             found += [self._at(root, 0.0, heavy[:, None], levels) for root in roots]
         return _finite(found)
 
-    def estimates(self, breaks: Array, profile: Array) -> Array:
+    def estimates(self, breaks: Array, offsets: Array) -> Array:
         edges = self._sketch.edges
         follow = [self._at(root, 0.0, edges[::4]) for root in _roots(self._value, ESTIMATE)]
         even = np.linspace(2 * self.lower - self._middle, 2 * self.upper - self._middle, len(edges))
         beside = _BESIDE * np.where(breaks == 0, self._scale, np.minimum(np.abs(breaks), 1e3 * self._scale))
-        far = self._middle + self._scale * profile, self._scale * profile
+        far = self._middle + self._scale * offsets, self._scale * offsets
         return _finite([edges, even, *follow, *far, breaks, breaks - beside, breaks + beside])
 
-    def heights(self, curve: Callable[[Array], Array], most: int, profile: Array) -> tuple[Array, Array]:
+    def heights(self, curve: Callable[[Array], Array], most: int, offsets: Array) -> tuple[Array, Array]:
         """Of too many breaks, some are tried, and then more and more of those near the best."""
         breaks = self.breaks()
         while (stride := -(-len(breaks) // max(most // 3, 64))) > 1:
             some = breaks[::stride]
-            x = self.estimates(some, profile[:0])
+            x = self.estimates(some, offsets[:0])
             y = curve(x)
             lowest = np.minimum.reduce([y[np.searchsorted(x, some) + side] for side in (-1, 0, 1)])
             near = np.convolve(np.argsort(np.argsort(lowest)) < len(some) // 6, np.ones(3), "same") > 0
             breaks = breaks[np.repeat(near, stride)[: len(breaks)]]
-        x = self.estimates(breaks, profile)
+        x = self.estimates(breaks, offsets)
         return x, curve(x)
 
     def rough(self, x: Array) -> Array:
@@ -176,10 +176,10 @@ def _together(scans: list[_Scan], curve: Curve) -> list[tuple[Array, Array]]:
         values = np.array([curve(np.atleast_1d(row), members) for row in x]).reshape(x.shape)
         return np.where(np.isnan(values), np.inf, values)
 
-    profile = _OUTWARDS[::8]
+    offsets = _OUTWARDS[::8]
     if len(scans) == 1:
-        return [scans[0].heights(partial(true, np.zeros(1, dtype=np.intp)), _MOST_COSTLY, profile)]
-    each = [scan.estimates(scan.breaks(), profile) for scan in scans]
+        return [scans[0].heights(partial(true, np.zeros(1, dtype=np.intp)), _MOST_COSTLY, offsets)]
+    each = [scan.estimates(scan.breaks(), offsets) for scan in scans]
     longest = max(map(len, each))
     y = true(np.arange(len(scans)), np.column_stack([np.resize(x, longest) for x in each]))
     return [(x, column[: len(x)]) for x, column in zip(each, y.T, strict=True)]

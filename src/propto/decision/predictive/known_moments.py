@@ -1,4 +1,4 @@
-"""A predictive law, with what is known of it by cheaper or surer means than its own."""
+"""A predictive law whose mean, variance or support comes from formulas, not from its own integrals."""
 
 from __future__ import annotations
 

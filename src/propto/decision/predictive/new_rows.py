@@ -1,4 +1,4 @@
-"""What is to be predicted: one statement, read for each kind of new row."""
+"""Reading what is to be predicted: one statement, and its distribution for each set of labels in the new rows."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from propto.data.columns import refusal
 from propto.data.rows import common_length
 from propto.decision.predictive.inputs import cells, columns_of, row_counts
 from propto.decision.predictive.new_groups import NewGroups
-from propto.decision.simulation.prior_predictive import value_of
+from propto.decision.simulation.prior_predictive import require, value_of
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.language import Statement, parse
@@ -112,7 +112,7 @@ class NewRows:
         columns = {name: values[chosen] for name, values in inputs.numbers.items()}
         dates = self._outline.dates(inputs.dates)
         if self._statement.condition:
-            names = _Names(self._joint, self._outline, self.groups, labels, columns, dates)
+            names = _RowNames(self._joint, self._outline, self.groups, labels, columns, dates)
             condition = names.scalar(self._statement.condition)
             if not condition.free <= {*columns, *self._joint.reduced.scalars}:
                 raise self._statement.condition.place.error("the condition must use data only.")
@@ -120,14 +120,15 @@ class NewRows:
             chosen, columns = chosen[kept], {name: values[kept] for name, values in columns.items()}
         if not len(chosen):
             return None
-        names = _Names(self._joint, self._outline, self.groups, labels, columns, dates)
+        names = _RowNames(self._joint, self._outline, self.groups, labels, columns, dates)
         distribution, ledger = self._distribution(names)
-        self._check_rules(ledger, columns)
+        for rule in ledger.rules.values():
+            require(rule.holds, rule.needs, rule.shown, {**self._joint.environment, **columns})
         first, row = distinct_rows([columns[name] for name in names.varying] or [np.zeros(len(chosen))])
         counts = np.bincount(row, inputs.counts[chosen]) * copies
         return Kind(distribution, Table({name: columns[name][first] for name in names.varying}, counts), ledger)
 
-    def _distribution(self, names: _Names) -> tuple[Distribution, Ledger]:
+    def _distribution(self, names: _RowNames) -> tuple[Distribution, Ledger]:
         name, known = self._statement.name, Knowledge()
         for nonnegative in (False, True):  # the sign lets the algebra recognise more
             variable = names.known[name] = build.symbol(NEW, nonnegative)
@@ -144,15 +145,6 @@ class NewRows:
         for total in reader.totals:
             ledger.ranges.append(Range(total, -1e-6, 1e-6, f"the density of {self.name} must total 1", build.ONE))
         return distribution, ledger
-
-    def _check_rules(self, ledger: Ledger, columns: Mapping[str, Array]) -> None:
-        known = {**self._joint.environment, **columns}
-        for rule in ledger.rules.values():
-            broken = np.atleast_1d(value_of(rule.holds, known) == 0)
-            if broken.any():
-                row = int(broken.argmax())
-                values = [f"{name} = {np.resize(known[name], row + 1)[row]:.15g}" for name in rule.shown]
-                raise ProptoError(f"{' and '.join(values)}, but {rule.needs}.")
 
 
 def _length_of(table: Mapping[Any, Any], used: Collection[str]) -> int:
@@ -211,7 +203,7 @@ def _statement(joint: Joint, model: Sequence[Statement], what: str, has_table: b
     return replace(found, value=signatures.inner(call)[0] if call.name == "Censored" else call), found.name
 
 
-class _Names(Translator):
+class _RowNames(Translator):
     """The model's names, on rows with these labels. An input that does not vary is a plain number."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Data that the posterior predicts in place of the observed, and a statistic of each such set."""
+"""Posterior predictive checks: a statistic of the data, and of replicates simulated from posterior draws."""
 
 from __future__ import annotations
 

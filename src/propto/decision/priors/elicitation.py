@@ -1,4 +1,7 @@
-"""The member of a family that has the quantiles or the moments that someone believes in."""
+"""Prior elicitation: the member of a family that has given quantiles or moments.
+
+The misses are minimised by nonlinear least squares, from several starts suggested by the method of moments.
+"""
 
 from __future__ import annotations
 
@@ -71,7 +74,7 @@ def elicited(family: Family, beliefs: Beliefs, fixed: Mapping[str, float]) -> di
             f"rows=), and has {beliefs.count}. You may also fix an argument by its keyword."
         )
     with np.errstate(all="ignore"):
-        return _Search(family, spelling, beliefs, fixed, free).only_solution()
+        return _Matching(family, spelling, beliefs, fixed, free).only_solution()
 
 
 def _spelling(family: Family, fixed: Mapping[str, float]) -> Spelling:
@@ -90,7 +93,7 @@ def _is_in(domain: Domain, value: float) -> bool:
     return domain.lower <= value <= domain.upper and not on_open_end and not (domain.whole and value % 1)
 
 
-class _Search:
+class _Matching:
     """Works in coordinates that range over the whole line."""
 
     def __init__(

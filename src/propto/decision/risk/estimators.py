@@ -52,7 +52,7 @@ class Estimator(ABC):
     def __call__(self, samples: Samples) -> Array: ...
 
 
-class Formula(Estimator):
+class FormulaEstimator(Estimator):
     def __init__(self, experiment: Experiment, text: str) -> None:
         _check_whole_rows(experiment)
         self._constants = experiment.constants
@@ -100,7 +100,7 @@ class Bayes(Estimator):
                     raise ProptoError(f"A sample can break a rule of the estimator's model: {rule.needs}.")
 
 
-class MostLikely(Bayes):
+class MaximumLikelihood(Bayes):
     """The maximum of the likelihood over the prior's support: the mode under a prior that is level there."""
 
     def __init__(self, experiment: Experiment, loss: Loss) -> None:
@@ -129,7 +129,7 @@ class MostLikely(Bayes):
         return np.asarray(evaluate(self._target, {**self._known, self._parameter.name: mode}))
 
 
-class Function(Estimator):
+class FunctionEstimator(Estimator):
     """A Python function of an array; with several observed variables, of a dict of arrays."""
 
     def __init__(self, experiment: Experiment, function: Callable[[Any], Any]) -> None:
@@ -146,4 +146,4 @@ def named(experiment: Experiment, text: str, loss: Loss) -> Estimator:
         return Bayes(experiment, loss)
     if text in BY_LOSS:
         return Bayes(experiment, read_loss(BY_LOSS[text], experiment.structure, loss.target))
-    return MostLikely(experiment, loss) if text == "mle" else Formula(experiment, text)
+    return MaximumLikelihood(experiment, loss) if text == "mle" else FormulaEstimator(experiment, text)

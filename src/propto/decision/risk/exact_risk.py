@@ -1,4 +1,9 @@
-"""The risk of one estimator by sums and integrals, where one statistic with a known law, or two moments, decide it."""
+"""The risk of one estimator, without simulation.
+
+The quadratic risk of a linear estimator is its squared bias plus its variance. Otherwise the loss is summed or
+integrated over the sampling distribution of one statistic that determines the estimate. A Bayes risk averages either
+the posterior expected loss over that statistic, or the risk over the prior.
+"""
 
 from __future__ import annotations
 
@@ -16,14 +21,20 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.decision.loss.bayes_estimate import expected_loss
 from propto.decision.loss.loss import ESTIMATE, Loss
-from propto.decision.risk.estimators import Estimator, Formula
+from propto.decision.risk.estimators import Estimator, FormulaEstimator
 from propto.decision.simulation.experiment import Experiment
-from propto.decision.simulation.integration import NEGLIGIBLE, Totals, Weighted, added, expectation, integrate
-from propto.decision.simulation.marginal_distribution import Unconditional
+from propto.decision.simulation.integration import NEGLIGIBLE, Integrals, Weighted, added, expectation, integrate
+from propto.decision.simulation.marginal_distribution import MarginalDistribution
 from propto.decision.simulation.planned_censoring import is_censored
 from propto.decision.simulation.prior_predictive import value_of
 from propto.decision.simulation.samples import Samples
-from propto.decision.simulation.sampling_distributions import Ranked, Reduction, T, Total, reductions
+from propto.decision.simulation.sampling_distributions import (
+    OrderStatistic,
+    SamplingDistribution,
+    T,
+    Total,
+    sampling_distributions,
+)
 from propto.decision.simulation.statistic import ROWS
 from propto.errors import ProptoError
 from propto.numerics.tolerances import NOISY_RISK, RISK
@@ -58,10 +69,10 @@ class ExactRisk:
         if others or len(first.columns) > 1 or first.condition is not ONE or is_censored(first):
             self._each = None
 
-    def _determining(self) -> Iterator[Reduction]:
+    def _determining(self) -> Iterator[SamplingDistribution]:
         needs = self.estimator.needs
         if self._each and needs is not None:
-            yield from (each for each in reductions(self._each, self.rows) if each.determines(needs))
+            yield from (each for each in sampling_distributions(self._each, self.rows) if each.determines(needs))
 
     def bayes(self) -> tuple[float, float] | None:
         """The Bayes risk and a bound on its error, or None if no exact route vouches for one."""
@@ -122,7 +133,7 @@ class ExactRisk:
 
     def _in_terms_of_sum(self, ranked: bool = False) -> Expr | None:
         """The estimator's formula in `T`: the sum of the rows or, if `ranked`, the one row that decides it."""
-        if not isinstance(self.estimator, Formula) or not self._each:
+        if not isinstance(self.estimator, FormulaEstimator) or not self._each:
             return None
         values = {ROWS: build.const(self.rows)}
         for name, (kind, of) in self.estimator.statistic.aggregates.items():
@@ -133,11 +144,11 @@ class ExactRisk:
             values[name] = build.substitute(total, values) / (self.rows if kind == "mean" else 1)
         return build.substitute(self.estimator.statistic.value, values)
 
-    def _poles(self, statistic: Reduction) -> list[float]:
-        """Where a formula divides by 0. The ladders of an integral that ends there tell whether it is finite."""
-        if not isinstance(statistic, Total | Ranked):
+    def _poles(self, statistic: SamplingDistribution) -> list[float]:
+        """Where a formula divides by 0. An integral that ends there can tell whether it diverges."""
+        if not isinstance(statistic, Total | OrderStatistic):
             return []
-        estimate = self._in_terms_of_sum(isinstance(statistic, Ranked)) or ONE
+        estimate = self._in_terms_of_sum(isinstance(statistic, OrderStatistic)) or ONE
         bases = [e.args[0] for e in estimate.walk() if e.op == "pow" and not e.args[1].nonnegative]
         roots = [float(value_of(root, self._known)) for base in bases for root in crossings(base, T.name) or ()]
         roots = [root - (statistic.shift if isinstance(statistic, Total) else 0) for root in roots if np.isfinite(root)]
@@ -146,12 +157,12 @@ class ExactRisk:
     def _integrated(
         self,
         f: Weighted,
-        statistic: Reduction,
+        statistic: SamplingDistribution,
         marks: Array,
         lower: Array | float,
         upper: Array | float,
         tolerance: float,
-    ) -> Totals:
+    ) -> Integrals:
         poles = self._poles(statistic)
         if statistic.integer:
             poles = [pole for pole in poles if np.max(lower) < pole < np.min(upper)]
@@ -164,7 +175,7 @@ class ExactRisk:
             ]
         )
 
-    def _from_moments(self) -> Totals | None:
+    def _from_moments(self) -> Integrals | None:
         if self._formula is None:
             return None
         if len(self.experiment.unknowns) == 1:
@@ -172,9 +183,9 @@ class ExactRisk:
         if self.experiment.prior.method == "sampling":
             return None
         mean = self.experiment.prior_of(self._formula, "the risk").mean()
-        return Totals(mean, np.ones(1), 1e-7 * mean)
+        return Integrals(mean, np.ones(1), 1e-7 * mean)
 
-    def _over_statistic(self) -> Totals | None:
+    def _over_statistic(self) -> Integrals | None:
         """The posterior expected loss, averaged over the statistic. It is smooth in that, even if the loss is not."""
         experiment, target = self.experiment, self.loss.target.value
         if len(experiment.unknowns) > 1:
@@ -182,7 +193,7 @@ class ExactRisk:
         if (statistic := next((s for s in self._determining() if s.determines(experiment.needs)), None)) is None:
             return None
         (parameter,) = experiment.unknowns
-        law = Unconditional(experiment, statistic, parameter)
+        law = MarginalDistribution(experiment, statistic, parameter)
 
         def weighted(t: Array, _: Array) -> tuple[Array, Array, Array]:
             samples = law.samples(t)
@@ -202,7 +213,7 @@ class ExactRisk:
         totals = self._integrated(weighted, statistic, law.marks, law.lower, law.upper, tolerance)
         return totals._replace(error=totals.error + 10 * tolerance * np.abs(totals.value))
 
-    def _over_parameter(self) -> Totals | None:
+    def _over_parameter(self) -> Integrals | None:
         """The risk curve, averaged over the prior."""
         if len(self.experiment.unknowns) > 1 or (self._formula is None and next(self._determining(), None) is None):
             return None

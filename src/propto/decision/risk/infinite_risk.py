@@ -18,7 +18,7 @@ from propto.algebra.build import INF, MINUS_INF, ZERO
 from propto.algebra.enclosure import Box, enclose
 from propto.arrays import Array
 from propto.decision.loss.loss import Loss
-from propto.decision.risk.estimators import Bayes, Estimator, Formula, Function
+from propto.decision.risk.estimators import Bayes, Estimator, FormulaEstimator, FunctionEstimator
 from propto.decision.risk.exact_risk import losses
 from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.planned_censoring import recorded
@@ -114,7 +114,9 @@ class _Probe:
 
     def meets_a_pole(self, parameters: _Values, data: _Values) -> bool:
         """Whether the loss has no finite integral along some line between a sample and one near an end."""
-        for name in self._of_kind(continuous=True) if isinstance(self.estimator, Formula | Function) else ():
+        for name in (
+            self._of_kind(continuous=True) if isinstance(self.estimator, FormulaEstimator | FunctionEstimator) else ()
+        ):
             ends = self._ends(name, parameters, data)
             for world, side in np.ndindex(min(_PATHS, len(data[name])), 2):
                 start, end = data[name][world], ends[side][world]
@@ -140,7 +142,7 @@ class _Probe:
 
     def outgrows_the_prior(self) -> bool:
         """Whether the far tail of some parameter's prior adds as much to the risk as the nearer tail does."""
-        if not isinstance(self.estimator, Formula | Function):
+        if not isinstance(self.estimator, FormulaEstimator | FunctionEstimator):
             return False
         for parameter in self.experiment.unknowns:
             law = self.experiment.prior_of(parameter.symbol)
@@ -158,7 +160,7 @@ class _Probe:
 
 def _may_cross_a_pole(experiment: Experiment, estimator: Estimator, loss: Loss, rows: int) -> bool:
     """Whether a formula of continuous data divides, unguarded, by something that can take either sign."""
-    if not isinstance(estimator, Formula) or loss.text not in ("quadratic", "absolute"):
+    if not isinstance(estimator, FormulaEstimator) or loss.text not in ("quadratic", "absolute"):
         return False
     value, laws = estimator.statistic.value, {n: experiment.structure.distributions[n] for n in experiment.observed}
     guarded = any(e.op in ("where", "min", "max") for e in value.walk())

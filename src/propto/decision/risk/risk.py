@@ -1,4 +1,8 @@
-"""The risks of several estimators: exact where that is possible, and otherwise from the same simulated samples."""
+"""The risks of several estimators: exact where that is possible, and otherwise simulated.
+
+All estimators meet the same samples (common random numbers), which are drawn until each risk is precise. Hill's
+estimator of the tail index says whether a mean loss may be infinite.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,7 @@ _ANCHORS = 3  # the points of a simulated curve that get a full simulation
 _INTEGRATED_AT_ONCE = 2000  # posteriors whose nodes stay in the processor's cache
 
 
-class Finding(NamedTuple):
+class RiskEstimate(NamedTuple):
     value: float  # NaN if it cannot be told from infinity
     error: float  # a bound if exact, a standard error if simulated
     method: Literal["exact", "simulation"]
@@ -43,7 +47,7 @@ def blamed_on(name: str) -> Iterator[None]:
     try:
         yield
     except ProptoError as error:
-        raise ProptoError(f"The estimator {name}: {error}") from error.__cause__
+        raise error.after(f"The estimator {name}:") from error.__cause__
 
 
 def is_surely_finite(experiment: Experiment, estimator: Estimator, loss: Loss) -> bool:
@@ -54,14 +58,14 @@ def is_surely_finite(experiment: Experiment, estimator: Estimator, loss: Loss) -
     return bool(np.isfinite(experiment.prior_of(loss.target.value, "the target").var()[0]))
 
 
-def averaged(values: Array, finite: bool = False) -> Finding:
+def averaged(values: Array, finite: bool = False) -> RiskEstimate:
     """The mean of simulated losses, unless the largest fall off so slowly that it may be infinite."""
     if np.isinf(values).any():
-        return Finding(float(values[np.isinf(values)].sum()), 0.0, "simulation")
+        return RiskEstimate(float(values[np.isinf(values)].sum()), 0.0, "simulation")
     if np.isnan(values).any() or (not finite and _may_diverge(values)):
-        return Finding(np.nan, np.nan, "simulation")
+        return RiskEstimate(np.nan, np.nan, "simulation")
     error = values.std(ddof=1) / np.sqrt(len(values)) if values.any() else 1 / len(values)  # no loss yet is no proof
-    return Finding(float(values.mean()), float(error), "simulation")
+    return RiskEstimate(float(values.mean()), float(error), "simulation")
 
 
 def _may_diverge(values: Array) -> bool:
@@ -86,26 +90,26 @@ class Comparison:
         return ExactRisk(self.experiment, self.estimators[name], self.loss, self.rows)
 
     @np.errstate(all="ignore")
-    def bayes(self) -> dict[str, Finding]:
+    def bayes(self) -> dict[str, RiskEstimate]:
         self.experiment.prior  # noqa: B018  (refuses an improper prior before any estimator is blamed for it)
         found = {}
         for name in self.estimators:
             with blamed_on(name):
                 if exact := self._exact(name).bayes():
-                    found[name] = Finding(*exact, "exact")
+                    found[name] = RiskEstimate(*exact, "exact")
         if len(found) < len(self.estimators):
             self._simulated = self._to_precision([name for name in self.estimators if name not in found], {})
         for name, values in self._simulated.items():
             found[name] = averaged(values, is_surely_finite(self.experiment, self.estimators[name], self.loss))
         return {name: found[name] for name in self.estimators}
 
-    def best(self, findings: Mapping[str, Finding]) -> str | None:
+    def best(self, findings: Mapping[str, RiskEstimate]) -> str | None:
         """The one whose risk is below every other's by more than the error of the difference."""
         first = min(findings, key=lambda name: np.nan_to_num(findings[name].value, nan=np.inf))
         ahead = [self._is_ahead(first, other, findings) for other in findings if other != first]
         return first if all(ahead) and np.isfinite(findings[first].value) else None
 
-    def _is_ahead(self, first: str, other: str, findings: Mapping[str, Finding]) -> bool:
+    def _is_ahead(self, first: str, other: str, findings: Mapping[str, RiskEstimate]) -> bool:
         pair = findings[first], findings[other]
         margin = pair[0].bound + pair[1].bound
         if all(each.method == "simulation" and np.isfinite(each.value) for each in pair):
@@ -114,9 +118,11 @@ class Comparison:
         return bool(pair[1].value - pair[0].value > margin)
 
     @np.errstate(all="ignore")
-    def at(self, parameters: Mapping[str, float]) -> dict[str, Finding]:
+    def at(self, parameters: Mapping[str, float]) -> dict[str, RiskEstimate]:
         exact = self._exactly_at({name: np.array([value]) for name, value in parameters.items()}, 1e-12, TRUSTED)
-        found = {name: Finding(float(value[0]), float(error[0]), "exact") for name, (value, error) in exact.items()}
+        found = {
+            name: RiskEstimate(float(value[0]), float(error[0]), "exact") for name, (value, error) in exact.items()
+        }
         rest = [name for name in self.estimators if name not in found]
         simulated = self._to_precision(rest, parameters) if rest else {}
         return {name: found.get(name) or averaged(simulated[name]) for name in self.estimators}

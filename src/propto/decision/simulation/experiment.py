@@ -1,4 +1,4 @@
-"""A model before its data: the prior, and the posteriors of many possible samples as the groups of one fit."""
+"""A model before its data: its prior, simulated samples, and their posteriors as the groups of one fit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from propto.caching import cached_property
 from propto.data import Source, open_source
 from propto.data.request import Reduced
 from propto.decision.simulation.planned_censoring import limit_inputs, recorded
-from propto.decision.simulation.prior_predictive import draw_samples, value_of
+from propto.decision.simulation.prior_predictive import draw_samples, require, value_of
 from propto.decision.simulation.samples import Samples, statistics_of
 from propto.decision.simulation.statistic import Aggregate
 from propto.errors import ImproperError, ProptoError
@@ -191,9 +191,8 @@ def check_arguments(structure: Structure, values: Mapping[str, Any]) -> None:
             whole = [call("eq", each.argument, floor(each.argument))] if each.whole else []
             tests.append((call("and", holds, *whole), each.needs))
         for holds, needs in tests:
-            if holds.free <= values.keys() and not np.all(value_of(holds, values)):
-                shown = " and ".join(f"{name} = {values[name]}" for name in sorted(holds.free))
-                raise ProptoError(f"{shown:.200}, but {needs}.")
+            if holds.free <= values.keys():
+                require(holds, needs, sorted(holds.free), values)
 
 
 def _meanings(ledger: Ledger) -> Iterator[tuple[str, Aggregate]]:

@@ -1,7 +1,7 @@
 """Weighted sums and integrals of functions that are known only by their values, such as the loss of an estimator.
 
-Panels are halved until they agree with their halves. Towards each end they form a profile, whose last distances tell
-whether the rest is finite and, as a geometric series, how large it is.
+Panels are halved until they agree with their halves. Towards each end their widths form a geometric sequence. The
+last few tell whether the rest is finite, by the ratio test, and how large it is, as a geometric series.
 """
 
 from __future__ import annotations
@@ -23,13 +23,13 @@ _ORDER = 11
 _NODES = np.array([-1, *np.sort(np.polynomial.Legendre.basis(_ORDER - 1).deriv().roots().real), 1])
 _WEIGHTS = 1 / (_ORDER * (_ORDER - 1) * np.polynomial.Legendre.basis(_ORDER - 1)(_NODES) ** 2)
 _LISTED = 64  # a run of integers this short is summed term by term
-_RATIO, _FINITE_DISTANCES, _INFINITE_DISTANCES, _TELLING = 4.0, 16, (4, 9, 16, 24), 3
+_RATIO, _TOWARDS_A_BOUND, _TOWARDS_INFINITY, _TELLING = 4.0, 16, (4, 9, 16, 24), 3
 _MOST_ROUNDS, _MOST_OPEN = 48, 128
 NEGLIGIBLE = -700.0  # a log weight below which a value is not asked for
 LEVELS = np.array([[1e-6], [1e-3], [0.03], [0.2], [0.5], [0.8], [0.97], [1 - 1e-3], [1 - 1e-6]])
 
 
-class Totals(NamedTuple):
+class Integrals(NamedTuple):
     value: Array
     mass: Array
     error: Array
@@ -41,18 +41,18 @@ class Totals(NamedTuple):
         return self.value, np.where(np.isinf(self.value), 0.0, error)
 
 
-def added(parts: list[Totals]) -> Totals:
-    return Totals(*np.sum(parts, axis=0))
+def added(parts: list[Integrals]) -> Integrals:
+    return Integrals(*np.sum(parts, axis=0))
 
 
 @np.errstate(all="ignore")
-def integrate(f: Weighted, marks: Array, lower: Numbers, upper: Numbers, integer: bool, tolerance: float) -> Totals:
+def integrate(f: Weighted, marks: Array, lower: Numbers, upper: Numbers, integer: bool, tolerance: float) -> Integrals:
     """For each member, over the reals or the integers between its ends. `marks`, (count, size), show where mass is."""
     size = marks.shape[1]
     ends = np.array([np.broadcast_to(lower, size), np.broadcast_to(upper, size)], dtype=float)
     found, members = np.zeros((3, size)), np.arange(size)
-    for distances in _INFINITE_DISTANCES:
-        cuts = _cuts(marks[:, members], ends[:, members], integer, distances)
+    for count in _TOWARDS_INFINITY:
+        cuts = _cuts(marks[:, members], ends[:, members], integer, count)
         panels = _refined(f, cuts, members, integer, tolerance)
         found[:, members], unsettled = panels.sum(axis=1), np.zeros(len(members), dtype=bool)
         for end, last in zip(ends[:, members], (panels[:, _TELLING - 1 :: -1], panels[:, -_TELLING:]), strict=True):
@@ -62,11 +62,11 @@ def integrate(f: Weighted, marks: Array, lower: Numbers, upper: Numbers, integer
         members = members[unsettled]
         if not len(members):
             break
-    return Totals(*found)
+    return Integrals(*found)
 
 
 def _beyond(last: Array) -> Array:
-    """The value, mass and error beyond the last distances."""
+    """The value, mass and error beyond the last panels."""
     first, second, third = last[:2].transpose(1, 0, 2)
     ratio, before = third / second, second / first
     rest, other = (np.where((r > 0) & (r < 1), third * r / (1 - r), 0.0) for r in (ratio, before))
@@ -76,7 +76,7 @@ def _beyond(last: Array) -> Array:
     return np.array([np.where(rising, np.sign(third[0]) * np.inf, rest[0]), rest[1], error])
 
 
-def _cuts(marks: Array, ends: Array, integer: bool, distances: int) -> Array:
+def _cuts(marks: Array, ends: Array, integer: bool, count: int) -> Array:
     """The ends of the first panels, in order. A panel of integers leaves out its upper end."""
     lower, upper = ends
     inside = (marks > lower) & (marks < upper)
@@ -87,14 +87,14 @@ def _cuts(marks: Array, ends: Array, integer: bool, distances: int) -> Array:
     marks = np.where(inside, marks, centre)
     span = np.ptp(marks, axis=0)
     span = np.maximum(np.where(span > 0, span, 1 + np.abs(centre)), integer)
-    steps = np.arange(max(distances, 0 if integer or np.isinf(ends).all() else _FINITE_DISTANCES))[:, None]
-    ladders = []
+    steps = np.arange(max(count, 0 if integer or np.isinf(ends).all() else _TOWARDS_A_BOUND))[:, None]
+    graded = []
     for end, outermost, sign in ((lower, marks.min(axis=0), -1), (upper, marks.max(axis=0), 1)):
-        outwards = outermost + sign * span * _RATIO ** np.maximum(steps - len(steps) + distances, 0) / _RATIO
+        outwards = outermost + sign * span * _RATIO ** np.maximum(steps - len(steps) + count, 0) / _RATIO
         closing = end + (sign > 0) if integer else end + (centre - end) / _RATIO ** (steps + 1)
-        ladders.append(np.where(np.isinf(end), outwards, closing))
-    inner = np.clip(marks, ladders[0][-1 - _TELLING], ladders[1][-1 - _TELLING])
-    cuts = np.sort(np.concatenate([ladders[0], inner, ladders[1]]), axis=0)
+        graded.append(np.where(np.isinf(end), outwards, closing))
+    inner = np.clip(marks, graded[0][-1 - _TELLING], graded[1][-1 - _TELLING])
+    cuts = np.sort(np.concatenate([graded[0], inner, graded[1]]), axis=0)
     return np.floor(cuts) if integer else cuts
 
 
@@ -174,14 +174,14 @@ def _lattice_rule(a: Array, b: Array) -> tuple[Array, Array, Array]:
 
 
 @np.errstate(all="ignore")
-def expectation(law: Law, g: Callable[[Array], tuple[Array, Array]], tolerance: float) -> Totals:
+def expectation(law: Law, g: Callable[[Array], tuple[Array, Array]], tolerance: float) -> Integrals:
     """The mean of a function under one law. `g` gives values and their errors."""
     atoms = law.atoms()[:, 0]
     atoms = np.unique(atoms[law.pmf(atoms[:, None])[:, 0] > 0])
     parts = []
     if len(atoms):
         mass, (value, error) = law.pmf(atoms[:, None]).T, g(atoms)
-        parts.append(Totals(mass @ value, mass.sum(axis=1), mass @ error))
+        parts.append(Integrals(mass @ value, mass.sum(axis=1), mass @ error))
     integer = law.kind == "discrete"
 
     def weighted(x: Array, _: Array) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""The law of a statistic when its one parameter is drawn from the prior."""
+"""The prior predictive distribution of a sufficient statistic, as likelihood times prior over posterior."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from propto.decision.simulation.experiment import Experiment
 from propto.decision.simulation.integration import LEVELS
 from propto.decision.simulation.prior_predictive import value_of
 from propto.decision.simulation.samples import Samples
-from propto.decision.simulation.sampling_distributions import Reduction, T
+from propto.decision.simulation.sampling_distributions import SamplingDistribution, T
 from propto.laws.law import Law
 from propto.model.structure import Parameter
 
 
-class Unconditional:
+class MarginalDistribution:
     """The statistic must determine the posterior. Without a parameter, the experiment fixes all that it involves."""
 
-    def __init__(self, experiment: Experiment, statistic: Reduction, parameter: Parameter | None) -> None:
+    def __init__(self, experiment: Experiment, statistic: SamplingDistribution, parameter: Parameter | None) -> None:
         self.experiment, self.statistic, self.parameter = experiment, statistic, parameter
         self._known = experiment.known
         self.typical = dict(self._known)

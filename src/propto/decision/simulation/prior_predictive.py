@@ -1,8 +1,8 @@
-"""Possible worlds, many at once: parameters from the prior, and then samples given the parameters."""
+"""Ancestral sampling, of many cases at once: parameters from the prior, then samples given the parameters."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,14 @@ from propto.queries import law_of_density
 def value_of(e: Expr, environment: Environment) -> Any:
     """Like `evaluate`, for an expression that may hold integrals."""
     return evaluate(computable(e), environment)
+
+
+def require(holds: Expr, needs: str, shown: Sequence[str], environment: Environment) -> None:
+    """Refuse the first row on which a condition fails, with its values of the `shown` names."""
+    broken = np.atleast_1d(value_of(holds, environment) == 0)
+    if broken.any():
+        values = [f"{name} = {np.resize(environment[name], broken.argmax() + 1)[-1]:.15g}" for name in shown]
+        raise ProptoError(f"{' and '.join(values)}, but {needs}.")
 
 
 @np.errstate(all="ignore")

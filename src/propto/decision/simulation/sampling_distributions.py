@@ -1,4 +1,7 @@
-"""Statistics of a sample whose law is known, so that an average over samples is one sum or one integral."""
+"""Sampling distributions in closed form: of sums, of sums of squares and of order statistics.
+
+Where one such statistic determines an estimate, an average over samples is one sum or one integral.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +30,8 @@ _LONGEST_CONVOLUTION = 400
 _SDS = np.array([[-7.0], [-2.5], [0.0], [2.5], [7.0]])
 
 
-class Stage(NamedTuple):
-    """Some rows that share their inputs."""
+class Cohort(NamedTuple):
+    """Some rows that share their inputs, such as those that one look adds."""
 
     rows: int
     inputs: Mapping[str, float] = {}
@@ -37,7 +40,7 @@ class Stage(NamedTuple):
         return build.substitute(e, {name: build.const(value) for name, value in self.inputs.items()})
 
 
-class Reduction(ABC):
+class SamplingDistribution(ABC):
     """A statistic `T` of the rows of one variable. Its density and its ends are in the parameters and the scalars."""
 
     log_density: Expr
@@ -45,7 +48,7 @@ class Reduction(ABC):
     upper: Expr
     integer: bool
 
-    def __init__(self, each: Distribution, stages: Sequence[Stage]) -> None:
+    def __init__(self, each: Distribution, stages: Sequence[Cohort]) -> None:
         self.each, self.stages, self.name = each, stages, each.variable.name
         self.rows = sum(stage.rows for stage in stages)
 
@@ -61,7 +64,7 @@ class Reduction(ABC):
         """Points, shape (count, size), that span its mass."""
 
     def standing_for(self, t: Array) -> tuple[dict[str, Array], Array]:
-        """Columns and counts of a sample that has each of these values."""
+        """For each of these values, the columns and counts of a sample that has it."""
         return {self.name: t[:, None]}, np.full((len(t), 1), float(self.rows))
 
     def rounding(self, t: Array) -> Array:
@@ -74,7 +77,7 @@ class Reduction(ABC):
         return found[0] if found else None
 
 
-class _OfFamily(Reduction):
+class _OfFamily(SamplingDistribution):
     def _follow(self, family: str, arguments: Sequence[Expr]) -> None:
         self.law = WithTails(FAMILIES[family], T, tuple(arguments))
         self.log_density, self.lower, self.upper = self.law.log_density, self.law.lower, self.law.upper
@@ -88,7 +91,7 @@ class _OfFamily(Reduction):
 class Total(_OfFamily):
     """The sum, less the number of rows if each is a count that starts at 1."""
 
-    def __init__(self, each: Standard, closure: Closure, stages: Sequence[Stage]) -> None:
+    def __init__(self, each: Standard, closure: Closure, stages: Sequence[Cohort]) -> None:
         super().__init__(each, stages)
         adding, self.shared = closure.split(*each.arguments)
         totals = [build.add(*[stage.rows * stage.within(e) for stage in stages]) for e in adding]
@@ -124,7 +127,7 @@ def _shared_out(name: str, total: Array, rows: int, whole: bool = True) -> tuple
 class Squares(_OfFamily):
     """The sum of squared deviations of normal rows from a mean that is known."""
 
-    def __init__(self, each: Standard, stages: Sequence[Stage]) -> None:
+    def __init__(self, each: Standard, stages: Sequence[Cohort]) -> None:
         super().__init__(each, stages)
         self._mean, sd = each.arguments
         self._follow("Gamma", [self.rows * HALF, HALF / sd**2])
@@ -138,12 +141,12 @@ class Squares(_OfFamily):
         return super().standing_for(float(self._mean.value) + np.sqrt(t / self.rows))
 
 
-class Convolved(Reduction):
+class Convolved(SamplingDistribution):
     """The sum of any variable that has a short, fixed run of whole values."""
 
     integer = True
 
-    def __init__(self, each: Distribution, stages: Sequence[Stage]) -> None:
+    def __init__(self, each: Distribution, stages: Sequence[Cohort]) -> None:
         super().__init__(each, stages)
         self._values = np.arange(float(each.lower.value), float(each.upper.value) + 1)
         self.lower, self.upper = self.rows * each.lower, self.rows * each.upper
@@ -179,10 +182,10 @@ class Convolved(Reduction):
         return np.tile(np.arange(float(self.lower.value), float(self.upper.value) + 1, 32)[:, None], size)
 
 
-class Ranked(Reduction):
+class OrderStatistic(SamplingDistribution):
     """The least, the greatest or the middle value."""
 
-    def __init__(self, each: Distribution, stages: Sequence[Stage], kind: str) -> None:
+    def __init__(self, each: Distribution, stages: Sequence[Cohort], kind: str) -> None:
         super().__init__(each, stages)
         self._kind, n = kind, self.rows
         self._rank = k = {"min": 1, "max": n, "median": (n + 1) // 2}[kind]
@@ -210,7 +213,7 @@ class Ranked(Reduction):
         return self.each.quantiles(draw, np.log(levels))
 
 
-def total_of(each: Distribution, stages: Sequence[Stage]) -> Total | None:
+def total_of(each: Distribution, stages: Sequence[Cohort]) -> Total | None:
     """None unless the rows total a member of a family, whose mass its mean and variance can locate."""
     if not isinstance(each, Standard) or not each.family.sums or each.variance is build.INF:
         return None
@@ -218,8 +221,8 @@ def total_of(each: Distribution, stages: Sequence[Stage]) -> Total | None:
     return total if all(map(total.is_steady, total.shared)) else None
 
 
-def reductions(each: Distribution, rows: int) -> Iterator[Reduction]:
-    stages = [Stage(rows)]
+def sampling_distributions(each: Distribution, rows: int) -> Iterator[SamplingDistribution]:
+    stages = [Cohort(rows)]
     if total := total_of(each, stages):
         yield total
     elif Convolved.suits(each, rows):
@@ -227,6 +230,6 @@ def reductions(each: Distribution, rows: int) -> Iterator[Reduction]:
     if isinstance(each, Standard) and each.family.name == "Normal" and each.arguments[0].op == "const":
         yield Squares(each, stages)
     if isinstance(each, WithTails):
-        yield from (Ranked(each, stages, kind) for kind in ("max", "min"))
+        yield from (OrderStatistic(each, stages, kind) for kind in ("max", "min"))
         if rows % 2 and not each.family.integer:
-            yield Ranked(each, stages, "median")
+            yield OrderStatistic(each, stages, "median")

@@ -70,7 +70,7 @@ class Statistic:
         node = parse_expression(text)
         if extent([node], {})[0] > limits.DEPTH:
             raise node.place.error(f"an expression may be nested at most {limits.DEPTH} deep.")
-        reader = _Reader(columns, scalars)
+        reader = _StatisticReader(columns, scalars)
         self.text, self.value = text, reader.scalar(node)
         self.aggregates = reader.aggregates
         """By the name of its symbol; each comes after any that it uses."""
@@ -110,7 +110,7 @@ def applied(function: Callable[[Any], Any], names: Sequence[str], values: Mappin
         raise ProptoError(f"The function must give one number for each sample, but: {error!r:.200}") from error
 
 
-class _Reader(Translator):
+class _StatisticReader(Translator):
     def __init__(self, columns: Collection[str], scalars: Collection[str]) -> None:
         super().__init__()
         self._columns, self._scalars = columns, scalars

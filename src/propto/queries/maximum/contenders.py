@@ -1,4 +1,4 @@
-"""Sets of independent laws that compete to be the largest, and the range in which that is decided."""
+"""Independent laws that compete to be the largest, and which of them have any real chance."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _FLOORS = np.array([4, 3, 2, 1, 0, -1, -2, -3, -4, -6, -8, -16, -64, -1e3])
 
 
 @dataclass(frozen=True)
-class Arms:
+class Contenders:
     """`members`, shape (contests, arms), are places in `law`. The first arm of each contest is its favourite."""
 
     law: Law | Blend
@@ -65,7 +65,7 @@ class Arms:
         lower, upper = (self.sign * end.reshape(self.members.shape) for end in support)
         return lower.min(axis=1), upper.max(axis=1)
 
-    def only(self, places: Array) -> Arms:
+    def only(self, places: Array) -> Contenders:
         return replace(self, members=np.take_along_axis(self.members, places, axis=1))
 
     def contenders(self, centre: Array, scale: Array, negligible: Array) -> Array:

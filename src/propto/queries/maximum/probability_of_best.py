@@ -14,11 +14,11 @@ import numpy as np
 from propto.arrays import Array
 from propto.engines.nodes import OverBudgetError
 from propto.numerics import gauss_legendre
-from propto.queries.maximum.contenders import HOPELESS, Arms
+from propto.queries.maximum.contenders import HOPELESS, Contenders
 
 _DISTANCES = np.array([3, 6, 10, 18])
 _FAR_DISTANCES = 10.0 ** np.array([1.7, 2.5, 3.5, 5, 7, 10, 14, 20, 30, 45, 70, 100])
-_LADDERS = [
+_FIRST_EDGES = [
     np.concatenate([-distances[::-1], [0], distances])
     for distances in (_DISTANCES, np.append(_DISTANCES, _FAR_DISTANCES))
 ]
@@ -30,24 +30,24 @@ _MOST_VALUES = 20_000_000  # of arms at panels' ends
 _VALUES_AT_ONCE = 500_000
 
 
-class Outcome(NamedTuple):
+class Wins(NamedTuple):
     chances: Array  # (contests, arms)
     shortfall: Array  # (contests,)
     error: Array  # (contests,), as a chance
     work: int  # how many values of laws it took
 
 
-def decide(arms: Arms, tolerance: Array, needs_shortfall: Array) -> Outcome:
+def decide(arms: Contenders, tolerance: Array, needs_shortfall: Array) -> Wins:
     """`tolerance` is for each panel of each contest."""
     centre, scale = arms.whereabouts()
     places = arms.contenders(centre, scale, tolerance / 100)
     everyone = np.arange(len(places))
     widest = np.argmax(centre + 3 * scale, axis=1)
-    contest = _Contest(arms.only(places), centre.max(axis=1), scale[everyone, widest], tolerance, needs_shortfall)
+    contest = _Maximum(arms.only(places), centre.max(axis=1), scale[everyone, widest], tolerance, needs_shortfall)
     chances = np.zeros(centre.shape)
     chances[everyone[:, None], places] = contest.chances
     error = contest.error + np.abs(chances.sum(axis=1) - 1)
-    return Outcome(chances, contest.shortfall, error, contest.work + 3 * centre.size)
+    return Wins(chances, contest.shortfall, error, contest.work + 3 * centre.size)
 
 
 def _others(below: Array) -> Array:
@@ -72,7 +72,7 @@ def _shared_out(before: Array, rise: Array, rates: Array, from_left: Array, step
     return np.asarray(rise * (weight * _others(before + rise * np.where(from_left, near, 1 - near))).sum(axis=0))
 
 
-class _Panels(NamedTuple):
+class _SharedPanels(NamedTuple):
     contest: Array
     left: Array
     right: Array
@@ -80,15 +80,15 @@ class _Panels(NamedTuple):
     above: Array
 
     @classmethod
-    def between(cls, contest: Array, edges: Array, tails: Array) -> _Panels:
-        """From edges, shape (count, contests), and `Arms.tails` at them."""
+    def between(cls, contest: Array, edges: Array, tails: Array) -> _SharedPanels:
+        """From edges, shape (count, contests), and `Contenders.tails` at them."""
         place, which = np.nonzero(edges[1:] > edges[:-1])
         first, last = tails[:, place, which], tails[:, place + 1, which]
         below, above = np.array([first[0] + first[1], last[0]]), np.array([first[2], last[2] + last[1]])
         return cls(contest[which], edges[place, which], edges[place + 1, which], below, above)
 
-    def only(self, chosen: Array) -> _Panels:
-        return _Panels(
+    def only(self, chosen: Array) -> _SharedPanels:
+        return _SharedPanels(
             self.contest[chosen], self.left[chosen], self.right[chosen], self.below[:, chosen], self.above[:, chosen]
         )
 
@@ -111,8 +111,8 @@ class _Panels(NamedTuple):
         return edges
 
 
-class _Contest:
-    def __init__(self, arms: Arms, centre: Array, scale: Array, tolerance: Array, needs_shortfall: Array) -> None:
+class _Maximum:
+    def __init__(self, arms: Contenders, centre: Array, scale: Array, tolerance: Array, needs_shortfall: Array) -> None:
         self._arms, self._centre, self._scale, self._tolerance = arms, centre, scale, tolerance
         self._loss_weight = needs_shortfall / scale
         self._everyone = np.arange(len(centre))
@@ -134,7 +134,7 @@ class _Contest:
                 return
             panels = panels.only(unsettled)
             edges = panels.quartered()
-            panels = _Panels.between(panels.contest, edges, self._tails(edges, panels.contest))
+            panels = _SharedPanels.between(panels.contest, edges, self._tails(edges, panels.contest))
         raise OverBudgetError
 
     def _tails(self, x: Array, contest: Array) -> Array:
@@ -143,11 +143,11 @@ class _Contest:
             raise OverBudgetError
         return self._arms.tails(x, contest)
 
-    def _first_panels(self) -> _Panels:
+    def _first_panels(self) -> _SharedPanels:
         lower, upper = self._arms.ends()
-        for profile in _LADDERS:
+        for distances in _FIRST_EDGES:
             edges = np.clip(
-                self._centre + self._scale * profile[:, None], np.fmax(lower, -1e300), np.fmin(upper, 1e300)
+                self._centre + self._scale * distances[:, None], np.fmax(lower, -1e300), np.fmin(upper, 1e300)
             )
             tails = self._tails(edges, self._everyone)
             reach = 1 + np.abs(edges - self._centre) * self._loss_weight
@@ -165,7 +165,7 @@ class _Contest:
             edges = np.sort(np.concatenate([edges, self._atoms_between(edges[0], edges[-1])]), axis=0)
             tails = self._tails(edges, self._everyone)
             self._add_atoms(edges, tails)
-        return _Panels.between(self._everyone, edges, tails)
+        return _SharedPanels.between(self._everyone, edges, tails)
 
     def _atoms_between(self, lower: Array, upper: Array) -> Array:
         atoms = self._arms.atoms
@@ -190,7 +190,7 @@ class _Contest:
         return np.where(np.isfinite(rates) & (rates > 0), np.clip(rates, 1e-12, 1e3), 1.0)
 
     def _add_far_tails(self, edges: Array, tails: Array, low: Array, high: Array) -> None:
-        """Beyond the profile, each tail that is left falls as a power."""
+        """Beyond the outermost edges, each tail that is left falls as a power."""
         for end, contest in ((0, np.flatnonzero(~low)), (-1, np.flatnonzero(~high))):
             if len(contest):
                 x, rise = edges[end, contest], tails[end, end, contest]
@@ -199,7 +199,7 @@ class _Contest:
                 excess = np.where(rise > 0, rise * np.abs(x)[:, None] / np.maximum(rates - 1, 1e-9), 0.0)
                 self.shortfall[contest] += excess[:, 1:].sum(axis=1) if end else excess[:, 0]
 
-    def _settle(self, panels: _Panels) -> Array:
+    def _settle(self, panels: _SharedPanels) -> Array:
         """Add up the panels that are accurate enough, and say which are not."""
         nodes, weights = gauss_legendre.gauss()
         half, rise = (panels.right - panels.left) / 2, panels.rise
@@ -234,7 +234,7 @@ class _Contest:
         self.error += np.bincount(contest, error[settled], len(self.error))
         return np.asarray(~settled)
 
-    def _indivisible(self, panels: _Panels) -> tuple[Array, Array]:
+    def _indivisible(self, panels: _SharedPanels) -> tuple[Array, Array]:
         """The chances in panels that floats cannot divide, and their error: none beside a singular end."""
         rise, others = panels.rise, _others(panels.below)
         singular = (self._arms.logpdf(np.array([panels.left, panels.right]), panels.contest) == np.inf).any(axis=-1)

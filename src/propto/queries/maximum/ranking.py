@@ -30,7 +30,7 @@ from propto.marginals.routes import law_of
 from propto.model import Query
 from propto.numerics.refinement import OverBudgetError, refine
 from propto.numerics.tolerances import RANDOM_RANKING, RANKING, SHARED_RANKING
-from propto.queries.maximum.contenders import Arms
+from propto.queries.maximum.contenders import Contenders
 from propto.queries.maximum.probability_of_best import decide
 
 SETTLED = 1e-4  # the largest error that need not be stated
@@ -76,7 +76,7 @@ class _Ranker:
             groups = self.order[self.starts[sets, None] + np.arange(size)]
             members = (groups[:, None, :] * count + np.arange(count)[:, None]).reshape(-1, size)
             finite = np.repeat(~self.is_infinite[groups[:, 0]], count)
-            arms = Arms(law, members, self.sign, self.law.kind, self.atoms)
+            arms = Contenders(law, members, self.sign, self.law.kind, self.atoms)
             outcome = decide(arms, np.tile(tolerance, len(sets)), finite)
             chances[groups] = weight @ outcome.chances.reshape(len(sets), count, size)
             shortfall[sets] = np.where(finite, outcome.shortfall, 0.0).reshape(-1, count) @ weight
