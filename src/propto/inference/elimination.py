@@ -45,7 +45,7 @@ def over_groups(value: Expr, keys: tuple[str, ...]) -> list[Expr]:
     return terms
 
 
-class Form(NamedTuple):
+class ModelTerms(NamedTuple):
     """The terms that can give a model several modes, and its parameters, before any is integrated out."""
 
     terms: tuple[Expr, ...] = ()
@@ -60,7 +60,7 @@ class Pool:
     terms: list[Term]
     constraints: list[Term]
     steps: list[Step] = field(default_factory=list)  # in the order of elimination: children first
-    model: Form = field(default_factory=Form)
+    model: ModelTerms = field(default_factory=ModelTerms)
     modes: Mapping[str, Sequence[float]] = field(default_factory=dict)  # values at peaks that a search has found
 
     def copy(self) -> Pool:
@@ -144,7 +144,7 @@ class Pool:
         return PeakScan(name, first.log_density if is_own else None, self.model.terms, self.modes.get(name, ()))
 
     def _own_part(self, log_kernel: Expr, name: str) -> tuple[Expr, Expr]:
-        """The part that varies with the parameter, and the rest, if that would give it parents that it does not need."""
+        """The part that varies with the parameter, and the rest if that would give it parents that it does not need."""
         parts = separate(log_kernel, frozenset((name,)))
         rest, own = parts.pop(build.ONE, ZERO), build.add(*map(build.mul, parts, parts.values()))
         return (own, rest) if rest.free & self.names - own.free else (log_kernel, ZERO)

@@ -17,14 +17,15 @@ from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.caching import cached_property
 from propto.engines.conditional import Conditional
+from propto.engines.conjugate.dirichlet import dirichlet_block
 from propto.engines.conjugate.gaussian import gaussian_block
+from propto.engines.conjugate.wishart import Wishart
 from propto.engines.step import Method, Step, least_exact
-from propto.inference.conjugate_blocks import eliminate_joints
-from propto.inference.elimination import Form, Pool, log_prior
+from propto.inference.elimination import ModelTerms, Pool, log_prior
 from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.model.distributions.pieces import Piece
-from propto.model.structure import Parameter, Structure
+from propto.model.structure import Parameter, Simplex, Structure
 from propto.routing import Shortcut
 
 MOST_BY_QUADRATURE = 3
@@ -75,7 +76,7 @@ def plan_for(structure: Structure) -> Plan:
         )
     )
     whole, fixed, prior_totals = pool_of(kernel)
-    eliminate_joints(whole, kernel, fixed)
+    _eliminate_blocks(whole, kernel, fixed)
     steps: list[Step] = []
     remainders = []
     for pool in whole.apart():
@@ -127,7 +128,7 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
             terms.append(Term(first.log_density - log_total, parameter.keys))
     terms, constraints = ([Term(settled(t.value), t.keys) for t in each] for each in (terms, constraints))
     mixtures = [log_sum(list(map(log_prior, each.pieces))) for each in parameters.values() if each.pieces[1:]]
-    model = Form((*(term.value for term in terms[: len(kernel.terms)]), *mixtures), names)
+    model = ModelTerms((*(term.value for term in terms[: len(kernel.terms)]), *mixtures), names)
     return Pool(parameters, terms, [c for c in constraints if not c.value.nonnegative], [], model), fixed, prior_totals
 
 
@@ -154,6 +155,17 @@ def innermost(pool: Pool, among: list[Parameter]) -> Conditional:
 
 def nesting(step: Step) -> int:
     return max((span.integrand.depth for span in step.spans if span.formula is None), default=0)
+
+
+def _eliminate_blocks(pool: Pool, kernel: Kernel, fixed: dict[str, Expr]) -> None:
+    """Vectors and matrices whose priors were kept whole go first, since no other prior depends on them."""
+    for joint in kernel.structure.joints:
+        if isinstance(joint, Simplex):
+            prior = list(map(build.substitution(fixed), joint.alpha))
+            log_kernel = pool.log_kernel(frozenset(joint.names))
+            pool.eliminate(dirichlet_block(joint.components, prior, log_kernel, joint.keys, pool.names))
+        else:
+            pool.eliminate(Wishart(joint, [each for each in kernel.scatters if each.matrix == joint.name]))
 
 
 def _eliminate_groups(pool: Pool) -> bool:
