@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array
-from propto.engines.nodes import OverBudgetError
 from propto.numerics import gauss_legendre
+from propto.numerics.refinement import OverBudgetError
+from propto.numerics.subdivision import subdivide
+from propto.numerics.tolerances import INDISTINCT
 from propto.queries.maximum.contenders import HOPELESS, Contenders
 
 _DISTANCES = np.array([3, 6, 10, 18])
@@ -73,7 +75,7 @@ def _shared_out(before: Array, rise: Array, rates: Array, from_left: Array, step
 
 
 class _SharedPanels(NamedTuple):
-    contest: Array
+    owner: Array  # the contest
     left: Array
     right: Array
     below: Array  # (2, panels, arms): just inside the left end, and the right
@@ -89,7 +91,7 @@ class _SharedPanels(NamedTuple):
 
     def only(self, chosen: Array) -> _SharedPanels:
         return _SharedPanels(
-            self.contest[chosen], self.left[chosen], self.right[chosen], self.below[:, chosen], self.above[:, chosen]
+            self.owner[chosen], self.left[chosen], self.right[chosen], self.below[:, chosen], self.above[:, chosen]
         )
 
     @property
@@ -121,21 +123,25 @@ class _Maximum:
         panels = self._first_panels()
         if arms.kind == "discrete":
             height = panels.below[0, :, 0] * _rival_above(panels.above[0])
-            np.add.at(self.shortfall, panels.contest, (panels.right - panels.left) * height)
+            np.add.at(self.shortfall, panels.owner, (panels.right - panels.left) * height)
             return
-        for _ in range(_MOST_ROUNDS):
-            batches = 1 + panels.below[0].size * gauss_legendre.ORDER // _VALUES_AT_ONCE
-            if batches == 1:
-                unsettled = self._settle(panels)
-            else:
-                parts = np.array_split(np.arange(len(panels.left)), min(batches, len(panels.left)))
-                unsettled = np.concatenate([self._settle(panels.only(some)) for some in parts])
-            if not unsettled.any():
-                return
-            panels = panels.only(unsettled)
-            edges = panels.quartered()
-            panels = _SharedPanels.between(panels.contest, edges, self._tails(edges, panels.contest))
-        raise OverBudgetError
+        for some, found, kept in subdivide(panels, self._examine, self._quarter, _MOST_ROUNDS):
+            for total, part in zip((self.chances, self.shortfall, self.error), found, strict=True):
+                np.add.at(total, some.owner[kept], part[kept])
+
+    def _examine(self, panels: _SharedPanels) -> tuple[list[Array], Array, float]:
+        batches = min(1 + panels.below[0].size * gauss_legendre.ORDER // _VALUES_AT_ONCE, len(panels.left))
+        if batches <= 1:
+            *found, rough = self._integrated(panels)
+        else:
+            places = np.array_split(np.arange(len(panels.left)), batches)
+            parts = [self._integrated(panels.only(some)) for some in places]
+            *found, rough = map(np.concatenate, zip(*parts, strict=True))
+        return found, rough, np.inf
+
+    def _quarter(self, panels: _SharedPanels, _: list[Array], rough: Array) -> _SharedPanels:
+        edges, contest = panels.only(rough).quartered(), panels.owner[rough]
+        return _SharedPanels.between(contest, edges, self._tails(edges, contest))
 
     def _tails(self, x: Array, contest: Array) -> Array:
         self.work += 4 * x.size * self._arms.members.shape[1]
@@ -199,11 +205,11 @@ class _Maximum:
                 excess = np.where(rise > 0, rise * np.abs(x)[:, None] / np.maximum(rates - 1, 1e-9), 0.0)
                 self.shortfall[contest] += excess[:, 1:].sum(axis=1) if end else excess[:, 0]
 
-    def _settle(self, panels: _SharedPanels) -> Array:
-        """Add up the panels that are accurate enough, and say which are not."""
+    def _integrated(self, panels: _SharedPanels) -> tuple[Array, Array, Array, Array]:
+        """Each panel's part in the chances, in the shortfall and in the error, and whether it should be divided."""
         nodes, weights = gauss_legendre.gauss()
         half, rise = (panels.right - panels.left) / 2, panels.rise
-        log_density = self._arms.logpdf(panels.left + half * (1 + nodes[:, None]), panels.contest)
+        log_density = self._arms.logpdf(panels.left + half * (1 + nodes[:, None]), panels.owner)
         self.work += log_density.size
         density = np.exp(log_density + np.log(half)[:, None]).reshape(len(nodes), -1)
         total = weights @ density
@@ -221,24 +227,19 @@ class _Maximum:
         unbalanced = np.where(unbalanced > 1e-14 * rise.shape[1], unbalanced, 0.0)
         error = (missed * (others[1] - others[0])).sum(axis=-1) + unbalanced
         height_error = (missed[:, 1:] * others[1, :, 1:]).sum(axis=-1) + missed[:, 0] * _rival_above(panels.above[0])
-        error += (height_error + unbalanced) * half * self._loss_weight[panels.contest]
+        error += (height_error + unbalanced) * half * self._loss_weight[panels.owner]
 
-        unsettled = ~(error <= self._tolerance[panels.contest])
-        narrowest = unsettled & (half < np.maximum(4e-16 * np.abs(panels.left), _SMALLEST))
+        unsettled = ~(error <= self._tolerance[panels.owner])
+        narrowest = unsettled & (half < np.maximum(INDISTINCT * np.abs(panels.left), _SMALLEST))
         if narrowest.any():
             chances[narrowest], error[narrowest] = self._indivisible(panels.only(narrowest))
-        settled = ~unsettled | narrowest
-        contest = panels.contest[settled]
-        np.add.at(self.chances, contest, chances[settled])
-        self.shortfall += np.bincount(contest, shortfall[settled], len(self.shortfall))
-        self.error += np.bincount(contest, error[settled], len(self.error))
-        return np.asarray(~settled)
+        return chances, shortfall, error, unsettled & ~narrowest
 
     def _indivisible(self, panels: _SharedPanels) -> tuple[Array, Array]:
         """The chances in panels that floats cannot divide, and their error: none beside a singular end."""
         rise, others = panels.rise, _others(panels.below)
-        singular = (self._arms.logpdf(np.array([panels.left, panels.right]), panels.contest) == np.inf).any(axis=-1)
+        singular = (self._arms.logpdf(np.array([panels.left, panels.right]), panels.owner) == np.inf).any(axis=-1)
         far_end = np.where(singular[0], panels.right, panels.left)
-        rates = self._powers(far_end, panels.right - panels.left, panels.contest, rise)
+        rates = self._powers(far_end, panels.right - panels.left, panels.owner, rise)
         chances = _shared_out(panels.below[0], rise, rates, singular[0][:, None], 0.1)
         return chances, np.where(singular.any(axis=0), 0.0, (rise * (others[1] - others[0])).sum(axis=-1) / 10)
