@@ -59,6 +59,13 @@ def test_crossed_groups_are_summarised_compared_and_predicted():
     assert new.std() == pytest.approx(np.sqrt(1 + form @ covariance @ form), rel=post.error)
 
 
+def test_a_prediction_that_involves_no_sampled_parameter_is_exact():
+    counts = np.arange(14) % 4
+    post = pp.fit(CROSSED + "; r ~ Gamma(2, 1); k ~ Poisson(r)", {**sales()[1], "k": counts})
+    exact = stats.nbinom(2 + counts.sum(), 15 / 16)
+    assert post.predictive("k").cdf(np.arange(5)) == pytest.approx(exact.cdf(np.arange(5)), abs=1e-8)
+
+
 def test_nested_groups_with_an_unknown_spread():
     generator = np.random.default_rng(1)
     school, room = np.repeat(np.arange(3), 8), np.tile(np.repeat(np.arange(4), 2), 3)

@@ -1,4 +1,8 @@
-"""Coordinates in which a bounded variable ranges over the whole line, as expressions and as numbers."""
+"""Unconstrained coordinates: a bounded variable is replaced by a log or a logit that ranges over the whole line.
+
+`Mapped` does this to expressions, and `Coordinate` to numbers. Both work with the distance to a bound, and never with a
+difference from it, so that mass very close to the bound keeps its digits.
+"""
 
 from __future__ import annotations
 

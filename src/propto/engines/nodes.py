@@ -1,4 +1,8 @@
-"""Weighted points that stand for a distribution in an integral, at some resolution."""
+"""Quadrature nodes: weighted points that stand for a distribution in an integral.
+
+The nodes of a whole batch lie in flat arrays, with an index of the member that owns each, since members need different
+numbers of them. A `Resolution` says how fine they are, and how far they reach into the tails.
+"""
 
 from __future__ import annotations
 

@@ -157,9 +157,6 @@ class Joint:
                     known.update(step.draws_given(self, known, size, generator))
         return known
 
-    def drawn(self, step: Step, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        return step.draws_given(self, known, size, generator)
-
     def shared_draws(self, size: int) -> dict[str, Any]:
         """The environment, with joint draws of the steps that do not stand for each group. They are always the same."""
         shared, names = [], set[str]()

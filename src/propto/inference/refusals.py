@@ -17,7 +17,7 @@ from propto.inference.plan import Plan
 from propto.kernel.ledger import group_index
 
 
-class Fit(Protocol):
+class RefusedFit(Protocol):
     """What a refusal reads of the fit that it stops."""
 
     plan: Plan
@@ -28,7 +28,7 @@ class Fit(Protocol):
     def environment(self) -> Environment: ...
 
 
-def refusal(joint: Fit, steps: Sequence[Step], status: Status, group: int | None = None) -> ProptoError:
+def refusal(joint: RefusedFit, steps: Sequence[Step], status: Status, group: int | None = None) -> ProptoError:
     names = [name for step in steps for name in step.names]
     if group is not None:
         names = [f"{name}[{joint.labels(steps[0].keys).written(group)}]" for name in names]
@@ -52,7 +52,7 @@ def refusal(joint: Fit, steps: Sequence[Step], status: Status, group: int | None
     )
 
 
-def _is_shown(joint: Fit, steps: Sequence[Step]) -> bool:
+def _is_shown(joint: RefusedFit, steps: Sequence[Step]) -> bool:
     """Whether a divergence can be believed.
 
     Under proper priors it takes a coincidence in the data, which a formula or one plain integral shows. Inner
@@ -64,7 +64,7 @@ def _is_shown(joint: Fit, steps: Sequence[Step]) -> bool:
     return len(steps) == 1 and not any(part.op == "opaque" for span in spans for part in span.log_kernel.walk())
 
 
-def _clash(joint: Fit, steps: Sequence[Step], group: int | None) -> str:
+def _clash(joint: RefusedFit, steps: Sequence[Step], group: int | None) -> str:
     step = steps[0] if steps else None
     if step is None or step.only is None or step.parents:
         return ""

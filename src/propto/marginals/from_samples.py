@@ -21,7 +21,7 @@ from propto.engines.nodes import Resolution
 from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.diagnostics import WORST_PARETO_K, has_remote_variance, pareto_k
 from propto.engines.sampling.nuts import Chains
-from propto.engines.sampling.sample import Sample, generator_for, resampled
+from propto.engines.sampling.sample import generator_for, resampled
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
@@ -46,6 +46,7 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
     """For a question that has no variable to treat exactly."""
     joint, value, variables = averaging.joint, averaging.question.value, averaging.question.variables
     check_defined(averaging, text)
+    samples = list(averaging.samples.values())
     points = averaging.nodes(variables, [], Resolution(), np.arange(1))[0]
     values = evaluated(joint, points, value)[0][:, None]
 
@@ -57,19 +58,19 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
             squares = weight * (values[:, 0] - weight @ values[:, 0]) ** 2
             if not squares.max() < _SLIGHT * squares.sum():  # a far arm that many points cover is no heavy tail
                 _check_tails(values[resampled(points.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
-            stretched = any(isinstance(each.step, Sample) and each.step.is_stretched for each in variables)
-            if stretched and has_remote_variance(values[:, 0], weight):
+            if any(each.is_stretched for each in samples) and has_remote_variance(values[:, 0], weight):
                 raise _heavy(text)
         return mean, variance
 
     picked = {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names}
-    batch_means = next(each.step.batch_means for each in variables if isinstance(each.step, Sample))
-    return _estimated(value, values, points.log_weight[:, None], _ends(joint, value, picked), moments, batch_means)
+    return _estimated(
+        value, values, points.log_weight[:, None], _ends(joint, value, picked), moments, samples[0].batch_means
+    )
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:
     """Whether it runs over groups whose parameters were sampled together."""
-    return any(isinstance(step, Sample) and not query.value.free.isdisjoint(step.grouped) for step in joint.steps)
+    return any(not query.value.free.isdisjoint(step.grouped) for step in joint.steps)
 
 
 def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
@@ -84,26 +85,25 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
             known[name] = draws[name][:, places_among(own.keys, own.columns, wanted.keys, wanted.columns)]
         else:
             known[name] = draws[name][:, None]
-    shape = len(next(iter(draws.values()))), joint.labels(query.keys).size if query.keys else 1
+    shape = len(next(iter(draws.values()))), len(joint.groups(query.keys))
     return np.broadcast_to(evaluate(value, known), shape)
 
 
-def chain_draws(joint: Joint) -> dict[str, Array]:
-    """Joint draws that follow the chains from start to end, and are the same each time."""
+def values_along_chains(joint: Joint, query: Query) -> Array:
+    """The same at joint draws that follow the chains from start to end, and are the same each time."""
     kept = cache_of(joint.environment)
-    return dict(kept.get(joint.steps, lambda: along_chains(joint, None, generator_for(joint.seed, 6))))
+    return values_at(
+        joint, query, kept.get(joint.steps, lambda: along_chains(joint, None, generator_for(joint.seed, 6)))
+    )
 
 
-def chain_batches(joint: Joint) -> BatchMeans:
-    """What judges an average over `chain_draws`."""
-    steps = [step for step in joint.steps if isinstance(step, Chains)]
-    return BatchMeans(in_runs(min(len(step.points.owner) for step in steps)), max(step.error for step in steps))
+def _chains(joint: Joint) -> list[Chains]:
+    return [step for step in joint.steps if isinstance(step, Chains)]
 
 
 def along_chains(joint: Joint, longest: int | None, generator: np.random.Generator) -> dict[str, Array] | None:
     """Joint draws that follow each chain in turn, as far as the shortest goes; None if no chains were run."""
-    steps = [step for step in joint.steps if isinstance(step, Chains)]
-    if not steps:
+    if not (steps := _chains(joint)):
         return None
     length = min(longest or math.inf, *(step.chains[1] for step in steps))
     given = {name: values for step in steps for name, values in step.in_order(int(length)).items()}
@@ -111,14 +111,14 @@ def along_chains(joint: Joint, longest: int | None, generator: np.random.Generat
 
 
 def drawn_law(joint: Joint, query: Query, text: str) -> Law:
-    draws = chain_draws(joint)
-    values = values_at(joint, query, draws)
+    """For a query that runs over sampled groups, which would be too many to give each its own copy of the points."""
+    values = values_along_chains(joint, query)
     refuse_undefined(np.isnan(values).mean(axis=0), text)
 
     @cache
     def moments() -> tuple[Array, Array]:
         for base in denominators(query.value):
-            signs = values_at(joint, Query(base, query.keys, query.picks), draws)
+            signs = values_along_chains(joint, Query(base, query.keys, query.picks))
             if ((signs < 0).any(axis=0) & (signs > 0).any(axis=0)).any():
                 raise _heavy(text)
         _check_tails(values, text)
@@ -127,7 +127,8 @@ def drawn_law(joint: Joint, query: Query, text: str) -> Law:
     picked = {name: pick.parameter for name, pick in query.picks.items()}
     ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked)
     log_weight = np.full((len(values), 1), -np.log(len(values)))
-    return _estimated(query.value, values, log_weight, ends, moments, chain_batches(joint))
+    batch_means = BatchMeans(in_runs(len(values)), max(step.error for step in _chains(joint)))
+    return _estimated(query.value, values, log_weight, ends, moments, batch_means)
 
 
 def _check_tails(values: Array, text: str) -> None:

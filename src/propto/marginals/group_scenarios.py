@@ -18,8 +18,8 @@ from propto.engines.step import Numerical, Step
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.marginals.question import Question, Variable, needed_for
-from propto.marginals.rao_blackwell.averaging import Averaging, Conditionals
-from propto.marginals.rao_blackwell.law import averaged
+from propto.marginals.rao_blackwell.averaging import Averaging
+from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws
 from propto.marginals.rao_blackwell.product_rule import evaluated, expanded, for_groups, origin, sampled
 from propto.model import Query
 from propto.numerics.sobol import sobol_points
@@ -76,8 +76,7 @@ class Scenarios:
 
     def scattered(self, log_count: int, generator: np.random.Generator) -> Nodes:
         """Equally weighted points of a scrambled Sobol sequence."""
-        count = 2**log_count
-        points = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
+        points = origin(2**log_count)
         uniforms = sobol_points(len(self.shared), log_count, generator).T
         for variable, u in zip(self.shared, uniforms, strict=True):
             if isinstance(variable.step, Numerical):
@@ -137,7 +136,7 @@ class _Given(Averaging):
 class Blend:
     """Weighted means of laws at one fixed resolution, so that each is smooth and its methods agree to rounding."""
 
-    def __init__(self, conditionals: Conditionals, members: Array) -> None:
+    def __init__(self, conditionals: ConditionalLaws, members: Array) -> None:
         self._conditionals, self._members = conditionals, members
         self.points = len(conditionals.weight) / (len(conditionals.starts) - 1)  # for each member, on average
 
@@ -150,7 +149,7 @@ class Blend:
         if x.size * self.points > 3e7:
             raise OverBudgetError
         for some in np.array_split(np.arange(x.size), 1 + int(x.size * self.points / 2e5)):
-            result[some] = averaged(self._conditionals, owner[some], flat[some], method)[0]
+            result[some] = self._conditionals.averaged(owner[some], flat[some], method)[0]
         return result.reshape(x.shape)
 
     def cdf(self, x: Array) -> Array:

@@ -30,6 +30,7 @@ from propto.marginals.exact_comparisons import in_logs
 from propto.marginals.question import Question, Variable
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.change_of_variable import LEVEL, ChangeOfVariable
+from propto.marginals.rao_blackwell.conditional_laws import law_along
 from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.moments import check_defined
 from propto.marginals.rao_blackwell.product_rule import (
@@ -135,7 +136,7 @@ class _AtLevels(Averaging):
 
     def _along_last(self, value: Expr, points: Nodes) -> Law | ChangeOfVariable:
         assert self.last is not None
-        return self._along(value, self.last.names[0], law_at(self.joint, self.last, points), points)
+        return law_along(self.joint, value, self.last.names[0], law_at(self.joint, self.last, points), points)
 
 
 class Event:

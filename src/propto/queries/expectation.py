@@ -55,7 +55,7 @@ class Expectation:
         groups, joint = self.groups[members], self._joint
         self._values[groups] = values
         if self.from_draws:
-            drawn = from_samples.values_at(joint, replace(self._query, value=e), from_samples.chain_draws(joint))
+            drawn = from_samples.values_along_chains(joint, replace(self._query, value=e))
             return np.asarray(drawn.mean(axis=0)[members])
         joint = joint.given({self._name: float(values[0])})
         question, means = self._question(e), np.full(len(groups), np.nan)

@@ -14,14 +14,11 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.conditional import Conditional, Solution
-from propto.engines.sampling.sample import Points, weighted_points
 from propto.engines.span import Span
 from propto.errors import ImproperError
 from propto.inference.joint import Joint
 from propto.inference.normalising_constants import without_integrals
 from propto.laws.law import Law
-from propto.marginals import from_samples
-from propto.marginals.question import pinned_name
 from propto.marginals.routes import pinned
 from propto.model import Query
 from propto.model.distributions.pieces import Piece
@@ -66,12 +63,12 @@ def with_atoms(joint: Joint, variable: Expr, first: float, masses: Array) -> Joi
 
 
 def has_sampled_groups(joint: Joint) -> bool:
-    return from_samples.needs_draws(joint, Query(build.add(*[p.symbol for p in joint.plan.structure.parameters]), ()))
+    return any(step.grouped for step in joint.steps)
 
 
 def with_parameters(joint: Joint, new: Iterable[Parameter], picks: Mapping[str, Pick]) -> Joint:
     """With these too, parents first, which follow their priors. Those priors may involve the `picks`."""
-    joint, steps = _as_draws(joint, picks.values()) if has_sampled_groups(joint) else joint, []
+    steps = []
     for parameter in new:
         pieces = [piece.changed(lambda e: pinned(joint, Query(e, (), picks))[0]) for piece in parameter.pieces]
         unknowns = frozenset().union(*[e.free for piece in pieces for e in piece.parts]).difference(joint.environment)
@@ -81,14 +78,3 @@ def with_parameters(joint: Joint, new: Iterable[Parameter], picks: Mapping[str, 
         if step in extended.roots and extended.roots[step].solution.fault():
             raise ImproperError(f"The fit has no {step.name}, and its prior is improper, so it cannot be predicted.")
     return extended
-
-
-def _as_draws(joint: Joint, picks: Iterable[Pick]) -> Joint:
-    """Groups that were sampled have no steps of their own, so the chains' draws stand for everything."""
-    draws, keys = from_samples.chain_draws(joint), {each.name: each.keys for each in joint.plan.structure.parameters}
-    values = {name: each for name, each in draws.items() if each.ndim == 1}
-    for pick in picks:
-        group = joint.labels(keys[pick.parameter]).find(pick.labels)
-        values[pinned_name(pick.parameter, group)] = draws[pick.parameter][:, group]
-    batch_means = from_samples.chain_batches(joint)
-    return joint.with_steps([Points(weighted_points(values, np.zeros(len(batch_means.batch))), batch_means)])

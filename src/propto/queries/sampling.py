@@ -39,8 +39,4 @@ class RoughQuantiles:
 
     @cached_property
     def _draws(self) -> dict[str, Array]:
-        known, generator = dict(self._joint.environment), np.random.default_rng(0)
-        for step in self._joint.steps:
-            if not step.keys and step.parents <= known.keys():
-                known.update(self._joint.drawn(step, known, _DRAWS, generator))
-        return known
+        return self._joint.shared_draws(_DRAWS)

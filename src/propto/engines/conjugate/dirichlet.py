@@ -1,4 +1,8 @@
-"""Probabilities that total 1, whose log kernel is a sum of counts times their logs."""
+"""The Dirichlet posterior of probabilities that total 1, whose log kernel is a sum of counts times their logs.
+
+An expression of them is written in independent Beta variables, by merging the categories that it treats alike and
+splitting the rest in two, again and again.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Several parameters whose joint log kernel is quadratic, as in linear regression, integrated out by one QR."""
+"""Parameters that are jointly Normal given the others, as the coefficients of a linear regression are.
+
+Their log kernel is a weighted sum of squares of linear forms, so it is a least-squares problem. One QR decomposition,
+for each set of values of the parents, gives the mean, a root of the covariance and the integral.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +60,7 @@ def _offender(feature: Expr, candidates: list[str]) -> str:
     raise AssertionError(feature)
 
 
-class _Fit:
+class _Factors:
     """The triangles of the QR decompositions of [design, residual], one for each distinct set of parents' values."""
 
     def __init__(self, triangle: Array, flat: Array) -> None:
@@ -127,7 +131,7 @@ class Gaussian(Block):
         fit, which = self._fit(environment, given[: len(self._given)])
         return np.asarray(getattr(fit, part)[which])
 
-    def _fit(self, environment: Environment, given: tuple[Any, ...]) -> tuple[_Fit, Array]:
+    def _fit(self, environment: Environment, given: tuple[Any, ...]) -> tuple[_Factors, Array]:
         """The fits, and which of them belongs to each set of parents' values."""
         arrays = np.broadcast_arrays(*given)
         flat = [each.ravel() for each in arrays]
@@ -139,7 +143,7 @@ class Gaussian(Block):
         )
         return fit, which.reshape(arrays[0].shape if arrays else ())
 
-    def _solve(self, environment: Environment, points: list[Array], count: int) -> _Fit:
+    def _solve(self, environment: Environment, points: list[Array], count: int) -> _Factors:
         size = len(self.names)
         rows = [_rows(square, environment) for square in self._squares]
         height = max(sum(len(table.weight) for table in rows), size + 1)
@@ -156,7 +160,7 @@ class Gaussian(Block):
                     band[:, :, place] = root * entry
                 top += len(table.weight)
             parts.append(triangles(design, weights_vary=bool(self._given)))
-        return _Fit(*map(np.concatenate, zip(*parts, strict=True)))
+        return _Factors(*map(np.concatenate, zip(*parts, strict=True)))
 
     def express(self, e: Expr) -> tuple[Expr, list[Step]]:
         """Each linear form of the block in `e` is normal, so that `e` needs only as many variables as it has forms."""

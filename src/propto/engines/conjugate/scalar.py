@@ -1,4 +1,7 @@
-"""Recognised forms as laws, and as text."""
+"""Conjugate posteriors of one parameter.
+
+`kernel.forms` recognises a kernel as a named family. Here it gets its law, normalising constant and text.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The covariance or precision matrix of normal rows, and perhaps their mean, under the conjugate prior."""
+"""The Normal-inverse-Wishart posterior of the covariance or precision of normal rows, and perhaps their mean.
+
+The scale matrix is updated through its triangular root, by QR. Bartlett's decomposition gives draws, and writes an
+expression of the entries in independent Normal and chi-squared variables.
+"""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from propto.engines.cubature.grid import STRETCH, Grid
 from propto.engines.modes.newton import Peak
 
 
-class Shares:
+class PartitionOfUnity:
     def __init__(self, peaks: Sequence[Peak], regions: Sequence[tuple[Grid, float]] = ()) -> None:
         """`regions` holds a grid for each peak, and the depth to which it was grown."""
         self._centres = np.array([peak.centre - peaks[0].centre for peak in peaks])

@@ -1,4 +1,8 @@
-"""Two or three parameters integrated together, on a grid about each peak."""
+"""Cubature: two or three parameters integrated together, on a trapezoid grid about each mode.
+
+Each grid is aligned with the curvature at its mode, and a partition of unity divides the density among them. Between
+its points the density is their sinc interpolant, which gives draws, and an exact law along each line of the grid.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.cubature.grid import STRETCH, Grid, GridTolerances, LogDensity, dilated, grown, resolved, stretched
-from propto.engines.cubature.partition_of_unity import Shares
+from propto.engines.cubature.partition_of_unity import PartitionOfUnity
 from propto.engines.cubature.surrogate import surrogate
 from propto.engines.modes.multistart import Peak
 from propto.engines.modes.tail_probes import beyond, rays
@@ -84,7 +88,7 @@ class Cubature(Numerical):
         noise = float(target.noise(anchor[None])[0] + ROUNDING * np.abs(anchor / width).max())
         self._anchored = noise > _TOLERABLE_NOISE and not target.density.is_opaque
         self._height = 0.0 if self._anchored else peaks[0].height
-        self._division = Shares(self.peaks)
+        self._division = PartitionOfUnity(self.peaks)
         self._shares: list[LogDensity] = [partial(self._share, n) for n in range(len(peaks))]
         leeway = _OPAQUE_SURROGATE_ERROR if target.density.is_opaque else _SURROGATE_ERROR
         worth_it = len(peaks) == 1 and target.cost > _COSTLY
@@ -109,7 +113,7 @@ class Cubature(Numerical):
         if len(peaks) > 1:
             step = np.full(len(anchor), tolerances.first_step * 1.5)
             regions = [(grown(f, step, d, None, budget), d) for f, d in zip(self._shares, self._depths, strict=True)]
-            self._division = Shares(self.peaks, regions)
+            self._division = PartitionOfUnity(self.peaks, regions)
         base = [resolved(f, len(anchor), own, self._quick_budget) for f, own in zip(self._quick, by_peak, strict=True)]
         self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
         self._lines: dict[tuple[int, int], Lines] = {}

@@ -1,4 +1,4 @@
-"""Checks on weights and on chains."""
+"""Diagnostics of samples: Pareto k and effective size for weights, and R-hat and effective draws for chains."""
 
 import numpy as np
 

@@ -1,4 +1,9 @@
-"""Randomised quasi-Monte Carlo importance sampling, refined until every mean is known well enough."""
+"""Importance sampling with randomised quasi-Monte Carlo points.
+
+Sobol points are put through a mixture of t laws that was fitted to the density, and weighted by the ratio of the two.
+Their number doubles until every mean is known well enough. Each combination of discrete values is a stratum with its
+own proposal. A sample whose weights have too heavy a tail, by their Pareto k, is rejected.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +34,14 @@ from propto.engines.sampling.diagnostics import (
     pareto_k,
 )
 from propto.engines.sampling.proposal import fitted
-from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled, weighted_points
+from propto.engines.sampling.sample import (
+    TOLERANCE,
+    DoubtError,
+    Sample,
+    generator_for,
+    resampled,
+    weighted_points,
+)
 from propto.engines.sampling.sinh_transform import stretch_about
 from propto.engines.target_density import Target
 from propto.numerics.sobol import ShiftedSobol

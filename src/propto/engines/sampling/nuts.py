@@ -1,4 +1,8 @@
-"""Draws by nutpie's No-U-Turn sampler, with the checks that they must pass."""
+"""Markov chain Monte Carlo by nutpie's No-U-Turn sampler.
+
+The chains must have no divergences, a small R-hat and enough effective draws. If they fall short they are run again,
+longer or with smaller steps, and are rejected if that fails. The evidence comes from bridge sampling, when asked for.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A mixture of t laws that is fitted to a density, and the randomised Sobol points that are put through it."""
+"""The proposal for importance sampling: a mixture of t laws, fitted to the density.
+
+It starts with a component at each mode. Rounds of weighted expectation-maximisation then move and split them. Each has
+a wide, heavy-tailed copy with a small share, a defensive mixture that keeps the weights bounded.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from propto.engines.modes.multistart import Peak
 from propto.engines.modes.symmetry import Moves
 from propto.engines.sampling.diagnostics import effective_size
 from propto.engines.sampling.sample import DoubtError, resampled
-from propto.engines.sampling.sinh_transform import Stretch
+from propto.engines.sampling.sinh_transform import SinhTransform
 from propto.engines.target_density import Target
 from propto.numerics.sobol import ShiftedSobol
 
@@ -26,7 +30,7 @@ _GOOD_ENOUGH = 0.85  # effective points per point
 
 
 @dataclass(frozen=True)
-class Part:
+class Component:
     share: float
     centre: Array
     root: Array
@@ -47,10 +51,12 @@ class Part:
 class Proposal:
     """The parts, and the points that they give, are in the coordinates of the stretch if there is one."""
 
-    def __init__(self, parts: list[Part], stretch: Stretch | None) -> None:
+    def __init__(self, parts: list[Component], stretch: SinhTransform | None) -> None:
         self.parts, self.stretch = parts, stretch
         self.dimensions = len(parts[0].centre) + 2  # of the uniform numbers that a point takes
-        guards = [Part(part.share * _GUARD_SHARE, part.centre, part.root * _GUARD_WIDTH, _GUARD_DF) for part in parts]
+        guards = [
+            Component(part.share * _GUARD_SHARE, part.centre, part.root * _GUARD_WIDTH, _GUARD_DF) for part in parts
+        ]
         self._guarded = [*(replace(part, share=part.share * (1 - _GUARD_SHARE)) for part in parts), *guards]
 
     def points(self, uniforms: Array) -> Array:
@@ -97,12 +103,14 @@ class Proposal:
 
 
 def fitted(
-    target: Target, peaks: list[Peak], stretch: Stretch | None, count: int, generator: np.random.Generator
+    target: Target, peaks: list[Peak], stretch: SinhTransform | None, count: int, generator: np.random.Generator
 ) -> tuple[Proposal, float]:
     """The best proposal from some rounds of `count` points each, and the rough log mass of the density."""
     peaks = list(map(stretch.seen, peaks)) if stretch else peaks
     shares = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks]) + min(0.02, 0.2 / len(peaks))
-    parts = [Part(share, peak.centre, peak.root, 8.0) for share, peak in zip(shares / shares.sum(), peaks, strict=True)]
+    parts = [
+        Component(share, peak.centre, peak.root, 8.0) for share, peak in zip(shares / shares.sum(), peaks, strict=True)
+    ]
     proposal, sobol = Proposal(parts, stretch), ShiftedSobol(target.dimensions + 2, 1, generator)
     most_parts = len(peaks) + min(7, count // (8 * target.dimensions**2))
     best, best_size, log_mass, idle = proposal, 0.0, 0.0, 0
@@ -139,7 +147,7 @@ def _extended(proposal: Proposal, target: Target, generator: np.random.Generator
         weight = np.exp(log_weight - log_weight.max())
         heaviest = points[[weight.argmax()]]
         nearest = proposal.parts[np.argmax([part.log_density(part.distances(heaviest)) for part in proposal.parts])]
-        parts = [*proposal.parts, Part(0.02, heaviest[0], nearest.root * _GUARD_WIDTH, 8.0)]
+        parts = [*proposal.parts, Component(0.02, heaviest[0], nearest.root * _GUARD_WIDTH, 8.0)]
         chosen = resampled(np.log(_tempered(weight, count / 10)), count // 3, generator)
         chosen, repeats = np.unique(chosen, return_counts=True)
         proposal = Proposal(_refitted(parts, points[chosen], repeats / repeats.sum(), 3), proposal.stretch)
@@ -147,7 +155,7 @@ def _extended(proposal: Proposal, target: Target, generator: np.random.Generator
 
 
 def _tempered(weight: Array, least_size: float) -> Array:
-    """NonCentredDensity until enough of them count, which moves the proposal only part of the way."""
+    """The weights, flattened until enough of them count, which moves the proposal only part of the way."""
     for _ in range(12):
         if effective_size(weight) >= least_size:
             break
@@ -155,7 +163,7 @@ def _tempered(weight: Array, least_size: float) -> Array:
     return np.asarray(weight / weight.sum())
 
 
-def _split(parts: list[Part], most: int) -> list[Part]:
+def _split(parts: list[Component], most: int) -> list[Component]:
     """The heaviest parts as two each, a little apart, for the next fit to pull into shape."""
     parts = sorted(parts, key=lambda part: -part.share)
     count = min(most - len(parts), len(parts))
@@ -167,7 +175,7 @@ def _split(parts: list[Part], most: int) -> list[Part]:
     return halves + parts[count:]
 
 
-def _refitted(parts: list[Part], points: Array, weight: Array, turns: int) -> list[Part]:
+def _refitted(parts: list[Component], points: Array, weight: Array, turns: int) -> list[Component]:
     """Expectation-maximisation. Each part's old shape counts as a few points, which keeps it from collapsing."""
     size, effective = points.shape[1], effective_size(weight)
     for _ in range(turns):
@@ -183,7 +191,7 @@ def _refitted(parts: list[Part], points: Array, weight: Array, turns: int) -> li
     return parts
 
 
-def _moved(part: Part, points: Array, distances: Array, claim: Array, inertia: float) -> Part:
+def _moved(part: Component, points: Array, distances: Array, claim: Array, inertia: float) -> Component:
     size = points.shape[1]
     z = (points - part.centre) @ np.linalg.inv(part.root).T
     pull = claim * (part.df + size) / (part.df + distances)
@@ -191,4 +199,4 @@ def _moved(part: Part, points: Array, distances: Array, claim: Array, inertia: f
     z -= shift
     shape = ((z.T * pull) @ z + inertia * np.eye(size)) / (pull.sum() + inertia)
     df = max((4.0, 8.0, 16.0, 50.0), key=lambda df: float(claim @ replace(part, df=df).log_density(distances)))
-    return Part(part.share, part.centre + part.root @ shift, part.root @ np.linalg.cholesky(shape), df)
+    return Component(part.share, part.centre + part.root @ shift, part.root @ np.linalg.cholesky(shape), df)

@@ -1,4 +1,8 @@
-"""What every sampled step offers: weighted points, a few that stand for them all, and draws."""
+"""What every sampled step offers: weighted points, and the batches that measure their Monte Carlo error.
+
+Where each point is costly to use, a small resample stands for them all. Its weights are tilted exponentially until its
+low moments equal the whole sample's.
+"""
 
 from __future__ import annotations
 
@@ -50,20 +54,25 @@ class Sample(Numerical):
         return Cache()
 
     def picked(self, pins: Pins) -> Step:
-        if not self.grouped:
-            return self
+        return self._picks.get(pins, lambda: self._picked(pins)) if self.grouped else self
+
+    @cached_property
+    def _picks(self) -> Cache[Pins, Step]:
+        return Cache(most=4)
+
+    def _picked(self, pins: Pins) -> Step:
         values = self.points.values
         picks = sorted((name, group) for name, own in self.grouped.items() for keys, group in pins if keys == own)
         seen = {name: each for name, each in values.items() if name not in self.grouped}
         seen |= {pinned_name(name, group): values[name][:, group] for name, group in picks}
-        return Points(replace(self.points, values=seen), self.batch_means)
+        return _Picked(replace(self.points, values=seen), self.batch_means)
 
     def _with_probes(self, points: Nodes, resolution: Resolution) -> Nodes:
         return joined([points, self.probes]) if resolution.probes and self.probes else points
 
 
-class Points(Sample):
-    """Values that a fit's sample has already given, as a step of their own in a later question."""
+class _Picked(Sample):
+    """A sample's shared parameters and a few of its groups, as a question about those sees it."""
 
     def __init__(self, points: Nodes, batch_means: BatchMeans) -> None:
         self.points, self.batch_means = points, batch_means

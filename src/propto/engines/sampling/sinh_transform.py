@@ -1,4 +1,4 @@
-"""Coordinates in which tails that fall like a power fall exponentially, so that a t law can cover them."""
+"""The sinh transform, under which tails that fall like a power fall exponentially, so that a t law can cover them."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _FAR = 10.0  # from here on, a density may be only rounding noise
 
 
 @dataclass(frozen=True)
-class Stretch:
+class SinhTransform:
     """A point v stands for centre + width * sinh(v), axis by axis."""
 
     centre: Array
@@ -40,7 +40,7 @@ class Stretch:
         return Peak(v, peak.root / slopes[:, None], peak.height + float(np.log(slopes).sum()))
 
 
-def stretch_about(peak: Peak) -> Stretch:
+def stretch_about(peak: Peak) -> SinhTransform:
     """Centred on 0 along axes that are near it, since a tail that is a cone from there then becomes a straight tube."""
     width = np.linalg.norm(peak.root, axis=1)
-    return Stretch(np.where(np.abs(peak.centre) < 4 * width, 0.0, peak.centre), 1.5 * width)
+    return SinhTransform(np.where(np.abs(peak.centre) < 4 * width, 0.0, peak.centre), 1.5 * width)

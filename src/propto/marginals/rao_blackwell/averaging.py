@@ -1,18 +1,21 @@
-"""The sets of points over which one question is averaged, at any resolution and for any of its groups."""
+"""The points over which one question is averaged, at any resolution and for any of its groups.
+
+One variable, `last`, is treated exactly. Up to four dimensions, the others go on a product of quadrature rules. Beyond
+that, or if some were sampled, they take random points: the sample's own, extended by Sobol points. Variables that all
+groups share get their points once, and each group's own variables are added to a copy of those.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from propto import laws
 from propto.algebra.build import INF, MINUS_INF
-from propto.algebra.collect import affine_parts, line
-from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.solve import crossings, is_smooth, switches
-from propto.algebra.staging import apart_from
+from propto.algebra.node import Expr
+from propto.algebra.solve import is_smooth, switches
 from propto.arrays import Array, offsets_of
 from propto.caching import Cache, cached_property
 from propto.engines.cubature.step import Cubature
@@ -23,13 +26,14 @@ from propto.engines.sampling.sample import Sample
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
 from propto.marginals.question import Question, Variable
-from propto.marginals.rao_blackwell.change_of_variable import LEVEL, ChangeOfVariable
+from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
+from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws, law_along
+from propto.marginals.rao_blackwell.exact_variable import most_influential, parts_at
 from propto.marginals.rao_blackwell.grid_lines import ALONG, GridLines, squarest_axis
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
 from propto.marginals.rao_blackwell.narrow_conditionals import blurred
 from propto.marginals.rao_blackwell.node_compression import ORDERS, compressed
 from propto.marginals.rao_blackwell.product_rule import (
-    evaluated,
     expanded,
     for_groups,
     law_at,
@@ -37,6 +41,7 @@ from propto.marginals.rao_blackwell.product_rule import (
     origin,
     sampled,
     solved,
+    staged,
 )
 from propto.numerics.sobol import sobol_points
 from propto.numerics.tolerances import NEGLIGIBLE_MASS, NESTED_AVERAGE
@@ -49,17 +54,6 @@ _CHEAP_FIRST_LEVEL = 2
 _MANY_GROUPS = 100
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 4, 64  # groups
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
-
-
-@dataclass(frozen=True)
-class Conditionals:
-    """Weighted points, each with the exact law of the question's value along one remaining variable."""
-
-    starts: Array  # of each group's points
-    weight: Array
-    law: laws.Law | ChangeOfVariable
-    probe: Array
-    origin: Array | None  # of each point, in a set of random points
 
 
 class Averaging:
@@ -113,20 +107,7 @@ class Averaging:
         leaves = [v for v in leaves if not v.step.is_discrete] or leaves
         if len(leaves) < 2:
             return leaves[0] if leaves else None
-        values = self.probe.values
-        moves = {v: self._influence(values, {name: np.roll(values[name], 1) for name in v.names}) for v in leaves}
-        ranked = sorted(leaves, key=lambda v: -moves[v])
-        return next((v for v in ranked if not self._is_buried(v)), ranked[0])
-
-    def _is_buried(self, variable: Variable) -> bool:
-        """Whether the value cannot be solved for it, and it is alone or sets the spread of a Normal variable."""
-        steps, value = [each.step for each in self.question.variables], self.question.value
-        normals = {step.names[0] for step in steps if step.is_standard_normal}
-        if not normals or variable.names[0] in normals:
-            return False
-        slopes = [s for each, _ in affine_parts(value, frozenset(normals)).values() for s in each.values()]
-        names = [n for n in variable.names if len(variable.names) == 1 or any(n in slope.free for slope in slopes)]
-        return bool(slopes) and any(crossings(value, name, LEVEL) is None for name in names)
+        return most_influential(self.joint, self.question, leaves, self.probe.values)
 
     @cached_property
     def _grid_lines(self) -> GridLines | None:
@@ -135,30 +116,19 @@ class Averaging:
             return None
         probe = self.probe.values if len(self.question.variables) > 1 or self.question.keys else {}
         others = {name: each[0] for name, each in probe.items()}
-        axis = squarest_axis(self.last.step, lambda values, count: self._parts(others | values, count))
+        axis = squarest_axis(
+            self.last.step, lambda values, count: parts_at(self.joint, self.question.value, others | values, count)
+        )
         return GridLines(self.joint, self.last.step, axis)
 
     @cached_property
     def probe(self) -> Nodes:
         """A few joint draws, for the first group."""
-        points, generator = origin()[np.zeros(32, dtype=np.intp)], np.random.default_rng(0)
+        points, generator = origin(32), np.random.default_rng(0)
         points.values[group_index(self.question.keys).name] = np.full(32, self.groups[0])
         for variable in self.question.variables:
             points = sampled(self.joint, variable, points, generator.random(32))
         return points
-
-    def _influence(self, values: dict[str, Array], changes: dict[str, Array]) -> float:
-        """How much the changes move the value; for an event, the product over its comparisons."""
-        moves = np.median(np.nan_to_num(np.abs(self._parts(values | changes, 32) - self._parts(values, 32))), axis=1)
-        return float(np.log(moves + 1e-300).sum())
-
-    def _parts(self, values: dict[str, Array], count: int) -> Array:
-        """The value, or each comparison's difference if it is an event, at some points."""
-        value = self.question.value
-        parts = [e for e in (*switches(value), *flanks(value)[:1]) if e.free] + (
-            [] if value.op in CONDITIONS else [value]
-        )
-        return np.array(evaluated(self.joint, Nodes.plain(np.zeros(count), values, np.zeros(count)), *parts))
 
     def nodes(
         self, variables: Sequence[Variable], expressions: list[Expr], resolution: Resolution, members: Array
@@ -170,7 +140,7 @@ class Averaging:
             return points, expressions
         later = [name for v in self.question.variables if v not in shared for name in v.names]
         later = [*later, *(f"{name}#u" for name in later), group_index(self.question.keys).name]
-        points, expressions = self._staged(points, expressions, later, "#shared")
+        points, expressions = staged(self.joint, points, expressions, later, "#shared")
         points = for_groups(points, self.question.keys, self.groups[members])
         return self._grown(points, variables[len(shared) :], resolution, len(shared)), expressions
 
@@ -186,14 +156,6 @@ class Averaging:
         shared = [v for v in self.question.variables if not v.varies_by_group and v != self.last]
         points = self.nodes(shared, [], Resolution(level), np.arange(1))[0]
         return int(np.clip(MOST_POINTS // 4 // len(points.owner), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
-
-    def _staged(
-        self, points: Nodes, expressions: list[Expr], later: list[str], prefix: str
-    ) -> tuple[Nodes, list[Expr]]:
-        lifted = apart_from(later, prefix)
-        expressions = [lifted(e) for e in expressions]
-        parts = dict(zip(lifted.parts, evaluated(self.joint, points, *lifted.parts.values()), strict=True))
-        return replace(points, values=points.values | parts), expressions
 
     def _shared_nodes(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
         if self.is_random:
@@ -225,8 +187,7 @@ class Averaging:
             return *sample.fewer(self.sample_size if self.last else len(sample.points.owner), resolution), variable
         if (count := 2 ** (_FIRST_SAMPLE + resolution.level)) > MOST_POINTS // 4:
             raise OverBudgetError
-        blank = Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, -np.log(count)))
-        return blank, BatchMeans(in_runs(count)), None
+        return origin(count), BatchMeans(in_runs(count)), None
 
     def _random_nodes(self, shared: tuple[Variable, ...], resolution: Resolution) -> Nodes:
         points, _, weighted = self._random_points(resolution)
@@ -255,7 +216,7 @@ class Averaging:
             points = sampled(self.joint, variable, points, np.where(core, uniforms, 0.8), resolution.probes)
         return points
 
-    def conditionals(self, resolution: Resolution, members: Array) -> Conditionals:
+    def conditionals(self, resolution: Resolution, members: Array) -> ConditionalLaws:
         others = [variable for variable in self.question.variables if variable != self.last]
         shares: Array | float = 1.0
         if self._grid_lines:
@@ -263,16 +224,11 @@ class Averaging:
             along = self._along_lines(self._grid_lines, law, points)
         else:
             points, (value,) = self.nodes(others, [self.question.value], resolution, members)
-            points, shares, along = self._blurred(value, points, resolution) or (
-                points,
-                1.0,
-                self._along_last(value, points),
-            )
+            narrow = self._blurred(value, points, resolution)
+            points, shares, along = narrow or (points, 1.0, self._along_last(value, points))
         weight = shares * np.where(points.probe < 0, np.exp(points.log_weight), 0.0)
         weight /= np.bincount(points.owner, weight, len(members))[points.owner]
-        return Conditionals(
-            offsets_of(points.owner, len(members)), weight, along, points.probe, points.values.get(ORIGIN)
-        )
+        return ConditionalLaws(offsets_of(points.owner, len(members)), weight, along, points.values.get(ORIGIN))
 
     def _blurred(
         self, value: Expr, points: Nodes, resolution: Resolution
@@ -292,14 +248,14 @@ class Averaging:
         points, name = points[point], last.names[0]
         if last.maps and span.frame.ends != (MINUS_INF, INF):
             value, name = last.maps[0].into(value), last.maps[0].u.name
-        return points, shares, self._along(value, name, law, points)
+        return points, shares, law_along(self.joint, value, name, law, points)
 
     def _along_lines(self, grid_lines: GridLines, law: laws.Law, points: Nodes) -> laws.Law | ChangeOfVariable:
         if found := grid_lines.coordinate_of(self.question.value):
-            along = self._along(grid_lines.written(found[0]), ALONG.name, law, points)
+            along = law_along(self.joint, grid_lines.written(found[0]), ALONG.name, law, points)
             if isinstance(along, laws.Law):
                 return BackTransformed(along, found[1])
-        return self._along(grid_lines.written(self.question.value), ALONG.name, law, points)
+        return law_along(self.joint, grid_lines.written(self.question.value), ALONG.name, law, points)
 
     def _along_last(self, value: Expr, points: Nodes) -> laws.Law | ChangeOfVariable:
         last = self.last
@@ -308,19 +264,10 @@ class Averaging:
         if last.maps and value.op != "sym" and _hugs_a_bound(law):
             solution, which = solved(self.joint, last, points)
             if in_coordinate := solution.in_coordinate():
-                return self._along(last.maps[0].into(value), last.maps[0].u.name, in_coordinate.take(which), points)
-        return self._along(value, last.names[0], law, points)
-
-    def _along(self, value: Expr, name: str, law: laws.Law, points: Nodes) -> laws.Law | ChangeOfVariable:
-        if value.op == "sym":
-            return law
-        if law.kind == "continuous" and (found := line(value, name)):
-            slope, intercept = evaluated(self.joint, points, *found)
-            if (slope != 0).all():
-                return laws.Affine(law, intercept, slope)
-        points, (value,) = self._staged(points, [value], [name], "#fixed")
-        varying = {each: points.values[each] for each in value.free - {name}}
-        return ChangeOfVariable(value, name, law, self.joint.environment, varying)
+                return law_along(
+                    self.joint, last.maps[0].into(value), last.maps[0].u.name, in_coordinate.take(which), points
+                )
+        return law_along(self.joint, value, last.names[0], law, points)
 
 
 def _pruned(points: Nodes, mass: float) -> Nodes:

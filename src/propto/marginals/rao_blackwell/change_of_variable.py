@@ -1,4 +1,8 @@
-"""The law of g(t), for a batch of laws of t: the mass between the points where g crosses a level."""
+"""Change of variable: the law of g(t), for a batch of laws of t.
+
+P(g(t) <= x) is the mass of t between the points where g crosses x. Those come from a formula where g can be solved, and
+otherwise from root finding on a grid between whose points g is monotone. The density sums f(t) / |g'(t)| over them.
+"""
 
 from __future__ import annotations
 

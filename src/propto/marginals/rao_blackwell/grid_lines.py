@@ -1,4 +1,8 @@
-"""A grid read as parallel lines, so that the distance along them can be the variable that is treated exactly."""
+"""Rao-Blackwellisation on a cubature grid, which is read as a set of parallel lines.
+
+The position along a line is the variable that is treated exactly, and the lines are averaged by their masses. They run
+along the axis that crosses the expression's level sets most squarely.
+"""
 
 from __future__ import annotations
 
@@ -51,7 +55,7 @@ class GridLines:
         return build.substitute(in_coordinates(e, maps), slides)
 
     def crossed(self, points: Nodes, resolution: Resolution) -> tuple[Nodes, PanelLaw]:
-        """Each point with each line, and the law of the distance along it."""
+        """The product of the points and the grid's lines, and for each pair the law of the position on its line."""
         lines = self.grid.lines(resolution.level, self.axis)
         count, parts = len(lines.log_weight), {"base": lines.base, "slope": lines.direction}
         values = {f"#{part}{n}": column for part, each in parts.items() for n, column in enumerate(each.T)}

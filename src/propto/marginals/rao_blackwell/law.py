@@ -1,34 +1,37 @@
-"""The law of any expression of the parameters: an average of exact laws, refined until each answer settles."""
+"""The law of any expression of the parameters, by Rao-Blackwellisation.
+
+Given all the variables but one, the expression's law is known exactly. Its distribution function is the average of
+those conditional ones over the other variables, which is smooth where an average of indicators would not be. Each
+probability, density or quantile is computed on finer and finer sets of points until it settles.
+"""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from propto import progress
 from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
-from propto.arrays import Array, ragged
+from propto.arrays import Array
 from propto.caching import Cache, cached_property
 from propto.engines.conditional import Conditional
 from propto.engines.nodes import Resolution
 from propto.engines.sampling.batch_means import BatchMeans
 from propto.errors import NotSettledError, ProptoError
-from propto.laws.affine import Affine
 from propto.laws.law import Law
 from propto.laws.modes import atom_masses
 from propto.laws.sorted_columns import distinct
-from propto.marginals.rao_blackwell.averaging import Averaging, Conditionals
-from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
+from propto.marginals.rao_blackwell.averaging import Averaging
+from propto.marginals.rao_blackwell.conditional_laws import POINTS_AT_ONCE, ConditionalLaws
 from propto.marginals.rao_blackwell.moments import Averaged, check_defined, moments_of
 from propto.marginals.rao_blackwell.rough_quantiles import rough_quantile
 from propto.marginals.rao_blackwell.tabulation import tabulate
 from propto.numerics.refinement import refine
-from propto.numerics.roots import invert
 from propto.numerics.tolerances import NEGLIGIBLE_MASS, PROBABILITY, RANDOM_PROBABILITY
 from propto.routing import Shortcut
 
@@ -36,12 +39,11 @@ _FAR_TAIL = 1e-4
 _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
 _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
 _MOST_LEVELS = 36
-_POINTS_AT_ONCE = 400_000
 _GROUPS_AT_ONCE = 20_000
 _QUANTILES_KEPT = 4
 _CAUTION = 3.0  # at a kink the error falls only as 1 / nodes, and is then 2.4 times the last change
 
-Attempt = Callable[[Conditionals, Array, Array, Array], tuple[Array, Array]]
+Attempt = Callable[[ConditionalLaws, Array, Array, Array], tuple[Array, Array]]
 """(conditional laws, the places of some queries, their owners there, earlier answers) -> answers, and their units."""
 
 
@@ -63,7 +65,7 @@ class RaoBlackwell(Law):
         self.size = len(averaging.groups)
         self._members = np.arange(self.size)
         # Selections of members share these caches.
-        self._conditionals: Cache[tuple[int, bytes], Conditionals] = Cache()
+        self._conditionals: Cache[tuple[int, bytes], ConditionalLaws] = Cache()
         self._moments: Cache[None, Averaged] = Cache()
         self._table: Cache[None, Conditional | None] = Cache()
         self._quantiles: Cache[tuple[bytes, bytes, int], _Refined] = Cache(_QUANTILES_KEPT)  # for their errors
@@ -78,7 +80,7 @@ class RaoBlackwell(Law):
         chosen._members, chosen.size = self._members[members], len(members)
         return chosen
 
-    def _conditionals_at(self, level: int, members: Array) -> Conditionals:
+    def _conditionals_at(self, level: int, members: Array) -> ConditionalLaws:
         compute = partial(self._averaging.conditionals, Resolution(level), members)
         few = len(self._averaging.groups) <= _GROUPS_AT_ONCE
         return self._conditionals.get((level, members.tobytes()), compute) if few else compute()
@@ -128,7 +130,7 @@ class RaoBlackwell(Law):
             conditionals = self._conditionals_at(level, members[start : start + count])
             chosen = np.flatnonzero((which >= start) & (which < start + count))
             work = np.diff(conditionals.starts)[which[chosen] - start].sum()
-            for some in np.array_split(chosen, min(len(chosen), 1 + work // _POINTS_AT_ONCE)):
+            for some in np.array_split(chosen, min(len(chosen), 1 + work // POINTS_AT_ONCE)):
                 fresh[some], unit[some] = attempt(conditionals, active[some], which[some] - start, answer[active[some]])
             start += count
         return fresh, unit
@@ -153,8 +155,8 @@ class RaoBlackwell(Law):
 
     def logpdf(self, x: Array) -> Array:
         def attempt_for(x: Array) -> Attempt:
-            def attempt(conditionals: Conditionals, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
-                density = averaged(conditionals, owner, x[places], "logpdf")[0]
+            def attempt(conditionals: ConditionalLaws, places: Array, owner: Array, _: Array) -> tuple[Array, Array]:
+                density = conditionals.averaged(owner, x[places], "logpdf")[0]
                 members, which = np.unique(owner, return_inverse=True)
                 scale = rough_quantile(conditionals, members, np.full(len(members), 0.5), 1)[1][which]
                 return density, 30 * np.maximum(density, 1 / scale)
@@ -174,22 +176,19 @@ class RaoBlackwell(Law):
     def quantile_errors(self, q: Array) -> Array:
         def noise(batch_means: BatchMeans) -> Attempt:
             return lambda conditionals, _, owner, x: (
-                _noise(batch_means, conditionals, owner, x, "cdf"),
-                np.nan_to_num(1 / averaged(conditionals, owner, x, "logpdf")[0], posinf=0.0),  # an atom stays put
+                conditionals.noise(batch_means, owner, x, "cdf"),
+                np.nan_to_num(1 / conditionals.averaged(owner, x, "logpdf")[0], posinf=0.0),  # an atom stays put
             )
 
         found = self._refined_quantiles(q, 1)
         errors, x = (each.reshape(len(q), self.size) for each in (self._errors(found, noise), found.answer))
-        if self.kind == "continuous" and self._has_modes and (np.minimum(q, 1 - q) > _CENTRAL).all():
+        has_modes = any(variable.step.has_modes for variable in self._averaging.question.variables)
+        if self.kind == "continuous" and has_modes and (np.minimum(q, 1 - q) > _CENTRAL).all():
             doubt = max(
                 PROBABILITY.tolerance, self._averaging.tolerance
             )  # in a gap between modes, it spans the whole gap
             errors = np.fmax(errors, np.maximum(x - self.ppf(q - doubt), self.ppf(q + doubt) - x))
         return errors
-
-    @property
-    def _has_modes(self) -> bool:
-        return any(variable.step.has_modes for variable in self._averaging.question.variables)
 
     def is_sampled(self) -> bool:
         noisy = any(moments.noise.any() for moments in self._moments.known().values())
@@ -201,21 +200,21 @@ class RaoBlackwell(Law):
         far_above = (tails < _FAR_TAIL) & ((q > 0.5) == (step == 1))  # where 1 - cdf would lose digits
         chances = np.where(far_above, tails, q if step == 1 else 1 - q)
 
-        def attempt(conditionals: Conditionals, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
+        def attempt(conditionals: ConditionalLaws, places: Array, owner: Array, earlier: Array) -> tuple[Array, Array]:
             x = earlier.copy()
             for side in (1, -1):
                 some = np.flatnonzero(far_above[places] == (side == -1))
-                asked = conditionals, owner[some], chances[places[some]], side
+                asked = owner[some], chances[places[some]], side
                 if len(some) and np.isnan(x[some]).any():
-                    x[some], scales[places[some]] = rough_quantile(*asked)
+                    x[some], scales[places[some]] = rough_quantile(conditionals, *asked)
                 if len(some):
-                    x[some] = _inverted(*asked, x[some], scales[places[some]], self.kind)
-            scale = scales[places] + 1e-9 * _widest(conditionals)[owner]  # a spike does not set the accuracy
+                    x[some] = conditionals.inverted(*asked, x[some], scales[places[some]], self.kind)
+            scale = scales[places] + 1e-9 * conditionals.widest()[owner]  # a spike does not set the accuracy
             unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
             # In a gap between modes the cdf is all but level, and no finer points would stop the quantile from moving.
             moving = np.flatnonzero((np.abs(x - earlier) > PROBABILITY.tolerance * unit) & (tails[places] > _CENTRAL))
             if len(moving) and self.kind == "continuous":
-                density = averaged(conditionals, owner[moving], x[moving], "logpdf")[0]
+                density = conditionals.averaged(owner[moving], x[moving], "logpdf")[0]
                 unit[moving] = np.fmax(unit[moving], _GAP / np.maximum(density, 1e-30 / scale[moving]))
             return x, unit
 
@@ -233,7 +232,7 @@ class RaoBlackwell(Law):
             return None
         low, middle, high = self.ppf(np.array([[0.05], [0.5], [0.95]]))[:, 0]
         conditionals = self._conditionals_at(self._finest, self._members)
-        return tabulate(partial(_density, conditionals), name, (low, middle, high), *np.ravel(self.support()))
+        return tabulate(conditionals.density, name, (low, middle, high), *np.ravel(self.support()))
 
     def for_searches(self) -> Law:
         if self.kind == "discrete" and len(atoms := self.atoms()) and (atom_masses(self, atoms).sum(0) < 0.99).any():
@@ -252,7 +251,7 @@ class RaoBlackwell(Law):
 
         def noise(batch_means: BatchMeans) -> Attempt:
             return lambda conditionals, _, owner, x: (
-                _noise(batch_means, conditionals, owner, x, "probability"),
+                conditionals.noise(batch_means, owner, x, "probability"),
                 np.ones(1),
             )
 
@@ -322,15 +321,9 @@ def _kind(averaging: Averaging) -> Literal["continuous", "discrete", "mixed"]:
     if all(step.is_discrete for step in inside) or is_stepped(question.value):
         return "discrete"
     smooth = [step for step in inside if not (step.atoms or step.is_discrete)]
-    flat = any(
-        e.op in ("floor", "min", "max", "where", "lt", "le") and e.free & _names(averaging)
-        for e in question.value.walk()
-    )
+    names = {name for variable in question.variables for name in variable.names}
+    flat = any(e.op in ("floor", "min", "max", "where", "lt", "le") and e.free & names for e in question.value.walk())
     return "mixed" if flat or not smooth or (len(smooth) < len(inside) and question.value.op != "add") else "continuous"
-
-
-def _names(averaging: Averaging) -> set[str]:
-    return {name for variable in averaging.question.variables for name in variable.names}
 
 
 def is_stepped(e: Expr) -> bool:
@@ -339,71 +332,6 @@ def is_stepped(e: Expr) -> bool:
 
 def _chances(method: str, x: Array) -> Attempt:
     return lambda conditionals, places, owner, _: (
-        np.minimum(averaged(conditionals, owner, x[places], method)[0], 1),
+        np.minimum(conditionals.averaged(owner, x[places], method)[0], 1),
         np.ones(1),
     )
-
-
-def _pairs(conditionals: Conditionals, owner: Array) -> tuple[Array, Array]:
-    """Each query with each of its owner's points."""
-    query, place = ragged(np.diff(conditionals.starts)[owner])
-    return query, conditionals.starts[owner][query] + place
-
-
-def _asked(law: Law | ChangeOfVariable, method: str, x: Array) -> Any:
-    return law.holds() if method == "probability" and isinstance(law, ChangeOfVariable) else getattr(law, method)(x)
-
-
-def _noise(batch_means: BatchMeans, conditionals: Conditionals, owner: Array, x: Array, method: str) -> Array:
-    """The error of `averaged`, for random points."""
-    assert conditionals.origin is not None
-    query, point = _pairs(conditionals, owner)
-    values = _asked(conditionals.law.at(point), method, x[query])
-    return batch_means.error(*batch_means.tabled(conditionals.origin[point], query, conditionals.weight[point], values))
-
-
-def averaged(conditionals: Conditionals, owner: Array, x: Array, *methods: str) -> list[Array]:
-    """For each query, the weighted mean over its owner's points of each method at x. A log density is unlogged."""
-    query, point = _pairs(conditionals, owner)
-    law, at, results = conditionals.law.at(point), x[query], []
-    for method in methods:
-        values = _asked(law, method, at)
-        parts = values if isinstance(values, tuple) else [np.exp(values) if method == "logpdf" else values]
-        weight = conditionals.weight[point]
-        for part in parts:
-            sums = np.bincount(query, part * weight, len(x))
-            if not np.isfinite(sums).all():  # a negligible point may have no law
-                sums = np.bincount(query, np.where(weight > 1e-13, part, np.nan_to_num(part)) * weight, len(x))
-            results.append(sums)
-    return results
-
-
-def _widest(conditionals: Conditionals) -> Array:
-    """For each group, the greatest scale at any point that counts, if the laws have one."""
-    scale = np.abs(conditionals.law.scale) if isinstance(conditionals.law, Affine) else 0.0
-    return np.maximum.reduceat(np.where(conditionals.weight > 1e-6, scale, 0.0), conditionals.starts[:-1])
-
-
-def _density(conditionals: Conditionals, x: Array) -> Array:
-    parts = np.array_split(x, 1 + len(x) * len(conditionals.weight) // _POINTS_AT_ONCE)
-    return np.concatenate(
-        [averaged(conditionals, np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts]
-    )
-
-
-def _inverted(
-    conditionals: Conditionals, owner: Array, q: Array, step: int, start: Array, scale: Array, kind: str
-) -> Array:
-    def tail(x: Array, active: Array) -> tuple[Array, Array]:
-        if step == -1:
-            mass, density = averaged(conditionals, owner[active], x, "sf", "logpdf")
-            return np.log(q[active] / mass), density / mass
-        mass, density = averaged(conditionals, owner[active], x, "cdf_and_pdf")
-        mass = np.minimum(mass, 1)
-        return np.log(mass / q[active] * (1 - q[active]) / (1 - mass)), density / mass / (1 - mass)  # nearly straight
-
-    x = invert(tail, np.zeros(len(q)), start, scale, -np.inf, np.inf, tolerance=0.0 if kind == "discrete" else 1e-9)
-    doubtful = np.flatnonzero((kind == "mixed") | ((kind == "continuous") & (np.abs(x) < 1e-7 * scale)))  # spikes at 0
-    if len(doubtful) and len(jump := doubtful[~(np.abs(tail(x[doubtful], doubtful)[0]) < 1e-6)]):
-        x[jump] = _inverted(conditionals, owner[jump], q[jump], step, x[jump], 1e-9 * scale[jump], "discrete")
-    return x

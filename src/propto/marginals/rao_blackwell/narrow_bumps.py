@@ -1,4 +1,7 @@
-"""Where a smooth function has a bump that could lie between two nodes, as exp(-((t - 1) / 0.001)^2) has."""
+"""Cuts that keep a narrow bump, such as exp(-((t - 1) / 0.001)^2), from lying unseen between two nodes.
+
+Bumps and steep steps are recognised from the form of the expression, and nodes are cut at several heights on each side.
+"""
 
 from functools import lru_cache
 

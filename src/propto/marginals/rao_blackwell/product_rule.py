@@ -1,4 +1,8 @@
-"""Weighted points that stand for the joint law of a question's variables, built up one variable at a time."""
+"""A product rule: weighted points that stand for the joint law of a question's variables.
+
+It is built one variable at a time, parents first. Each point so far gives way to the quadrature nodes of the next
+variable given that point, or gains one draw of it. Nodes are cut at kinks, and negligible products are dropped.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ import numpy as np
 from propto.algebra.node import Expr
 from propto.algebra.program import compiled
 from propto.algebra.solve import crossings, switches
+from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
@@ -25,9 +30,9 @@ _DEPTH = 34.0
 _MOST_STEPS, _BEYOND_STEPS = 300, 1e-14
 
 
-def origin() -> Nodes:
-    """One point with no variables."""
-    return Nodes.plain(np.zeros(1, dtype=np.intp), {}, np.zeros(1))
+def origin(count: int = 1) -> Nodes:
+    """Equally weighted points with no variables yet."""
+    return Nodes.plain(np.zeros(count, dtype=np.intp), {}, np.full(count, np.log(1 / count)))
 
 
 def for_groups(points: Nodes, keys: tuple[str, ...], groups: Array) -> Nodes:
@@ -42,6 +47,16 @@ def for_groups(points: Nodes, keys: tuple[str, ...], groups: Array) -> Nodes:
 def evaluated(joint: Joint, points: Nodes, *expressions: Expr) -> list[Array]:
     values = compiled(*expressions)({**joint.environment, **points.values})
     return [np.broadcast_to(value, points.owner.shape) for value in values]
+
+
+def staged(
+    joint: Joint, points: Nodes, expressions: list[Expr], later: list[str], prefix: str
+) -> tuple[Nodes, list[Expr]]:
+    """The parts of the expressions that are free of the `later` names are evaluated now, and join the points."""
+    lifted = apart_from(later, prefix)
+    expressions = [lifted(e) for e in expressions]
+    parts = dict(zip(lifted.parts, evaluated(joint, points, *lifted.parts.values()), strict=True))
+    return replace(points, values=points.values | parts), expressions
 
 
 def _given(joint: Joint, variable: Variable, points: Nodes) -> Given:
@@ -68,7 +83,7 @@ def law_at(joint: Joint, variable: Variable, points: Nodes) -> Law:
 def expanded(
     joint: Joint, variable: Variable, points: Nodes, resolution: Resolution, rough: Sequence[Expr] = ()
 ) -> Nodes:
-    """Each point times the variable's nodes there, which are cut where the `rough` expressions have kinks."""
+    """Add a variable by quadrature: each point gives way to its nodes, cut where the `rough` expressions have kinks."""
     name, known = variable.names[0], {*points.values, *joint.environment}
     roots = [
         root
@@ -86,7 +101,7 @@ def expanded(
 
 
 def mass_near_bounds(law: Law, share: Array | float, distance: Array | float) -> Array:
-    """Within this share of a bound's size from it, plus this distance."""
+    """The probability of lying nearer to a bound than this share of its size plus this distance."""
     lower, upper = law.support()
     if np.isinf(lower).all() and np.isinf(upper).all():
         return np.zeros(law.size)
@@ -118,7 +133,7 @@ def _steps(joint: Joint, e: Expr, variable: Variable, points: Nodes) -> list[Exp
 
 
 def product(points: Nodes, nodes: Nodes, which: Array, resolution: Resolution) -> Nodes:
-    """Point i with each node whose owner is which[i]. Negligible pairs, and pairs of probes, are left out."""
+    """Pair point i with each node whose owner is which[i]. Negligible pairs, and pairs of probes, are left out."""
     starts = offsets_of(nodes.owner, int(which.max(initial=0)) + 1)
     counts = np.diff(starts)[which]
     if counts.sum() > 2 * MOST_POINTS:
@@ -150,7 +165,7 @@ def _heaviest(nodes: Nodes) -> float:
 
 
 def sampled(joint: Joint, variable: Variable, points: Nodes, uniforms: Array, probes: bool = False) -> Nodes:
-    """Each point with one value of the variable: its quantile at that point's uniform number."""
+    """Add a variable by sampling: each point gains one draw, decided by its uniform number."""
     values = variable.step.values_given(_given(joint, variable, points), uniforms)
     grown = replace(points, values=points.values | {variable.alias(name): each for name, each in values.items()})
     if not probes:

@@ -1,24 +1,27 @@
-"""Rough quantiles of an average of laws, from which Newton's method can start."""
+"""Rough quantiles of a mixture of laws, from which Newton's method can start.
+
+With few groups, they are read from a few quantiles at each of some points. With many, the heaviest point serves.
+"""
 
 import numpy as np
 from scipy.special import ndtr
 
 from propto.arrays import Array
-from propto.marginals.rao_blackwell.averaging import Conditionals
 from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
+from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws
 
 _RANKS = (np.arange(48) + 0.5) / 48
 _SCORES = np.linspace(-3.6, 3.6, 7) + 0.01
 
 
-def rough_quantile(conditionals: Conditionals, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
+def rough_quantile(conditionals: ConditionalLaws, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
     """A quantile from the lower end (step 1) or the upper one, and the law's scale there."""
     few = len(np.unique(owner)) <= 50 and np.diff(conditionals.starts)[owner].max() > 1
     x, scale = (_from_many_points if few else _from_heaviest_point)(conditionals, owner, q, step)
     return np.nan_to_num(x), np.where((scale > 0) & (scale < np.inf), scale, 1e-3 * np.abs(x) + 1e-100)
 
 
-def _from_heaviest_point(conditionals: Conditionals, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
+def _from_heaviest_point(conditionals: ConditionalLaws, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
     counts = np.diff(conditionals.starts)
     top = np.repeat(np.maximum.reduceat(conditionals.weight, conditionals.starts[:-1]), counts)
     heaviest = np.flatnonzero(conditionals.weight == top)
@@ -29,7 +32,7 @@ def _from_heaviest_point(conditionals: Conditionals, owner: Array, q: Array, ste
     return x, 2 * np.minimum(q, 1 - q) * np.exp(-law.logpdf(x))
 
 
-def _from_many_points(conditionals: Conditionals, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
+def _from_many_points(conditionals: ConditionalLaws, owner: Array, q: Array, step: int) -> tuple[Array, Array]:
     members, which = np.unique(owner, return_inverse=True)
     totals = np.append(0.0, np.cumsum(conditionals.weight))
     points, copies = np.unique(

@@ -1,4 +1,7 @@
-"""A density that is costly to evaluate, held as a piecewise polynomial."""
+"""A density that is costly to evaluate, held as a piecewise polynomial.
+
+It is fitted by adaptive bisection in an unconstrained coordinate, and then serves as a variable of its own.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
