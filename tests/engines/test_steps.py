@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import propto as pp
 from propto.algebra import build
@@ -16,7 +16,19 @@ Y = np.array([0.3, 1.1, 0.9, 2.4])
 DESIGN = np.column_stack([np.ones(4), X])
 COVARIANCE = np.linalg.inv(np.eye(2) + DESIGN.T @ DESIGN)
 
-# For each kind: a model, its data, a parameter, and that parameter's exact posterior.
+
+def logistic_regression(size):
+    """Its first coefficient's posterior comes from weighting draws of the prior by the likelihood."""
+    generator, y = np.random.default_rng(0), np.array([1, 1, 0, 1, 0, 1])
+    x, b = generator.normal(size=(size, len(y))), generator.normal(size=(100_000, size))
+    weight = stats.bernoulli.pmf(y, special.expit(b @ x)).prod(axis=1)
+    mean, square = (np.average(b[:, 0] ** power, weights=weight) for power in (1, 2))
+    priors, terms = zip(*[(f"b{n} ~ Normal(0, 1); ", f"b{n} * x{n}") for n in range(size)], strict=True)
+    text = f"{''.join(priors)}y ~ Bernoulli(expit({' + '.join(terms)}))"
+    return text, {"y": y, **{f"x{n}": x[n] for n in range(size)}}, "b0", stats.norm(mean, np.sqrt(square - mean**2))
+
+
+# For each kind: a model, its data, a parameter, and a law with that parameter's posterior mean and sd.
 KINDS = {
     "conditional": ("r ~ Gamma(2, 1); k ~ Poisson(r)", {"k": [1, 4]}, "r", stats.gamma(7, scale=1 / 3)),
     "grouped": (
@@ -31,13 +43,8 @@ KINDS = {
         "b",
         stats.norm((COVARIANCE @ DESIGN.T @ Y)[1], np.sqrt(COVARIANCE[1, 1])),
     ),
-    "no data on a parent": (
-        "a ~ Laplace(1, 1); b ~ Logistic(a, 1); c ~ Logistic(a + b, 1); d ~ Logistic(a + b + c, 1)",
-        {},
-        "a",
-        stats.laplace(1, 1),
-    ),
-    "two parents and children": ("a ~ Logistic(1, 1); b ~ Logistic(a, 1)", {}, "a", stats.logistic(1, 1)),
+    "grid": logistic_regression(2),
+    "sample": logistic_regression(4),
 }
 
 

@@ -39,6 +39,7 @@ _MANY_GROUPS = 64
 
 
 class Conditional(Step):
+    has_exact_law = True
     own_law: Callable[[Environment, int], laws.Law] | None = None  # a quicker way to its law than through its kernel
 
     def __init__(

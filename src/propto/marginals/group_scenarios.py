@@ -38,7 +38,7 @@ class Scenarios:
         self.are_exact = (  # whether each group has a law that can be computed in each scenario
             not query.picks
             and 0 < len(self.own) <= _MOST_OWN_VARIABLES
-            and all(len(v.names) == 1 and v.step.keys == query.keys for v in self.own)
+            and all(v.step.has_exact_law and v.step.keys == query.keys for v in self.own)
         )
         self.shared: list[Variable] = []
         self._blocks: dict[str, Expr] = {}

@@ -78,6 +78,7 @@ class Lines:
 
 class Cubature(Numerical):
     method = "quadrature"
+    has_exact_law = True  # along its lines
 
     def __init__(self, target: Target, peaks: list[Peak], budget: float) -> None:
         self._target, self._budget = target, budget

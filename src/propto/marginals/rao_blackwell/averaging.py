@@ -103,7 +103,7 @@ class Averaging:
     @cached_property
     def last(self) -> Variable | None:
         """The variable to treat exactly: a continuous leaf if there is one, and that which moves the value most."""
-        leaves = [v for v in self.question.leaves if v not in self.samples]
+        leaves = [v for v in self.question.leaves if v.step.has_exact_law]
         leaves = [v for v in leaves if not v.step.is_discrete] or leaves
         if len(leaves) < 2:
             return leaves[0] if leaves else None
