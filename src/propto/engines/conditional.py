@@ -23,13 +23,13 @@ from propto.caching import Cache, cached_property
 from propto.engines.conjugate.scalar import law_of, written
 from propto.engines.coordinates import Coordinate, Mapped
 from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, Resolution, joined
-from propto.engines.non_centring import Framed
+from propto.engines.non_centring import NonCentredLaws
 from propto.engines.quadrature.gauss_rules import COORDINATE, RAYS, VALUE
 from propto.engines.quadrature.law import Quadrature
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.span import Span
-from propto.engines.step import Fit, Given, Step
+from propto.engines.step import Fit, Step, StepBatch
 from propto.kernel.ledger import group_index
 from propto.numerics.refinement import OverBudgetError
 from propto.routing import Shortcut
@@ -84,7 +84,7 @@ class Conditional(Step):
     def error_in(self, fit: Fit) -> float:
         return float(fit.roots[self].solution.error) if self in fit.roots else 0.0
 
-    def solved(self, given: Given) -> tuple[Solution, Array]:
+    def solved(self, given: StepBatch) -> tuple[Solution, Array]:
         """A solution that covers the batch, and which of its members serves each of the batch's."""
         fit, parents, groups = given
         if root := fit.roots.get(self):
@@ -96,14 +96,14 @@ class Conditional(Step):
             return self.solution_for(given), np.arange(len(groups))
         some, members = np.unique(groups, return_inverse=True)
         latest = cache_of(fit.environment).get(self, lambda: Cache(most=1))
-        return latest.get(some.tobytes(), lambda: self.solution_for(Given(fit, {}, some))), members
+        return latest.get(some.tobytes(), lambda: self.solution_for(StepBatch(fit, {}, some))), members
 
-    def solution_for(self, given: Given) -> Solution:
+    def solution_for(self, given: StepBatch) -> Solution:
         """With exactly the batch's members."""
         environment = {**given.fit.environment, **given.parents, group_index(self.keys).name: given.groups}
         return Solution(self, environment, len(given.groups))
 
-    def nodes_given(self, given: Given, resolution: Resolution, cuts: Array | None) -> tuple[Nodes, Array]:
+    def nodes_given(self, given: StepBatch, resolution: Resolution, cuts: Array | None) -> tuple[Nodes, Array]:
         solution, members = self.solved(given)
         if cuts is None or cuts.shape[1] == 1:
             members, which = np.unique(members, return_inverse=True)
@@ -114,7 +114,7 @@ class Conditional(Step):
             raise OverBudgetError
         return solution.nodes(resolution._replace(level=max(resolution.level, 0)), members, cuts), which
 
-    def values_given(self, given: Given, uniforms: Array) -> dict[str, Array]:
+    def values_given(self, given: StepBatch, uniforms: Array) -> dict[str, Array]:
         solution, members = self.solved(given)
         return {self.name: solution.law_for(members).ppf(np.clip(uniforms, 1e-15, 1 - 1e-15))}
 
@@ -145,7 +145,7 @@ class Conditional(Step):
         """A member for each of these groups, at each of these rows of its parents' draws."""
         shape = len(rows), len(groups)
         parents = {n: np.broadcast_to(known[n][rows].reshape(len(rows), -1), shape).ravel() for n in self.parents}
-        solution = self.solution_for(Given(fit, parents, np.tile(groups, len(rows))))
+        solution = self.solution_for(StepBatch(fit, parents, np.tile(groups, len(rows))))
         if fault := solution.fault():
             raise fit.refusal(self, fault[1], int(groups[fault[0] % len(groups)]))
         return solution.law
@@ -188,7 +188,7 @@ class Root:
         alike = step.keys and not step.has_formulas and fit.alike(step.parts, step.keys)
         self.shared: Array | None
         self.groups, self.shared = alike or (fit.groups(step.keys), None)
-        whole = Given(fit, {}, self.groups)
+        whole = StepBatch(fit, {}, self.groups)
         self.solution = step.solution_for(whole) if step.keys else Solution(step, fit.environment, 1)
 
     def members(self, groups: Array) -> Array:
@@ -213,14 +213,16 @@ class Solution:
         return np.broadcast_to(evaluate(e, self.environment), self.size)
 
     def _quadrature(self, span: Span) -> Quadrature:
-        return self._numerical.get(span, lambda: (span.frame or span).integrand.law(self.environment, self.size))
+        return self._numerical.get(span, lambda: (span.non_centring or span).integrand.law(self.environment, self.size))
 
-    def _framed(self, span: Span) -> Framed | None:
-        return Framed(span.frame, self._quadrature(span), self.environment) if span.frame else None
+    def _non_centred(self, span: Span) -> NonCentredLaws | None:
+        return (
+            NonCentredLaws(span.non_centring, self._quadrature(span), self.environment) if span.non_centring else None
+        )
 
     def _span_law(self, span: Span) -> laws.Law:
         if span.formula is None:
-            return framed.law if (framed := self._framed(span)) else self._quadrature(span)
+            return non_centred.law if (non_centred := self._non_centred(span)) else self._quadrature(span)
         law = law_of(span.formula, *span.arguments(self.environment))
         return law if law.size == self.size else law.take(np.zeros(self.size, dtype=np.intp))
 
@@ -314,8 +316,8 @@ class Solution:
         quadrature, endless = self._quadrature(self.conditional.only), np.full(self.size, np.inf)
         if (quadrature.integral.status != Status.FINE).all():
             return None
-        if framed := self._framed(self.conditional.only):
-            return framed.in_coordinate
+        if non_centred := self._non_centred(self.conditional.only):
+            return non_centred.in_coordinate
         return PanelLaw(quadrature.panels, Coordinate("line", -endless, endless, quadrature.coordinate.anchor))
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
@@ -337,7 +339,7 @@ class Solution:
 
     def _span_nodes(self, span: Span, resolution: Resolution, members: Array, cuts: Array | None) -> Nodes:
         quadrature = self._quadrature(span)
-        nodes = (self._framed(span) or quadrature).nodes(resolution, members, cuts)
+        nodes = (self._non_centred(span) or quadrature).nodes(resolution, members, cuts)
         lost = np.flatnonzero(quadrature.integral.status[members] != Status.FINE)
         if span.formula is None or not len(lost):
             return nodes

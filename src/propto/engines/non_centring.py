@@ -1,4 +1,4 @@
-"""A parameter measured from its prior's centre, in units of its prior's spread, where that spread is unknown.
+"""Non-centring: a parameter is measured from its prior's centre, in units of its prior's unknown spread.
 
 As the spread nears 0, the parameter's own floats cannot resolve its distribution, while in these units it tends to the
 standard prior. So the integral over a group's parameter stays sound at every value of the shared ones.
@@ -32,7 +32,7 @@ _LAST_MOMENT_LEVEL = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class NonCentring:
     """The plain integrand's coordinate is centre + scale * z, and `integrand` is over z."""
 
     integrand: Integrand
@@ -41,7 +41,7 @@ class Frame:
     ends: tuple[Expr, Expr]
 
 
-def frame_of(plain: Integrand, unknowns: frozenset[str]) -> Frame | None:
+def non_centring_of(plain: Integrand, unknowns: frozenset[str]) -> NonCentring | None:
     """If the terms that hold no data involve the coordinate only through its distance from one centre."""
     mapped, log_kernel = plain.mapped, plain.in_coordinate
     ends = mapped.lower, mapped.upper
@@ -57,17 +57,19 @@ def frame_of(plain: Integrand, unknowns: frozenset[str]) -> Frame | None:
         return None
     centre, z = centres.pop(), build.symbol(f"{mapped.name}#z")
     standard = build.add(build.substitute(log_kernel, {name: centre + scale * z}), ln(scale))
-    return Frame(Integrand(standard, z, MINUS_INF, INF, False), centre, scale, ends)
+    return NonCentring(Integrand(standard, z, MINUS_INF, INF, False), centre, scale, ends)
 
 
-class Framed:
-    """A frame at some values of the parents, with its integral over z."""
+class NonCentredLaws:
+    """A non-centred parameter at some values of the parents, with its integral over z."""
 
-    def __init__(self, frame: Frame, quadrature: Quadrature, environment: Environment) -> None:
-        centre, scale, lower, upper = compiled(frame.centre, frame.scale, *frame.ends)(environment)
+    def __init__(self, non_centring: NonCentring, quadrature: Quadrature, environment: Environment) -> None:
+        centre, scale, lower, upper = compiled(non_centring.centre, non_centring.scale, *non_centring.ends)(environment)
         self._quadrature = quadrature
         self.in_coordinate = laws.Affine(quadrature.take(np.arange(quadrature.size)), centre, scale + LEAST_SCALE**2)
-        self._coordinate = Coordinate(kind_between(*frame.ends), np.array([lower]), np.array([upper]), np.zeros(1))
+        self._coordinate = Coordinate(
+            kind_between(*non_centring.ends), np.array([lower]), np.array([upper]), np.zeros(1)
+        )
         self._moments: MeanAndVariance | None = None
 
     @property
@@ -99,17 +101,17 @@ class Framed:
 
 
 class _Bounded(BackTransformed):
-    def __init__(self, framed: Framed, coordinate: Coordinate, members: Array) -> None:
-        super().__init__(framed.in_coordinate.take(members), coordinate)
-        self._framed, self._members = framed, members
+    def __init__(self, non_centred: NonCentredLaws, coordinate: Coordinate, members: Array) -> None:
+        super().__init__(non_centred.in_coordinate.take(members), coordinate)
+        self._non_centred, self._members = non_centred, members
 
     def take(self, members: Array) -> _Bounded:
-        return _Bounded(self._framed, self._coordinate, self._members[members])
+        return _Bounded(self._non_centred, self._coordinate, self._members[members])
 
     def mean(self) -> Array:
-        mean, _, error = self._framed.moments
+        mean, _, error = self._non_centred.moments
         return np.asarray(np.where(error > QUADRATURE.worst, np.nan, mean)[self._members])
 
     def var(self) -> Array:
-        _, variance, error = self._framed.moments
+        _, variance, error = self._non_centred.moments
         return np.asarray(np.where(error > QUADRATURE.worst, np.nan, variance)[self._members])

@@ -6,7 +6,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Program
 from propto.caching import cached_property
 from propto.engines.conjugate.scalar import inputs_of, log_mass_of
-from propto.engines.non_centring import Frame, frame_of
+from propto.engines.non_centring import NonCentring, non_centring_of
 from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.narrow_peaks import PeakScan
 from propto.kernel.forms import Form, recognise
@@ -40,12 +40,12 @@ class Span:
         return Integrand(self.log_kernel, self.variable, self.lower, self.upper, self.integer, self._sweep)
 
     @cached_property
-    def frame(self) -> Frame | None:
-        return None if self.integer or self.formula else frame_of(self.integrand, self._unknowns)
+    def non_centring(self) -> NonCentring | None:
+        return None if self.integer or self.formula else non_centring_of(self.integrand, self._unknowns)
 
     @cached_property
     def log_mass(self) -> Expr:
-        return log_mass_of(self.formula) if self.formula else (self.frame or self).integrand.log_mass
+        return log_mass_of(self.formula) if self.formula else (self.non_centring or self).integrand.log_mass
 
     @cached_property
     def arguments(self) -> Program:

@@ -49,7 +49,7 @@ class Fit(Protocol):
     def refusal(self, step: Step, status: Status, group: int | None = None) -> ProptoError: ...
 
 
-class Given(NamedTuple):
+class StepBatch(NamedTuple):
     """A batch. Each member has a group, and a value of each parent."""
 
     fit: Fit
@@ -138,14 +138,14 @@ class Step(ABC):
         """What `express` needs for a single group, whose names and expressions these functions give."""
         return self
 
-    def nodes_given(self, given: Given, resolution: Resolution, cuts: Array | None) -> tuple[Nodes, Array]:
+    def nodes_given(self, given: StepBatch, resolution: Resolution, cuts: Array | None) -> tuple[Nodes, Array]:
         """Quadrature nodes, and which of their owners serves each member. Only steps that `express` gives need them.
 
         A single parameter's nodes do not straddle the `cuts`, which have a column for each member or one for all.
         """
         raise NotImplementedError
 
-    def values_given(self, given: Given, uniforms: Array) -> dict[str, Array]:
+    def values_given(self, given: StepBatch, uniforms: Array) -> dict[str, Array]:
         """One draw for each member, decided by its uniform number. Only steps that `express` gives need them."""
         raise NotImplementedError
 
@@ -203,10 +203,10 @@ class Numerical(Step):
     def withheld_log_mass(self) -> Expr:
         return self.log_mass
 
-    def nodes_given(self, given: Given, resolution: Resolution, cuts: Array | None) -> tuple[Nodes, Array]:
+    def nodes_given(self, given: StepBatch, resolution: Resolution, cuts: Array | None) -> tuple[Nodes, Array]:
         return self.nodes(resolution), np.zeros(len(given.groups), dtype=np.intp)
 
-    def values_given(self, given: Given, uniforms: Array) -> dict[str, Array]:
+    def values_given(self, given: StepBatch, uniforms: Array) -> dict[str, Array]:
         return self.draw(len(uniforms), np.random.default_rng(int(uniforms[0] * 2**32)))
 
     def draws_given(self, fit: Fit, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:

@@ -1,4 +1,8 @@
-"""A log kernel in several continuous parameters, in coordinates that range over the whole space."""
+"""The joint log density of several continuous parameters, in unconstrained coordinates.
+
+This is what searches for modes, grids and importance sampling evaluate. `Density` is the expression, with its Jacobian,
+and `Target` binds it to one set of data.
+"""
 
 from __future__ import annotations
 

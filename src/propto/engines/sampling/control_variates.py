@@ -25,7 +25,7 @@ from propto.engines.nodes import Nodes
 from propto.engines.sampling.batch_means import STANDARD_ERRORS, BatchMeans
 from propto.engines.sampling.diagnostics import has_wild_tail
 from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of, weights_in_words
-from propto.engines.sampling.sample import TOLERANCE, DoubtError, Sample, generator_for, resampled
+from propto.engines.sampling.sample import TOLERANCE, FailedCheckError, Sample, generator_for, resampled
 from propto.errors import NotSettledError
 
 _MOST_DIMENSIONS = 50
@@ -84,7 +84,7 @@ class ControlVariates(Sample):
             for order in permutations(places):
                 cubic[order] = entries
         if not np.sqrt(6 * (cubic**2).sum()) < _WIDEST_LOG_WEIGHTS:
-            raise DoubtError("it is far from normal")
+            raise FailedCheckError("it is far from normal")
         return once - cubes, cubic
 
     def _hermite(self, z: Array) -> Array:
@@ -107,11 +107,11 @@ class ControlVariates(Sample):
                 progress.report(f"importance sampling, {2 * count:,} points, error {self.error:.2g} sd")
                 needed = count * (self.error / TOLERANCE) ** 2
                 if not needed < _MOST_PAIRS:
-                    raise DoubtError("it is far from normal")
+                    raise FailedCheckError("it is far from normal")
                 wanted = count if needed < count else int(min(1.15 * needed, 4 * count))
         moments = self._moments(self._root / np.linalg.norm(self._root, axis=1, keepdims=True))
         if has_wild_tail(self._weights) or not np.abs(moments[2:]).max() < _MOST_SKEW:
-            raise DoubtError("it is far from normal")
+            raise FailedCheckError("it is far from normal")
 
     def _settle(self, z: Array, ahead: Array, behind: Array, cubic: Array) -> None:
         """Split the weights into an even part, a multiple of the cubic, a linear part and an odd remainder."""
@@ -156,7 +156,7 @@ class ControlVariates(Sample):
         """Control variates serve only linear forms, so anything else needs a plain sample, which is far larger."""
         try:
             return by_importance([self._stratum], self._seed)
-        except DoubtError as doubt:
+        except FailedCheckError as doubt:
             raise NotSettledError(f"Only sums of {listed(self.names)} can be given accurately: {doubt}.") from None
 
     @cached_property

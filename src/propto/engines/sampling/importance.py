@@ -36,7 +36,7 @@ from propto.engines.sampling.diagnostics import (
 from propto.engines.sampling.proposal import fitted
 from propto.engines.sampling.sample import (
     TOLERANCE,
-    DoubtError,
+    FailedCheckError,
     Sample,
     generator_for,
     resampled,
@@ -119,13 +119,13 @@ def tail_probes_of(strata: list[Stratum], log_mass: float) -> Nodes:
 def by_importance(strata: list[Stratum], seed: int | None) -> Importance:
     """In the plain coordinates, and then in stretched ones if long tails may have held the first sample back."""
     if not all(each.peaks for each in strata):
-        raise DoubtError("the density has no clear peak")
+        raise FailedCheckError("the density has no clear peak")
     try:
         plain = Importance(strata, seed, is_stretched=False)
-    except DoubtError:
+    except FailedCheckError:
         return Importance(strata, seed, is_stretched=True)
     if plain.error > TOLERANCE and plain.may_be_bettered:
-        with suppress(DoubtError):
+        with suppress(FailedCheckError):
             return min(plain, Importance(strata, seed, is_stretched=True), key=lambda each: each.error)
     return plain
 
@@ -217,7 +217,7 @@ class Importance(Sample):
             if (self.error < TOLERANCE and count >= _FEWEST_POINTS) or 2 * count > self._most or hopeless:
                 break
         if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
-            raise DoubtError(f"its weights are too uneven: {weights_in_words(self._weight)}")
+            raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")
         self.log_mass = build.const(float(top + np.log(self._weight.sum() / done)))
         kept, log_weight = (
             self._labelled(drawn, generator, evenly=True)

@@ -26,7 +26,7 @@ from propto.engines.nodes import Nodes
 from propto.engines.sampling.batch_means import STANDARD_ERRORS
 from propto.engines.sampling.bridge import bridged
 from propto.engines.sampling.diagnostics import effective_draws, normal_scores, r_hat
-from propto.engines.sampling.sample import DoubtError, Sample, generator_for, weighted_points
+from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for, weighted_points
 from propto.errors import NotSettledError
 from propto.extras import require
 
@@ -141,10 +141,10 @@ def _finished(sampler: Any, counts: Counter[str], total: int, failures: list[Bas
             except TimeoutError:
                 progress.report(f"nutpie, draw {counts['draws']:,} of {total:,}")
                 if counts["steps"] > _MOST_STEPS * (counts["draws"] + 150):
-                    raise DoubtError(f"its paths do not turn back, even after {_MOST_STEPS} steps") from None
+                    raise FailedCheckError(f"its paths do not turn back, even after {_MOST_STEPS} steps") from None
             except RuntimeError as error:
                 if not failures:
-                    raise DoubtError(f"the sampler stopped ({str(error).splitlines()[0]})") from None
+                    raise FailedCheckError(f"the sampler stopped ({str(error).splitlines()[0]})") from None
             if failures:
                 raise failures[0]
     except BaseException:
@@ -172,7 +172,7 @@ class Chains(Sample):
                 effort = replace(effort, target_accept=1 - (1 - effort.target_accept) / 4)
             if len(faults) > bool(diverged):
                 effort = replace(effort, draws=effort.draws * 5 // 2)
-        raise DoubtError(" and ".join(faults))
+        raise FailedCheckError(" and ".join(faults))
 
     def _faults(self, fewest: int) -> list[str]:
         checks = {}

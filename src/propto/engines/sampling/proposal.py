@@ -16,7 +16,7 @@ from propto.arrays import Array
 from propto.engines.modes.multistart import Peak
 from propto.engines.modes.symmetry import Moves
 from propto.engines.sampling.diagnostics import effective_size
-from propto.engines.sampling.sample import DoubtError, resampled
+from propto.engines.sampling.sample import FailedCheckError, resampled
 from propto.engines.sampling.sinh_transform import SinhTransform
 from propto.engines.target_density import Target
 from propto.numerics.sobol import ShiftedSobol
@@ -98,7 +98,7 @@ class Proposal:
         else:
             log_weight = logs - self.log_density(points)
         if not np.isfinite(log_weight.max()):
-            raise DoubtError("the density is infinite or undefined at the points that were tried")
+            raise FailedCheckError("the density is infinite or undefined at the points that were tried")
         return points, log_weight
 
 

@@ -23,7 +23,7 @@ TOLERANCE = 0.003  # of three standard errors of a mean, in sd
 _POINTS_PER_MOMENT = 6
 
 
-class DoubtError(Exception):
+class FailedCheckError(Exception):
     """A sample failed a check. The message says which, as a clause."""
 
 

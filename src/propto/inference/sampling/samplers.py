@@ -19,7 +19,7 @@ from propto.engines.modes.multistart import Peak
 from propto.engines.sampling.control_variates import ControlVariates, may_be_nearly_normal
 from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of
 from propto.engines.sampling.nuts import Chains, Effort, run
-from propto.engines.sampling.sample import DoubtError, Sample, generator_for
+from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for
 from propto.engines.target_density import Target
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.remainder import DivergenceError, Problem, Solved
@@ -54,7 +54,7 @@ def with_chains(problem: Problem) -> Solved | str:
 def _unless_doubted(sample: Callable[[], Sample]) -> Solved | str:
     try:
         return [sample()], build.ZERO
-    except DoubtError as doubt:
+    except FailedCheckError as doubt:
         return str(doubt)
 
 
@@ -67,7 +67,7 @@ def _chains(problem: Problem) -> Sample:
         )
     peaks = strata[0].peaks if strata else []
     if any(_is_rival(peak, peaks[0], strata[0].target) for peak in peaks[1:]):
-        raise DoubtError("chains cannot weigh separate modes against each other")
+        raise FailedCheckError("chains cannot weigh separate modes against each other")
     periods = {} if peaks else _periods(problem)
     generator, density = generator_for(problem.seed, 5), NonCentredDensity(pool, environment, labels, {})
     starts = _starts(density, strata, generator)
@@ -144,5 +144,5 @@ def _starts(density: NonCentredDensity, strata: list[Stratum], generator: np.ran
         tried[:, np.array(places)] = peak.centre + tried @ peak.root.T
     usable = [point for point in tried if np.isfinite(density.log_density(point))]
     if len(usable) < _CHAINS:
-        raise DoubtError("no values were found at which the data are possible")
+        raise FailedCheckError("no values were found at which the data are possible")
     return np.array(usable[:_CHAINS])

@@ -236,7 +236,7 @@ class Averaging:
         """For a function of one parameter alone, which may lie far closer to its centre than the nodes do."""
         last = self.last
         span = last and last.step.only
-        if not last or not span or not span.frame or span.frame.centre.free.isdisjoint(last.step.parents):
+        if not last or not span or not span.non_centring or span.non_centring.centre.free.isdisjoint(last.step.parents):
             return None
         others = {name for variable in self.question.variables if variable != last for name in variable.names}
         if self.is_random or resolution.level < 0 or resolution.probes or self.question.value.free & others:
@@ -246,7 +246,7 @@ class Averaging:
         found = blurred(law, points, resolution.level) if isinstance(law, laws.Affine) else None
         point, shares, law = found or (np.arange(len(points.owner)), 1.0, law or solution.law)
         points, name = points[point], last.names[0]
-        if last.maps and span.frame.ends != (MINUS_INF, INF):
+        if last.maps and span.non_centring.ends != (MINUS_INF, INF):
             value, name = last.maps[0].into(value), last.maps[0].u.name
         return points, shares, law_along(self.joint, value, name, law, points)
 

@@ -18,7 +18,7 @@ from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
-from propto.engines.step import Given
+from propto.engines.step import StepBatch
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
 from propto.laws.law import Law
@@ -59,13 +59,13 @@ def staged(
     return replace(points, values=points.values | parts), expressions
 
 
-def _given(joint: Joint, variable: Variable, points: Nodes) -> Given:
+def _given(joint: Joint, variable: Variable, points: Nodes) -> StepBatch:
     """The points as a batch for the variable's step."""
     step, count = variable.step, len(points.owner)
     groups = (
         points.values[group_index(step.keys).name] if variable.varies_by_group else np.full(count, variable.group or 0)
     )
-    return Given(joint, {name: points.values[variable.alias(name)] for name in step.parents}, groups)
+    return StepBatch(joint, {name: points.values[variable.alias(name)] for name in step.parents}, groups)
 
 
 def solved(joint: Joint, variable: Variable, points: Nodes) -> tuple[Solution, Array]:
