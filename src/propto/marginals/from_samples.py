@@ -53,7 +53,7 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
     @cache
     def moments() -> tuple[Array, Array]:
         mean, variance = moments_of(averaging, text)[:2]
-        if np.isfinite(variance).all():
+        if np.isfinite(variance).all() and not np.isfinite(ends).all():
             weight = np.exp(points.log_weight)
             squares = weight * (values[:, 0] - weight @ values[:, 0]) ** 2
             if not squares.max() < _SLIGHT * squares.sum():  # a far arm that many points cover is no heavy tail
@@ -62,10 +62,8 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
                 raise _heavy(text)
         return mean, variance
 
-    picked = {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names}
-    return _estimated(
-        value, values, points.log_weight[:, None], _ends(joint, value, picked), moments, samples[0].batch_means
-    )
+    ends = _ends(joint, value, {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names})
+    return _estimated(value, values, points.log_weight[:, None], ends, moments, samples[0].batch_means)
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:
@@ -121,7 +119,8 @@ def drawn_law(joint: Joint, query: Query, text: str) -> Law:
             signs = values_along_chains(joint, Query(base, query.keys, query.picks))
             if ((signs < 0).any(axis=0) & (signs > 0).any(axis=0)).any():
                 raise _heavy(text)
-        _check_tails(values, text)
+        if not np.isfinite(ends).all():
+            _check_tails(values, text)
         return values.mean(axis=0), values.var(axis=0, ddof=1)
 
     picked = {name: pick.parameter for name, pick in query.picks.items()}

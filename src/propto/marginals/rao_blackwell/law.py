@@ -39,6 +39,8 @@ _FAR_TAIL = 1e-4
 _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
 _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
 _MOST_LEVELS = 36
+_MOST_WORK = 5e7  # in points with a formula, or several seconds: an answer that is usable by then is refined no further
+_NUMERICAL_COST = 40  # of a point whose law is a numerical one
 _GROUPS_AT_ONCE = 20_000
 _QUANTILES_KEPT = 4
 _CAUTION = 3.0  # at a kink the error falls only as 1 / nodes, and is then 2.4 times the last change
@@ -90,19 +92,26 @@ class RaoBlackwell(Law):
         """An answer to each query, from finer and finer sets of points until it settles."""
         averaging = self._averaging
         accuracy = (RANDOM_PROBABILITY if averaging.is_random else PROBABILITY).at_least(averaging.tolerance)
-        units = np.ones(len(owner))
+        may_randomise = not averaging.is_random and averaging.question.dimensions > 2
+        if may_randomise:  # an answer that random points would be allowed to give needs none
+            accuracy = accuracy._replace(worst=max(accuracy.worst, RANDOM_PROBABILITY.worst))
+        units, previous, work = np.ones(len(owner)), np.zeros(len(owner)), 0
+        cost = 1 if averaging.last and averaging.last.step.has_formulas else _NUMERICAL_COST
 
-        def at_level(level: int, active: Array, answer: Array) -> tuple[Array, Array, bool]:
-            fresh, units[active] = self._attempted(attempt, level, active, owner, answer)
+        def at_level(level: int, active: Array, answer: Array) -> tuple[Array, Array, Array]:
+            nonlocal work
+            fresh, units[active], points = self._attempted(attempt, level, active, owner, answer)
             unmoved = (fresh == answer[active]) | self._is_exact
             change = np.where(unmoved, 0.0, np.abs(fresh - answer[active]) / units[active])
-            answer[active], self._finest = fresh, max(self._finest, level)
-            return answer, change, self._is_exact
+            work += cost * points * (level > 0)
+            enough = (work > _MOST_WORK) & (np.fmax(change, previous[active] / 4) <= accuracy.worst)
+            answer[active], previous[active], self._finest = fresh, change, max(self._finest, level)
+            return answer, change, enough | self._is_exact
 
         levels = range(averaging.first_level, _MOST_LEVELS)
         answer, error, level, usable = refine(at_level, np.full(len(owner), np.nan), levels, accuracy, len(owner))
         if not usable.all() or np.isnan(answer).any():
-            if not averaging.is_random and averaging.question.dimensions > 2:
+            if may_randomise:
                 randomised = self._randomised.get(None, lambda: RaoBlackwell(averaging.randomised(), self._text))
                 return randomised._refined(attempt, owner)
             raise NotSettledError(
@@ -115,25 +124,26 @@ class RaoBlackwell(Law):
         errors, averaging = found.change.copy(), found.source._averaging
         for level in np.unique(found.level).tolist() if averaging.is_random else ():
             some, attempt = np.flatnonzero(found.level == level), noise(averaging.batch_means(level))
-            spread, unit = found.source._attempted(attempt, level, some, found.owner, found.answer)
+            spread, unit, _ = found.source._attempted(attempt, level, some, found.owner, found.answer)
             errors[some] = np.fmax(errors[some], spread * unit)
         return errors
 
     def _attempted(
         self, attempt: Attempt, level: int, active: Array, owner: Array, answer: Array
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array, int]:
+        """The answers, their units, and how many points were averaged over in all."""
         members, which = np.unique(owner[active], return_inverse=True)
         fresh, unit = np.empty((2, len(active)))
         few_points = level < 0 or (self._is_exact and not self._averaging.is_random)
-        start, count = 0, _GROUPS_AT_ONCE if few_points else self._averaging.groups_at_once(level)
+        start, points, count = 0, 0, _GROUPS_AT_ONCE if few_points else self._averaging.groups_at_once(level)
         while start < len(members):
             conditionals = self._conditionals_at(level, members[start : start + count])
             chosen = np.flatnonzero((which >= start) & (which < start + count))
             work = np.diff(conditionals.starts)[which[chosen] - start].sum()
             for some in np.array_split(chosen, min(len(chosen), 1 + work // POINTS_AT_ONCE)):
                 fresh[some], unit[some] = attempt(conditionals, active[some], which[some] - start, answer[active[some]])
-            start += count
-        return fresh, unit
+            start, points = start + count, points + work
+        return fresh, unit, points
 
     def _each(self, x: Array, attempt_for: Callable[[Array], Attempt]) -> Array:
         x, owner = np.broadcast_arrays(np.asarray(x, dtype=float), self._members)

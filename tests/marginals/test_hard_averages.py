@@ -1,0 +1,57 @@
+"""Averages whose nodes converge slowly or erratically still answer, within the errors that they state."""
+
+import numpy as np
+import pytest
+from inference.brute_force import Grid, even
+from scipy import special
+from scipy import stats as st
+
+import propto as pp
+from propto.numerics.refinement import refine
+from propto.numerics.tolerances import PROBABILITY
+
+
+def test_one_answer_that_agrees_by_luck_is_doubted_as_much_as_the_others_move():
+    changes = {0: [np.nan] * 2, 1: [5e-8, 4e-6], 2: [0.0]}
+    found = refine(
+        lambda level, active, value: (value, np.array(changes[level]), False), None, range(3), PROBABILITY, 2
+    )
+    assert found.error[0] == 4e-6
+    assert found.usable.all()
+
+
+def test_a_coefficient_beside_a_hinge():
+    random = np.random.default_rng(4)
+    x = random.uniform(0, 10, 29)
+    y = random.normal(np.maximum(x - 4, 0) / 18 + 1, 0.16)
+    c = pp.fit("b ~ Uniform(1, 9); c ~ Normal(0, 2); y ~ Normal(max(x - b, 0) / 18 + c, 0.16)", x=x, y=y)["c"]
+
+    def log_density(b, c):
+        return st.norm.logpdf(c, 0, 2) + sum(
+            st.norm.logpdf(v, np.maximum(u - b, 0) / 18 + c, 0.16) for u, v in zip(x, y, strict=True)
+        )
+
+    grid = Grid(log_density, 6, b=even(1, 9, *x, panels=16), c=even(0.4, 1.6, panels=30))
+    assert [grid.cdf("c", end) for end in c.interval(0.9)] == pytest.approx([0.05, 0.95], abs=1e-6)
+
+
+def test_dozens_of_groups_under_three_shared_parameters_stay_on_nodes():
+    random, g = np.random.default_rng(1), np.repeat(np.arange(57), 4)
+    y = random.normal(random.normal(0, 0.4, 57)[g], 0.4)
+    model = (
+        "a ~ Logistic(0, 0.5); t ~ Exponential(3); s ~ LogNormal(-0.9, 0.5); u[g] ~ Normal(a, t); y ~ Normal(u[g], s)"
+    )
+    u, means = pp.fit(model, g=g, y=y)["u"], y.reshape(57, 4).mean(axis=1)
+
+    def log_density(a, t, s):
+        rows = sum(st.norm.logpdf(mean, a, np.hypot(t, s / 2)) for mean in means)
+        rows += -171 * np.log(s) - ((y - means[g]) ** 2).sum() / (2 * s**2)
+        return st.logistic.logpdf(a, 0, 0.5) - 3 * t + st.lognorm.logpdf(s, 0.5, 0, np.exp(-0.9)) + rows
+
+    grid = Grid(log_density, 10, a=even(-0.5, 0.5, panels=5), t=even(0.05, 0.9, panels=5), s=even(0.25, 0.6, panels=5))
+    a, t, s = grid.values.values()
+    variance = 1 / (t**-2 + 4 / s**2)
+    centre = variance * (a / t**2 + 4 * means[0] / s**2)
+    assert grid.mean(special.ndtr((u.median()[0] - centre) / variance**0.5)) == pytest.approx(0.5, abs=1e-6)
+    assert u.mean()[0] == pytest.approx(grid.mean(centre), abs=1e-6)
+    assert u.method == "quadrature"
