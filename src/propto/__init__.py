@@ -7,7 +7,7 @@ from propto.errors import DataError, ImproperError, ModelError, NotSettledError,
 
 if TYPE_CHECKING:
     from propto.api.derivations import conjugate_prior, derive
-    from propto.api.marginal import Marginal
+    from propto.api.marginal.marginal import Marginal
     from propto.api.model import Model, fit
     from propto.api.planning.consistency import consistency
     from propto.api.planning.design import power, sample_size
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `propto --help` does not wait for NumPy.
 _HOMES = {
-    "Marginal": "api.marginal",
+    "Marginal": "api.marginal.marginal",
     "Model": "api.model",
     "Posterior": "api.posterior",
     "Summary": "data.summary",

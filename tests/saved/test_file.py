@@ -9,7 +9,8 @@ from saved.examples import DISCOUNTS, EXAMPLES, FOLDER, content, parts, sealed
 
 import propto as pp
 from propto.algebra.functions import FUNCTIONS
-from propto.api.saving import from_bytes, to_bytes
+from propto.api.saving import from_bytes
+from propto.api.updating import to_bytes
 from propto.saved.expressions import ARITIES
 
 X, ONE = ["name", "x"], ["number", "1"]

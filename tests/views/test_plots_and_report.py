@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import propto as pp
-from propto.api.pictures import save_plot
 from propto.cli import main
+from propto.views.plots.sheet import save
 
 COIN = "theta ~ Beta(2, 2); x ~ Bernoulli(theta)"
 LABELS = ["<script>", "$x^$", "_hidden", "a & b"]
@@ -74,14 +74,14 @@ def test_labels_stay_text_in_a_plot(labelled, ax):
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("SVG", b"<?xml"), ("pdf", b"%PDF")])
 def test_files(labelled, tmp_path, suffix, start):
-    save_plot(labelled, tmp_path / f"plot.{suffix}")
+    save(lambda figure: labelled.plot(ax=figure), tmp_path / f"plot.{suffix}")
     assert (tmp_path / f"plot.{suffix}").read_bytes().startswith(start)
 
 
 @pytest.mark.parametrize(("name", "words"), [("plot.bmp", "must end in"), ("nowhere/plot.png", "Cannot write")])
 def test_bad_files_are_refused(tmp_path, name, words):
     with pytest.raises(pp.ProptoError, match=words):
-        save_plot(pp.fit(COIN, x=[1]), tmp_path / name)
+        save(lambda figure: pp.fit(COIN, x=[1]).plot(ax=figure), tmp_path / name)
 
 
 def test_data_stand_beside_the_predictive(ax):

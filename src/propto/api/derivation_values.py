@@ -16,7 +16,7 @@ from propto.derivation.numbers import value_of, values_at
 from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
-from propto.errors import ImproperError, ProptoError
+from propto.errors import DataError, ImproperError, ProptoError
 from propto.inference.joint import Joint
 from propto.model import read_query
 from propto.model.structure import Structure
@@ -44,7 +44,7 @@ class Evaluation:
         analysis, assumed = model.analysis(source), working.setting.structure
         if [each.name for each in analysis.structure.observations] != [each.name for each in assumed.observations]:
             names = ", ".join(each.name for each in assumed.observations)
-            raise ProptoError(f"This derivation observes {names}. Give values for just those and for the inputs.")
+            raise DataError(f"This derivation observes {names}. Give values for just those and for the inputs.")
         analysis.check_scalars(dict(source.scalars))
         self._posterior = Posterior(model, Joint(analysis, reduce(source, analysis.requests)))
         rows = self._rows(working.setting.rows)
@@ -60,7 +60,7 @@ class Evaluation:
         """The number of rows to derive for. A formula in n does not cover 0, nor one for one row its fractions."""
         counts = {each.weight for each in self._posterior.joint.reduced.statistics}
         if rows is not None and not self._is_grouped and counts != {rows}:
-            raise ProptoError(f"This derivation is for rows={rows}, but the data have {max(counts - {rows}):g}.")
+            raise DataError(f"This derivation is for rows={rows}, but the data have {max(counts - {rows}):g}.")
         if counts == {0}:
             return 0
         return None if self._is_grouped or self._source.weights is not None else rows

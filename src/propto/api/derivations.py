@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 from propto.algebra.printing import number_text
 from propto.api.derivation_values import Evaluation, targets_of
-from propto.api.model import Model
-from propto.api.planning.options import completed
+from propto.api.model import Model, completed
+from propto.api.options import checked_count, checked_texts
 from propto.caching import cached_property
 from propto.data import Source, open_source
 from propto.derivation.conjugate import Finder
@@ -23,8 +22,6 @@ from propto.derivation.working import Shrinkage, Working
 from propto.errors import ProptoError
 from propto.language.syntax import near_miss
 from propto.language.writing import written_name
-from propto.model.distributions import signatures
-from propto.model.outline import Outline
 from propto.model.structure import Shape
 from propto.views.conjugacy import conjugate_steps
 from propto.views.derivation import Telling
@@ -79,9 +76,7 @@ class Derivation(Shown):
     @cached_property
     def steps(self) -> list[Step]:  # type: ignore[override]
         """Each has a `title`, its formula as `text` and as `latex`, and perhaps a `note` to go before it."""
-        calls = Outline(self.model.statements).calls
-        jeffreys = [name for name, call in calls.items() if any(c.name == "Jeffreys" for c in signatures.nested(call))]
-        telling = Telling(self.working, jeffreys)
+        telling = Telling(self.working, self.model.outline.jeffreys)
         steps = telling.all(self.targets)
         observed = {each.name for each in self.working.setting.structure.observations}
         if self.closed_form and (self.given.data is not None or observed <= self.given.values.keys()):
@@ -217,12 +212,9 @@ def derive(
     model, constants = _with_constants(model, source)
     shapes = {name: shape for name, shape in (by_row | source.shapes).items() if name not in constants}
     observed = [shapes[name].kind for name in model.wanted.variables if name in source.shapes]
-    rows = (
-        1
-        if rows is None and set(observed) == {"scalar"} and "column" not in {s.kind for s in shapes.values()}
-        else rows
-    )
-    derived = Derivation(model, shapes, _checked_rows(rows), of)
+    if rows is None and set(observed) == {"scalar"} and "column" not in {s.kind for s in shapes.values()}:
+        rows = 1
+    derived = Derivation(model, shapes, None if rows is None else checked_count(rows, "rows", 0, 2**53 - 1), of)
     derived.given = Given(data, {name: value for name, value in values.items() if name not in constants}, constants)
     return derived
 
@@ -246,24 +238,11 @@ def conjugate_prior(
         raise ProptoError(
             f"{others[0]} must be an input with one value. A conjugate prior does not depend on the data."
         )
-    return ConjugatePrior(model, by_row, _names("of", of))
-
-
-def _names(option: str, names: Any) -> list[str]:
-    listed = [names] if isinstance(names, str) else [] if names is None else names
-    if not isinstance(listed, list | tuple | set) or not all(isinstance(name, str) for name in listed):
-        raise ProptoError(f"{option}= takes a name or a list of names, not {names!r}.")
-    return list(listed)
-
-
-def _checked_rows(rows: Any) -> int | None:
-    if rows is not None and (isinstance(rows, bool) or not isinstance(rows, Integral) or not 0 <= int(rows) < 2**53):
-        raise ProptoError(f"rows = {rows!r}, but it must be a whole number, 0 or more.")
-    return None if rows is None else int(rows)
+    return ConjugatePrior(model, by_row, checked_texts(of, "of"))
 
 
 def _column_shapes(model: Model, columns: Any) -> dict[str, Shape]:
-    names = _names("columns", columns)
+    names = checked_texts(columns, "columns")
     known = (*model.wanted.inputs, *model.wanted.variables, *model.wanted.keys)
     for name in names:
         if name not in known:

@@ -2,43 +2,31 @@
 
 from __future__ import annotations
 
-import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from propto.api.results import components, expressions_of, names_of
+from propto.api.fitted import Fitted, components, expressions_of, names_of
+from propto.api.options import checked_count
 from propto.arrays import Array
-from propto.errors import ProptoError
+from propto.errors import ModelError
 from propto.extras import require
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
-from propto.laws.named.base import Named
-from propto.marginals.draws import check_room, generator_from, in_batches, values_drawn, width_of
+from propto.marginals.draws import check_room, generator_from, values_drawn
 from propto.marginals.from_samples import along_chains
 
-if TYPE_CHECKING:
-    from propto.api.marginal import Marginal
-    from propto.api.posterior import Posterior
-
 _CHAINS = 4  # as nutpie runs; other draws are independent, but ArviZ's diagnostics need several chains
-_WIDE = 2000  # parameters, from which inverting one expression's law is quicker than drawing them all
-
-
-def _checked_count(n: Any, least: int) -> int:
-    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < least:
-        raise ProptoError(f"The number of draws must be a whole number, {least} or more, but it is {n!r:.80}.")
-    return int(n)
 
 
 def _keys(joint: Joint, name: str) -> tuple[str, ...]:
     return max((joint.analysis.query(each).keys for each in components(joint, name)), key=len)
 
 
-def joint_draws(post: Posterior, n: int, seed: Any, in_chains: bool = False) -> dict[str, Array]:
+def joint_draws(post: Fitted, n: int, seed: Any, in_chains: bool = False) -> dict[str, Array]:
     """With `in_chains`, any Markov chains are followed in their own order, so that there may be fewer than `n`."""
-    joint, names, n = post.joint, names_of(post), _checked_count(n, 1)
+    joint, names, n = post.joint, names_of(post), checked_count(n, "The number of draws", 1)
     queries = {text: joint.analysis.query(text) for text in expressions_of(post, names)}
     check_room(n, sum(joint.labels(query.keys).size if query.keys else 1 for query in queries.values()))
     generator, vectors = generator_from(joint.seed if seed is None else seed), joint.plan.structure.vectors
@@ -54,33 +42,19 @@ def joint_draws(post: Posterior, n: int, seed: Any, in_chains: bool = False) -> 
     return {name: values(name) for name in names}
 
 
-def marginal_draws(marginal: Marginal, size: Any, random_state: Any) -> Any:
-    sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
-    shape, law = tuple(_checked_count(n, 0) for n in sizes), marginal.law
-    check_room(math.prod(shape), law.size)
-    generator = generator_from(random_state)
-    jointly = marginal.of_parameters and (marginal.query.keys or width_of(marginal.joint) < _WIDE)
-    if (count := math.prod(shape)) and jointly and not (isinstance(law, Named) and law.size == 1):
-        values = np.concatenate([*in_batches(marginal.joint, marginal.query, count, generator)], dtype=float)
-        values = values.reshape(*shape, law.size)
-    else:
-        values = law.draw(shape, generator)
-    return values if marginal.query.keys else values[..., 0] if shape else float(values[0])
-
-
 def _coordinate(labels: Labels) -> Array:
     if len(labels.keys) == 1:
         return labels.columns[0]
     return np.array([labels.written(group) for group in range(labels.size)])
 
 
-def to_arviz(post: Posterior, n: int, seed: Any) -> Any:
+def to_arviz(post: Fitted, n: int, seed: Any) -> Any:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its notice of coming changes
         arviz = require("arviz", "arviz", "to_arviz")
-    per_chain = -(-_checked_count(n, _CHAINS) // _CHAINS)
+    per_chain = -(-checked_count(n, "The number of draws", _CHAINS) // _CHAINS)
     draws, joint = joint_draws(post, _CHAINS * per_chain, seed, in_chains=True), post.joint
     if clashing := draws.keys() & {"chain", "draw"}:
-        raise ProptoError(f"ArviZ keeps the name {min(clashing)} for itself. Use another in the model.")
+        raise ModelError(f"ArviZ keeps the name {min(clashing)} for itself. Use another in the model.")
     coords: dict[str, Any] = {}
     dims: dict[str, list[str]] = {name: [] for name in draws}
     for name in draws:

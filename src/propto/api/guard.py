@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 
 from propto import blas
-from propto.errors import ProptoError
+from propto.errors import ModelError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,7 +26,7 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
             with blas.scope:
                 return quiet(*arguments, **options)
         except RecursionError:
-            raise ProptoError(
+            raise ModelError(
                 "The formulas are too long to work with. Shorten the longest product, or the deepest nesting."
             ) from None
 

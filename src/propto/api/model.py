@@ -7,74 +7,27 @@ from functools import lru_cache
 from typing import Any
 
 from propto.api.guard import guarded
+from propto.api.parsed_model import ParsedModel
 from propto.api.posterior import Posterior
-from propto.caching import Cache, cached_property
-from propto.data import Source, open_source, reduce
-from propto.errors import ProptoError
-from propto.inference.analysis import Analysis
+from propto.data import open_source, reduce
 from propto.inference.audit import audited
 from propto.inference.history import History
 from propto.inference.joint import Joint
-from propto.language import parse
-from propto.model import resolve, wanted
-from propto.model.blanks import blanks, filled
-from propto.model.outline import Outline
-from propto.model.structure import Shape, Wanted
+from propto.model.blanks import filled
 
 
-class Model:
-    """Model text, parsed once. Its algebra is also done once for each way in which data are supplied."""
-
-    def __init__(self, text: str) -> None:
-        if not isinstance(text, str):
-            raise ProptoError(
-                f"A model is text, such as 'p ~ Beta(1, 1); x ~ Bernoulli(p)', not {type(text).__name__}."
-            )
-        self.text = text
-        self.statements = parse(text)
-        self.blanks = blanks(self.statements)
-        if not self.blanks:
-            self.wanted = wanted(self.statements)
-        self._analyses: Cache[Any, Analysis] = Cache()
+class Model(ParsedModel):
+    """Model text, parsed once, and ready to be fitted to any data."""
 
     def __repr__(self) -> str:
         return f"Model({self.text!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.text,)
-
-    @cached_property
-    def wanted(self) -> Wanted:
-        """Refused while there are blanks."""
-        return self.completed({}).wanted
+        return as_model, (self.text,)
 
     def completed(self, values: Mapping[str, Any]) -> Model:
         """With the distributions that `values` gives for names that stand after `~`, as in `theta ~ prior`."""
         return as_model(filled(self.text, self.blanks, values)) if self.blanks else self
-
-    @cached_property
-    def outline(self) -> Outline:
-        return Outline(self.statements)
-
-    def analysis(self, source: Source) -> Analysis:
-        def analysed() -> Analysis:
-            has_data, columns = source.has_data, source.columns
-            return Analysis(resolve(self.statements, source.shapes, has_data=has_data, columns=columns, joints=True))
-
-        return self._analyses.get((source.has_data, *source.shapes.items()), analysed)
-
-    def supply_of(self, analysis: Analysis) -> tuple[bool, dict[str, Shape]]:
-        """Whether there were data, and their shapes, when this analysis was made."""
-        has_data, *shapes = next(key for key, each in self._analyses.known().items() if each is analysis)
-        return has_data, dict(shapes)
-
-    def checked_analysis(self, source: Source) -> Analysis:
-        """The analysis, once the source's constants are known to suit it."""
-        analysis = self.analysis(source)
-        source.share(analysis.structure.scalars)
-        if analysis.structure.rules:
-            analysis.check_scalars(source.scalars)
-        return analysis
 
     @guarded
     def fit(
@@ -94,9 +47,8 @@ class Model:
         text or a frozen SciPy distribution.
         """
         if self.blanks:
-            priors = {node.name for node, _ in self.blanks}
-            rest = {name: value for name, value in values.items() if name not in priors}
-            return self.completed(values).fit(data, weights=weights, seed=seed, encoding=encoding, **rest)
+            model, rest = completed(self, values)
+            return model.fit(data, weights=weights, seed=seed, encoding=encoding, **rest)
         source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
         analysis = self.checked_analysis(source)
         history = History(weights=weights) if isinstance(weights, str) else None
@@ -108,6 +60,13 @@ _parsed = lru_cache(maxsize=64)(Model)
 
 def as_model(model: str | Model) -> Model:
     return model if isinstance(model, Model) else _parsed(model) if isinstance(model, str) else Model(model)
+
+
+def completed(model: str | Model, values: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+    """The model with any distributions that are passed by keyword written in, and the other values."""
+    model = as_model(model)
+    priors = {node.name for node, _ in model.blanks}
+    return model.completed(values), {n: value for n, value in values.items() if n not in priors}
 
 
 def fit(model: str | Model | None = None, data: Any = None, /, **options: Any) -> Posterior:

@@ -2,49 +2,25 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from propto.algebra.build import ONE, ZERO
-from propto.algebra.node import CONDITIONS
+from propto.api.fitted import Fitted
 from propto.api.guard import guarded
-from propto.api.marginal import Marginal
+from propto.api.marginal.marginal import Marginal
+from propto.api.parsed_model import ParsedModel
 from propto.arrays import Array
-from propto.caching import Cache, cached_property
-from propto.errors import ProptoError
-from propto.inference.history import History
-from propto.inference.joint import Joint
-from propto.marginals.routes import routed_law
-from propto.model import Query
-from propto.routing import Choice
+from propto.caching import cached_property
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     import polars as pl
 
-    from propto.api.model import Model
-    from propto.api.prediction import PredictiveCheck
+    from propto.views.checks import PredictiveCheck
 
 
-class Posterior:
+class Posterior(Fitted):
     """The joint posterior of a model's parameters. Index it with any expression of them for that one's `Marginal`."""
-
-    def __init__(self, model: Model, joint: Joint, history: History | None = None) -> None:
-        self.model, self.joint, self.history = model, joint, history or History()
-        self._marginals: Cache[tuple[str, tuple[int, ...] | None], Marginal] = Cache()
-
-    @property
-    def method(self) -> str:
-        """The least exact step that was needed: "closed form", "quadrature" or "sampling"."""
-        return self.joint.method
-
-    @property
-    def routes(self) -> dict[str, Choice]:
-        """For each parameter, the name of the engine that integrated it. Its `declined` says why others did not."""
-        return self.joint.routes
 
     @cached_property
     @guarded
@@ -53,51 +29,6 @@ class Posterior:
         from propto.api.results import error_of
 
         return error_of(self)
-
-    @property
-    @guarded
-    def log_evidence(self) -> float:
-        """The log marginal density of the data, with every constant."""
-        return self.joint.log_evidence
-
-    def _query(self, expression: str) -> Query:
-        if not isinstance(expression, str):
-            raise ProptoError(f"Ask with text, as in post['theta'], not with {expression!r}.")
-        if parts := self.joint.plan.structure.vectors.get(expression):
-            raise ProptoError(
-                f"{expression} has {len(parts)} components. Ask for one, as in post[{parts[0]!r}], "
-                f"or see them all in post.summary() and post.draws(1000)[{expression!r}]."
-            )
-        return self.joint.analysis.query(expression)
-
-    def __getitem__(self, expression: str) -> Marginal:
-        return self.among(expression, None)
-
-    @guarded
-    def among(self, expression: str, groups: tuple[int, ...] | None) -> Marginal:
-        """For the groups at these places alone, so that the others cost nothing."""
-        query = self._query(expression)
-
-        def computed() -> Marginal:
-            law, route = routed_law(self.joint, query, expression, None if groups is None else np.array(groups))
-            marginal = Marginal(expression, law, self.joint, query, of_parameters=True)
-            marginal.route = route
-            marginal.remake = partial(Posterior.among, self._unasked(), expression, groups)
-            return marginal
-
-        return self._marginals.get((expression, groups), computed)
-
-    def _unasked(self) -> Posterior:
-        """A copy that holds no marginals, so that one can refer to it without making a cycle."""
-        return Posterior(self.model, self.joint, self.history)
-
-    @guarded
-    def prob(self, event: str) -> Any:
-        """The posterior probability of an event: a float, or an array if it runs over groups."""
-        value = self._query(event).value
-        if value.op not in CONDITIONS and value not in (ZERO, ONE):
-            raise ProptoError(f"prob needs an event, such as '{event} > 0', but {event} is a number.")
-        return self[event].pmf(1)
 
     def summary(self, prob: float = 0.95) -> pl.DataFrame:
         """The name, mean, sd, median and equal-tailed interval of each parameter and named quantity.
@@ -151,20 +82,22 @@ class Posterior:
         self, data: Any = None, /, *, discount: float = 1, batch: str | None = None, **options: Any
     ) -> Posterior:
         """A new posterior, equal to one fit of all the data, with the earlier rows' weights times `discount`."""
-        from propto.api.saving import update
+        from propto.api.updating import state_of, updated
 
-        return update(self, data, discount=discount, batch=batch, **options)
+        joint, history = updated(self.model, state_of(self), data, discount=discount, batch=batch, **options)
+        return Posterior(self.model, joint, history)
 
     def save(self, path: str | Path) -> None:
         """Write the model, and what is needed of the data, to a file that `propto.load` reads."""
-        from propto.api.saving import save
+        from propto.api.updating import state_of
+        from propto.saved import storage
 
-        save(self, path)
+        storage.write(state_of(self), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from propto.api.saving import from_bytes, to_bytes
+        from propto.api.updating import to_bytes
 
-        return from_bytes, (to_bytes(self),)
+        return _unpickled, (self.model, to_bytes(self))
 
     def plot(self, **options: Any) -> Any:
         """Draw the posterior with Matplotlib."""
@@ -177,3 +110,10 @@ class Posterior:
         from propto.api.pictures import report
 
         report(self, path, **options)
+
+
+def _unpickled(model: ParsedModel, content: bytes) -> Posterior:
+    from propto.api.updating import restored
+    from propto.saved.reader import state_in
+
+    return Posterior(model, *restored(model, state_in(content)))

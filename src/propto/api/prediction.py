@@ -5,25 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from propto.api.fitted import Fitted
 from propto.api.guard import guarded
-from propto.api.marginal import Marginal
+from propto.api.marginal.marginal import Marginal
+from propto.api.marginal.numbers import numbers_beside, statistics_of
+from propto.api.options import checked_count
 from propto.data import open_source, reduce
 from propto.decision.predictive.new_rows import Inputs, NewRows
 from propto.decision.predictive.prediction import predicted
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.views.checks import PredictiveCheck
-from propto.views.tables import escaped, printable
+from propto.views.result import Numbers, paragraphs
+from propto.views.tables import printable
 
-if TYPE_CHECKING:
-    from propto.api.posterior import Posterior
-    from propto.views.result import Numbers
-
-__all__ = ["Prediction", "PredictiveCheck", "check", "predictive", "summary_of"]
+_MOST = 10**15
 
 
 class Prediction(Marginal):
@@ -35,22 +34,16 @@ class Prediction(Marginal):
         return "\n".join([super().__repr__(), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
-        return super()._repr_html_() + "".join(f"<p>{escaped(note)}</p>" for note in self.notes)
+        return super()._repr_html_() + paragraphs(self.notes)
 
 
-def _count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= 10**15:
-        raise ProptoError(f"{name} must be a whole number, 1 or more, but it is {value!r:.80}.")
-    return int(value)
-
-
-def _had_weights(post: Posterior) -> bool:
+def _had_weights(post: Fitted) -> bool:
     weighted = any(each.weight != each.rows.sum() for each in post.joint.reduced.statistics)
     return weighted and not post.history.discounted
 
 
-def predictive(post: Posterior, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Prediction:
-    rows, inputs, wanted = _count(rows, "rows"), dict(inputs), post.model.wanted
+def predictive(post: Fitted, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Prediction:
+    rows, inputs, wanted = checked_count(rows, "rows", 1, _MOST), dict(inputs), post.model.wanted
     weights = None if "weights" in (*wanted.inputs, *wanted.keys) else inputs.pop("weights", None)
     if table is not None and weights is None and post.history.weights is None and _had_weights(post):
         raise ProptoError("The fit had weights. Pass those of the table too, or weights=1 for single rows.")
@@ -59,7 +52,7 @@ def predictive(post: Posterior, what: str, table: Any, rows: int, inputs: Mappin
 
 
 @guarded
-def _prediction(post: Posterior, what: str, inputs: Inputs, rows: int) -> Prediction:
+def _prediction(post: Fitted, what: str, inputs: Inputs, rows: int) -> Prediction:
     new = NewRows(post.joint, post.model.statements, what, inputs.from_table)
     found = predicted(new, new.kinds(inputs, rows))
     prediction = Prediction(new.name, found.law, found.joint, found.query)
@@ -71,8 +64,6 @@ def _prediction(post: Posterior, what: str, inputs: Inputs, rows: int) -> Predic
 
 def summary_of(new: Prediction, prob: float, above: Sequence[float], every_group: bool) -> list[Numbers]:
     """The usual statistics, then the chance of exceeding each value."""
-    from propto.api.results import numbers_beside, statistics_of
-
     columns, refusals = statistics_of(lambda: new, prob)
     chances = [(f"{new.name} > {x:.12g}", {"probability": new.sf(x)}) for x in above]
     first, *others = (numbers_beside(new, *each, every_group) for each in [(new.name, columns), *chances])
@@ -80,7 +71,7 @@ def summary_of(new: Prediction, prob: float, above: Sequence[float], every_group
 
 
 def check(
-    post: Posterior,
+    post: Fitted,
     statistic: Any,
     data: Any = None,
     /,
@@ -94,9 +85,8 @@ def check(
     """See `Posterior.check`. Constants that the fit was given need not be given again."""
     from propto.decision.predictive.replication import Replication
 
-    replicates, joint = _count(replicates, "replicates"), post.joint
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
-        raise ProptoError(f"seed must be a whole number, 0 or more, but it is {seed!r:.80}.")
+    replicates, joint = checked_count(replicates, "replicates", 1, _MOST), post.joint
+    seed = checked_count(seed, "seed", 0)
     source = open_source(data, values, post.model.wanted, weights=weights, encoding=encoding)
     if not source.has_data:
         raise ProptoError("A fit does not keep its rows, so pass the data too, as in post.check('max(x)', table).")
@@ -110,7 +100,7 @@ def check(
                 source.shapes[name] = shape
     analysis = post.model.checked_analysis(source)
     if analysis.names != joint.analysis.names:
-        raise ProptoError("These data must supply the same variables as those of the fit.")
+        raise DataError("These data must supply the same variables as those of the fit.")
     reduce(source, analysis.requests)  # for its refusals of rows that the model rules out
     with np.errstate(all="ignore"):
         replication = Replication(joint, analysis.structure, source, statistic)
@@ -118,5 +108,5 @@ def check(
     name = statistic if isinstance(statistic, str) else getattr(statistic, "__name__", "the statistic")
     undefined = np.isnan(replicated)
     if np.isnan(observed) or undefined.all():
-        raise ProptoError(f"{name} is undefined for {'these data' if np.isnan(observed) else 'every replicate'}.")
+        raise DataError(f"{name} is undefined for {'these data' if np.isnan(observed) else 'every replicate'}.")
     return PredictiveCheck(name, observed, replicated[~undefined], int(undefined.sum()))

@@ -9,8 +9,8 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from propto.api.guard import guarded
-from propto.api.marginal import checked_probability
 from propto.api.model import Model, as_model
+from propto.api.options import checked_probability
 from propto.api.posterior import Posterior
 from propto.decision.priors.elicitation import Beliefs, elicited, written
 from propto.decision.priors.same_data import check_comparable
@@ -118,7 +118,7 @@ def bayes_factor(post1: Posterior, post0: Posterior, /, *, log: bool = False) ->
 
     A hypothesis is a prior: `Point(0.5)`, `Truncated(D, lower=0.5)`, or another model altogether.
     """
-    from propto.api.saving import determines
+    from propto.api.updating import determines
 
     evidences = []
     for which, post in (("first", post1), ("second", post0)):
@@ -129,7 +129,7 @@ def bayes_factor(post1: Posterior, post0: Posterior, /, *, log: bool = False) ->
         try:
             evidences.append(post.log_evidence)
         except ProptoError as refusal:
-            raise ProptoError(f"The {which} fit gives no Bayes factor. {refusal}") from None
+            raise refusal.after(f"The {which} fit gives no Bayes factor.") from None
     check_comparable(post1.joint, post0.joint, lambda: determines(post1, post0) or determines(post0, post1))
     difference = evidences[0] - evidences[1]
     if log:

@@ -16,14 +16,14 @@ from propto.caching import cached_property
 from propto.data import Source, open_source, reduce
 from propto.data.request import Reduced
 from propto.decision.priors.strengths import STRENGTHS, strengthened
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.audit import audited
 from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.model.blanks import as_text
 from propto.views import sensitivity as view
-from propto.views.result import key_titles
+from propto.views.result import STATISTICS, key_titles
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,7 +39,7 @@ class Sensitivity:
     ) -> None:
         self.settings, self.posteriors = [each for each, _ in fits], [post for _, post in fits]
         self.of, self.prob, self.notes = tuple(of), prob, tuple(notes)
-        self._titles = key_titles(list(self.settings[0]), ["name", *view.STATISTICS])
+        self._titles = key_titles(list(self.settings[0]), ["name", *STATISTICS])
 
     @property
     def labels(self) -> list[str]:
@@ -71,7 +71,7 @@ class Sensitivity:
         """Draw the posterior under each prior with Matplotlib."""
         from propto.api.pictures import plot_sensitivity
 
-        return plot_sensitivity(self, ax)
+        return plot_sensitivity(self.posteriors, self.labels, self.of, self.prob, ax)
 
 
 def _is_list(value: Any) -> bool:
@@ -115,7 +115,7 @@ class Sweep:
             return shown, self._fit(self._model.completed(self._values | setting))
         except ProptoError as refusal:
             words = ", ".join(f"{name}={view.setting_text(value)}" for name, value in shown.items())
-            raise ProptoError(f"With {words}: {refusal}") from None
+            raise refusal.after(f"With {words}:") from None
 
     def _by_strength(self) -> tuple[list[tuple[dict[str, Any], Posterior]], list[str]]:
         own = self._fit(self._first)
@@ -159,5 +159,5 @@ def _listed(name: str, values: Any) -> list[Any]:
 
 def _number(name: str, value: Any) -> float:
     if not isinstance(value, Real):
-        raise ProptoError(f"Each value of {name} must be a number, but one is {value!r:.80}.")
+        raise DataError(f"Each value of {name} must be a number, but one is {value!r:.80}.")
     return float(value)

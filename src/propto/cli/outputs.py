@@ -57,9 +57,9 @@ def strict_json(value: Any) -> str:
 def write_plot(draw: Callable[..., Any], path: str | None) -> None:
     """What --plot asks for, if it was given."""
     if path is not None:
-        from propto.api.pictures import save_figure
+        from propto.views.plots.sheet import save
 
-        save_figure(draw, path)
+        save(draw, path)
 
 
 def emit(
@@ -82,10 +82,7 @@ def emit(
         from propto.api.frames import write_output
 
         write_output(post, output, of=of, events=events, prob=prob)
-    if plot is not None:
-        from propto.api.pictures import save_plot
-
-        save_plot(post, plot, of, prob)
+    write_plot(lambda figure: post.plot(ax=figure, of=of, prob=prob), plot)
     if report is not None:
         post.report(report, of=of, events=events, prob=prob)
     click.echo(strict_json(as_data(result)) if as_json else as_text(result))

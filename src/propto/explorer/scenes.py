@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from propto.api.model import as_model
-from propto.api.pictures import chart_of_risk, charts_of, derivation_steps
+from propto.api.pictures import charts_of, derivation_steps
 from propto.api.planning.risk import risk
 from propto.api.results import result_of
 from propto.arrays import Array
@@ -22,6 +22,7 @@ from propto.laws.law import Law
 from propto.marginals.prior_and_likelihood import centres
 from propto.views.figures import learning
 from propto.views.figures.chart import Chart
+from propto.views.figures.planning import risk_chart
 from propto.views.result import as_html
 from propto.views.tables import html_table, number
 from propto.views.typeset import typeset
@@ -141,7 +142,7 @@ def risks(study: Study, position: Position) -> Scene:
     if study.problem(position).fit().method != "closed form":
         return Scene(None, _TOO_SLOW, recipe)
     result = risk(problem.text, names, inputs=inputs, **options)
-    return Scene(chart_of_risk(result), result._repr_html_(), recipe)
+    return Scene(risk_chart(result.curve, result.bayes_risk, result.loss, result.rows), result._repr_html_(), recipe)
 
 
 @dataclass(frozen=True)

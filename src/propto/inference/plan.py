@@ -180,7 +180,7 @@ def _eliminate_groups(pool: Pool) -> bool:
             return False
         trial.eliminate(step)
     trial.sum_groups()
-    vars(pool).update(vars(trial))
+    pool.adopt(trial)
     return True
 
 
@@ -216,4 +216,4 @@ def _eliminate_leaves(pool: Pool) -> None:
             break
         trial.eliminate(step)
     if len(trial.parameters) <= 2 and Shortcut.LEAVES.take():
-        vars(pool).update(vars(trial), steps=pool.steps + trial.steps)
+        pool.adopt(trial)

@@ -47,6 +47,11 @@ class Outline:
         for name in self.order:
             self._beneath[name] = self._through_quantities(self.mentions[name])
 
+    @property
+    def jeffreys(self) -> list[str]:
+        """The variables with a Jeffreys prior."""
+        return [name for name, call in self.calls.items() if any(c.name == "Jeffreys" for c in signatures.nested(call))]
+
     def needs(self, name: str) -> list[str]:
         """The variables and inputs that a statement uses, directly or through quantities."""
         return list(self._beneath[name])

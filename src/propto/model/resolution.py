@@ -32,9 +32,8 @@ def resolve(
     model = _conjugate(
         roles, frozenset(n for n in roles.parameters if joints and calls[n].name in signatures.JOINT_PRIORS)
     )
-    if vague := [
-        name for name in roles.parameters if any(c.name == "Jeffreys" for c in signatures.nested(calls[name]))
-    ]:
+    jeffreys = roles.outline.jeffreys
+    if vague := [name for name in roles.parameters if name in jeffreys]:
         model = _with_jeffreys(model, vague)
     return _structure(model)
 

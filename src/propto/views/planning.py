@@ -4,18 +4,61 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from propto.errors import ProptoError
 from propto.views.tables import chance, escaped, html_table, number, printable, text_table
 
-if TYPE_CHECKING:
-    from propto.api.planning.consistency import Consistency
-    from propto.api.planning.design import Power
-    from propto.api.planning.risk import Bounded, Risk
-
 _NONE: Mapping[str, Any] = {}
 _VERDICTS = {True: "is consistent", False: "is not consistent"}
+
+
+class Power(float):
+    """The chance of success. It is a float, which also tells how it came about."""
+
+    error: float  # a bound if `method` is "exact", and a standard error, of which three are printed, if "simulation"
+    method: str
+    success: list[float]  # the chance of stopping with success at each look
+    futility: list[float]  # and without it, before the last
+    looks: dict[str, list[float]]
+    expected_size: dict[str, float]  # of each size in `looks`
+
+
+class Bounded(float):
+    """A number with a bound on its `error`: three standard errors, if it was simulated."""
+
+    error: float
+
+
+class Risks(Protocol):
+    """What is shown of the result of `risk`."""
+
+    of: str
+    rows: int
+    loss: str
+    bayes_risk: dict[str, float]
+    error: dict[str, float]
+    method: dict[str, str]
+    best: str | None
+
+
+class Verdict(Protocol):
+    """What is shown of the result of `consistency`."""
+
+    estimator: str
+    of: str
+    eps: float
+    consistent: bool | None
+    basis: str
+    limit: Any
+    steps: Any
+
+    @property
+    def columns(self) -> dict[str, list[Any]]: ...
+    @property
+    def expected_variance(self) -> tuple[Any, Any]: ...
+    @property
+    def resolution(self) -> float: ...
 
 
 class Page(NamedTuple):
@@ -57,7 +100,7 @@ def _with_error(value: float, bound: float) -> str:
     return _value(value, bound) + f" ± {bound:.2g}" * (bound > 1e-6 * abs(value))
 
 
-def of_risk(risk: Risk, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, float] = _NONE) -> Page:
+def of_risk(risk: Risks, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, float] = _NONE) -> Page:
     """`at` has the risks at the values in `truth`."""
     loss = f"{risk.loss} loss" if "estimate" not in risk.loss else f"the loss {risk.loss}"
     header, rows = ["estimator", "method", "Bayes risk"], []
@@ -79,7 +122,7 @@ def of_risk(risk: Risk, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, f
     return Page([title], header, rows, below, labels=2)
 
 
-def risk_data(risk: Risk, at: Mapping[str, float]) -> dict[str, Any]:
+def risk_data(risk: Risks, at: Mapping[str, float]) -> dict[str, Any]:
     each = {
         name: {"bayes_risk": value, "error": risk.error[name], "method": risk.method[name]}
         | ({"at": at[name]} if at else {})
@@ -88,7 +131,7 @@ def risk_data(risk: Risk, at: Mapping[str, float]) -> dict[str, Any]:
     return {"of": risk.of, "rows": risk.rows, "loss": risk.loss, "best": risk.best, "estimators": each}
 
 
-def _verdict(result: Consistency) -> str:
+def _verdict(result: Verdict) -> str:
     subject = f"The estimator {result.estimator}"
     if result.consistent is None:
         return (
@@ -100,7 +143,7 @@ def _verdict(result: Consistency) -> str:
     return f"{subject} {seems} to be consistent for {result.of}. This is evidence from simulation, not a proof."
 
 
-def _variance(result: Consistency) -> list[str]:
+def _variance(result: Verdict) -> list[str]:
     value, finite = result.expected_variance
     if finite is None:
         return []
@@ -110,7 +153,7 @@ def _variance(result: Consistency) -> list[str]:
     return [f"E[σ²(θ)] = {shown} is finite" + ("." if finite is True else f" if {finite}.")]
 
 
-def _columns(result: Consistency) -> tuple[dict[str, list[Any]] | None, list[str]]:
+def _columns(result: Verdict) -> tuple[dict[str, list[Any]] | None, list[str]]:
     """A proof stands even where there is nothing to simulate."""
     try:
         return result.columns, []
@@ -118,7 +161,7 @@ def _columns(result: Consistency) -> tuple[dict[str, list[Any]] | None, list[str
         return None, [f"There is no table. {refusal}"]
 
 
-def of_consistency(result: Consistency) -> Page:
+def of_consistency(result: Verdict) -> Page:
     columns, below = _columns(result)
     rows = [
         (f"{size:,}", f"{prob:.3f} ± {3 * prob_error:.3f}", _with_error(risk, 3 * error if error > 1e-6 * risk else 0))
@@ -130,7 +173,7 @@ def of_consistency(result: Consistency) -> Page:
     return Page(above, ("rows", f"P(|error| > {result.eps:g})", "quadratic risk"), rows, below)
 
 
-def consistency_data(result: Consistency) -> dict[str, Any]:
+def consistency_data(result: Verdict) -> dict[str, Any]:
     value, finite = result.expected_variance
     return {
         "estimator": result.estimator,

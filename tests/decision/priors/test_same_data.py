@@ -7,7 +7,8 @@ import pytest
 from saved.examples import parts, sealed
 
 import propto as pp
-from propto.api.saving import from_bytes, to_bytes
+from propto.api.saving import from_bytes
+from propto.api.updating import to_bytes
 
 COIN = "p ~ Beta(1, 1); k ~ Binomial(n, p)"
 LIFE = "r ~ Gamma(1, 1); t ~ Censored(Exponential(r), {})"

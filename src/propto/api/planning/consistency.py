@@ -11,7 +11,7 @@ import numpy as np
 
 from propto.api.guard import guarded
 from propto.api.model import Model, as_model
-from propto.api.planning.options import checked_count, checked_seed, gathered
+from propto.api.options import checked_count, checked_seed, gathered
 from propto.api.planning.risk import estimator_for, inputs_for, is_model, name_of, portable, target_of, with_priors
 from propto.caching import cached_property
 from propto.decision.consistency import convergence
@@ -24,11 +24,12 @@ from propto.decision.loss.loss import Loss
 from propto.decision.risk.estimators import BY_LOSS, Estimator, loss_for
 from propto.decision.simulation.experiment import Experiment
 from propto.derivation.setting import Setting, shapes_without_data
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.forks import check_polars
 from propto.language import Statement, parse_expression
 from propto.model import resolve
 from propto.views import planning as views
+from propto.views.figures.planning import consistency_charts, paths_chart
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,7 +58,7 @@ class Consistency:
         self.estimator, self.eps = name_of(estimator), eps
         wanted = [name for each in (model, estimator) if is_model(each) for name in as_model(each).wanted.inputs]
         if unused := [name for name in values if name not in wanted]:
-            raise ProptoError(f"The model has no input {unused[0]}.")
+            raise DataError(f"The model has no input {unused[0]}.")
         self.symbolic = [name for name in dict.fromkeys(wanted) if name not in values]
         """The inputs that were given no value. A proof holds for all their values, but there is nothing to simulate."""
         statements = _with_values(model, values)
@@ -170,11 +171,19 @@ class Consistency:
                 return (mean, True) if np.isfinite(mean) else (np.inf, False)
         return None, None
 
+    @guarded
     def plot(self, ax: Any = None) -> Any:
-        """Draw it with Matplotlib."""
-        from propto.api.pictures import plot_consistency
+        """Draw some samples' errors, the probability of a miss, and the risk. One axes gets that probability."""
+        from matplotlib.axes import Axes
 
-        return plot_consistency(self, ax)
+        from propto.views.plots.sheet import on_screen
+
+        charts = consistency_charts(self.of, self.columns, self.eps)
+        if isinstance(ax, Axes):
+            return on_screen([charts[:1]], ax)
+        paths = self.trajectories
+        errors = paths.estimates - paths.truths[:, None]
+        return on_screen([[paths_chart(self.of, paths.rows, errors, self.eps), *charts]], ax)
 
     def __repr__(self) -> str:
         return views.of_consistency(self).text()

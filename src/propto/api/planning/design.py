@@ -9,29 +9,16 @@ from typing import Any
 import numpy as np
 
 from propto.api.guard import guarded
-from propto.api.marginal import checked_probability
-from propto.api.model import Model
-from propto.api.planning.options import checked_seed, completed, gathered
+from propto.api.model import Model, completed
+from propto.api.options import checked_probability, checked_seed, gathered
 from propto.api.posterior import Posterior
 from propto.decision.design.arms import is_list
 from propto.decision.design.power import outcome
 from propto.decision.design.sample_size import size_needed
 from propto.decision.design.trial import Outcome, StoppingRule, Trial, is_number
 from propto.decision.simulation.statistic import ROWS
-from propto.errors import ProptoError
-
-
-class Power(float):
-    """The chance of success. It is a float, which also tells how it came about."""
-
-    error: (
-        float  # a bound if `method` is "exact", and a standard error if it is "simulation", of which three are printed
-    )
-    method: str
-    success: list[float]  # the chance of stopping with success at each look
-    futility: list[float]  # and without it, before the last
-    looks: dict[str, list[float]]
-    expected_size: dict[str, float]  # of each size in `looks`
+from propto.errors import ModelError, ProptoError
+from propto.views.planning import Power
 
 
 class SampleSize(int):
@@ -64,7 +51,7 @@ def _power(found: Outcome, looks: Mapping[str, Any]) -> Power:
 def _trial(model: Any, event: Any, truth: Any, values: dict[str, Any], varying: dict[str, Any]) -> Trial:
     """`n` means `rows` unless the model has its own. `varying` is changed to say so."""
     if not isinstance(event, str):
-        raise ProptoError(f"Success is an event in text, such as 'p > 0.2', not {event!r:.80}.")
+        raise ModelError(f"Success is an event in text, such as 'p > 0.2', not {event!r:.80}.")
     model, earlier = (model.model, model.joint) if isinstance(model, Posterior) else (model, None)
     parsed, values = completed(model, values)
     if "n" not in (*parsed.wanted.inputs, *parsed.wanted.variables) and ROWS not in {*values, *varying}:

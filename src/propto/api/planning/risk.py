@@ -5,46 +5,28 @@ from __future__ import annotations
 import pickle
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from propto.api.guard import guarded
-from propto.api.model import Model, as_model
-from propto.api.planning.options import checked_count, checked_seed, completed, gathered
-from propto.arrays import Array
+from propto.api.model import Model, as_model, completed
+from propto.api.options import checked_count, checked_seed, gathered
 from propto.caching import cached_property
 from propto.decision.design.trial import is_number
 from propto.decision.loss.loss import Loss
 from propto.decision.risk.estimators import Bayes, Estimator, FunctionEstimator, loss_for, named
 from propto.decision.risk.risk import Comparison, blamed_on
 from propto.decision.simulation.experiment import Experiment, check_arguments, is_fixed
-from propto.errors import ProptoError
+from propto.errors import DataError, ModelError, ProptoError
 from propto.language.writing import written_name
 from propto.model.structure import Structure
 from propto.views import planning as views
+from propto.views.figures.planning import RiskCurve, risk_chart
+from propto.views.planning import Bounded
 
 MOST_ROWS = 10**9
 _POINTS = 41
-
-
-@dataclass(frozen=True)
-class RiskCurve:
-    """The risk against one parameter, over the prior's mass. Any other parameters are averaged over their prior."""
-
-    parameter: str
-    grid: Array
-    discrete: bool
-    prior: Array  # the density, or the probability if `discrete`
-    risks: dict[str, Array]  # by estimator; may hold inf, and NaN for unknown
-    errors: dict[str, Array]  # bounds: three standard errors, if simulated
-
-
-class Bounded(float):
-    """A number with a bound on its `error`: three standard errors, if it was simulated."""
-
-    error: float
 
 
 class Risk:
@@ -116,11 +98,12 @@ class Risk:
         risks, errors = ({name: each[part] for name, each in curves.items()} for part in (0, 1))
         return RiskCurve(parameter.name, grid, discrete, prior[:, 0], risks, errors)
 
+    @guarded
     def plot(self, ax: Any = None) -> Any:
         """Draw each estimator's risk curve with Matplotlib, and return the axes."""
-        from propto.api.pictures import plot_risk
+        from propto.views.plots.sheet import on_axes
 
-        return plot_risk(self, ax)
+        return on_axes(risk_chart(self.curve, self.bayes_risk, self.loss, self.rows), ax)
 
     def __repr__(self) -> str:
         return views.of_risk(self).text()
@@ -190,7 +173,7 @@ def estimator_for(experiment: Experiment, given: Any, of: str, loss: Loss, value
     model = as_model(given)
     other = Experiment.of(model.statements, {name: v for name, v in values.items() if name in model.wanted.inputs})
     if strange := [name for name in other.observed if name not in experiment.observed]:
-        raise ProptoError(f"It observes {strange[0]}, but the samples hold {', '.join(experiment.observed)}.")
+        raise ModelError(f"It observes {strange[0]}, but the samples hold {', '.join(experiment.observed)}.")
     return Bayes(other, loss_for(other, of, loss.text))
 
 
@@ -213,7 +196,7 @@ def _checked_rows(rows: Any, experiment: Experiment) -> int:
         raise ProptoError("Give the sample size, as in rows=10.")
     size = checked_count(max(lengths.values()) if rows is None else rows, "rows", 1, MOST_ROWS)
     if wrong := [name for name, length in lengths.items() if length != size]:
-        raise ProptoError(f"{wrong[0]} has {lengths[wrong[0]]} values, but the sample has {size} rows.")
+        raise DataError(f"{wrong[0]} has {lengths[wrong[0]]} values, but the sample has {size} rows.")
     return size
 
 

@@ -21,8 +21,11 @@ def command(of: str, loss: str, as_json: bool, **fitting: Any) -> None:
       propto estimate "r ~ Gamma(2, 1); k ~ Poisson(r)" --set k=4,0,2 --of r --loss "(estimate / r - 1)^2"
       propto estimate shops.model sales.csv --of r --loss "max(estimate - r, 4 * (r - estimate))" --json
     """
-    from propto.api.losses import summary_of
+    from propto.api.marginal.numbers import numbers_beside
     from propto.views.result import numbers_data, numbers_text
 
-    found = summary_of(inputs.fitted(**fitting)[of], loss, every_group=as_json)
+    marginal = inputs.fitted(**fitting)[of]
+    best = marginal.estimate(loss)
+    columns = {"estimate": best, "expected_loss": marginal.expected_loss(best, loss)}
+    found = numbers_beside(marginal, of, columns, every_group=as_json)
     click.echo(strict_json({of: numbers_data(found)}) if as_json else numbers_text(found, 0.95))

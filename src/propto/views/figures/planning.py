@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,12 +11,22 @@ from propto.arrays import Array
 from propto.views.figures.chart import BLUE, GREY, ORANGE, Axis, Chart, Mark, Style, band, series, shortened, spans
 from propto.views.tables import number
 
-if TYPE_CHECKING:
-    from propto.api.planning.risk import RiskCurve
-
 _MOST_ABOVE_THE_BEST = 8  # times the lowest curve's peak: a curve that goes higher leaves the picture
 
 
+@dataclass(frozen=True)
+class RiskCurve:
+    """The risk against one parameter, over the prior's mass. Any other parameters are averaged over their prior."""
+
+    parameter: str
+    grid: Array
+    discrete: bool
+    prior: Array  # the density, or the probability if `discrete`
+    risks: dict[str, Array]  # by estimator; may hold inf, and NaN for unknown
+    errors: dict[str, Array]  # bounds: three standard errors, if simulated
+
+
+@np.errstate(all="ignore")
 def risk_chart(curve: RiskCurve, bayes_risks: Mapping[str, float], loss: str, rows: int) -> Chart:
     """Each estimator's risk, over the shape of the prior, which weights it into the Bayes risk."""
     grid, finite = curve.grid, {name: np.where(np.isfinite(r), r, np.nan) for name, r in curve.risks.items()}

@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from propto.api.guard import guarded
-from propto.api.prediction import Prediction
+from propto.api.marginal.frozen_law import FrozenLaw
 from propto.arrays import Array
 from propto.decision.loss import bayes_estimate
 from propto.decision.loss import loss as loss_functions
 from propto.errors import ProptoError
 
-if TYPE_CHECKING:
-    from propto.api.marginal import Marginal
-    from propto.views.result import Numbers
 
-
-def _loss(marginal: Marginal, text: str) -> loss_functions.Loss:
-    predicted = marginal.name if isinstance(marginal, Prediction) else None
+def _loss(marginal: FrozenLaw, text: str) -> loss_functions.Loss:
+    predicted = None if marginal.of_parameters else marginal.name
     return loss_functions.read_loss(text, marginal.joint.plan.structure, marginal.query, predicted)
 
 
 @guarded
-def estimate(marginal: Marginal, loss: str) -> Any:
+def estimate(marginal: FrozenLaw, loss: str) -> Any:
     return marginal._plain(bayes_estimate.bayes_estimate(marginal.joint, _loss(marginal, loss), marginal.law))
 
 
 @guarded
-def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
+def expected_loss(marginal: FrozenLaw, value: Any, loss: str) -> Any:
     read = _loss(marginal, loss)
 
     def at(values: Array) -> Array:
@@ -42,11 +38,3 @@ def expected_loss(marginal: Marginal, value: Any, loss: str) -> Any:
         )
 
     return marginal._at(at, value)
-
-
-def summary_of(marginal: Marginal, loss: str, every_group: bool) -> Numbers:
-    from propto.api.results import numbers_beside
-
-    best = estimate(marginal, loss)
-    columns = {"estimate": best, "expected_loss": expected_loss(marginal, best, loss)}
-    return numbers_beside(marginal, marginal.name, columns, every_group)

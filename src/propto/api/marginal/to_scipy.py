@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from propto import laws
+from propto.api.marginal.frozen_law import FrozenLaw
 from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.laws.law import Law
 from propto.laws.repeated import Repeated
-
-if TYPE_CHECKING:
-    from propto.api.marginal import Marginal
 
 
 def _named(law: Law) -> tuple[Any, list[Array], Any, Any] | None:
@@ -47,7 +45,7 @@ def _elementary(law: laws.Ramp | laws.PowerLaw) -> tuple[Any, list[Array], Any, 
     return (stats.expon, [], law.lower, -1 / law.slope) if np.isinf(law.upper).all() else None
 
 
-def _backed(base: Any, marginal: Marginal) -> Any:
+def _backed(base: Any, marginal: FrozenLaw) -> Any:
     # SciPy makes a new instance in order to freeze one, so that the marginal must belong to the class.
     def asking(method: str) -> Any:
         return lambda _, x: getattr(marginal, method)(x)
@@ -61,7 +59,7 @@ def _backed(base: Any, marginal: Marginal) -> Any:
     return type("Posterior", (base,), methods)(a=lower, b=upper, name=marginal.name)
 
 
-def frozen(marginal: Marginal) -> Any:
+def frozen(marginal: FrozenLaw) -> Any:
     law = marginal.law
     if named := _named(law):
         family, shapes, loc, scale = named

@@ -1,14 +1,15 @@
-"""`Marginal`: the posterior of one expression."""
+"""The numbers of a `Marginal`: a law behind SciPy's methods, with its arguments checked."""
 
 from __future__ import annotations
 
-import operator
+import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from propto.api.guard import guarded
+from propto.api.options import checked_count, checked_probability
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.errors import NotSettledError, ProptoError
@@ -16,30 +17,14 @@ from propto.inference.joint import Joint
 from propto.inference.labels import Labels
 from propto.laws import modes, regions, shortest_interval
 from propto.laws.law import Law
+from propto.laws.named.base import Named
 from propto.marginals.accuracy import Accuracy
 from propto.model import Query
-from propto.routing import Choice
 
-if TYPE_CHECKING:
-    import polars as pl
+_WIDE = 2000  # parameters, from which inverting one expression's law is quicker than drawing them all
 
 
-def checked_probability(prob: Any, what: str = "prob") -> float:
-    if not (isinstance(prob, int | float | np.number) and 0 < prob < 1):
-        raise ProptoError(f"{what} must lie between 0 and 1, as 0.95 does, but it is {prob!r}.")
-    return float(prob)
-
-
-class Marginal:
-    """A distribution with the methods of a frozen SciPy one.
-
-    Over groups, results are arrays in the order of `labels`, and arguments broadcast against that last axis.
-    """
-
-    remake: Callable[[], Marginal]  # which a pickle holds in place of the law
-    route: Choice | None = None
-    """The name of the way in which its law was found, for an expression of the parameters."""
-
+class FrozenLaw:
     def __init__(self, name: str, law: Law, joint: Joint, query: Query, of_parameters: bool = False) -> None:
         self.name, self.law, self.joint, self.query = name, law, joint, query
         self.of_parameters = of_parameters  # whether `law` is that of `query` itself, as a prediction's is not
@@ -174,16 +159,19 @@ class Marginal:
     @guarded
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
         """Random values: a float, or an array of shape `size`. Over groups, the groups are a further, last axis."""
-        from propto.api.draws import marginal_draws
+        from propto.marginals.draws import check_room, generator_from, in_batches, width_of
 
-        return marginal_draws(self, size, random_state)
-
-    @guarded
-    def to_scipy(self) -> Any:
-        """A frozen SciPy distribution: of SciPy's own family if it is one, and otherwise backed by this."""
-        from propto.api.to_scipy import frozen
-
-        return frozen(self)
+        sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
+        shape, law = tuple(checked_count(n, "The number of draws", 0) for n in sizes), self.law
+        check_room(count := math.prod(shape), law.size)
+        generator = generator_from(random_state)
+        jointly = self.of_parameters and (self.query.keys or width_of(self.joint) < _WIDE)
+        if count and jointly and not (isinstance(law, Named) and law.size == 1):
+            values = np.concatenate([*in_batches(self.joint, self.query, count, generator)], dtype=float)
+            values = values.reshape(*shape, law.size)
+        else:
+            values = law.draw(shape, generator)
+        return values if self.query.keys else values[..., 0] if shape else float(values[0])
 
     def _groups(self, asked: str) -> Labels:
         if not self.query.keys:
@@ -195,57 +183,3 @@ class Marginal:
         """The groups, sorted. With several key columns, each is a tuple."""
         columns = [column.tolist() for column in self._groups("labels").columns]
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-
-    def summary(self, prob: float = 0.95) -> pl.DataFrame:
-        """A row for each group: the key columns, rows, mean, sd, lower and upper. Without groups, a single row."""
-        from propto.api.frames import marginal_frame
-
-        return marginal_frame(self, checked_probability(prob))
-
-    def compare(self, best: str = "max", within: str | list[str] | None = None) -> pl.DataFrame:
-        """Each group's probability of being best, and the expected loss of choosing it.
-
-        `best` is "max" or "min". With several key columns, `within` names those that hold still.
-        """
-        from propto.api.rankings import compare
-
-        return compare(self, self._groups("compare"), best, within)
-
-    def discoveries(self, above: float | None = None, below: float | None = None, fdr: float = 0.05) -> pl.DataFrame:
-        """The largest set of groups that can be claimed to lie above or below, with a false share of at most `fdr`."""
-        from propto.api.rankings import discoveries
-
-        return discoveries(self, self._groups("discoveries"), above, below, checked_probability(fdr, "fdr"))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return operator.call, (self.remake,)
-
-    def __repr__(self) -> str:
-        from propto.api.results import marginal_numbers
-        from propto.views.result import numbers_text
-
-        return numbers_text(marginal_numbers(self, 0.95), 0.95)
-
-    def _repr_html_(self) -> str:
-        from propto.api.results import marginal_numbers
-        from propto.views.result import numbers_html
-
-        return numbers_html(marginal_numbers(self, 0.95), 0.95)
-
-    def estimate(self, loss: str = "quadratic") -> Any:
-        """The Bayes estimate under "quadratic", "absolute" or "zero-one" loss, or an expression in `estimate`."""
-        from propto.api.losses import estimate
-
-        return estimate(self, loss)
-
-    def expected_loss(self, value: Any, loss: str = "quadratic") -> Any:
-        """The posterior expected loss of giving `value` as the estimate."""
-        from propto.api.losses import expected_loss
-
-        return expected_loss(self, value, loss)
-
-    def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the distribution with Matplotlib, and return the axes."""
-        from propto.api.pictures import plot_marginal
-
-        return plot_marginal(self, ax, **options)

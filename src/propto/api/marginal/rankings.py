@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from propto.api.frames import group_frame
-from propto.api.marginal import Marginal
+from propto.api.marginal.frames import group_frame
+from propto.api.marginal.frozen_law import FrozenLaw
 from propto.arrays import Array, distinct_rows
 from propto.decision.ranking.discoveries import discovered, false_claims
 from propto.errors import ProptoError
@@ -36,7 +36,7 @@ def _sets(labels: Labels, within: Any) -> Array:
     return distinct_rows([labels.columns[keys.index(name)] for name in names])[1]
 
 
-def compare(marginal: Marginal, labels: Labels, best: Any, within: Any) -> pl.DataFrame:
+def compare(marginal: FrozenLaw, labels: Labels, best: Any, within: Any) -> pl.DataFrame:
     if not isinstance(best, str) or best not in ("max", "min"):
         raise ProptoError(f"best is 'max' or 'min', not {best!r:.80}.")
     if not marginal.of_parameters:
@@ -54,7 +54,7 @@ def _is_a_float(value: Any) -> bool:
     return bool(abs(value) <= sys.float_info.max or abs(value) == math.inf)
 
 
-def discoveries(marginal: Marginal, labels: Labels, above: Any, below: Any, fdr: float) -> pl.DataFrame:
+def discoveries(marginal: FrozenLaw, labels: Labels, above: Any, below: Any, fdr: float) -> pl.DataFrame:
     given = {name: value for name, value in (("above", above), ("below", below)) if value is not None}
     if not given:
         raise ProptoError("Say what is claimed of a group: give above=, below= or both.")

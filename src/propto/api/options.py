@@ -1,11 +1,18 @@
-"""Checks on the options that the calls made before any data share."""
+"""Checks on the options that several calls share."""
 
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
-from propto.api.model import Model, as_model
+import numpy as np
+
 from propto.errors import ProptoError
+
+
+def checked_probability(prob: Any, what: str = "prob") -> float:
+    if not (isinstance(prob, int | float | np.number) and 0 < prob < 1):
+        raise ProptoError(f"{what} must lie between 0 and 1, as 0.95 does, but it is {prob!r}.")
+    return float(prob)
 
 
 def checked_count(value: Any, what: str, least: int, most: int = 2**63) -> int:
@@ -23,12 +30,18 @@ def gathered(inputs: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     return {**{str(name): value for name, value in (inputs or {}).items()}, **values}
 
 
-def completed(model: str | Model, values: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
-    """The model with any distributions that are passed by keyword written in, and the other values."""
-    model = as_model(model)
-    priors = {node.name for node, _ in model.blanks}
-    return model.completed(values) if priors else model, {n: value for n, value in values.items() if n not in priors}
-
-
 def checked_seed(seed: Any) -> int:
     return 0 if seed is None else checked_count(seed, "seed", 0)
+
+
+def checked_texts(value: Any, what: str) -> list[str]:
+    """One text, or several."""
+    listed = list(value) if isinstance(value, list | tuple | set) else [] if value is None else [value]
+    if not all(isinstance(each, str) for each in listed):
+        raise ProptoError(f"{what} takes text, or a list of texts as in {what}=['a', 'b'], not {value!r:.80}.")
+    return listed
+
+
+def refuse_unknown(options: Mapping[str, Any], known: str) -> None:
+    if options:
+        raise ProptoError(f"There is no option {next(iter(options))}. There are {known}.")

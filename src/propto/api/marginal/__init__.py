@@ -1,0 +1,1 @@
+"""`Marginal`, and what its methods compute and show."""

@@ -1,0 +1,58 @@
+"""A model's statements, and its analysis for each way in which data have been supplied."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from propto.caching import Cache, cached_property
+from propto.data import Source
+from propto.errors import ModelError
+from propto.inference.analysis import Analysis
+from propto.language import parse
+from propto.model import resolve, wanted
+from propto.model.blanks import blanks, filled
+from propto.model.outline import Outline
+from propto.model.structure import Shape, Wanted
+
+
+class ParsedModel:
+    """Model text, parsed once. Its algebra is also done once for each way in which data are supplied."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise ModelError(f"A model is text, such as 'p ~ Beta(1, 1); x ~ Bernoulli(p)', not {type(text).__name__}.")
+        self.text = text
+        self.statements = parse(text)
+        self.blanks = blanks(self.statements)
+        if not self.blanks:
+            self.wanted = wanted(self.statements)
+        self._analyses: Cache[Any, Analysis] = Cache()
+
+    @cached_property
+    def wanted(self) -> Wanted:
+        """Refused while there are blanks."""
+        return wanted(parse(filled(self.text, self.blanks, {})))
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.statements)
+
+    def analysis(self, source: Source) -> Analysis:
+        def analysed() -> Analysis:
+            has_data, columns = source.has_data, source.columns
+            return Analysis(resolve(self.statements, source.shapes, has_data=has_data, columns=columns, joints=True))
+
+        return self._analyses.get((source.has_data, *source.shapes.items()), analysed)
+
+    def supply_of(self, analysis: Analysis) -> tuple[bool, dict[str, Shape]]:
+        """Whether there were data, and their shapes, when this analysis was made."""
+        has_data, *shapes = next(key for key, each in self._analyses.known().items() if each is analysis)
+        return has_data, dict(shapes)
+
+    def checked_analysis(self, source: Source) -> Analysis:
+        """The analysis, once the source's constants are known to suit it."""
+        analysis = self.analysis(source)
+        source.share(analysis.structure.scalars)
+        if analysis.structure.rules:
+            analysis.check_scalars(source.scalars)
+        return analysis
