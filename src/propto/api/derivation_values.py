@@ -16,7 +16,7 @@ from propto.derivation.numbers import value_of, values_at
 from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
-from propto.errors import DataError, ImproperError, ProptoError
+from propto.errors import DataError, ImproperError, ModelError, ProptoError
 from propto.inference.joint import Joint
 from propto.model import read_query
 from propto.model.structure import Structure
@@ -32,7 +32,7 @@ def targets_of(structure: Structure, of: str | None) -> dict[str, Expr]:
         return {name: structure.symbols[name] for name in structure.vectors[of] if name in structure.symbols}
     query = read_query(of, structure)
     if query.picks:
-        raise ProptoError(f"A derivation holds for any one group, so leave the label out of {of}.")
+        raise ModelError(f"A derivation holds for any one group, so leave the label out of {of}.")
     return {of: query.value}
 
 

@@ -28,7 +28,7 @@ from propto.views.derivation import Telling
 from propto.views.steps import Step, as_html, as_latex, as_text
 
 
-class Given(NamedTuple):
+class GivenData(NamedTuple):
     """What `derive` was given: data that `evaluate` falls back on, and the names that became numbers in the model."""
 
     data: Any
@@ -36,7 +36,7 @@ class Given(NamedTuple):
     constants: set[str]
 
 
-class Shown:
+class Printable:
     """Steps that print in a terminal, in a notebook and as LaTeX."""
 
     lines: Sequence[str]
@@ -53,14 +53,14 @@ class Shown:
         return as_latex(self.steps)
 
 
-class Derivation(Shown):
+class Derivation(Printable):
     """The steps from prior and likelihood to the estimator. Its formulas are SymPy expressions in `symbols`.
 
     With several parameters and no `of`, each formula is a dict by parameter. One that has no closed form is None.
     """
 
     def __init__(self, model: Model, shapes: Mapping[str, Shape], rows: int | None, of: str | None) -> None:
-        self.model, self._of, self.given = model, of, Given(None, {}, set())
+        self.model, self._of, self.given = model, of, GivenData(None, {}, set())
         self._arguments = model, shapes, rows, of
         self.working = Working(Setting.of(model.statements, shapes, rows))
         structure = self.working.setting.structure
@@ -155,7 +155,7 @@ def _whole(formula: Formula | None) -> Sym | None:
     return formula and formula.whole
 
 
-class ConjugatePrior(Shown):
+class ConjugatePrior(Printable):
     """A family of priors that the likelihood maps into itself.
 
     `family` is its name, or None if it has none. `prior` is its text, `model` that with the likelihood, and `update`
@@ -215,7 +215,7 @@ def derive(
     if rows is None and set(observed) == {"scalar"} and "column" not in {s.kind for s in shapes.values()}:
         rows = 1
     derived = Derivation(model, shapes, None if rows is None else checked_count(rows, "rows", 0, 2**53 - 1), of)
-    derived.given = Given(data, {name: value for name, value in values.items() if name not in constants}, constants)
+    derived.given = GivenData(data, {name: value for name, value in values.items() if name not in constants}, constants)
     return derived
 
 

@@ -53,11 +53,6 @@ def _parameters(post: Fitted) -> list[str]:
     return [name for name in names if name in post.joint.analysis.names][:MOST_NAMED]
 
 
-def plot_posterior(post: Fitted, ax: Any = None, **options: Any) -> Any:
-    """The figure. The options are those of `charts_of`."""
-    return on_screen(charts_of(post, **options), ax)
-
-
 @_quietly
 def plot_sensitivity(posts: Sequence[Fitted], labels: list[str], of: Sequence[str], prob: float, ax: Any) -> Any:
     """The figure, with a row for each quantity. One axes gets the first chart."""

@@ -99,11 +99,12 @@ class Posterior(Fitted):
 
         return _unpickled, (self.model, to_bytes(self))
 
-    def plot(self, **options: Any) -> Any:
-        """Draw the posterior with Matplotlib."""
-        from propto.api.pictures import plot_posterior
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the posterior with Matplotlib, and return the figure."""
+        from propto.api.pictures import charts_of
+        from propto.views.plots.sheet import on_screen
 
-        return plot_posterior(self, **options)
+        return on_screen(charts_of(self, **options), ax)
 
     def report(self, path: str | Path, **options: Any) -> None:
         """Write one HTML file, which works offline, with the model, the data used, the results and the figures."""

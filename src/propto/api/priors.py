@@ -104,10 +104,10 @@ def sensitivity(
     Give a list for a constant in a prior, or for a name that stands after `~`. Every combination is fitted. With no
     such list, the model's own priors go from 100 times vaguer to 100 times more informative.
     """
-    from propto.api.sensitivity import Sensitivity, Sweep
+    from propto.api.sensitivity import PriorSweep, Sensitivity
 
     prob, of = checked_probability(prob), list(of) if isinstance(of, list | tuple) else [str(of)]
-    fits, notes = Sweep(as_model(model), data, values, seed, weights=weights, encoding=encoding).fits()
+    fits, notes = PriorSweep(as_model(model), data, values, seed, weights=weights, encoding=encoding).fits()
     for text in of:
         fits[0][1]._query(text)
     return Sensitivity(fits, of, prob, notes)

@@ -17,12 +17,12 @@ from propto.decision.priors import prior_data_conflict
 from propto.derivation import shrinkage
 from propto.engines.sampling.sample import TOLERANCE
 from propto.errors import ProptoError
-from propto.views.result import Errors, Groups, Numbers, Result, Rows
+from propto.views.result import Errors, ListedGroups, Numbers, Result, RowCounts
 
 _GROUPS_TRIED = 12
 
 
-def _shown(post: Fitted, text: str, groups: Groups | None) -> Marginal:
+def _shown(post: Fitted, text: str, groups: ListedGroups | None) -> Marginal:
     whole = groups is None or len(groups.rows) == groups.total
     return post.among(text, None if whole or groups is None else tuple(range(len(groups.rows))))
 
@@ -87,7 +87,7 @@ def result_of(
         model=structure.lines,
         inputs={name: joint.reduced.scalars[name] for name in structure.scalars},
         rows=tuple(
-            Rows(each.name, int(s.rows.sum()), float(s.weight), int(s.censored), int(s.left_out))
+            RowCounts(each.name, int(s.rows.sum()), float(s.weight), int(s.censored), int(s.left_out))
             for each, s in zip(structure.observations, joint.reduced.statistics, strict=True)
         ),
         steps=steps,

@@ -78,7 +78,7 @@ def _is_list(value: Any) -> bool:
     return not isinstance(value, str | Mapping) and hasattr(value, "__len__") and getattr(value, "ndim", 1) == 1
 
 
-class Sweep:
+class PriorSweep:
     """A list is swept if it is given for a distribution, or for a constant that a prior uses. Any other is data."""
 
     def __init__(self, model: Model, data: Any, values: Mapping[str, Any], seed: int | None, **reading: Any) -> None:

@@ -16,7 +16,7 @@ from propto.inference.analysis import Analysis
 from propto.inference.audit import audited
 from propto.inference.history import History
 from propto.inference.joint import Joint
-from propto.saved.batches import Batch
+from propto.saved.batches import NewBatch
 from propto.saved.container import check
 from propto.saved.recovery import UnrecoverableError
 from propto.saved.restating import restated
@@ -48,7 +48,7 @@ def updated(
     batches = _with_batch(earlier.history.batches, batch)
     usual = earlier.history.weights
     source = open_source(data, values, model.wanted, weights=weights, encoding=encoding, usual_weights=usual)
-    arrival = Batch(source, earlier, model.outline)
+    arrival = NewBatch(source, earlier, model.outline)
     analysis = model.checked_analysis(source)
     requests, answered = analysis.requests, arrival.answered(analysis.requests)
     try:

@@ -82,7 +82,7 @@ def emit(
         from propto.api.frames import write_output
 
         write_output(post, output, of=of, events=events, prob=prob)
-    write_plot(lambda figure: post.plot(ax=figure, of=of, prob=prob), plot)
+    write_plot(lambda figure: post.plot(figure, of=of, prob=prob), plot)
     if report is not None:
         post.report(report, of=of, events=events, prob=prob)
     click.echo(strict_json(as_data(result)) if as_json else as_text(result))

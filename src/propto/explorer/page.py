@@ -235,7 +235,7 @@ class Page:
         return [self._when(field, "value", lambda text: self._move(estimators=text))]
 
     def _move(self, **changes: Any) -> None:
-        vars(self._position).update(changes)
+        self._position = replace(self._position, **changes)
         self._soon(self._redraw, _SLIDING_PAUSE)
 
     def _start_or_stop(self) -> None:

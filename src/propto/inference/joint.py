@@ -24,7 +24,7 @@ from propto.data.request import Reduced
 from propto.engines.conditional import Root
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Step, least_exact
-from propto.errors import ImproperError, ProptoError
+from propto.errors import DataError, ImproperError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
 from propto.inference.elimination import group_count
@@ -188,5 +188,5 @@ class Joint:
             masses = [step.withheld_log_mass for step in self.steps]
             value = float(precise(build.add(*self.evidence_terms(), *masses), self.environment))
         if math.isnan(value):
-            raise ProptoError("The evidence needs more of the data than a Summary or a saved file holds. Fit the rows.")
+            raise DataError("The evidence needs more of the data than a Summary or a saved file holds. Fit the rows.")
         return value

@@ -7,7 +7,7 @@ from propto.algebra.node import Expr
 from propto.language.syntax import Statement
 from propto.language.writing import written_name
 from propto.model.distributions.distribution import Distribution
-from propto.model.distributions.requirements import Check, Ledger, Order, names_in
+from propto.model.distributions.requirements import Check, Order, RuleBook, names_in
 from propto.model.known_bounds import Knowledge
 from propto.model.roles import Roles
 from propto.model.scope import Scope
@@ -30,7 +30,7 @@ class Declarations:
         self.vectors: dict[str, tuple[str, ...]] = {}
         self.distributions: dict[str, Distribution] = {}
         self.requirements: dict[str, list[Check | Order]] = {}
-        self.ledgers: dict[str, Ledger] = {}
+        self.ledgers: dict[str, RuleBook] = {}
         self._reach: dict[str, tuple[str, ...]] = {}  # each parameter's keys, then those of the parameters above it
 
     def name_quantities(self, statement: Statement, values: Mapping[str, Expr]) -> None:
@@ -40,11 +40,11 @@ class Declarations:
 
     def require(
         self, statement: Statement, name: str, requirements: list[Check | Order], condition: Expr = ONE
-    ) -> Ledger:
+    ) -> RuleBook:
         """This must come before any formula meets an invalid number."""
         self.requirements[name] = requirements
         self._refuse_picks(statement, names_in(requirements) | condition.free)
-        ledger = self.ledgers[name] = Ledger(self.known, condition)
+        ledger = self.ledgers[name] = RuleBook(self.known, condition)
         for requirement in requirements:
             if name not in self.known.parameters or name not in names_in([requirement]):
                 ledger.require(requirement)

@@ -8,7 +8,7 @@ from propto.model.distributions import signatures
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.pieces import Piece, RowCase, cases, support
 from propto.model.distributions.reading import title
-from propto.model.distributions.requirements import Ledger, Order
+from propto.model.distributions.requirements import Order, RuleBook
 from propto.model.expressions import Translator, truth
 from propto.model.known_bounds import Knowledge
 from propto.model.structure import Part
@@ -31,7 +31,7 @@ def data_only(node: Node, what: str, names: Translator, known: Knowledge) -> Exp
 class RowLikelihood:
     """Works out the parts of one observed variable, and enters their rules in a ledger."""
 
-    def __init__(self, node: Call, law: Distribution, names: Translator, known: Knowledge, ledger: Ledger) -> None:
+    def __init__(self, node: Call, law: Distribution, names: Translator, known: Knowledge, ledger: RuleBook) -> None:
         self._node, self._law, self._names, self._known, self._ledger = node, law, names, known, ledger
         self._x = law.variable
         self._title = title(signatures.inner(node)[0] if node.name == "Censored" else node)

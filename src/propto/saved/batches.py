@@ -16,7 +16,7 @@ from propto.model.structure import Shape
 from propto.saved.state import State
 
 
-class Batch:
+class NewBatch:
     """Completes a source, so that its shapes and constants are those of all the data."""
 
     def __init__(self, source: Source, earlier: State, outline: Outline) -> None:

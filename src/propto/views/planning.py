@@ -61,7 +61,7 @@ class Verdict(Protocol):
     def resolution(self) -> float: ...
 
 
-class Page(NamedTuple):
+class TablePage(NamedTuple):
     """Sentences above and below a table."""
 
     above: Sequence[str]
@@ -100,7 +100,7 @@ def _with_error(value: float, bound: float) -> str:
     return _value(value, bound) + f" ± {bound:.2g}" * (bound > 1e-6 * abs(value))
 
 
-def of_risk(risk: Risks, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, float] = _NONE) -> Page:
+def of_risk(risk: Risks, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, float] = _NONE) -> TablePage:
     """`at` has the risks at the values in `truth`."""
     loss = f"{risk.loss} loss" if "estimate" not in risk.loss else f"the loss {risk.loss}"
     header, rows = ["estimator", "method", "Bayes risk"], []
@@ -119,7 +119,7 @@ def of_risk(risk: Risks, at: Mapping[str, Bounded] = _NONE, truth: Mapping[str, 
     if len(rows) > 1:
         below.append("None is best by more than the error." if risk.best is None else f"Best: {risk.best}")
     title = f"Estimating {risk.of} from {risk.rows:,} row{'s' * (risk.rows != 1)}, under {loss}"
-    return Page([title], header, rows, below, labels=2)
+    return TablePage([title], header, rows, below, labels=2)
 
 
 def risk_data(risk: Risks, at: Mapping[str, float]) -> dict[str, Any]:
@@ -161,7 +161,7 @@ def _columns(result: Verdict) -> tuple[dict[str, list[Any]] | None, list[str]]:
         return None, [f"There is no table. {refusal}"]
 
 
-def of_consistency(result: Verdict) -> Page:
+def of_consistency(result: Verdict) -> TablePage:
     columns, below = _columns(result)
     rows = [
         (f"{size:,}", f"{prob:.3f} ± {3 * prob_error:.3f}", _with_error(risk, 3 * error if error > 1e-6 * risk else 0))
@@ -170,7 +170,7 @@ def of_consistency(result: Verdict) -> Page:
     above = [_verdict(result), *(f"  {step}" for step in result.steps), *_variance(result)]
     if result.consistent and result.basis == "simulation" and result.resolution > 0:
         above.insert(1, f"  The errors fall to about {result.resolution:.2g}. A bias well below that would not show.")
-    return Page(above, ("rows", f"P(|error| > {result.eps:g})", "quadratic risk"), rows, below)
+    return TablePage(above, ("rows", f"P(|error| > {result.eps:g})", "quadratic risk"), rows, below)
 
 
 def consistency_data(result: Verdict) -> dict[str, Any]:
@@ -188,17 +188,17 @@ def consistency_data(result: Verdict) -> dict[str, Any]:
     }
 
 
-def of_power(power: Power, title: str) -> Page:
+def of_power(power: Power, title: str) -> TablePage:
     above = [f"{title}: {chance(power)} ({_how(power.method, power.error)})"]
     if len(power.success) == 1:
-        return Page(above)
+        return TablePage(above)
     looks = zip(*power.looks.values(), strict=True)
     rows = [
         (*map(number, sizes), chance(success), chance(futility))
         for sizes, success, futility in zip(looks, power.success, power.futility, strict=True)
     ]
     below = [f"Expected {name}: {number(size)}" for name, size in power.expected_size.items()]
-    return Page(above, (*power.looks, "stops with success", "stops for futility"), rows, below)
+    return TablePage(above, (*power.looks, "stops with success", "stops for futility"), rows, below)
 
 
 def power_data(power: Power) -> dict[str, Any]:

@@ -14,7 +14,7 @@ _UNPRINTED = 1e-6  # sd: a closed form whose quantities are this good is exact i
 
 
 @dataclass(frozen=True)
-class Groups:
+class ListedGroups:
     """The groups that a table lists."""
 
     keys: tuple[str, ...]
@@ -37,12 +37,12 @@ class Numbers:
 
     name: str
     columns: Mapping[str, Sequence[float | None]]
-    groups: Groups | None = None
+    groups: ListedGroups | None = None
     refusals: tuple[str, ...] = ()
     errors: Errors = field(default_factory=Errors)
 
 
-class Rows(NamedTuple):
+class RowCounts(NamedTuple):
     """Of one observed variable."""
 
     name: str
@@ -56,7 +56,7 @@ class Rows(NamedTuple):
 class Result:
     model: tuple[str, ...]
     inputs: Mapping[str, float]
-    rows: tuple[Rows, ...]
+    rows: tuple[RowCounts, ...]
     steps: tuple[str, ...]
     prob: float
     parameters: tuple[Numbers, ...]  # with the columns STATISTICS
@@ -73,7 +73,7 @@ class Result:
         return Errors(*map(max, zip(*shown, strict=True)))
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     """A table's cells as text."""
 
     title: str
@@ -154,14 +154,14 @@ def _cells(numbers: Numbers) -> list[list[str]]:
     return rows
 
 
-def grids(entries: Sequence[Numbers], prob: float) -> list[Grid]:
+def grids(entries: Sequence[Numbers], prob: float) -> list[TextTable]:
     """One table of the plain expressions, then one for each that runs over groups."""
     if not entries:
         return []
     ends = {"lower": f"{50 * (1 - prob):.6g}%", "upper": f"{100 - 50 * (1 - prob):.12g}%"}
     header = [ends.get(name, name) for name in entries[0].columns]
     plain = [[each.name, *_cells(each)[0]] for each in entries if each.groups is None]
-    tables = [Grid("", ["", *header], plain, 1)] if plain else []
+    tables = [TextTable("", ["", *header], plain, 1)] if plain else []
     for each in entries:
         if groups := each.groups:
             listed = zip(zip(*groups.labels, strict=True), groups.rows, _cells(each), strict=True)
@@ -169,15 +169,15 @@ def grids(entries: Sequence[Numbers], prob: float) -> list[Grid]:
             part = f"the first {len(rows)} of " if len(rows) < groups.total else ""
             keys = " and ".join(map(written_name, groups.keys))
             title = f"{each.name}, by {keys} ({part}{groups.total:,} group{'s' * (groups.total != 1)})"
-            tables.append(Grid(title, [*groups.keys, "rows", *header], rows, len(groups.keys)))
+            tables.append(TextTable(title, [*groups.keys, "rows", *header], rows, len(groups.keys)))
     return tables
 
 
-def tables_text(tables: Sequence[Grid]) -> str:
+def tables_text(tables: Sequence[TextTable]) -> str:
     return "\n\n".join(f"{printable(t.title)}\n" * bool(t.title) + text_table(*t[1:]) for t in tables)
 
 
-def tables_html(tables: Sequence[Grid]) -> str:
+def tables_html(tables: Sequence[TextTable]) -> str:
     return "".join(f"<p>{escaped(t.title)}</p>" * bool(t.title) + html_table(*t[1:]) for t in tables)
 
 
@@ -198,7 +198,7 @@ def paragraphs(lines: Sequence[str]) -> str:
     return "".join(f"<p>{escaped(line)}</p>" for line in lines)
 
 
-def result_grids(result: Result) -> list[Grid]:
+def result_grids(result: Result) -> list[TextTable]:
     return grids(result.parameters, result.prob) + grids(result.events, result.prob)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -65,10 +65,13 @@ def as_latex(steps: Sequence[Step]) -> str:
 
 def as_html(lines: Sequence[str], steps: Sequence[Step]) -> str:
     """For a page with MathJax, such as a notebook. It leaves the inside of <pre> alone."""
-    blocks = [f"<pre>{'<br>'.join(map(escaped, lines))}</pre>"]
+    sections = html_sections(steps, "<p><b>{}</b></p>", lambda latex: rf"<div>\[{html.escape(latex)}\]</div>")
+    return f"<div><pre>{'<br>'.join(map(escaped, lines))}</pre>{sections}</div>"
+
+
+def html_sections(steps: Sequence[Step], heading: str, formula: Callable[[str], str]) -> str:
+    blocks = []
     for title, group in groupby(steps, key=lambda each: each.title):
-        blocks.append(f"<p><b>{title}</b></p>")
-        for each in group:
-            blocks += [f"<p>{html.escape(each.note)}</p>"] if each.note else []
-            blocks.append(rf"<div>\[{html.escape(each.latex)}\]</div>")
-    return f"<div>{''.join(blocks)}</div>"
+        blocks.append(heading.format(escaped(title)))
+        blocks += [f"<p>{escaped(each.note)}</p>" * bool(each.note) + formula(each.latex) for each in group]
+    return "".join(blocks)

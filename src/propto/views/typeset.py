@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
-from itertools import groupby
 from xml.etree.ElementTree import Element
 
 from latex2mathml.converter import convert_to_element
 
-from propto.views.steps import Step
-from propto.views.tables import escaped
+from propto.views.steps import Step, html_sections
 
 # The converter's versions of \sim, \& and \infty are spaced or spelt wrongly.
 _MENDED = {("mi", "~"): ("mo", "∼"), ("mi", r"\&"): ("mi", "&"), ("mo", "∞"): ("mi", "∞")}
@@ -29,10 +27,4 @@ def _written(element: Element) -> str:
 
 
 def typeset(steps: Sequence[Step]) -> str:
-    blocks = []
-    for title, group in groupby(steps, key=lambda each: each.title):
-        blocks.append(f"<h3>{escaped(title)}</h3>")
-        for each in group:
-            blocks += [f"<p>{escaped(each.note)}</p>"] if each.note else []
-            blocks.append(f'<div class="formula">{mathml(each.latex)}</div>')
-    return "".join(blocks)
+    return html_sections(steps, "<h3>{}</h3>", lambda latex: f'<div class="formula">{mathml(latex)}</div>')

@@ -14,19 +14,19 @@ from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.marginals.routes import law_of
-from propto.views.result import Errors, Groups, Numbers
+from propto.views.result import Errors, ListedGroups, Numbers
 
 FEW_GROUPS = 20  # are listed in full
 GROUPS_SHOWN = 10  # of more than that
 
 
-def listed_groups(joint: Joint, keys: tuple[str, ...], every_group: bool) -> Groups | None:
+def listed_groups(joint: Joint, keys: tuple[str, ...], every_group: bool) -> ListedGroups | None:
     if not keys:
         return None
     labels = joint.labels(keys)
     count = labels.size if every_group or labels.size <= FEW_GROUPS else GROUPS_SHOWN
     columns = tuple(column[:count].tolist() for column in labels.columns)
-    return Groups(labels.keys, columns, labels.rows[:count].tolist(), labels.size)
+    return ListedGroups(labels.keys, columns, labels.rows[:count].tolist(), labels.size)
 
 
 def statistics_of(marginal: Callable[[], FrozenLaw], prob: float) -> tuple[dict[str, Array | None], tuple[str, ...]]:
@@ -47,7 +47,7 @@ def statistics_of(marginal: Callable[[], FrozenLaw], prob: float) -> tuple[dict[
     return columns, tuple(dict.fromkeys(refusals))
 
 
-def numbers_of(name: str, marginal: Callable[[], FrozenLaw], groups: Groups | None, prob: float) -> Numbers:
+def numbers_of(name: str, marginal: Callable[[], FrozenLaw], groups: ListedGroups | None, prob: float) -> Numbers:
     columns, refusals = statistics_of(marginal, prob)
     blank = [None] * (len(groups.rows) if groups else 1)
     values = {key: blank if v is None else v.tolist() for key, v in columns.items()}

@@ -133,11 +133,7 @@ def sample_size(
     >>> sample_size("p ~ Beta(1, 1); k ~ Binomial(n, p)", "p > 0.2", truth={"p": 0.4}, power=0.8, vary="n")
     33
     """
-    target, rules, seed = (
-        checked_probability(power, "power"),
-        _rules(threshold, None, 1),
-        checked_seed(seed),
-    )
+    target, rules, seed = checked_probability(power, "power"), _rules(threshold, None, 1), checked_seed(seed)
     shares = multiples(vary)
     trial = _trial(model, event, truth, gathered(inputs, values), shares)
     found = size_needed(trial, lambda size: trial.stages(scaled(shares, size)), rules[0], target, seed)

@@ -26,7 +26,7 @@ from propto.model.dates import Dates
 from propto.model.distributions import signatures
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.reading import Reader
-from propto.model.distributions.requirements import Ledger
+from propto.model.distributions.requirements import RuleBook
 from propto.model.expressions import CONSTANTS, Translator, Value
 from propto.model.known_bounds import Knowledge
 from propto.model.outline import Outline
@@ -42,7 +42,7 @@ class Kind:
 
     distribution: Distribution
     table: Table  # the distinct rows of the columns that vary, and how many there are of each
-    ledger: Ledger  # what the distribution requires of the parameters
+    ledger: RuleBook  # what the distribution requires of the parameters
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class NewRows:
         counts = np.bincount(row, inputs.counts[chosen]) * copies
         return Kind(distribution, Table({name: columns[name][first] for name in names.varying}, counts), ledger)
 
-    def _distribution(self, names: _RowNames) -> tuple[Distribution, Ledger]:
+    def _distribution(self, names: _RowNames) -> tuple[Distribution, RuleBook]:
         name, known = self._statement.name, Knowledge()
         for nonnegative in (False, True):  # the sign lets the algebra recognise more
             variable = names.known[name] = build.symbol(NEW, nonnegative)
@@ -139,7 +139,7 @@ class NewRows:
         self.groups.picks.update(names.picks)
         self.groups.teach(known)
         known.learn(NEW, distribution.pieces)
-        ledger = Ledger(known)
+        ledger = RuleBook(known)
         for requirement in reader.requirements:
             ledger.require(requirement)
         for total in reader.totals:

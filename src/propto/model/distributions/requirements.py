@@ -71,7 +71,7 @@ def _may_not_be_finite(e: Expr) -> bool:
     )
 
 
-class Ledger:
+class RuleBook:
     """Sorts one statement's requirements into rules on the data, ranges of arguments and constraints."""
 
     def __init__(self, known: Knowledge, condition: Expr = ONE) -> None:
