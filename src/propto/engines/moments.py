@@ -43,7 +43,6 @@ class Aim(NamedTuple):
     accuracy: ErrorLimits
     level: int = 0  # the first to try
     settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
-    fast: bool = False  # whether the error is known to fall exponentially, so that each level about squares it
 
 
 def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) -> MeanAndVariance:
@@ -80,8 +79,6 @@ def _refine(
         change = np.where(change > INDISTINCT * np.abs(mean), change / scale, 0.0)
         if unreached is None:
             change[:], unreached = 0.0 if aim.settled and reach == 1 else np.inf, np.empty(len(members))
-        if aim.fast and level == 1 and _is_central(at_nodes, mean, variance):
-            change = np.minimum(change, 100 * change**2)
         result.mean[some], result.variance[some], unreached[active] = mean, variance, missed
         deeper[active] = (missed > aim.accuracy.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
         return unreached, change, deeper[active] | ~(missed < np.inf) | np.isnan(change)
@@ -90,15 +87,6 @@ def _refine(
     if found.value is not None:
         result.error[members] = np.maximum(found.error, found.value)
     return members[deeper]
-
-
-def _is_central(valued: Valued, mean: Array, variance: Array) -> bool:
-    """Whether faint nodes hold next to none of the variance. A grid's smoothness is checked only where it has mass."""
-    nodes = valued.nodes
-    faint = (nodes.probe < 0) & (nodes.log_weight < nodes.log_weight.max() - 16)
-    owner = nodes.owner[faint]
-    squares = np.exp(nodes.log_weight[faint]) * (valued.value[faint] - mean[owner]) ** 2
-    return bool((np.bincount(owner, squares, len(mean)) < 1e-4 * variance).all() and np.isfinite(variance).all())
 
 
 def _apart(new: Array, old: Array) -> Array:

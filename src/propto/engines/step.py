@@ -69,7 +69,6 @@ class Step(ABC):
 
     error = 0.0  # of its means, in sd, that no refinement of its nodes can show
     tolerance = 0.0  # the least error that refining its nodes is worth aiming for
-    converges_fast = False  # whether each halving of its nodes' spacing squares the error of a smooth mean
     has_exact_law = False  # whether Rao-Blackwellisation can treat it exactly, and not only average over its nodes
     has_modes = False  # whether it is known to have several
 

@@ -1,4 +1,8 @@
-"""Groups are independent once the shared parameters are given. A scenario is one weighted set of values of those."""
+"""Every group's law given the shared parameters, for questions that compare groups.
+
+Groups are independent once the shared parameters are given. A scenario is one weighted set of values of those, from a
+quadrature rule or a Sobol sequence. A comparison is made exactly within each scenario, and then averaged over them.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +53,7 @@ class Scenarios:
         self._averaging = Averaging(joint, Question(build.ZERO, tuple(self.shared), ()), np.zeros(1, dtype=np.intp))
 
     def _express(self, step: Step, wanted: frozenset[str]) -> None:
-        """Its parameters in variables that have nodes. They go in as one node's arguments, so as to share those."""
+        """Write a step's parameters in variables that have nodes: all at once, so that they share those variables."""
         symbols = [self.joint.plan.structure.symbols[name] for name in step.names if name in wanted]
         packed, steps = step.express(build.opaque(np.stack, *symbols))
         self._blocks |= {old.name: new for old, new in zip(symbols, packed.args, strict=True) if new is not old}
@@ -87,16 +91,16 @@ class Scenarios:
                 points = sampled(self.joint, variable, points, u)
         return self._completed(points)
 
-    def laws(self, scenarios: Nodes, level: int) -> Law | Blend:
+    def laws(self, scenarios: Nodes, level: int) -> Law | AveragedLaws:
         """The law of group g in scenario s is member g * scenarios + s, up to a shift for each scenario."""
         groups = np.arange(self.joint.labels(self.keys).size)
         points = for_groups(scenarios, self.keys, groups)
         points = Nodes.plain(np.arange(len(points.owner)), points.values, np.zeros(len(points.owner)))
-        given = _Given(self.joint, Question(self._value, self.own, self.keys), groups, points)
+        given = _WithinScenarios(self.joint, Question(self._value, self.own, self.keys), groups, points)
         conditionals = given.conditionals(Resolution(max(level, 0)), points.owner)
         if isinstance(conditionals.law, Law) and conditionals.law.size == len(conditionals.weight) == len(points.owner):
             return _centred(conditionals.law, len(scenarios.owner))
-        return Blend(conditionals, points.owner)
+        return AveragedLaws(conditionals, points.owner)
 
 
 def _centred(law: Law, count: int) -> Law:
@@ -108,7 +112,7 @@ def _centred(law: Law, count: int) -> Law:
     return law
 
 
-class _Given(Averaging):
+class _WithinScenarios(Averaging):
     """Averages over each group's own variables alone, starting from points that hold the shared ones."""
 
     def __init__(self, joint: Joint, question: Question, groups: Array, points: Nodes) -> None:
@@ -133,15 +137,15 @@ class _Given(Averaging):
         return points, expressions
 
 
-class Blend:
+class AveragedLaws:
     """Weighted means of laws at one fixed resolution, so that each is smooth and its methods agree to rounding."""
 
     def __init__(self, conditionals: ConditionalLaws, members: Array) -> None:
         self._conditionals, self._members = conditionals, members
         self.points = len(conditionals.weight) / (len(conditionals.starts) - 1)  # for each member, on average
 
-    def take(self, members: Array) -> Blend:
-        return Blend(self._conditionals, self._members[members])
+    def take(self, members: Array) -> AveragedLaws:
+        return AveragedLaws(self._conditionals, self._members[members])
 
     def _mean(self, method: str, x: Array) -> Array:
         x, owner = np.broadcast_arrays(x, self._members)

@@ -1,8 +1,9 @@
 """Functions of several parameters, some of which have mass within rounding of a bound.
 
-Half of a Gamma(0.001, 1) lies below the smallest float. Such parameters give way to their coordinates, and every
-question becomes the chance of an event, written by `signs` so that rounding cannot decide it. Each level that is asked
-about gets nodes of its own, cut where the chance along the exact variable changes abruptly.
+Half of a Gamma(0.001, 1) lies below the smallest float. Such a parameter is replaced by its coordinate: the log or the
+logit of its distance from the bounds. The cdf at x is then the probability of the event value <= x, which
+`exact_comparisons` rewrites so that rounding cannot decide it. It is found by Rao-Blackwellisation, on nodes that are
+cut for that x, and quantiles by a bracketed search.
 """
 
 from __future__ import annotations
@@ -49,7 +50,7 @@ _NEAR, _NEAR_ZERO = 1e-12, 1e-30
 _MOST_ON_NODES = 3
 _LEVELS_AT_ONCE = 256
 _SIZES = 10.0 ** np.array([-300, -100, -30, -10, -3, 0, 3, 10, 30, 100, 300])
-_LADDER = np.concatenate([-_SIZES[::-1], [0.0], _SIZES])
+_BRACKETS = np.concatenate([-_SIZES[::-1], [0.0], _SIZES])
 _LOG_UNIT = np.log(1e-305)  # below this, quantiles are searched for on a plain scale, and above it on a log scale
 _SETTLED = 2e-8  # in probability
 _WINDOW = 1e-3  # over which the density is a difference: at most this much mass, and this share of the way to 0 or ±1
@@ -239,7 +240,7 @@ class NearBounds(RaoBlackwell):
         return logs
 
     def _quantile(self, q: Array, step: int) -> Array:
-        """Bracketed on a profile that spans the floats, and then searched for in the log of its size."""
+        """Bracketed between powers of ten that span the floats, and then searched for in the log of its size."""
         q, owner = np.broadcast_arrays(np.asarray(q, dtype=float), self._members)
         shape, q, owner = q.shape, np.ravel(q if step == 1 else 1 - q), owner.ravel()
         settled = np.minimum(_SETTLED, 1e-4 * np.minimum(q, 1 - q))
@@ -248,13 +249,13 @@ class NearBounds(RaoBlackwell):
             return np.where(np.abs(chance - q[active]) < settled[active], 0.0, chance - q[active])
 
         members, which = np.unique(owner, return_inverse=True)
-        distances = self._below.chance(np.tile(members, len(_LADDER)), np.repeat(_LADDER, len(members)))
-        over = excess(distances.reshape(len(_LADDER), -1)[:, which], np.arange(len(q)))
+        chances = self._below.chance(np.tile(members, len(_BRACKETS)), np.repeat(_BRACKETS, len(members)))
+        over = excess(chances.reshape(len(_BRACKETS), -1)[:, which], np.arange(len(q)))
         first = (over < 0).sum(axis=0)
-        x = np.where(first == 0, -np.inf, np.append(_LADDER, np.inf)[first])
-        rest = np.flatnonzero((first > 0) & (first < len(_LADDER)))
+        x = np.where(first == 0, -np.inf, np.append(_BRACKETS, np.inf)[first])
+        rest = np.flatnonzero((first > 0) & (first < len(_BRACKETS)))
         rest = rest[over[first[rest], rest] > 0]
-        ends = np.sign(_LADDER) * np.logaddexp(0, np.log(np.abs(_LADDER)) - _LOG_UNIT)
+        ends = np.sign(_BRACKETS) * np.logaddexp(0, np.log(np.abs(_BRACKETS)) - _LOG_UNIT)
 
         def sized(y: Array) -> Array:
             return np.asarray(-np.sign(y) * np.exp(np.abs(y) + _LOG_UNIT) * np.expm1(-np.abs(y)))

@@ -97,7 +97,7 @@ class Cubature(Numerical):
         quick = Shortcut.SURROGATE.attempt(fitted) if worth_it else None
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
-        self.converges_fast, self.has_modes = target.density.is_smooth, len(peaks) > 1
+        self.has_modes = len(peaks) > 1
         tolerances = _FULL if target.density.is_smooth else _KINKED
         tolerances = (
             _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else tolerances

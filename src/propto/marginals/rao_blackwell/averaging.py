@@ -15,7 +15,7 @@ import numpy as np
 from propto import laws
 from propto.algebra.build import INF, MINUS_INF
 from propto.algebra.node import Expr
-from propto.algebra.solve import is_smooth, switches
+from propto.algebra.solve import switches
 from propto.arrays import Array, offsets_of
 from propto.caching import Cache, cached_property
 from propto.engines.cubature.step import Cubature
@@ -93,12 +93,6 @@ class Averaging:
         variables = self.question.variables
         nested = any(v.step.keys and v.parents and v.step.method != "closed form" for v in variables)
         return max([NESTED_AVERAGE * nested, *(v.step.tolerance for v in variables)])
-
-    @cached_property
-    def converges_fast(self) -> bool:
-        """Whether it is a smooth function on one grid, where each halving of the step about squares the error."""
-        value, variables = self.question.value, self.question.variables
-        return len(variables) == 1 and variables[0].step.converges_fast and is_smooth(value, value.free)
 
     @cached_property
     def last(self) -> Variable | None:

@@ -140,7 +140,7 @@ def _by_nodes(averaging: Averaging) -> Averaged:
     exact = averaging.question.dimensions == 1
     wanted_accuracy = RANDOM_MOMENT if averaging.is_random else QUADRATURE if exact else MOMENT
     tolerance = np.inf if averaging.is_sampled else max(wanted_accuracy.tolerance, averaging.tolerance)
-    aim = Aim(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level, fast=averaging.converges_fast)
+    aim = Aim(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level)
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)

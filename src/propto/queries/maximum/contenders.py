@@ -9,7 +9,7 @@ import numpy as np
 from propto.arrays import Array
 from propto.laws.law import Law
 from propto.laws.named.base import Named
-from propto.marginals.group_scenarios import Blend
+from propto.marginals.group_scenarios import AveragedLaws
 
 HOPELESS = 1e-13  # a chance
 _FEW = 12
@@ -21,7 +21,7 @@ _FLOORS = np.array([4, 3, 2, 1, 0, -1, -2, -3, -4, -6, -8, -16, -64, -1e3])
 class Contenders:
     """`members`, shape (contests, arms), are places in `law`. The first arm of each contest is its favourite."""
 
-    law: Law | Blend
+    law: Law | AveragedLaws
     members: Array
     sign: int  # -1 if the least wins, so that all that follows is about the negatives
     kind: str
@@ -59,7 +59,7 @@ class Contenders:
 
     def ends(self) -> tuple[Array, Array]:
         """The range of each contest."""
-        if isinstance(self.law, Blend):
+        if isinstance(self.law, AveragedLaws):
             return np.full(len(self.members), -np.inf), np.full(len(self.members), np.inf)
         support = self.law.take(self.members.ravel()).support()[:: self.sign]
         lower, upper = (self.sign * end.reshape(self.members.shape) for end in support)

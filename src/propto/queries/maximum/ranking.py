@@ -24,7 +24,7 @@ from propto.errors import NotSettledError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
 from propto.marginals.draws import generator_from, in_batches, width_of
-from propto.marginals.group_scenarios import Blend, Scenarios
+from propto.marginals.group_scenarios import AveragedLaws, Scenarios
 from propto.marginals.rao_blackwell.node_compression import ORDERS
 from propto.marginals.routes import law_of
 from propto.model import Query
@@ -66,7 +66,7 @@ class _Ranker:
         if law.kind != "continuous" and len(atoms := law.atoms()):
             self.atoms = np.unique(atoms[~np.isnan(atoms)])
 
-    def _given(self, law: Law | Blend, weight: Array, tolerance: Array) -> Ranking:
+    def _given(self, law: Law | AveragedLaws, weight: Array, tolerance: Array) -> Ranking:
         """The weighted total over some scenarios."""
         count = len(weight)
         progress.report("comparing groups")
@@ -81,7 +81,7 @@ class _Ranker:
             chances[groups] = weight @ outcome.chances.reshape(len(sets), count, size)
             shortfall[sets] = np.where(finite, outcome.shortfall, 0.0).reshape(-1, count) @ weight
             error = np.maximum(error, (outcome.error.reshape(-1, count) @ weight).max())
-            self.work += outcome.work * (law.points if isinstance(law, Blend) else 1)
+            self.work += outcome.work * (law.points if isinstance(law, AveragedLaws) else 1)
         return Ranking(chances, shortfall, float(error))
 
     def _over(self, points: Nodes, level: int, tolerance: float) -> Ranking:
