@@ -118,3 +118,9 @@ def test_a_sum_that_overflows_far_out_has_a_finite_mean():
     assert post["exp(5.5 * r) - r"].mean() == np.inf
     linex = "exp(4 * (r - estimate)) - 4 * (r - estimate) - 1"
     assert post["r"].expected_loss(2, linex) == pytest.approx(5**10 * np.exp(-8) - 1, rel=1e-9)
+
+
+def test_a_comparison_with_an_undefined_side_has_no_expected_loss():
+    rate = fit("r ~ Gamma(2, 1); x ~ Poisson(r)", x=[1, 2])["r"]
+    with pytest.raises(ProptoError):
+        rate.expected_loss(-1, "abs(log(estimate / r)) > 0.1")

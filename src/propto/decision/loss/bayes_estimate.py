@@ -1,4 +1,8 @@
-"""The posterior expected loss, and the estimate that makes it least, for all groups at once."""
+"""The posterior expected loss, and the Bayes estimate that minimises it, for all groups at once.
+
+Quadratic, absolute, zero-one and pinball losses give the mean, the median, the mode and a quantile. Any other is
+minimised numerically, after a scan for local minima unless it is proved to have only one.
+"""
 
 from __future__ import annotations
 

@@ -215,8 +215,12 @@ class ExactRisk:
 
     def _over_parameter(self) -> Integrals | None:
         """The risk curve, averaged over the prior."""
-        if len(self.experiment.unknowns) > 1 or (self._formula is None and next(self._determining(), None) is None):
+        if len(self.experiment.unknowns) > 1:
             return None
+        if self._formula is None:  # a real statistic would need a numerical posterior at every pair of nodes
+            statistic = next(self._determining(), None)
+            if statistic is None or (self.estimator.depth and not statistic.integer):
+                return None
         (parameter,) = self.experiment.unknowns
 
         def curve(values: Array) -> tuple[Array, Array]:
