@@ -63,6 +63,7 @@ class Conditional(Step):
         self.has_formulas = all(span.formula for span in spans)
         forms = [span.formula for span in spans if span.formula]
         self.may_be_improper = not all(value.nonnegative for form in forms for value in form.positive)
+        self.has_modes = len(spans) > 1
         self.is_discrete = all(span.integer for span in spans)
 
     @cached_property

@@ -70,7 +70,7 @@ class Step(ABC):
     error = 0.0  # of its means, in sd, that no refinement of its nodes can show
     tolerance = 0.0  # the least error that refining its nodes is worth aiming for
     has_exact_law = False  # whether Rao-Blackwellisation can treat it exactly, and not only average over its nodes
-    has_modes = False  # whether it is known to have several
+    has_modes = False  # whether it has several, or is a mixture that may
 
     # The density of a single parameter, in pieces. A step with several parameters has none.
     spans: tuple[Span, ...] = ()

@@ -17,7 +17,7 @@ from propto.algebra.node import Expr
 from propto.arrays import Array, ragged
 from propto.caching import cached_property
 from propto.engines.coordinates import LEAST_SCALE
-from propto.engines.nodes import Nodes, OverBudgetError, Resolution
+from propto.engines.nodes import Nodes, Resolution
 from propto.engines.step import Numerical, Step
 from propto.inference.joint import Joint
 from propto.laws.law import Law
@@ -26,6 +26,7 @@ from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws
 from propto.marginals.rao_blackwell.product_rule import evaluated, expanded, for_groups, origin, sampled
 from propto.model import Query
+from propto.numerics.refinement import OverBudgetError
 from propto.numerics.sobol import sobol_points
 from propto.numerics.tolerances import NEGLIGIBLE_MASS
 

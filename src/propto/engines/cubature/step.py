@@ -21,13 +21,14 @@ from propto.engines.cubature.partition_of_unity import PartitionOfUnity
 from propto.engines.cubature.surrogate import surrogate
 from propto.engines.modes.multistart import Peak
 from propto.engines.modes.tail_probes import beyond, rays
-from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import MOST_NODES, RAY_LENGTH, Nodes, Resolution, joined
 from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import Panels
 from propto.engines.quadrature.tails import diverges
 from propto.engines.step import Numerical
 from propto.engines.target_density import Target
 from propto.numerics.gauss_legendre import gauss
+from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import ROUNDING
 from propto.routing import Shortcut
 

@@ -19,7 +19,7 @@ from propto.algebra.solve import switches
 from propto.arrays import Array, offsets_of
 from propto.caching import Cache, cached_property
 from propto.engines.cubature.step import Cubature
-from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, SkippedLevelError, joined
+from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, Resolution, joined
 from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.sample import Sample
@@ -43,6 +43,7 @@ from propto.marginals.rao_blackwell.product_rule import (
     solved,
     staged,
 )
+from propto.numerics.refinement import OverBudgetError, SkippedLevelError
 from propto.numerics.sobol import sobol_points
 from propto.numerics.tolerances import NEGLIGIBLE_MASS, NESTED_AVERAGE
 from propto.routing import Shortcut

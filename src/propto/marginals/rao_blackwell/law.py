@@ -192,13 +192,15 @@ class RaoBlackwell(Law):
 
         found = self._refined_quantiles(q, 1)
         errors, x = (each.reshape(len(q), self.size) for each in (self._errors(found, noise), found.answer))
-        has_modes = any(variable.step.has_modes for variable in self._averaging.question.variables)
-        if self.kind == "continuous" and has_modes and (np.minimum(q, 1 - q) > _CENTRAL).all():
-            doubt = max(
-                PROBABILITY.tolerance, self._averaging.tolerance
-            )  # in a gap between modes, it spans the whole gap
+        if self._has_gaps and (np.minimum(q, 1 - q) > _CENTRAL).all():
+            doubt = max(PROBABILITY.tolerance, self._averaging.tolerance)  # in a gap it spans the whole gap
             errors = np.fmax(errors, np.maximum(x - self.ppf(q - doubt), self.ppf(q + doubt) - x))
         return errors
+
+    @property
+    def _has_gaps(self) -> bool:
+        """Whether a density near 0 may be a gap between modes. Otherwise it is only a fault of too few nodes."""
+        return self.kind == "continuous" and any(each.step.has_modes for each in self._averaging.question.variables)
 
     def is_sampled(self) -> bool:
         noisy = any(moments.noise.any() for moments in self._moments.known().values())
@@ -223,7 +225,7 @@ class RaoBlackwell(Law):
             unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
             # In a gap between modes the cdf is all but level, and no finer points would stop the quantile from moving.
             moving = np.flatnonzero((np.abs(x - earlier) > PROBABILITY.tolerance * unit) & (tails[places] > _CENTRAL))
-            if len(moving) and self.kind == "continuous":
+            if len(moving) and self._has_gaps:
                 density = conditionals.averaged(owner[moving], x[moving], "logpdf")[0]
                 unit[moving] = np.fmax(unit[moving], _GAP / np.maximum(density, 1e-30 / scale[moving]))
             return x, unit

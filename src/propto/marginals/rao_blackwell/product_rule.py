@@ -17,7 +17,7 @@ from propto.algebra.solve import crossings, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
-from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, OverBudgetError, Resolution, joined
+from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, Resolution, joined
 from propto.engines.step import StepBatch
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
@@ -25,6 +25,7 @@ from propto.laws.law import Law
 from propto.marginals.question import Variable
 from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
+from propto.numerics.refinement import OverBudgetError
 
 _DEPTH = 34.0
 _MOST_STEPS, _BEYOND_STEPS = 300, 1e-14
