@@ -121,6 +121,6 @@ def test_a_sum_that_overflows_far_out_has_a_finite_mean():
 
 
 def test_a_comparison_with_an_undefined_side_has_no_expected_loss():
-    rate = fit("r ~ Gamma(2, 1); x ~ Poisson(r)", x=[1, 2])["r"]
-    with pytest.raises(ProptoError):
+    rate = pp.fit("r ~ Gamma(2, 1); x ~ Poisson(r)", x=[1, 2])["r"]
+    with pytest.raises(pp.ProptoError):
         rate.expected_loss(-1, "abs(log(estimate / r)) > 0.1")
