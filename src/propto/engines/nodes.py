@@ -12,8 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from propto.arrays import Array
-from propto.numerics.refinement import OverBudgetError as OverBudgetError
-from propto.numerics.refinement import SkippedLevelError as SkippedLevelError
 
 MOST_NODES = 6_000_000
 MOST_POINTS = 3_000_000  # of a product rule
