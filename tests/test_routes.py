@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
@@ -167,10 +168,14 @@ MARGINALS = {
 }
 
 
+@cache
+def crossed():
+    pytest.importorskip("nutpie")
+    return pp.fit(CROSSED, CELLS)
+
+
 def fitted(text, data):
-    if text == CROSSED:
-        pytest.importorskip("nutpie")
-    return pp.fit(text, **data)
+    return crossed() if text == CROSSED else pp.fit(text, **data)
 
 
 @pytest.mark.parametrize("place", range(len(engines.ROUTES)))
