@@ -7,8 +7,9 @@ from functools import reduce
 
 from propto.algebra import build
 from propto.algebra.build import ONE
-from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
+from propto.model.expressions import truth
 
 Form = dict[Expr, Fraction]
 """Feature -> coefficient. It is an identity, so it holds on every row and not only at values that were tried."""
@@ -16,10 +17,6 @@ Form = dict[Expr, Fraction]
 _MOST_PRODUCTS = 256
 _MOST_BITS = 4096  # of a coefficient, which nested squares would double at each level
 _ROUNDING = Fraction(1, 10**14)  # coefficients such as log(2) are known only as floats
-
-
-def indicator(condition: Expr) -> Expr:
-    return condition if condition.op in CONDITIONS else build.call("not", build.call("eq", condition, 0))
 
 
 def form_of(e: Expr) -> Form:
@@ -34,13 +31,13 @@ def _expansion(e: Expr) -> Form | None:
         case "add":
             return _total(pair for term in e.args for pair in form_of(term).items())
         case "mul" | "and":
-            return _product(map(form_of, e.args if e.op == "mul" else map(indicator, e.args)))
+            return _product(map(form_of, e.args if e.op == "mul" else map(truth, e.args)))
         case "pow" if e.args[1].op == "const" and e.args[1].value == 2:
             return _product([form_of(e.args[0])] * 2)
         case "not":
-            return form_of(1 - indicator(e.args[0]))
+            return form_of(1 - truth(e.args[0]))
         case "where":
-            holds = indicator(e.args[0])
+            holds = truth(e.args[0])
             return form_of(holds * e.args[1] + (1 - holds) * e.args[2]) if _is_plain(e) else None
         case "hold":
             return form_of(e.args[0])

@@ -19,7 +19,8 @@ from propto.caching import cached_property
 from propto.data import pooling
 from propto.data.request import AskedMoments, CoMoments, Request, Statistics, Tallied, Tally
 from propto.errors import DataError
-from propto.saved.linear import LinearSpan, indicator
+from propto.model.expressions import truth
+from propto.saved.linear import LinearSpan
 from propto.saved.tallies import Evaluated, TalliedRows
 
 _MOST_CANCELLATION = 1e5
@@ -185,7 +186,7 @@ def _conditional(e: Expr) -> tuple[Expr, Expr]:
     if e.op != "where" or INF not in e.args[1:]:
         return ONE, e
     condition, yes, no = e.args
-    return (indicator(condition), yes) if no is INF else (build.call("not", condition), no)
+    return (truth(condition), yes) if no is INF else (build.call("not", condition), no)
 
 
 def _mapped(asked: AskedMoments, stored: AskedMoments, found: CoMoments) -> CoMoments | None:

@@ -11,7 +11,8 @@ from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.data.request import Tallied, Tally
-from propto.saved.linear import form_of, indicator
+from propto.model.expressions import truth
+from propto.saved.linear import form_of
 
 
 class Evaluated(NamedTuple):
@@ -62,5 +63,5 @@ class TalliedRows:
 def _as_product(e: Expr) -> Expr:
     if e.op == "where" and ZERO in e.args[1:]:
         condition, yes, no = e.args
-        return indicator(condition) * _as_product(yes) if no is ZERO else build.call("not", condition) * _as_product(no)
+        return truth(condition) * _as_product(yes) if no is ZERO else build.call("not", condition) * _as_product(no)
     return e

@@ -25,6 +25,8 @@ _WIDE = 2000  # parameters, from which inverting one expression's law is quicker
 
 
 class FrozenLaw:
+    """All that tables, plots and decisions need of a marginal."""
+
     def __init__(self, name: str, law: Law, joint: Joint, query: Query, of_parameters: bool = False) -> None:
         self.name, self.law, self.joint, self.query = name, law, joint, query
         self.of_parameters = of_parameters  # whether `law` is that of `query` itself, as a prediction's is not
