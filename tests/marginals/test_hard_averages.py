@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from inference.brute_force import Grid, even
+from inference.brute_force import Grid, even, graded
 from scipy import special
 from scipy import stats as st
 
@@ -55,3 +55,19 @@ def test_dozens_of_groups_under_three_shared_parameters_stay_on_nodes():
     assert grid.mean(special.ndtr((u.median()[0] - centre) / variance**0.5)) == pytest.approx(0.5, abs=1e-6)
     assert u.mean()[0] == pytest.approx(grid.mean(centre), abs=1e-6)
     assert u.method == "quadrature"
+
+
+def test_the_lesser_mean_of_two_components_that_overlap():
+    y = np.random.default_rng(3).exponential(0.25, 20)
+    model = "a ~ Gamma(2, 0.25); b ~ Gamma(2, 0.25); y ~ Mixture([0.5, 0.5], [Exponential(a), Exponential(b)])"
+    lesser = pp.fit(model, y=y)["min(a, b)"]
+
+    def log_density(a, b):
+        rows = sum(np.log(a * np.exp(-a * each) + b * np.exp(-b * each)) for each in y)
+        return rows + np.log(a * b) - (a + b) / 4
+
+    def mass_above(x):
+        return Grid(log_density, a=graded(x, 200, 24), b=graded(x, 200, 24)).log_mass
+
+    above = np.exp([mass_above(x) - mass_above(1e-5) for x in lesser.ppf([0.025, 0.5, 0.975])])
+    assert above == pytest.approx([0.975, 0.5, 0.025], abs=1e-6)

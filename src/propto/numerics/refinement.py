@@ -3,8 +3,8 @@
 The change from one level to the next estimates the error. Two levels can agree by luck, so there are two guards.
 After the first three levels convergence has proved slow, and is then often erratic, so the error counts as at least
 a quarter of the previous change. And the error that is stated allows for an agreement up to a hundred times better
-than the truth, within the tolerance or the largest change among the others. Many quantities are refined at once, each
-only until it has settled.
+than the truth, within four tolerances or the largest change among the others. Many quantities are refined at once,
+each only until it has settled.
 """
 
 from collections.abc import Callable
@@ -56,7 +56,7 @@ def refine(
         expected = previous[active] / 4
         is_slow = level > max(levels.start, 0) + 2 * levels.step
         error = np.maximum(change, expected if is_slow else np.zeros(len(active)))
-        largest = min(np.fmax.reduce(error, initial=accuracy.tolerance), accuracy.worst)
+        largest = min(np.fmax.reduce(error, initial=4 * accuracy.tolerance), accuracy.worst)
         stated[active] = np.maximum(error, np.fmin(expected, np.minimum(100 * error, largest)))
         previous[active], last[active] = change, level
         active = active[~((error <= accuracy.tolerance) | final)]

@@ -84,7 +84,7 @@ class Cubature(Numerical):
     def __init__(self, target: Target, peaks: list[Peak], budget: float) -> None:
         self._target, self._budget = target, budget
         self.names = tuple(each.name for each in self.maps)
-        self.peaks = [replace(peak, root=self._triangular(peak.root)) for peak in peaks]
+        self.peaks = [replace(peak, root=self._slanted(self._triangular(peak.root))) for peak in peaks]
         anchor = peaks[0].centre
         width = np.linalg.norm(np.linalg.inv(peaks[0].root), axis=0) ** -1.0
         noise = float(target.noise(anchor[None])[0] + ROUNDING * np.abs(anchor / width).max())
@@ -142,6 +142,20 @@ class Cubature(Numerical):
         triangle = np.empty_like(root)
         triangle[order] = np.transpose(np.linalg.qr(root[order].T, mode="r"))
         return triangle
+
+    def _slanted(self, root: Array) -> Array:
+        """The root reflected so that its last axis moves exchangeable parameters, such as a mixture's means, together.
+
+        Otherwise some lines would hold one of them still, and the law of their minimum would jump from line to line.
+        """
+        size = len(root)
+        moves = np.abs(np.reshape(self._target.density.moves.members, (-1, len(self._target.density.moves.identity))))
+        exchanged = (moves[:, :size] != np.arange(1, size + 1)).any(axis=0)
+        if exchanged.sum() < 2:
+            return root
+        mirror = np.linalg.solve(root, exchanged * np.linalg.norm(root, axis=1))
+        mirror[-1] += np.copysign(np.linalg.norm(mirror), mirror[-1])
+        return np.asarray(root - 2 * np.outer(root @ mirror, mirror) / (mirror @ mirror))
 
     def _log_density(self, offsets: Array) -> Array:
         """At offsets from the first peak, less the height there."""
