@@ -23,7 +23,7 @@ _MOST_LEVELS = 40
 
 
 @dataclass(frozen=True)
-class Valued:
+class NodeValues:
     """A quantity at some nodes: its value, or its mean and sd given each node."""
 
     nodes: Nodes
@@ -39,34 +39,44 @@ class MeanAndVariance(NamedTuple):
     error: Array  # in standard deviations, or mean deviations where there are none
 
 
-class Aim(NamedTuple):
+class Schedule(NamedTuple):
+    """Where refinement starts, and when it may stop."""
+
     accuracy: ErrorLimits
     level: int = 0  # the first to try
     settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
 
 
-def moments(valued: Callable[[Resolution, Array], Valued], size: int, aim: Aim) -> MeanAndVariance:
+def moments(valued: Callable[[Resolution, Array], NodeValues], size: int, schedule: Schedule) -> MeanAndVariance:
     """`valued(resolution, members)` numbers the owners as in `members`.
 
     Where only the variance is beyond reach, as one that is barely finite may be, it is NaN.
     """
     result = MeanAndVariance(np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.inf))
-    _deepen(result, valued, np.arange(size), aim)
-    vague = np.flatnonzero((result.error > aim.accuracy.worst) & np.isfinite(result.mean) & (result.variance < np.inf))
-    _deepen(result, lambda resolution, members: replace(valued(resolution, members), log_sd=np.inf), vague, aim)
+    _deepen(result, valued, np.arange(size), schedule)
+    vague = np.flatnonzero(
+        (result.error > schedule.accuracy.worst) & np.isfinite(result.mean) & (result.variance < np.inf)
+    )
+    _deepen(result, lambda resolution, members: replace(valued(resolution, members), log_sd=np.inf), vague, schedule)
     result.variance[vague] = np.nan
     return result
 
 
-def _deepen(result: MeanAndVariance, valued: Callable[[Resolution, Array], Valued], members: Array, aim: Aim) -> None:
+def _deepen(
+    result: MeanAndVariance, valued: Callable[[Resolution, Array], NodeValues], members: Array, schedule: Schedule
+) -> None:
     reach = 1
     while len(members) and reach <= _MOST_REACH:
-        members = _refine(result, valued, members, reach, aim)
+        members = _refine(result, valued, members, reach, schedule)
         reach *= 3
 
 
 def _refine(
-    result: MeanAndVariance, valued: Callable[[Resolution, Array], Valued], members: Array, reach: int, aim: Aim
+    result: MeanAndVariance,
+    valued: Callable[[Resolution, Array], NodeValues],
+    members: Array,
+    reach: int,
+    schedule: Schedule,
 ) -> Array:
     """Raise the level until each member's result settles. Gives those whose tails need more reach first."""
     deeper = np.zeros(len(members), dtype=bool)
@@ -78,12 +88,12 @@ def _refine(
         change = np.fmax(_apart(mean, result.mean[some]), _apart(np.sqrt(variance), np.sqrt(result.variance[some])))
         change = np.where(change > INDISTINCT * np.abs(mean), change / scale, 0.0)
         if unreached is None:
-            change[:], unreached = 0.0 if aim.settled and reach == 1 else np.inf, np.empty(len(members))
+            change[:], unreached = 0.0 if schedule.settled and reach == 1 else np.inf, np.empty(len(members))
         result.mean[some], result.variance[some], unreached[active] = mean, variance, missed
-        deeper[active] = (missed > aim.accuracy.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
+        deeper[active] = (missed > schedule.accuracy.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
         return unreached, change, deeper[active] | ~(missed < np.inf) | np.isnan(change)
 
-    found = refine(attempt, None, range(aim.level, _MOST_LEVELS), aim.accuracy, len(members))
+    found = refine(attempt, None, range(schedule.level, _MOST_LEVELS), schedule.accuracy, len(members))
     if found.value is not None:
         result.error[members] = np.maximum(found.error, found.value)
     return members[deeper]
@@ -93,7 +103,7 @@ def _apart(new: Array, old: Array) -> Array:
     return np.where(np.isfinite(new), np.fmin(np.abs(new - old), np.inf), 0.0)
 
 
-def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
+def _weighed(valued: NodeValues, size: int) -> tuple[Array, Array, Array, Array]:
     """The mean, the variance, a scale, and the part of that scale which lies beyond the nodes (inf if unknown)."""
     nodes, core = valued.nodes, valued.nodes.probe < 0
     overflowed = (np.isinf(valued.value) & np.isfinite(valued.log_size)) | (
@@ -130,7 +140,7 @@ def _weighed(valued: Valued, size: int) -> tuple[Array, Array, Array, Array]:
     return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread) + (spread == 0), missed
 
 
-def _tails(valued: Valued, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:
+def _tails(valued: NodeValues, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:
     """Whether the positive part, the negative part and the square diverge; the log sizes of the far terms."""
     nodes, value, log_size = valued.nodes[far], valued.value[far], valued.log_size[far]
     log_sd = np.broadcast_to(valued.log_sd, far.shape)[far]

@@ -43,6 +43,11 @@ class Nodes:
     def plain(cls, owner: Array, values: dict[str, Array], log_weight: Array) -> Nodes:
         return cls(owner, values, log_weight, np.full(len(owner), -1))
 
+    @property
+    def next_ray(self) -> int:
+        """The `probe` at which a further ray would start."""
+        return (int(self.probe.max(initial=-1)) // RAY_LENGTH + 1) * RAY_LENGTH
+
     def __getitem__(self, chosen: Array) -> Nodes:
         values = {name: each[chosen] for name, each in self.values.items()}
         return Nodes(self.owner[chosen], values, self.log_weight[chosen], self.probe[chosen])

@@ -19,7 +19,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, compiled
 from propto.arrays import Array
 from propto.engines.coordinates import LEAST_SCALE, Coordinate, kind_between, statistics_in
-from propto.engines.moments import Aim, MeanAndVariance, Valued, moments
+from propto.engines.moments import MeanAndVariance, NodeValues, Schedule, moments
 from propto.engines.nodes import Nodes, Resolution
 from propto.engines.quadrature.back_transform import BackTransformed
 from propto.engines.quadrature.gauss_rules import COORDINATE, VALUE
@@ -88,15 +88,15 @@ class NonCentredLaws:
 
     @property
     def moments(self) -> MeanAndVariance:
-        def valued(resolution: Resolution, members: Array) -> Valued:
+        def valued(resolution: Resolution, members: Array) -> NodeValues:
             if resolution.level > _LAST_MOMENT_LEVEL:
                 raise OverBudgetError
             nodes = self.nodes(resolution, members)
             x, u = nodes.values[VALUE], nodes.values[COORDINATE]
-            return Valued(nodes, x, np.where(np.isinf(x), np.abs(u), np.log(np.abs(x))))
+            return NodeValues(nodes, x, np.where(np.isinf(x), np.abs(u), np.log(np.abs(x))))
 
         if self._moments is None:
-            self._moments = moments(valued, self._quadrature.size, Aim(QUADRATURE, level=3, settled=True))
+            self._moments = moments(valued, self._quadrature.size, Schedule(QUADRATURE, level=3, settled=True))
         return self._moments
 
 

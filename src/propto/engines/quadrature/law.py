@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from propto.arrays import Array
-from propto.engines.moments import Aim, MeanAndVariance, Valued, moments
+from propto.engines.moments import MeanAndVariance, NodeValues, Schedule, moments
 from propto.engines.nodes import Nodes, Resolution
 from propto.engines.quadrature.gauss_rules import COORDINATE, OFFSET, GaussRules
 from propto.engines.quadrature.integral import DEPTH, Integral, IntegralSpec
@@ -129,16 +129,16 @@ class Quadrature(PanelLaw):
         )
 
     def _moments_with_tails(self) -> MeanAndVariance:
-        def shifts(resolution: Resolution, members: Array) -> Valued:
+        def shifts(resolution: Resolution, members: Array) -> NodeValues:
             if resolution.level > _LAST_MOMENT_LEVEL:  # what is left is rounding, which more nodes cannot remove
                 raise OverBudgetError
             nodes = self.nodes(resolution, members)
             owner, u = members[nodes.owner], nodes.values[COORDINATE]
             offset = nodes.values[OFFSET] if resolution.reach == 1 else u - self.coordinate.anchor[owner]
             shift = self.coordinate.shift(offset, owner)
-            return Valued(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
+            return NodeValues(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
 
-        mean, variance, error = moments(shifts, self.panels.size, Aim(QUADRATURE, level=3, settled=True))
+        mean, variance, error = moments(shifts, self.panels.size, Schedule(QUADRATURE, level=3, settled=True))
         vague = (error > QUADRATURE.worst) & (self.integral.status == Status.FINE)
         if vague.any() and self._sharp:
             raise NotSettledError(

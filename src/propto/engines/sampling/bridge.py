@@ -1,4 +1,8 @@
-"""The mass of a density from draws of it, by bridge sampling (Meng and Wong, 1996)."""
+"""The mass of a density from draws of it, by bridge sampling (Meng and Wong, 1996).
+
+The density is compared with a normal law of known mass, at draws of both, by iterating the optimal bridge to its fixed
+point.
+"""
 
 from collections.abc import Callable
 

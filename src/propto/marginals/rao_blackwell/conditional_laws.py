@@ -21,10 +21,7 @@ from propto.inference.joint import Joint
 from propto.laws.affine import Affine
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
-from propto.marginals.rao_blackwell.product_rule import (
-    evaluated,
-    staged,
-)
+from propto.marginals.rao_blackwell.product_rule import evaluated, staged
 from propto.numerics.roots import invert
 
 POINTS_AT_ONCE = 400_000

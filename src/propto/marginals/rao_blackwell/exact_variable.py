@@ -18,10 +18,7 @@ from propto.inference.joint import Joint
 from propto.marginals.question import Question, Variable
 from propto.marginals.rao_blackwell.change_of_variable import LEVEL
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
-from propto.marginals.rao_blackwell.product_rule import (
-    evaluated,
-    origin,
-)
+from propto.marginals.rao_blackwell.product_rule import evaluated, origin
 
 
 def most_influential(joint: Joint, question: Question, candidates: list[Variable], draws: dict[str, Array]) -> Variable:

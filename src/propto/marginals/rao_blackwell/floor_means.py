@@ -1,4 +1,8 @@
-"""The mean of a sum with floors in it. Nodes converge slowly across jumps, but a floor's mean is a sum of tails."""
+"""The mean of a sum with floors in it, by the tail-sum formula.
+
+Nodes converge slowly across jumps. But the mean of floor(x) is its least value plus the sum of P(x > k) over the whole
+numbers above that, and each of those is smooth to average.
+"""
 
 from __future__ import annotations
 

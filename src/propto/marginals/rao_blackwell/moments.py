@@ -1,4 +1,9 @@
-"""The mean and variance of an expression of the parameters, including the ways in which they fail to exist."""
+"""The mean and variance of an expression of the parameters, including the ways in which they fail to exist.
+
+Independent terms or factors are taken one at a time. Otherwise the value is summed over nodes, with the exact
+variable's own mean and variance put in if it enters linearly. A pole inside the support makes a moment infinite
+according to its order, which is measured on each side.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ from propto.algebra.collect import line
 from propto.algebra.node import Expr
 from propto.arrays import Array, segment_max
 from propto.engines.coordinates import Mapped
-from propto.engines.moments import Aim, Valued, moments
+from propto.engines.moments import NodeValues, Schedule, moments
 from propto.engines.nodes import Nodes, Resolution
 from propto.engines.target_density import in_coordinates
 from propto.errors import NotSettledError, ProptoError
@@ -140,7 +145,7 @@ def _by_nodes(averaging: Averaging) -> Averaged:
     exact = averaging.question.dimensions == 1
     wanted_accuracy = RANDOM_MOMENT if averaging.is_random else QUADRATURE if exact else MOMENT
     tolerance = np.inf if averaging.is_sampled else max(wanted_accuracy.tolerance, averaging.tolerance)
-    aim = Aim(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level)
+    aim = Schedule(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level)
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)
@@ -158,7 +163,7 @@ def _by_nodes(averaging: Averaging) -> Averaged:
 
 def _valued(
     averaging: Averaging, chunk: Array, no_variance: Array, noise: Array, resolution: Resolution, active: Array
-) -> Valued:
+) -> NodeValues:
     """Random points also leave the errors of their mean and sd in `noise`."""
     joint, question, last = averaging.joint, averaging.question, averaging.last
     linear = _linear_part(averaging)
@@ -169,7 +174,7 @@ def _valued(
     valued = (
         _affine_in(law_at(joint, last, points), points, *values)
         if linear and last
-        else Valued(points, values[0], values[1])
+        else NodeValues(points, values[0], values[1])
     )
     if no_variance.any():
         valued = replace(valued, log_sd=np.where(no_variance[active][points.owner], np.inf, valued.log_sd))
@@ -193,13 +198,13 @@ def _valued(
 
 def _affine_in(
     law: Law, points: Nodes, slope: Array, intercept: Array, log_slope: Array, log_intercept: Array
-) -> Valued:
+) -> NodeValues:
     mean, flat = law.mean(), log_slope == -np.inf
     value = intercept + np.where(flat | (mean == 0), 0.0, slope * mean)
     overflow = np.logaddexp(log_intercept, log_slope + np.log(np.abs(mean)))
     log_sd = np.where(flat, -np.inf, log_slope + np.log(law.var()) / 2)
     two_sided = bool(np.isinf(np.array(law.support())).all())
-    return Valued(points, value, np.where(np.isinf(value), overflow, np.log(np.abs(value))), log_sd, two_sided)
+    return NodeValues(points, value, np.where(np.isinf(value), overflow, np.log(np.abs(value))), log_sd, two_sided)
 
 
 def _poles(averaging: Averaging, members: Array) -> tuple[Array, Array]:

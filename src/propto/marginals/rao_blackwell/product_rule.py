@@ -17,7 +17,7 @@ from propto.algebra.solve import crossings, switches
 from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
-from propto.engines.nodes import MOST_POINTS, RAY_LENGTH, Nodes, Resolution, joined
+from propto.engines.nodes import MOST_POINTS, Nodes, Resolution, joined
 from propto.engines.step import StepBatch
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
@@ -153,8 +153,7 @@ def product(points: Nodes, nodes: Nodes, which: Array, resolution: Resolution) -
         )
         point, node = point[keep], node[keep]
     left, right = points[point], nodes[node]
-    first_ray = (points.probe.max(initial=-1) // RAY_LENGTH + 1) * RAY_LENGTH
-    probe = np.where(right.probe < 0, left.probe, right.probe + first_ray)
+    probe = np.where(right.probe < 0, left.probe, right.probe + points.next_ray)
     return Nodes(left.owner, {**left.values, **right.values}, left.log_weight + right.log_weight, probe)
 
 
@@ -175,7 +174,5 @@ def sampled(joint: Joint, variable: Variable, points: Nodes, uniforms: Array, pr
     leaders = replace(points[first], log_weight=np.zeros(len(first)), probe=np.full(len(first), -1))
     far = expanded(joint, variable, leaders, Resolution(probes=True))
     far = far[far.probe >= 0]
-    rays = (points.probe.max(initial=-1) // RAY_LENGTH + 1) * RAY_LENGTH
-    return joined(
-        [grown, replace(far, values={name: far.values[name] for name in grown.values}, probe=far.probe + rays)]
-    )
+    values = {name: far.values[name] for name in grown.values}
+    return joined([grown, replace(far, values=values, probe=far.probe + points.next_ray)])
