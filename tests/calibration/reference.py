@@ -1,13 +1,15 @@
 """Independent values of the evidence, and of each marginal's mean, sd and cdf, with what they may be off by.
 
 The outer parameters are integrated in their priors' normal scores: on a grid if there are few, and otherwise by
-importance sampling. propto's draws only say where to put the points. Every density is SciPy's.
+importance sampling. propto's draws only say where to put the points, and modes are sought without them.
+Every density is SciPy's.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from calibration.inner import share_below, stretched, unstretched
+from calibration.modes import modes
 from calibration.slow_integral import score_of, slow_integral, value_at
 from scipy import special, stats
 from scipy.cluster.vq import kmeans2
@@ -156,8 +158,8 @@ def _on_grid(case, scores, cuts, side, fine):
     return values, edge
 
 
-def _proposal(case, scores, truth, rng):
-    """Student's t laws, as (share, centre, root): about the draws, about the truth, and over the prior."""
+def _proposal(case, scores, truth, cuts, rng):
+    """Student's t laws, as (share, centre, root): about the draws, the modes and the truth, and over the prior."""
     count, labels = scores.shape[1], np.zeros(len(scores), dtype=int)
     if case.rugged:
         labels = kmeans2(scores / scores.std(axis=0), 10, minit="++", seed=rng)[1]
@@ -172,14 +174,21 @@ def _proposal(case, scores, truth, rng):
     ]
     nearest = min(parts, key=lambda part: np.linalg.norm(part[1] - truth[0]))
     if case.rugged:
-        return [*parts, (0.1, truth[0], 1.5 * nearest[2]), (0.1, np.zeros(count), np.eye(count))]
+        log_masses, centres, roots = modes(
+            lambda z: _evaluated(case, z, cuts, False)[0], case.priors.values(), _FAR, rng
+        )
+        shares = np.exp((log_masses - log_masses.max()) / 8)  # a light mode that is far away still moves an sd
+        parts += zip(0.8 * shares / shares.sum(), centres, 1.3 * roots, strict=True)
+        return [*parts, (0.1, truth[0], 1.5 * nearest[2]), (0.2, np.zeros(count), np.eye(count))]
     return [*parts, (0.1, nearest[1], 2.5 * nearest[2])]
 
 
 def _by_importance(case, scores, truth, cuts, rng):
     """Independently shifted copies of one Sobol sequence go through the proposal. Their spread gives the error."""
-    parts, count = _proposal(case, scores, truth, rng), scores.shape[1]
-    each = 2 ** int(np.clip(np.log2(1.4 * _WORK / (case.cost + 10 * count) / COPIES), 4, 10))
+    parts, count = _proposal(case, scores, truth, cuts, rng), scores.shape[1]
+    each = 2 ** int(np.clip(np.log2(1.4 * _WORK / (case.cost + 10 * count) / COPIES), 4, 10)) * (
+        2 if case.rugged else 1
+    )
     digits = (stats.qmc.Sobol(count + 2, seed=rng).random(each) * 2**30).astype(np.int64)
     u = ((digits ^ rng.integers(2**30, size=(COPIES, 1, count + 2))).reshape(-1, count + 2) + 0.5) / 2**30
     shares, centres, roots = map(np.array, zip(*parts, strict=True))
@@ -189,7 +198,7 @@ def _by_importance(case, scores, truth, cuts, rng):
     points = centres[chosen] + np.einsum("pij,pj->pi", roots[chosen], t)
     standard = stats.multivariate_t(np.zeros(count), df=_DF)
     heights = [
-        np.log(share / np.linalg.det(root)) + standard.logpdf((points - centre) @ np.linalg.inv(root).T)
+        np.log(share / abs(np.linalg.det(root))) + standard.logpdf((points - centre) @ np.linalg.inv(root).T)
         for share, centre, root in zip(shares, centres, roots, strict=True)
     ]
     logs, given = _evaluated(case, np.clip(points, -_FAR, _FAR), cuts, True)
