@@ -9,6 +9,7 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
+from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.modes.multistart import Peak, find_peaks
@@ -20,6 +21,7 @@ from propto.errors import DataError, ImproperError, NotSettledError, ProptoError
 from propto.inference.elimination import Pool
 from propto.inference.labels import Groupings
 from propto.inference.plan import innermost, is_continuous
+from propto.inference.sampling.change_points import change_point, runs
 from propto.inference.sampling.enumeration import cases
 
 Solved = tuple[list[Step], Expr]  # the steps, parents first, and what they leave of the log evidence
@@ -67,6 +69,12 @@ class Problem:
         return self.remainder.pool
 
     @cached_property
+    def change_point(self) -> tuple[str, Array] | None:
+        """A continuous parameter in which the density jumps at the rows, and the values at which it does."""
+        is_plain = not self.remainder.is_grouped and not self.remainder.discrete
+        return change_point(self.pool, self.environment) if is_plain else None
+
+    @cached_property
     def target(self) -> Target | None:
         """The joint density, if all the parameters are continuous and shared."""
         if self.remainder.is_grouped or self.remainder.discrete:
@@ -104,10 +112,12 @@ class Problem:
             raise DataError(f"There are no rows, so there are no groups in which to sample {listed(empty)}.")
         if self.remainder.is_grouped:
             return []
-        if self.target:
+        if self.change_point:
+            strata = runs(pool, self.environment, *self.change_point)
+        elif self.target:
             strata = [Stratum(self.target, self.peaks or [], names)]
         else:
-            strata = [Stratum(each, find_peaks(each), names, rest) for each, rest in cases(pool, self.environment)]
+            strata = [Stratum(each, find_peaks(each), names, rest) for each, rest in cases(pool, self.environment, {})]
         return [each for each in strata if each.peaks or _is_possible(each.target)]
 
 

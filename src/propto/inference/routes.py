@@ -36,6 +36,8 @@ _ADVICE = (
 def _on_grid(problem: Problem) -> Solved | str:
     if len(problem.pool.parameters) > MOST_BY_QUADRATURE or (target := problem.target) is None:
         return "it takes up to three continuous parameters, with no groups"
+    if problem.change_point:
+        return "the density jumps"
     if problem.peaks is None:
         return "there are too many modes to list"
     work = (_GRID_WORK if target.density.is_smooth else _ROUGH_GRID_WORK)[target.dimensions]
@@ -47,6 +49,8 @@ def _on_grid(problem: Problem) -> Solved | str:
 def _by_nesting(problem: Problem) -> Solved | str:
     if len(problem.pool.parameters) > MOST_BY_QUADRATURE or problem.remainder.is_grouped:
         return "it takes up to three parameters, with no groups"
+    if len(problem.pool.parameters) > 2 and problem.change_point:
+        return "it would take minutes"
     if problem.target and problem.peaks is not None:
         if not _is_worth_nesting(problem.target):
             return "it would take minutes"
@@ -77,9 +81,10 @@ def solve(problem: Problem) -> tuple[Solved, Choice]:
 def _is_worth_nesting(target: Target) -> bool:
     """Whether one integral inside another would take seconds rather than minutes."""
     density = target.density
-    if target.dimensions > 2:
-        return target.cost <= _MOST_NESTED_COST and not density.is_rugged
     kinks = [kink for e in density.value.walk() if e.op == "sum" for kink in switches(e.args[0])]
+    if target.dimensions > 2:
+        has_knot = any(len(kink.free.intersection(density.coordinates)) == 1 for kink in kinks)
+        return target.cost <= _MOST_NESTED_COST and not density.is_rugged and not has_knot
     return target.cost <= _MOST_KINKED_COST or not any(kink.free.issuperset(density.coordinates) for kink in kinks)
 
 

@@ -100,8 +100,10 @@ class Gaussian(Block):
         symbols = {e for each in outputs for output in each for e in output.walk() if e.op == "sym"}
         self._given = tuple(sorted((e for e in symbols if e.name in unknowns), key=lambda e: e.name))
         self.parents = frozenset(e.name for e in self._given) | (self._precision.free & unknowns)
+        tests = [e for each in outputs for output in each for e in output.walk() if e.op in ("lt", "le", "sign")]
+        stepped = {switch for test in tests for switch in switches(test)}
         jumps = tuple(  # unused arguments, from which an outer integral learns where to cut
-            square.summed(build.call("abs", switch))
+            square.summed(build.call("sign" if switch in stepped else "abs", switch))
             for square, each in zip(squares, outputs, strict=True)
             for switch in {switch for output in each for switch in switches(output) if switch.free & unknowns}
         )

@@ -11,7 +11,6 @@ from collections.abc import Callable
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.coordinates import Coordinate, kind_between
@@ -23,6 +22,7 @@ from propto.engines.sampling.sample import FailedCheckError, Sample, generator_f
 from propto.engines.target_density import Target
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.remainder import DivergenceError, Problem, Solved
+from propto.inference.sampling.enumeration import limits
 from propto.inference.sampling.label_switching import Folded, Relabelled
 from propto.inference.sampling.non_centred_density import NonCentredDensity
 
@@ -34,7 +34,7 @@ _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than t
 
 def with_control_variates(problem: Problem) -> Solved | str:
     strata = problem.strata
-    if not (strata and problem.target and may_be_nearly_normal(strata[0])):
+    if not (len(strata) == 1 and problem.target and may_be_nearly_normal(strata[0])):
         return "the log density is not concave in unbounded, shared parameters"
     return _unless_doubted(lambda: ControlVariates(strata[0], problem.seed))
 
@@ -65,6 +65,8 @@ def _chains(problem: Problem) -> Sample:
             f"The posterior of {listed(tuple(pool.parameters))} needs a sampler that follows gradients, which cannot "
             f"move the discrete values of {listed(discrete)}. Use a continuous prior, or fit each value in turn."
         )
+    if problem.change_point:
+        raise FailedCheckError("chains cannot weigh the intervals of a change point against each other")
     peaks = strata[0].peaks if strata else []
     if any(_is_rival(peak, peaks[0], strata[0].target) for peak in peaks[1:]):
         raise FailedCheckError("chains cannot weigh separate modes against each other")
@@ -99,12 +101,8 @@ def _periods(problem: Problem) -> dict[str, float]:
     """The coordinate at which each period starts. Chains stay in one lobe of a wave, so its prior must pick one."""
     pool, environment, found = problem.pool, problem.environment, {}
     for name, parameter in pool.parameters.items():
-        sweep, prior = pool.sweep(name), parameter.pieces[0]
-        if sweep.is_frequency:
-            ends = [
-                np.full(1, evaluate(end, environment) if end.free <= environment.keys() else far, float)
-                for end, far in ((prior.lower, -np.inf), (prior.upper, np.inf))
-            ]
+        if (sweep := pool.sweep(name)).is_frequency:
+            ends = [np.full(1, end) for end in limits(parameter, environment)]
             kind = kind_between(*[build.const(float(end[0])) for end in ends])
             coordinate = Coordinate(kind, ends[0], ends[1], np.zeros(1))
             values, cycles = sweep.plausible(environment, coordinate)
