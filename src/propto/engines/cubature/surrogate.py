@@ -13,12 +13,14 @@ from propto.engines.cubature.grid import LogDensity
 
 _RADIUS = 9.0
 _ORDERS = (6, 9, 13)
+_HELD_OUT = 8
 
 
 def surrogate(f: LogDensity, dimensions: int, depth: float, tolerance: float) -> LogDensity | None:
     """The interpolant of f at Gauss-Hermite points, if its series has converged and it falls by `depth` all round.
 
-    `tolerance` is for the root mean square of its error under the posterior.
+    `tolerance` is for the root mean square of its error under the posterior. That is checked at fresh points too, since
+    the odd terms of a nearly symmetric density are small however slowly the even ones fall.
     """
     for order in _ORDERS:
         z = hermite_e.hermegauss(order)[0]
@@ -32,7 +34,9 @@ def surrogate(f: LogDensity, dimensions: int, depth: float, tolerance: float) ->
         last, earlier = (float(np.linalg.norm(series[degree == order - back])) for back in (1, 3))
         ratio = min(1.0, float(np.sqrt(last / max(earlier, 1e-300))))
         if 3 * last * max(ratio, 0.01) < tolerance:
-            return _interpolant(series, depth)
+            fit, fresh = _interpolant(series, depth), np.random.default_rng(0).standard_normal((_HELD_OUT, dimensions))
+            if fit is None or np.sqrt(np.mean((fit(fresh) - f(fresh)) ** 2)) < tolerance:
+                return fit
         if last * ratio ** (_ORDERS[-1] - order) > 100 * tolerance:
             return None
     return None
