@@ -31,7 +31,7 @@ from propto.inference.elimination import group_count
 from propto.inference.identical_groups import GroupTable, alike
 from propto.inference.labels import Groupings
 from propto.inference.refusals import refusal
-from propto.inference.remainder import DivergenceError, Problem, Remainder
+from propto.inference.remainder import DivergenceError, IntegrationProblem, Remainder
 from propto.inference.routes import solve
 from propto.kernel.kernel import Kernel
 from propto.kernel.ledger import group_index
@@ -81,7 +81,7 @@ class Joint:
         """Add the steps of the first engine that takes it on, and return what they leave of the log evidence."""
         pool = remainder.pool
         try:
-            (steps, leftover), choice = solve(Problem(remainder, self.environment, self.labels, self.seed))
+            (steps, leftover), choice = solve(IntegrationProblem(remainder, self.environment, self.labels, self.seed))
         except DivergenceError:
             raise refusal(self, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER) from None
         self.steps = (*steps, *self.steps)

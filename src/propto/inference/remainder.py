@@ -56,7 +56,7 @@ def nested(pool: Pool) -> Solved:
 
 
 @dataclass
-class Problem:
+class IntegrationProblem:
     """All that an engine is given. What several routes need is worked out once, when the first asks for it."""
 
     remainder: Remainder

@@ -1,7 +1,7 @@
 """The table of engines, for several parameters that no algebra removes.
 
-The routes are tried from the most exact to the most general. Each is given a `Problem`, and returns steps or the
-reason why it declines. To add an engine, write such a function and give it a place in `ROUTES`.
+The routes are tried from the most exact to the most general. Each is given an `IntegrationProblem`, and returns steps
+or the reason why it declines. To add an engine, write such a function and give it a place in `ROUTES`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from propto.engines.modes.multistart import Peak
 from propto.engines.target_density import Target
 from propto.errors import NotSettledError
 from propto.inference.plan import MOST_BY_QUADRATURE
-from propto.inference.remainder import Problem, Solved, nested
+from propto.inference.remainder import IntegrationProblem, Solved, nested
 from propto.inference.sampling import samplers
 from propto.routing import Choice, NoRouteError, Route, first_answer
 
@@ -33,7 +33,7 @@ _ADVICE = (
 )
 
 
-def _on_grid(problem: Problem) -> Solved | str:
+def _on_grid(problem: IntegrationProblem) -> Solved | str:
     if len(problem.pool.parameters) > MOST_BY_QUADRATURE or (target := problem.target) is None:
         return "it takes up to three continuous parameters, with no groups"
     if problem.change_point:
@@ -46,7 +46,7 @@ def _on_grid(problem: Problem) -> Solved | str:
     return ([grid], build.ZERO) if grid else "no grid of a fair size holds and resolves the mass"
 
 
-def _by_nesting(problem: Problem) -> Solved | str:
+def _by_nesting(problem: IntegrationProblem) -> Solved | str:
     if len(problem.pool.parameters) > MOST_BY_QUADRATURE or problem.remainder.is_grouped:
         return "it takes up to three parameters, with no groups"
     if len(problem.pool.parameters) > 2 and problem.change_point:
@@ -59,7 +59,7 @@ def _by_nesting(problem: Problem) -> Solved | str:
     return problem.remainder.nested
 
 
-ROUTES: tuple[Route[Problem, Solved], ...] = (
+ROUTES: tuple[Route[IntegrationProblem, Solved], ...] = (
     Route("grid", _on_grid),
     Route("nested quadrature", _by_nesting),
     Route("control variates", samplers.with_control_variates, is_shortcut=True),
@@ -68,7 +68,7 @@ ROUTES: tuple[Route[Problem, Solved], ...] = (
 )
 
 
-def solve(problem: Problem) -> tuple[Solved, Choice]:
+def solve(problem: IntegrationProblem) -> tuple[Solved, Choice]:
     try:
         return first_answer(ROUTES, problem)
     except NoRouteError as error:

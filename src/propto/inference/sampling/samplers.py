@@ -21,7 +21,7 @@ from propto.engines.sampling.nuts import Chains, Effort, run
 from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for
 from propto.engines.target_density import Target
 from propto.errors import NotSettledError, ProptoError
-from propto.inference.remainder import DivergenceError, Problem, Solved
+from propto.inference.remainder import DivergenceError, IntegrationProblem, Solved
 from propto.inference.sampling.enumeration import limits
 from propto.inference.sampling.label_switching import Folded, Relabelled
 from propto.inference.sampling.non_centred_density import NonCentredDensity
@@ -32,14 +32,14 @@ _MOST_CYCLES = 2.0
 _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
 
 
-def with_control_variates(problem: Problem) -> Solved | str:
+def with_control_variates(problem: IntegrationProblem) -> Solved | str:
     strata = problem.strata
     if not (len(strata) == 1 and problem.target and may_be_nearly_normal(strata[0])):
         return "the log density is not concave in unbounded, shared parameters"
     return _unless_doubted(lambda: ControlVariates(strata[0], problem.seed))
 
 
-def with_importance_weights(problem: Problem) -> Solved | str:
+def with_importance_weights(problem: IntegrationProblem) -> Solved | str:
     if not problem.strata:
         return "some parameters have groups, or no values were found at which the data are possible"
     if any(each.is_improper for each in problem.strata):
@@ -47,7 +47,7 @@ def with_importance_weights(problem: Problem) -> Solved | str:
     return _unless_doubted(lambda: by_importance(problem.strata, problem.seed))
 
 
-def with_chains(problem: Problem) -> Solved | str:
+def with_chains(problem: IntegrationProblem) -> Solved | str:
     return _unless_doubted(lambda: _chains(problem))
 
 
@@ -58,7 +58,7 @@ def _unless_doubted(sample: Callable[[], Sample]) -> Solved | str:
         return str(doubt)
 
 
-def _chains(problem: Problem) -> Sample:
+def _chains(problem: IntegrationProblem) -> Sample:
     pool, strata, environment, labels = problem.pool, problem.strata, problem.environment, problem.labels
     if discrete := problem.remainder.discrete:
         raise ProptoError(
@@ -97,7 +97,7 @@ def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:
     return bool(peak.log_mass + np.log1p(distance / 50) > first.log_mass - _RIVAL)
 
 
-def _periods(problem: Problem) -> dict[str, float]:
+def _periods(problem: IntegrationProblem) -> dict[str, float]:
     """The coordinate at which each period starts. Chains stay in one lobe of a wave, so its prior must pick one."""
     pool, environment, found = problem.pool, problem.environment, {}
     for name, parameter in pool.parameters.items():
