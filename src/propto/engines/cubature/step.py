@@ -144,14 +144,14 @@ class Cubature(Numerical):
         return triangle
 
     def _slanted(self, root: Array) -> Array:
-        """The root reflected so that its last axis moves exchangeable parameters, such as a mixture's means, together.
+        """The root reflected so that its last axis moves a mixture's exchangeable parameters together.
 
         Otherwise some lines would hold one of them still, and the law of their minimum would jump from line to line.
         """
-        size = len(root)
-        moves = np.abs(np.reshape(self._target.density.moves.members, (-1, len(self._target.density.moves.identity))))
-        exchanged = (moves[:, :size] != np.arange(1, size + 1)).any(axis=0)
-        if exchanged.sum() < 2:
+        density, places = self._target.density, np.arange(len(root))
+        moves = np.abs(np.reshape(density.moves.members, (-1, len(density.moves.identity))))
+        exchanged = (moves[:, places] != places + 1).any(axis=0)
+        if exchanged.sum() < 2 or not any(e.op == "logaddexp" for e in density.value.walk()):
             return root
         mirror = np.linalg.solve(root, exchanged * np.linalg.norm(root, axis=1))
         mirror[-1] += np.copysign(np.linalg.norm(mirror), mirror[-1])
