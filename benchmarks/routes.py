@@ -44,6 +44,7 @@ def jobs():
                               {"x": [1, 2], "y": [3, 4], "z": [0, 2]}, summaries("m", "a")),
         "log-concave bracketing": (f"u[g] ~ Normal(-1, 1); {COUNTS}", trials(2000, 200), summaries("u")),
         "inner trapezoid rule": (POOLED, trials(30, 10), summaries("m")),
+        "spectral convergence": (ROBUST, {"x": rng.normal(size=200)}, summaries("m", "s")),
         "thinned rows": (ROBUST, many, summaries("m")),
         "polynomial surrogate": (ROBUST, many, summaries("m", "s")),
         "interpolated grid": (POOLED.replace("Normal(m, s)", "StudentT(4, m, s)"), trials(12, 10), summaries("m + s")),

@@ -67,6 +67,10 @@ CASES = {
         (True, "a ~ Normal(0, 2); b ~ Normal(1, 3); y ~ Normal(a + b * x, 1)", TALLIES, ["a", "b", "a + 2 * b"]),
         (False, "a ~ HalfNormal(2); b ~ HalfNormal(3); y ~ Normal(a + b * x, 1)", TALLIES, ["a"]),
     ],
+    "spectral convergence": [
+        (True, ROBUST, rows(20), ["m", "s", "m / s"]),
+        (False, ROBUST, rows(20), ["abs(m)"]),
+    ],
     "leaves one by one": [
         (True, f"{LEAVES}; c ~ Logistic(m, 1); z ~ Poisson(exp(c))", TALLIES | {"z": [1, 0, 2]}, ["m", "a", "c"]),
         (False, LEAVES, TALLIES, ["m"]),

@@ -33,6 +33,7 @@ class Shortcut(StrEnum):
     THINNED_ROWS = "thinned rows"
     SURROGATE = "polynomial surrogate"
     INTERPOLATED_GRID = "interpolated grid"
+    SPECTRAL = "spectral convergence"
     FEW_GROUPS = "formulas for a few groups"
     MERGED_PARTS = "merged independent parts"
     INDEPENDENT_MOMENTS = "moments of independent parts"

@@ -17,6 +17,7 @@ from propto.engines.nodes import Nodes, Resolution
 from propto.engines.quadrature.tails import diverges
 from propto.numerics.refinement import refine
 from propto.numerics.tolerances import INDISTINCT, ErrorLimits
+from propto.routing import Shortcut
 
 _MOST_REACH = 27
 _MOST_LEVELS = 40
@@ -45,6 +46,7 @@ class Schedule(NamedTuple):
     accuracy: ErrorLimits
     level: int = 0  # the first to try
     settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
+    is_spectral: bool = False  # whether the error falls exponentially, so that level 1 about squares that of level 0
 
 
 def moments(valued: Callable[[Resolution, Array], NodeValues], size: int, schedule: Schedule) -> MeanAndVariance:
@@ -89,6 +91,8 @@ def _refine(
         change = np.where(change > INDISTINCT * np.abs(mean), change / scale, 0.0)
         if unreached is None:
             change[:], unreached = 0.0 if schedule.settled and reach == 1 else np.inf, np.empty(len(members))
+        if schedule.is_spectral and level == 1 and _is_central(at_nodes, mean, variance) and Shortcut.SPECTRAL.take():
+            change = np.minimum(change, 100 * change**2)
         result.mean[some], result.variance[some], unreached[active] = mean, variance, missed
         deeper[active] = (missed > schedule.accuracy.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
         return unreached, change, deeper[active] | ~(missed < np.inf) | np.isnan(change)
@@ -97,6 +101,15 @@ def _refine(
     if found.value is not None:
         result.error[members] = np.maximum(found.error, found.value)
     return members[deeper]
+
+
+def _is_central(valued: NodeValues, mean: Array, variance: Array) -> bool:
+    """Whether faint nodes hold next to none of the variance. A grid's smoothness is checked only where it has mass."""
+    nodes = valued.nodes
+    faint = (nodes.probe < 0) & (nodes.log_weight < nodes.log_weight.max() - 16)
+    owner = nodes.owner[faint]
+    squares = np.exp(nodes.log_weight[faint]) * (valued.value[faint] - mean[owner]) ** 2
+    return bool((np.bincount(owner, squares, len(mean)) < 1e-4 * variance).all() and np.isfinite(variance).all())
 
 
 def _apart(new: Array, old: Array) -> Array:

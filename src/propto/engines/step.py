@@ -70,6 +70,7 @@ class Step(ABC):
     error = 0.0  # of its means, in sd, that no refinement of its nodes can show
     tolerance = 0.0  # the least error that refining its nodes is worth aiming for
     has_exact_law = False  # whether Rao-Blackwellisation can treat it exactly, and not only average over its nodes
+    is_spectral = False  # whether each halving of its nodes' spacing squares the error of a smooth mean
     has_modes = False  # whether it has several, or is a mixture that may
 
     # The density of a single parameter, in pieces. A step with several parameters has none.

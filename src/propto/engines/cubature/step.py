@@ -98,7 +98,7 @@ class Cubature(Numerical):
         quick = Shortcut.SURROGATE.attempt(fitted) if worth_it else None
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
-        self.has_modes = len(peaks) > 1
+        self.has_modes, self.is_spectral = len(peaks) > 1, target.density.is_smooth
         tolerances = _FULL if target.density.is_smooth else _KINKED
         tolerances = (
             _SPARING if not quick and target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7 else tolerances
@@ -151,7 +151,8 @@ class Cubature(Numerical):
         density, places = self._target.density, np.arange(len(root))
         moves = np.abs(np.reshape(density.moves.members, (-1, len(density.moves.identity))))
         exchanged = (moves[:, places] != places + 1).any(axis=0)
-        if exchanged.sum() < 2 or not any(e.op == "logaddexp" for e in density.value.walk()):
+        terms = density.sweeps[0].terms if exchanged.sum() > 1 else ()
+        if not any(e.op == "logaddexp" for term in terms for e in term.walk()):
             return root
         mirror = np.linalg.solve(root, exchanged * np.linalg.norm(root, axis=1))
         mirror[-1] += np.copysign(np.linalg.norm(mirror), mirror[-1])

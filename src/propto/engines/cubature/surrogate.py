@@ -1,4 +1,8 @@
-"""A polynomial in place of a log density that is costly to evaluate and nearly quadratic, as much data make it."""
+"""A polynomial in place of a log density that is costly to evaluate and nearly quadratic, as much data make it.
+
+The density is interpolated at a product of Gauss-Hermite points about its mode, and the order is raised until the
+last terms of the Hermite series show that it has converged. The grid then evaluates only the polynomial.
+"""
 
 from __future__ import annotations
 

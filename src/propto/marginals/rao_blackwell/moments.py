@@ -18,6 +18,7 @@ from propto import progress
 from propto.algebra.build import log_size
 from propto.algebra.collect import line
 from propto.algebra.node import Expr
+from propto.algebra.solve import is_smooth
 from propto.arrays import Array, segment_max
 from propto.engines.coordinates import Mapped
 from propto.engines.moments import NodeValues, Schedule, moments
@@ -145,7 +146,9 @@ def _by_nodes(averaging: Averaging) -> Averaged:
     exact = averaging.question.dimensions == 1
     wanted_accuracy = RANDOM_MOMENT if averaging.is_random else QUADRATURE if exact else MOMENT
     tolerance = np.inf if averaging.is_sampled else max(wanted_accuracy.tolerance, averaging.tolerance)
-    aim = Schedule(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level)
+    value, variables = averaging.question.value, averaging.question.variables
+    is_spectral = len(variables) == 1 and variables[0].step.is_spectral and is_smooth(value, value.free)
+    aim = Schedule(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level, is_spectral=is_spectral)
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)
