@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import propto as pp
+from propto.engines.cubature.surrogate import surrogate
 
 
 def test_tied_counts_make_no_spike_in_a_negative_binomial_regression():
@@ -91,3 +92,41 @@ def test_random_slopes_about_an_unknown_mean_with_one_row_in_each_group():
     covariances = [0.49 * np.outer(x, x) + np.diag(0.36 + (each * x) ** 2) for each in tau]
     heights = stats.halfnorm.pdf(tau) * [stats.multivariate_normal.pdf(y, cov=each) for each in covariances]
     assert pp.fit(model, x=x, y=y, g=range(4)).log_evidence == pytest.approx(np.log(heights.sum() / 25), abs=1e-8)
+
+
+def _nearly_perfect(noise):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3))
+    return x, x @ [1, 2, 3] + noise * rng.normal(size=2000)
+
+
+@pytest.mark.parametrize("noise", [1e-3, 3e-5])
+def test_the_error_of_a_nearly_perfect_fit_covers_the_rounding_of_its_residuals(noise):
+    x, y = _nearly_perfect(noise)
+    s = pp.fit("b ~ Normal(0, 100, size=3); s ~ HalfNormal(1); y ~ Normal(X @ b, s)", X=x, y=y)["s"]
+    squares = ((y - x @ np.linalg.lstsq(x, y)[0]) ** 2).sum()  # the priors are flat here, so s^2 is inverse gamma
+    mean = np.sqrt(squares / 2) / special.poch(997.5, 0.5)
+    assert abs(s.mean() - mean) / s.std() < s.error < 0.1
+
+
+def test_residuals_that_are_lost_in_rounding_are_refused():
+    x, y = _nearly_perfect(1e-6)
+    with pytest.raises(pp.ProptoError):
+        pp.fit("b ~ Normal(0, 1, size=3); s ~ HalfNormal(1); y ~ Normal(X @ b, s)", X=x, y=y)
+
+
+def test_a_nearly_symmetric_density_gets_no_polynomial_that_misses_its_even_terms():
+    def log_density(z):
+        return -(z**2).sum(axis=1) / 2 - 2 * np.log(np.cosh(z[:, 0] / 6))
+
+    fit, z = surrogate(log_density, 2, 24, 3e-6), np.random.default_rng(1).normal(size=(500, 2))
+    assert np.sqrt(np.mean((fit(z) - log_density(z)) ** 2)) < 3e-6
+
+
+@pytest.mark.parametrize(
+    "model", ["b ~ Normal(0, 9); y ~ Normal(b * x, s[g])", "b[g] ~ Normal(0, 9); y ~ Normal(b[g] * x, s[g])"]
+)
+def test_lost_residuals_are_refused_in_groups_too(model):
+    x, e = np.random.default_rng(0).normal(size=(2, 2000))
+    with pytest.raises(pp.ProptoError):
+        pp.fit(f"s[g] ~ HalfNormal(1); {model}", x=x, y=3 * x + 1e-6 * e, g=np.arange(2000) % 3)

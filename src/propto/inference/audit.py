@@ -23,12 +23,18 @@ from propto.numerics.tolerances import AUDIT, AUDIT_PER_GROUP, ROUNDING
 
 _LEVELS = np.array([0.3, 0.62, 0.85])  # of the quantiles at which a conditional law is tried
 _MANY_GROUPS = 2000  # from which one point is tried, since it holds a value for each
+_WORST_ROUNDING = 0.3  # in log density
 _MOST_ROWS = 1000  # that are read again; with more, the fit's statistics stand for them
 
 
 @np.errstate(all="ignore")
 def audited(joint: Joint, source: Source | None = None) -> Joint:
     """The fit, unless it disagrees with its model. `source` holds the rows, if they are all still at hand."""
+    if joint.rounding > _WORST_ROUNDING:
+        raise ProptoError(
+            "The model fits the rows so closely that their residuals are lost in rounding. Subtract a rough fit from "
+            "the response, and model what is left."
+        )
     if joint.method == "closed form":
         return joint
     groups = sum(len(each.rows) for each in joint.reduced.statistics)

@@ -32,9 +32,11 @@ from propto.inference.identical_groups import GroupTable, alike
 from propto.inference.labels import Groupings
 from propto.inference.refusals import refusal
 from propto.inference.remainder import DivergenceError, IntegrationProblem, Remainder
+from propto.inference.residual_rounding import residual_rounding
 from propto.inference.routes import solve
 from propto.kernel.kernel import Kernel
 from propto.kernel.ledger import group_index
+from propto.numerics.tolerances import QUADRATURE
 from propto.routing import Choice
 
 _TRIALS = 3
@@ -93,6 +95,12 @@ class Joint:
         """How each parameter was integrated: by the plan, in closed form or alone, or by one of the engines' routes."""
         planned = {"closed form": Choice("closed form"), "quadrature": Choice("adaptive quadrature")}
         return {name: self._choices.get(name) or planned[step.method] for step in self.steps for name in step.names}
+
+    @cached_property
+    def rounding(self) -> float:
+        """What the statistics' own rounding adds to every error. Beside formulas, a slight one is never stated."""
+        found = residual_rounding(self.plan.kernel, self.environment, lambda: self.draws(1, np.random.default_rng(0)))
+        return 0.0 if self.method == "closed form" and found < QUADRATURE.worst else found
 
     def root_of(self, value: Expr) -> Root | None:
         """The solved step, if the value is just a parameter that has no parents."""

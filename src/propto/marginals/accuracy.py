@@ -34,6 +34,7 @@ class Accuracy:
         if query is not None:
             self._steps = joint.ancestors(query.value.free | {pick.parameter for pick in query.picks.values()})
         self._integrated = max((step.error_in(joint) for step in self._steps if step.method != "sampling"), default=0.0)
+        self._integrated += joint.rounding
         sampled = [step.error for step in self._steps if step.method == "sampling"]
         self._sampled = 0.0 if law.is_sampled() else max(sampled, default=0.0)  # a sampled law has counted it
 
