@@ -27,7 +27,8 @@ class RowPlan:
         self.matches: dict[str, tuple[str, str]] = {}  # symbol -> (column, label)
         numeric = self._numeric
         self.condition, self.censored = numeric(request.condition), numeric(request.censored)
-        self.rules = [Rule(numeric(rule.holds), rule.needs, rule.shown) for rule in request.rules]
+        self.rules = [Rule(numeric(rule.holds), rule.needs, self._supplied(rule.shown)) for rule in request.rules]
+        self._operands = numeric(request.definition).free if request.definition else None
         self.sums, self.minima = [*map(numeric, request.sums)], [*map(numeric, request.minima)]
         self.moments = [AskedMoments(numeric(m.weight), (*map(numeric, m.values),)) for m in request.moments]
         self.tallies = [Tally(numeric(t.weight), (*map(numeric, t.values),), t.grouped) for t in request.tallies]
@@ -37,10 +38,13 @@ class RowPlan:
         self.outputs = list(dict.fromkeys(self._expressions()))
         self.program = Program(self.outputs)
 
-        mentioned = self.condition.free.union(*[e.free for e in self.outputs]).difference(self.matches)
+        mentioned = self.condition.free.union(*[e.free for e in self.outputs], self._operands or ())
+        mentioned = mentioned.difference(self.matches)
         compared = {column for column, _ in self.matches.values()}
         self.numbers = [
-            *dict.fromkeys([*(name for name in request.columns if name not in compared), *sorted(mentioned)])
+            *dict.fromkeys(
+                [*(name for name in self._supplied(request.columns) if name not in compared), *sorted(mentioned)]
+            )
         ]
         self.names = [*dict.fromkeys([*self.numbers, *sorted(compared), *request.keys])]
         self.identity = self._identity()
@@ -62,7 +66,17 @@ class RowPlan:
         parts = (part for e in (self.condition, *self.outputs) for part in e.walk() if part.op in ("lt", "le", "eq"))
         return {pair for part in parts for pair in (part.args, part.args[::-1])}
 
+    def _supplied(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """With an observed expression's operands in its place."""
+        own, definition = self.request.name, self.request.definition
+        if definition is None:
+            return names
+        return tuple(dict.fromkeys(n for name in names for n in (sorted(definition.free) if name == own else [name])))
+
     def _numeric(self, e: Expr) -> Expr:
+        if definition := self.request.definition:
+            e = build.substitute(e, {self.request.name: build.call("hold", definition)})
+
         def symbol_for(match: Expr) -> Expr | None:
             match = self._of_a_long_id(match) or match
             if match.op != "is":
@@ -94,8 +108,14 @@ class RowPlan:
         name = self.request.name
         if name in self.numbers:
             return [(name, 1.0)]
-        parts = [symbol for symbol, (column, _) in self.matches.items() if column == name]
-        parts += [symbol for symbol in self.numbers if symbol.startswith(f"{name}[") or name.startswith("[")]
+        if self._operands:  # back ends agree on these to the bit, though not on a logarithm
+            parts = [each for each in self._operands if self.column_of(each) in self.request.columns]
+            parts = parts or [*self._operands]
+            if len(parts) == 1:
+                return [(parts[0], 1.0)]
+        else:
+            parts = [symbol for symbol, (column, _) in self.matches.items() if column == name]
+            parts += [symbol for symbol in self.numbers if symbol.startswith(f"{name}[") or name.startswith("[")]
         return [(symbol, 1 + crc32(symbol.encode(errors="replace")) / 2**32) for symbol in sorted(parts)]
 
 

@@ -44,6 +44,7 @@ class Request:
     tallies: tuple[Tally, ...]
     evidence_only: frozenset[Expr | Tally] = frozenset()  # those sums and tallies that may be NaN if they cannot be had
     context: Mapping[str, Expr] = field(default_factory=dict)  # by role, what is fingerprinted beside the value
+    definition: Expr | None = None  # how to compute the column `name` from the others, if it is not supplied
 
 
 @dataclass(frozen=True)

@@ -178,6 +178,7 @@ class Ledger:
             tallies=tuple(self.tallies),
             evidence_only=frozenset[Expr | Tally]((*sums, *self.tallies)) - self._needed,
             context=observation.context,
+            definition=observation.definition,
         )
 
     @cached_property

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 from propto.errors import ModelError, ProptoError
 from propto.language import limits, syntax
 from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Place, Statement, Unary
 from propto.language.tokens import Token, tokens
-from propto.language.writing import written
+from propto.language.writing import name_of, written
 
 _NAMES = ("name", "column")
 
@@ -94,6 +95,12 @@ class _Parser:
             columns = Items(place, self._items())
             self.expect("~", "'~' after a list of columns")
             return self._distributed(place, written(columns), (), columns)
+        if self._starts_with_expression():
+            left = self.expression()
+            self.expect("~", "an operator or '~'")
+            if isinstance(left, Name) and not left.indices:
+                return self._distributed(place, left.name, ())
+            return replace(self._distributed(place, name_of(left), ()), observed=left)
         name = self._name("a name to start the statement")
         keys: list[str] = []
         if self._accept("["):
@@ -104,6 +111,13 @@ class _Parser:
             return Statement(place, name, tuple(keys), "=", self.expression())
         self.expect("~", "'~' or '='")
         return self._distributed(place, name, tuple(keys))
+
+    def _starts_with_expression(self) -> bool:
+        """Whether the statement is like `log(y) ~ ...` or `y / 1000 ~ ...`."""
+        ahead = self._tokens[self._at :]
+        if ahead[0].kind in _NAMES and ahead[1].kind != "(" and ahead[1].kind not in PRECEDENCE:
+            return False
+        return ahead[0].kind != "~" and next(t.kind for t in ahead if t.kind in ("~", "break", "end")) == "~"
 
     def _distributed(self, place: Place, name: str, keys: tuple[str, ...], columns: Items | None = None) -> Statement:
         value = self.expression()

@@ -94,6 +94,12 @@ class Statement:
     value: Node
     condition: Node | None = None
     columns: Items | None = None  # as in `[a, b] ~ ...`, whose name is that text
+    observed: Node | None = None  # as in `log(y) ~ ...`, likewise
+
+    @property
+    def left(self) -> Node | None:
+        """What stands before `~`, unless that is a name."""
+        return self.columns or self.observed
 
 
 OR, AND, NOT, COMPARISON, SUM, PRODUCT, NEGATION, POWER, ATOM = range(9)

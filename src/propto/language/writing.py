@@ -8,7 +8,7 @@ def written(node: Node | Statement) -> str:
     match node:
         case Statement():
             condition = f" if {written(node.condition)}" if node.condition else ""
-            name = node.name if node.columns else written_name(node.name, node.keys)
+            name = node.name if node.left else written_name(node.name, node.keys)
             return f"{name} {node.sign} {written(node.value)}{condition}"
         case Number():
             return node.text
@@ -34,6 +34,11 @@ def written_name(name: str, keys: tuple[str, ...] = ()) -> str:
     """A name as model text, in backticks if it needs them, with any key columns in brackets."""
     plain = name if name.isidentifier() and name not in syntax.RESERVED else _in_backticks(name)
     return f"{plain}[{', '.join(map(written_name, keys))}]" if keys else plain
+
+
+def name_of(node: Node) -> str:
+    """The name of the variable that an observed expression is."""
+    return _within(node, syntax.ATOM)
 
 
 def _in_backticks(name: str) -> str:

@@ -14,9 +14,9 @@ from propto.model.distributions import signatures
 from propto.model.distributions.categories import categorical
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.reading import Reader, Vague, title
-from propto.model.distributions.requirements import names_in
+from propto.model.distributions.requirements import RuleBook, names_in
 from propto.model.expressions import Value, entries, truth
-from propto.model.observation import RowLikelihood, data_only
+from propto.model.observation import RowLikelihood, data_only, definition_of
 from propto.model.roles import Roles
 from propto.model.structure import Observation, Parameter, Part
 from propto.model.vectors import VectorStatement
@@ -107,8 +107,13 @@ class Interpretation(Declarations):
         found = rows(statement, Observation(name, (name,), (), truth(flag), (), (), ()))
         ledger = self.ledgers[name]
         ledger.flag(flag, statement.place)
+        definition = None
+        if statement.observed:
+            first = RuleBook(self.known)
+            definition = definition_of(statement.observed, scope, self.known, first)
+            ledger.rules = first.rules | ledger.rules
         used = _free([flag, *ledger.rules, *(e for part in found.parts for e in (part.condition, part.log_density))])
-        used |= names_in(self.requirements[name]).union(found.columns)
+        used |= names_in(self.requirements[name]).union(found.columns, definition.free if definition else ())
         self._refuse_picks(statement, used)
         for other in sorted(used & self.signs.keys() - ledger.signs.keys()):
             ledger.rule(call("le", 0, scope.data[other]), self.signs[other], statement.place)
@@ -118,6 +123,7 @@ class Interpretation(Declarations):
             keys=keys_in(used, self._reach),
             rules=tuple(ledger.rules.values()),
             ranges=tuple(ledger.ranges),
+            definition=definition,
         )
 
     def _numbers(self, statement: Statement, blank: Observation) -> Observation:

@@ -1,14 +1,15 @@
 """An observed variable's likelihood as parts, with the rules that its rows must keep."""
 
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
-from propto.algebra.node import Expr
+from propto.algebra.node import CONDITIONS, Expr
+from propto.families.family import REAL
 from propto.language.syntax import Call, Node
-from propto.language.writing import written_name
+from propto.language.writing import written, written_name
 from propto.model.distributions import signatures
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.pieces import Piece, RowCase, cases, support
 from propto.model.distributions.reading import title
-from propto.model.distributions.requirements import Order, RuleBook
+from propto.model.distributions.requirements import Check, Order, RuleBook
 from propto.model.expressions import Translator, truth
 from propto.model.known_bounds import Knowledge
 from propto.model.structure import Part
@@ -25,6 +26,24 @@ def data_only(node: Node, what: str, names: Translator, known: Knowledge) -> Exp
     e = names.scalar(node)
     if unknown := sorted(e.free & known.parameters):
         raise node.place.error(f"{what} must use data only, but the data do not supply {unknown[0]}.")
+    return e
+
+
+def definition_of(node: Node, names: Translator, known: Knowledge, ledger: RuleBook) -> Expr:
+    """An observed expression, with the rules under which it has a value."""
+    e = data_only(node, "an expression before '~'", names, known)
+    if not e.free:
+        raise node.place.error("an expression before '~' must vary with the data. Pass a number by name, as in x=3.")
+    waiting = [e]
+    while waiting:  # a comparison would hide that its sides are undefined
+        part = waiting.pop()
+        if part.op in ("not", "lt", "le", "eq"):
+            waiting += part.args
+        elif part.op in CONDITIONS:
+            ledger.flag(part, node.place)
+        elif part.args:
+            words = written(node) if part is e else part
+            ledger.require(Check(part, REAL, f"{words} must be {REAL.words}", node.place))
     return e
 
 

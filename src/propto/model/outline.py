@@ -111,7 +111,7 @@ class Outline:
         vectors = _plain_names([right for sign, (_, right) in pairs if sign == "@"] + self._arguments(_VECTORS))
         vectors += [node.name for node in nodes if isinstance(node, Name) and node.indices]
         vectors += self._whole_arguments()
-        variables = {name: call for name, call in self.calls.items() if not self.statements[name].columns}
+        variables = {name: call for name, call in self.calls.items() if not self.statements[name].left}
         texts = _plain_names(labelled) + [name for name, call in variables.items() if call.name == "Categorical"]
         ends = [node for node in self._arguments(("until",)) if isinstance(node, Name)]
         return Wanted(
@@ -163,8 +163,8 @@ class Outline:
         )
 
     def listed_in(self, supplied: Collection[str]) -> list[str]:
-        """The statements of the form `[a, b] ~ ...` that have a column among these."""
-        lists = {name: each.columns for name, each in self.statements.items() if each.columns}
+        """The statements of the form `[a, b] ~ ...` or `log(y) ~ ...` that have a column among these."""
+        lists = {name: each.left for name, each in self.statements.items() if each.left}
         columns = {
             name: self._through_quantities(self._names_in(list(walk(each)), name)) for name, each in lists.items()
         }
@@ -185,6 +185,8 @@ class Outline:
             self.calls[name] = signatures.spelt_out(statement.value)
             if statement.columns and self.calls[name].name not in signatures.VECTOR_ROWS:
                 raise statement.place.error("a list of columns can only be Multinomial or MvNormal.")
+            if statement.observed and self.calls[name].name in signatures.MULTIVARIATE:
+                raise statement.place.error("an observed expression is one number. List several: [log(a), log(b)] ~")
             if (
                 statement.keys
                 and "size" in self.calls[name].keywords
@@ -199,7 +201,7 @@ class Outline:
             return
         for call in signatures.nested(self.calls[name]):
             yield from signatures.operands(call).values()
-        yield from filter(None, (statement.condition, statement.columns))
+        yield from filter(None, (statement.condition, statement.left))
 
     def _names_in(self, nodes: Sequence[Node], owner: str) -> dict[str, Name]:
         calls = signatures.nested(self.calls[owner]) if owner in self.calls else ()

@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 
 from propto.errors import ProptoError
-from propto.language.syntax import Statement, near_miss
+from propto.language.syntax import Name, Statement, near_miss, walk
 from propto.language.writing import written_name
 from propto.model.distributions import signatures
 from propto.model.outline import Outline
 from propto.model.structure import Shape
 
 _COLUMNS_LISTED = 30
+_ONLY_DATA = (
+    " An expression before '~' must be of the data alone. For a parameter, name the expression and undo it, as in "
+    "u ~ Normal(0, 1); theta = exp(u)."
+)
 
 
 class Roles:
@@ -76,6 +80,8 @@ class Roles:
         return f"{near_miss(name, map(written_name, unused))} The data have: {listed}{more}."
 
     def _not_supplied(self, statement: Statement, so: str) -> ProptoError:
+        if statement.observed:
+            return statement.place.error(f"the data do not supply {statement.name}.{_ONLY_DATA}")
         return statement.place.error(
             f"the data do not supply {statement.name}, which {so}.{self._offer(statement.name)}"
         )
@@ -86,6 +92,9 @@ class Roles:
         for name, node in outline.inputs.items():
             if name not in shapes and (has_data or name in in_priors):
                 advice = " For Euler's number, write exp(x)." if name == "e" else near_miss(name, outline.statements)
+                lefts = walk(*[each.observed for each in outline.statements.values() if each.observed])
+                if any(isinstance(each, Name) and each.name == name for each in lefts):
+                    raise node.place.error(f"the data do not supply {name}.{self._offer(name)}{_ONLY_DATA}")
                 raise node.place.error(
                     f"{name} has no '~' or '=' statement, and the data do not supply it.{advice}{self._offer(name)}"
                 )
@@ -123,6 +132,8 @@ class Roles:
             raise statement.place.error(f"{name} must be one number or one column, but the data give a matrix.")
 
     def _check_parameter(self, statement: Statement) -> None:
+        if statement.observed:
+            raise self._not_supplied(statement, "must be observed")
         if statement.columns:
             raise statement.place.error("a list of columns must be observed, but the data do not supply them.")
         if statement.condition or self.outline.calls[statement.name].name == "Censored":

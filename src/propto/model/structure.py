@@ -155,6 +155,7 @@ class Observation:
     context: Mapping[str, Expr] = field(
         default_factory=dict
     )  # data that qualify a value: trials, censoring, truncation
+    definition: Expr | None = None  # of an observed expression. Elsewhere it is a column, whose name is its text
 
 
 class Pick(NamedTuple):

@@ -20,8 +20,9 @@ from propto.decision.predictive.new_groups import NewGroups
 from propto.decision.simulation.prior_predictive import require, value_of
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
-from propto.language import Statement, parse
-from propto.language.syntax import Call, Name, Node, near_miss
+from propto.language import Statement, parse, parse_expression
+from propto.language.syntax import Call, Name, Node, near_miss, walk
+from propto.language.writing import name_of
 from propto.model.dates import Dates
 from propto.model.distributions import signatures
 from propto.model.distributions.distribution import Distribution
@@ -173,17 +174,31 @@ def _is_parameter(joint: Joint, name: str) -> bool:
     return name in joint.analysis.names or name in joint.plan.structure.vectors
 
 
+def _observed_as(what: str, model: Sequence[Statement]) -> Statement | None:
+    """The statement that observes this expression, however it is spaced."""
+    if "~" in what or not any(each.observed for each in model):
+        return None
+    name = name_of(parse_expression(what))
+    return next((each for each in model if each.observed and each.name == name), None)
+
+
 def _statement(joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> tuple[Statement, str]:
     """The statement to predict, uncensored, and its name."""
     if not isinstance(what, str):
         raise ProptoError(f"Say what to predict with text, as in predictive('x'), not with {what!r:.80}.")
     by_name = {each.name: each for each in model}
-    if found := by_name.get(what) or by_name.get(what.strip().strip("`")):
+    if found := by_name.get(what) or by_name.get(what.strip().strip("`")) or _observed_as(what, model):
         if found.sign == "=" or _is_parameter(joint, found.name):
             value = Call(found.place, "Point", (Name(found.place, found.name, backticks=True),), {})
             return Statement(found.place, NEW, (), "~", value), found.name
         found = found if has_table else replace(found, condition=None)
     elif "~" not in what:
+        for each in model:
+            if each.observed and any(isinstance(node, Name) and node.name == what for node in walk(each.observed)):
+                raise ProptoError(
+                    f"The model observes {each.name}, so predict that. To predict {what} itself, give it the "
+                    "distribution: for log(y) ~ Normal(...), write y ~ LogNormal(...)."
+                )
         raise ProptoError(
             f"The model has no name {what:.80}.{near_miss(what, by_name)} Name one of its variables, or write a "
             "statement such as 'k ~ Binomial(20, p)'."
@@ -194,7 +209,7 @@ def _statement(joint: Joint, model: Sequence[Statement], what: str, has_table: b
             raise (others[0] if others else found).place.error("give one statement with '~', without brackets.")
         if found.name in by_name and (by_name[found.name].sign == "=" or _is_parameter(joint, found.name)):
             raise found.place.error(f"the model already has {found.name}. Give the new variable another name.")
-    call = signatures.spelt_out(found.value)
+    found, call = replace(found, observed=None), signatures.spelt_out(found.value)
     if "size" in call.keywords or call.name in signatures.MULTIVARIATE:
         raise found.place.error(
             "a prediction is of one number. Write a statement for one component, such as 'k ~ Binomial(20, p[0])'."

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from propto import queries
+from propto.algebra import build
 from propto.arrays import Array
 from propto.data import Source
 from propto.data.columns import Column
@@ -35,12 +36,13 @@ class Replication:
         self._joint, self._structure, self._source = joint, structure, source
         self._columns = columns_of(source)
         observed = [each.name for each in structure.observations]
+        self._defined = {each.name: each.definition for each in structure.observations if each.definition}
         if callable(statistic):
             self._statistic: Callable[[Mapping[str, Any]], Array] = partial(applied, statistic, observed)
             used = set(observed)
         elif isinstance(statistic, str):
             varying = [name for name in self._columns if name not in source.scalars or name in observed]
-            self._statistic = read = Statistic(statistic, varying, source.scalars)
+            self._statistic = read = Statistic(statistic, [*varying, *self._defined], source.scalars)
             used = read.columns
         else:
             raise ProptoError(f"A statistic is text such as 'max(x)', or a function, not {statistic!r:.80}.")
@@ -50,6 +52,10 @@ class Replication:
             raise ProptoError(
                 f"The statistic must involve an observed number: {', '.join(observed) or 'there is none'}."
             )
+        for each in self._drawn:
+            held = {name for part in each.parts for name in part.log_density.free}
+            if each.definition and (hidden := sorted(used & each.definition.free - held)):
+                raise ProptoError(f"Replicates are of {each.name}, so write the statistic in that, not in {hidden[0]}.")
         self._drawn.sort(key=lambda each: order.index(each.name))
         self._rows = {each.name: self._usable(each, used) for each in self._drawn}
 
@@ -57,8 +63,8 @@ class Replication:
         """The columns that go with a variable, on the rows where it, and each other that it may meet, has a value."""
         length = self._length(observation)
         beside = [each for each in self._drawn if self._length(each) == length]
-        names = {name for each in beside for name in (*each.columns, *each.keys)}
-        names |= {name for name in used if len(self._columns[name].values) == length}
+        names = {name for each in beside for name in (*each.columns, *each.keys)} - self._defined.keys()
+        names |= {name for name in used - self._defined.keys() if len(self._columns[name].values) == length}
         labels = self._source.wanted.keys + self._source.wanted.texts
         if observation.name in labels:
             raise ProptoError(f"A check is of numbers, but {observation.name} holds labels.")
@@ -73,7 +79,10 @@ class Replication:
         for _, missing in read.values():
             kept &= ~missing
         for each in beside:
-            if not each.condition.free.isdisjoint(other.name for other in self._drawn):
+            if each.definition:
+                values[each.name] = known[each.name] = np.broadcast_to(value_of(each.definition, known) * 1.0, length)
+            others = [other.definition or build.symbol(other.name) for other in self._drawn if other is not each]
+            if any(each.condition.free & other.free for other in others):
                 raise ProptoError(f"The condition of {each.name} uses another variable in the statistic. Check each.")
             kept &= value_of(each.condition, known) != 0
         for part in (part for part in observation.parts if part.censored):
@@ -87,7 +96,7 @@ class Replication:
         return {name: np.repeat(each, counts) for name, each in values.items()}
 
     def _length(self, observation: Observation) -> int:
-        names = (*observation.columns, *observation.keys)
+        names = [name for name in (*observation.columns, *observation.keys) if name not in self._defined]
         return common_length({name: self._columns[name] for name in names}, observation.name)
 
     def _counts(self, length: int) -> Array:

@@ -12,7 +12,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from propto.algebra import build
 from propto.algebra.build import ONE
+from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.data.request import Statistics
 from propto.errors import ProptoError
@@ -41,6 +43,14 @@ class _Seen:
         rows, censored = self.counts
         return f"{rows:,} of {self.name}" + f" ({censored:,} censored)" * bool(censored)
 
+    def form(self) -> Expr:
+        """What is observed, as a function of its columns. The name of a lone one does not matter."""
+        e, scalars = self.observation.definition or build.symbol(self.name), self.joint.reduced.scalars
+        columns = e.free.difference(scalars) or e.free
+        values = {name: build.const(float(f"{scalars[name]:.12g}")) for name in e.free - columns}
+        values |= {name: build.symbol(name if len(columns) > 1 else "#value") for name in columns}
+        return build.substitute(e, values)
+
     def constant(self, role: str) -> float | None:
         e, scalars = self.observation.context[role], self.joint.reduced.scalars
         return float(evaluate(e, scalars)) if e.free <= scalars.keys() else None
@@ -64,7 +74,7 @@ class _Seen:
 def _seen(joint: Joint) -> list[_Seen]:
     pairs = zip(joint.plan.structure.observations, joint.reduced.statistics, strict=True)
     found = [_Seen(joint, observation, statistics) for observation, statistics in pairs if statistics.rows.any()]
-    return sorted(found, key=lambda each: (each.counts, each.fingerprint, each.name))
+    return sorted(found, key=lambda each: (each.counts, each.fingerprint, str(each.form()), each.name))
 
 
 def check_comparable(first: Joint, second: Joint, statistics_agree: Callable[[], bool]) -> None:
@@ -74,6 +84,11 @@ def check_comparable(first: Joint, second: Joint, statistics_agree: Callable[[],
         one, other = (", ".join(map(str, each)) or "none" for each in (ones, others))
         raise ProptoError(f"{_OPENING} the rows differ: the first fit has {one}, and the second has {other}.")
     for a, b in zip(ones, others, strict=True):
+        if a.form() is not b.form():
+            raise ProptoError(
+                f"{_OPENING} one observes {a.name} and the other {b.name}, which differ. Observe the same in both: "
+                "for log(y) ~ Normal(...), write y ~ LogNormal(...)."
+            )
         if a.fingerprint != b.fingerprint:
             raise ProptoError(f"{_OPENING} the values or the weights of {a.name} differ between these fits.")
         doubts = [*filter(None, (_check_context(a, b), _check_rows(a, b)))]

@@ -43,6 +43,9 @@ def planned(statements: Sequence[Statement], values: Mapping[str, Any]) -> tuple
     outline = Outline(statements)
     if given := [name for name in values if name in outline.calls]:
         raise ProptoError(f"{given[0]} has a distribution, so it is drawn and cannot be given. Give only inputs.")
+    for each in statements:
+        if each.observed:
+            raise each.place.error(f"simulated data have no columns to compute {each.name} from. Give it a plain name.")
     if outline.keys:
         key, statement = next(iter(outline.keys.items()))
         raise ProptoError(f"{statement.name} has a value for each {key}. Judge one group: drop the brackets.")

@@ -13,7 +13,8 @@ from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.errors import ProptoError
 from propto.language import limits, parse_expression
-from propto.language.syntax import Call, Name, Node, near_miss
+from propto.language.syntax import Call, Chain, Name, Node, Unary, near_miss
+from propto.language.writing import name_of
 from propto.model.expressions import CONSTANTS, Translator, Value
 from propto.model.outline import extent
 
@@ -134,6 +135,8 @@ class _StatisticReader(Translator):
         return ()
 
     def value(self, node: Node) -> Value:
+        if isinstance(node, Call | Chain | Unary) and name_of(node) in self._columns:  # an observed expression
+            return self.lookup(Name(node.place, name_of(node)))
         if not isinstance(node, Call) or node.name not in AGGREGATES:
             return super().value(node)
         if node.name in ("min", "max") and len(node.arguments) > 1:
