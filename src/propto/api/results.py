@@ -82,7 +82,7 @@ def result_of(
     log_evidence = None
     with suppress(ProptoError):
         log_evidence = post.log_evidence
-    steps = tuple(step.describe(joint.environment) for step in joint.steps)
+    steps = joint.described()
     return Result(
         model=structure.lines,
         inputs={name: joint.reduced.scalars[name] for name in structure.scalars},

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, lru_cache
 
@@ -11,6 +10,7 @@ from propto.algebra.program import Program
 from propto.caching import cached_property
 from propto.data.request import Request
 from propto.errors import DataError
+from propto.inference.identical_groups import sums_over_groups
 from propto.inference.log_joint import LogJoint
 from propto.inference.normalising_constants import computable
 from propto.inference.plan import plan_for
@@ -39,11 +39,7 @@ class Analysis:
 
     def _group_tables(self) -> dict[tuple[str, ...], dict[str, list[Expr]]]:
         """For each grouping, the names under which sums run over its groups, each with its summands."""
-        parts = [self.plan.constant, *(term.value for pool in self.plan.remainders for term in pool.terms)]
-        parts += [part for step in self.plan.steps for part in step.parts]
-        tables: dict[tuple[str, ...], dict[str, list[Expr]]] = defaultdict(dict)
-        for e in {e for part in parts for e in part.walk() if e.op == "sum"}:
-            tables[e.value.columns].setdefault(e.value.table, []).append(e.args[0])
+        tables = sums_over_groups(self.plan.steps, self.plan.remainders, self.plan.constant)
         groupings = {each.keys for each in self.structure.parameters if each.keys}
         groupings |= {each.keys for each in self.structure.observations if each.keys}
         return {keys: tables[group_index(keys).name,] for keys in groupings}

@@ -7,7 +7,7 @@ step, and puts the log of their integral back among the terms: as a formula, or 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -212,6 +212,10 @@ def _taken(terms: list[Term], names: frozenset[str]) -> list[Term]:
 
 def log_prior(piece: Piece) -> Expr:
     return piece.log_weight + piece.log_density - piece.log_total
+
+
+def mixture_priors(parameters: Iterable[Parameter]) -> list[Expr]:
+    return [log_sum(list(map(log_prior, each.pieces))) for each in parameters if each.pieces[1:]]
 
 
 def _ends(parameter: Parameter) -> tuple[Expr, Expr]:

@@ -6,6 +6,7 @@ over the kinds, weighted by their counts.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,6 +16,8 @@ from propto.algebra.program import Environment
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
 from propto.caching import Cache, cached_property
+from propto.engines.step import Step
+from propto.inference.elimination import Pool
 from propto.routing import Shortcut
 
 _FEWEST = 16
@@ -31,6 +34,18 @@ def alike(parts: Iterable[Expr], index: str, size: int, environment: Environment
         return None
     first, kind = distinct_rows([environment[name] for name in sorted({e.name for e in read})] or [np.zeros(size)])
     return (first, kind) if 4 * len(first) < 3 * len(kind) and Shortcut.IDENTICAL_GROUPS.take() else None
+
+
+def sums_over_groups(
+    steps: Iterable[Step], remainders: Iterable[Pool], constant: Expr
+) -> dict[tuple[str, ...], dict[str, list[Expr]]]:
+    """By the columns that a plan's sums run over, the names of their tables, each with its summands."""
+    parts = [constant, *(term.value for pool in remainders for term in pool.terms)]
+    parts += [part for step in steps for part in step.parts]
+    tables: dict[tuple[str, ...], dict[str, list[Expr]]] = defaultdict(dict)
+    for e in {e for part in parts for e in part.walk() if e.op == "sum"}:
+        tables[e.value.columns].setdefault(e.value.table, []).append(e.args[0])
+    return tables
 
 
 class GroupTable(Table):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,7 +24,7 @@ from propto.caching import cached_property
 from propto.data.request import Reduced
 from propto.engines.conditional import Root
 from propto.engines.quadrature.mass_search import Status
-from propto.engines.step import Step, least_exact
+from propto.engines.step import Step, least_exact, pinned_name
 from propto.errors import DataError, ImproperError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
@@ -94,7 +95,21 @@ class Joint:
     def routes(self) -> dict[str, Choice]:
         """How each parameter was integrated: by the plan, in closed form or alone, or by one of the engines' routes."""
         planned = {"closed form": Choice("closed form"), "quadrature": Choice("adaptive quadrature")}
-        return {name: self._choices.get(name) or planned[step.method] for step in self.steps for name in step.names}
+        steps = {name: step for step in self.steps for name in step.names if name in self.analysis.names}
+        return {name: self._choices.get(name) or planned[step.method] for name, step in steps.items()}
+
+    def described(self) -> tuple[str, ...]:
+        """What was done, a line for each step, with the levels of written-out groups under their labels."""
+        names = {
+            pinned_name(name, group): f"{name}[{self.labels(keys).written(group)}]"
+            for step in self.steps
+            for name, keys in step.grouped.items()
+            for group in range(len(step.parents))
+            if pinned_name(name, group) in step.parents
+        }
+        lines = tuple(filter(None, (step.describe(self.environment) for step in self.steps)))
+        pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        return tuple(re.sub(pattern, lambda found: names[found[0]], line) for line in lines) if names else lines
 
     @cached_property
     def rounding(self) -> float:

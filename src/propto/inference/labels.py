@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,11 @@ class Groupings:
 
     def columns(self, keys: tuple[str, ...], of_data: bool) -> tuple[Array, ...]:
         """The groups that statistics run over, or else those that parameters do."""
-        return self._reduced.labels[keys] if of_data else self(keys).columns
+        return self._reduced.labels[keys] if of_data and keys in self._reduced.labels else self(keys).columns
+
+    def places(self, keys: tuple[str, ...], finer: tuple[str, ...], of_data: bool) -> Array:
+        """For each of the groups that `columns` gives for the `finer` keys, the place of its group of `keys`."""
+        return places_among(keys, self(keys).columns, finer, self.columns(finer, of_data))
 
     def _among_observed(self, keys: tuple[str, ...]) -> Labels:
         """From the observed variables that are grouped by these keys, and perhaps by others too."""
@@ -86,6 +91,11 @@ def places_among(
     place = np.zeros(len(kind), dtype=np.intp)
     place[kind[:size]] = np.arange(size)
     return np.asarray(place[kind[size:]])
+
+
+def as_label(value: Any) -> str | float:
+    """An entry of a column of labels, as a query would give it."""
+    return value.item() if value.dtype.kind in "iufb" else str(value)
 
 
 def _text(label: str | float) -> str:

@@ -12,7 +12,6 @@ from functools import partial
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ZERO
-from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.solve import is_smooth
 from propto.caching import cached_property
@@ -21,7 +20,7 @@ from propto.engines.conjugate.dirichlet import dirichlet_block
 from propto.engines.conjugate.gaussian import gaussian_block
 from propto.engines.conjugate.wishart import Wishart
 from propto.engines.step import Method, Step, least_exact
-from propto.inference.elimination import ModelTerms, Pool, log_prior
+from propto.inference.elimination import ModelTerms, Pool, mixture_priors
 from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.model.distributions.pieces import Piece
@@ -77,6 +76,12 @@ def plan_for(structure: Structure) -> Plan:
     )
     whole, fixed, prior_totals = pool_of(kernel)
     _eliminate_blocks(whole, kernel, fixed)
+    conditions = tuple(each for each in whole.constraints if each.value.free.isdisjoint(whole.names))
+    return Plan(kernel, fixed, *eliminated(whole), prior_totals, conditions)
+
+
+def eliminated(whole: Pool) -> tuple[tuple[Step, ...], tuple[Pool, ...], Expr]:
+    """A plan's steps, remainders and constant."""
     steps: list[Step] = []
     remainders = []
     for pool in whole.apart():
@@ -92,10 +97,8 @@ def plan_for(structure: Structure) -> Plan:
             whole.terms += pool.terms
         else:
             remainders.append(pool)
-    conditions = tuple(whole.constraints)
     whole.sum_groups()
-    constant = build.add(*[term.value for term in whole.terms])
-    return Plan(kernel, fixed, (*steps, *whole.steps), tuple(remainders), constant, prior_totals, conditions)
+    return (*steps, *whole.steps), tuple(remainders), build.add(*[term.value for term in whole.terms])
 
 
 def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
@@ -127,8 +130,9 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
             log_total = ZERO if parameter.name in prior_totals else first.log_total
             terms.append(Term(first.log_density - log_total, parameter.keys))
     terms, constraints = ([Term(settled(t.value), t.keys) for t in each] for each in (terms, constraints))
-    mixtures = [log_sum(list(map(log_prior, each.pieces))) for each in parameters.values() if each.pieces[1:]]
-    model = ModelTerms((*(term.value for term in terms[: len(kernel.terms)]), *mixtures), names)
+    model = ModelTerms(
+        (*(term.value for term in terms[: len(kernel.terms)]), *mixture_priors(parameters.values())), names
+    )
     return Pool(parameters, terms, [c for c in constraints if not c.value.nonnegative], [], model), fixed, prior_totals
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment
 from propto.arrays import Array
-from propto.caching import cached_property
+from propto.caching import Cache, cached_property
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.modes.multistart import Peak, find_peaks
 from propto.engines.modes.spikes import endless_spike
@@ -38,6 +38,7 @@ class Remainder:
         self.pool = pool
         self.is_grouped = any(parameter.keys for parameter in pool.parameters.values())
         self.discrete = [name for name, parameter in pool.parameters.items() if not is_continuous(parameter)]
+        self.replanned: Cache[Any, Any] = Cache(most=8)  # with its groups written out, for each layout of them
 
     @cached_property
     def density(self) -> Density:
@@ -60,7 +61,7 @@ class IntegrationProblem:
     """All that an engine is given. What several routes need is worked out once, when the first asks for it."""
 
     remainder: Remainder
-    environment: Environment
+    environment: dict[str, Any]  # to which a route may add statistics of its own
     labels: Groupings
     seed: int | None
 

@@ -20,6 +20,7 @@ from propto.errors import NotSettledError
 from propto.inference.plan import MOST_BY_QUADRATURE
 from propto.inference.remainder import IntegrationProblem, Solved, nested
 from propto.inference.sampling import samplers
+from propto.inference.written_out import written_out
 from propto.routing import Choice, NoRouteError, Route, first_answer
 
 _GRID_WORK = {2: 3e8, 3: 3e9}  # in rows times points; in two dimensions nested quadrature is a good second choice
@@ -59,7 +60,13 @@ def _by_nesting(problem: IntegrationProblem) -> Solved | str:
     return problem.remainder.nested
 
 
+def _as_coefficients(problem: IntegrationProblem) -> Solved | str:
+    """Chains are quicker on the groups as they stand, so they are not tried on the coefficients."""
+    return written_out(problem, lambda rest: first_answer(ROUTES[1:-1], rest)[0])
+
+
 ROUTES: tuple[Route[IntegrationProblem, Solved], ...] = (
+    Route("groups as coefficients", _as_coefficients, is_shortcut=True),
     Route("grid", _on_grid),
     Route("nested quadrature", _by_nesting),
     Route("control variates", samplers.with_control_variates, is_shortcut=True),

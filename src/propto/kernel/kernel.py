@@ -8,7 +8,7 @@ rows. `ledger` says how to obtain each statistic.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from propto.algebra import build
@@ -17,7 +17,7 @@ from propto.algebra.collect import partition, separate
 from propto.algebra.node import Expr
 from propto.algebra.staging import Lifted
 from propto.kernel.ledger import Ledger, MomentSymbols
-from propto.model.structure import Observation, Part, Range, Scatter, Structure
+from propto.model.structure import Parameter, Part, Range, Scatter, Structure
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def kernel_of(structure: Structure) -> Kernel:
     ranges = [RangeCheck(each, {}) for parameter in structure.parameters for each in parameter.ranges]
     ledgers = []
     for place, observation in enumerate(structure.observations):
-        splitter = _Splitter(structure, observation, Ledger(f"#{place}", observation))
+        splitter = _Splitter(structure.parameters, Ledger(f"#{place}", observation))
         for part in observation.parts:
             terms += splitter.terms(part)
             constraints += splitter.constraints(part)
@@ -75,6 +75,12 @@ def kernel_of(structure: Structure) -> Kernel:
         ledgers.append(splitter.ledger)
     scatters = tuple(_scattered(each, each.observation.scatter) for each in ledgers if each.observation.scatter)
     return Kernel(structure, tuple(ledgers), tuple(terms), tuple(constraints), tuple(ranges), scatters)
+
+
+def split(parameters: Sequence[Parameter], ledger: Ledger) -> list[Term]:
+    """The terms for the ledger's observed variable, which must put no bounds on the parameters."""
+    splitter = _Splitter(parameters, ledger)
+    return [term for part in ledger.observation.parts for term in splitter.terms(part)]
 
 
 def row_by_row(structure: Structure) -> Kernel:
@@ -119,12 +125,12 @@ def _scattered(ledger: Ledger, scatter: Scatter) -> Scattered:
 class _Splitter:
     """Splits the log density of one observed variable."""
 
-    def __init__(self, structure: Structure, observation: Observation, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, parameters: Sequence[Parameter], ledger: Ledger) -> None:
+        self.ledger, observation = ledger, ledger.observation
         self._keys = observation.keys
         self._columns = frozenset(observation.columns)
-        self._parameters = frozenset(parameter.name for parameter in structure.parameters)
-        self._grouped = frozenset(parameter.name for parameter in structure.parameters if parameter.keys)
+        self._parameters = frozenset(parameter.name for parameter in parameters)
+        self._grouped = frozenset(parameter.name for parameter in parameters if parameter.keys)
 
     def _no_columns(self, e: Expr) -> bool:
         return e.free.isdisjoint(self._columns)

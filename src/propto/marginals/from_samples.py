@@ -39,6 +39,7 @@ _TIED = 16  # equal values that make an atom; a chain that stays put repeats few
 _FEW_VALUES = 8
 _MISSABLE = 6.0  # effective points: a set with this much mass is missed as seldom as three standard errors are passed
 _TAIL_POINTS = 4000
+_DRAWS = 20_000  # where there are no chains
 _SLIGHT = 0.02  # one point's share of the variance
 
 
@@ -67,8 +68,13 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:
-    """Whether it runs over groups whose parameters were sampled together."""
+    """Whether it runs over groups whose parameters were integrated together."""
     return any(not query.value.free.isdisjoint(step.grouped) for step in joint.steps)
+
+
+def is_in_chains(joint: Joint, query: Query) -> bool:
+    """Whether those groups were sampled as they stand, and not written out as coefficients."""
+    return any(not query.value.free.isdisjoint(step.grouped) for step in _chains(joint))
 
 
 def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
@@ -88,11 +94,13 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
 
 
 def values_along_chains(joint: Joint, query: Query) -> Array:
-    """The same at joint draws that follow the chains from start to end, and are the same each time."""
-    kept = cache_of(joint.environment)
-    return values_at(
-        joint, query, kept.get(joint.steps, lambda: along_chains(joint, None, generator_for(joint.seed, 6)))
-    )
+    """The same at joint draws that follow any chains from start to end, and are the same each time."""
+
+    def drawn() -> dict[str, Array]:
+        generator = generator_for(joint.seed, 6)
+        return along_chains(joint, None, generator) or joint.draws(_DRAWS, generator)
+
+    return values_at(joint, query, cache_of(joint.environment).get(joint.steps, drawn))
 
 
 def _chains(joint: Joint) -> list[Chains]:
@@ -126,7 +134,7 @@ def drawn_law(joint: Joint, query: Query, text: str) -> Law:
     picked = {name: pick.parameter for name, pick in query.picks.items()}
     ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked)
     log_weight = np.full((len(values), 1), -np.log(len(values)))
-    batch_means = BatchMeans(in_runs(len(values)), max(step.error for step in _chains(joint)))
+    batch_means = BatchMeans(in_runs(len(values)), max(step.error for step in joint.steps))
     return _estimated(query.value, values, log_weight, ends, moments, batch_means)
 
 

@@ -6,6 +6,7 @@ The routes are tried from the most special to the most general, which is Rao-Bla
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,6 +21,7 @@ from propto.engines.conditional import Conditional
 from propto.engines.step import pinned_name
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
+from propto.inference.labels import as_label
 from propto.laws.approximate import event_law
 from propto.laws.law import Law
 from propto.laws.repeated import Repeated
@@ -41,6 +43,7 @@ from propto.model.structure import Pick
 from propto.routing import Choice, Route, Shortcut, first_answer
 
 _MOST_MERGED = 3  # variables in a part of a larger question that is replaced by its own law
+_MOST_APART = 200  # groups that each get a question of their own
 _planned_question = lru_cache(maxsize=1024)(question_of)
 
 
@@ -127,6 +130,19 @@ class Asked:
         return law if (kinds := self._groups[1]) is None else Repeated(law, kinds)
 
 
+def _group_by_group(asked: Asked) -> Law | str:
+    joint, query = asked.joint, asked.query
+    if not from_samples.needs_draws(joint, query) or from_samples.is_in_chains(joint, query):
+        return "it does not run over groups that were written out as coefficients"
+    groups = joint.groups(query.keys) if asked.only is None else asked.only
+    if len(groups) > _MOST_APART:
+        return "there are too many groups"
+    columns = joint.labels(query.keys).columns
+    parts = [_in_group(joint, query, [as_label(column[group]) for column in columns]) for group in groups]
+    each = [law_of(joint, part, asked.text) for part in parts]
+    return Stacked(each, np.arange(len(each)), np.zeros(len(each), dtype=np.intp))
+
+
 def _joint_draws(asked: Asked) -> Law | str:
     if not from_samples.needs_draws(asked.joint, asked.query):
         return "it does not run over groups that were sampled together"
@@ -142,20 +158,19 @@ def _picked_groups(asked: Asked) -> Law | str:
         return "it names none of the groups that it runs over"
     groups = joint.groups(query.keys) if asked.only is None else asked.only
     others = ~np.isin(groups, list(picked))
-    parts = [Asked(joint, _in_group(joint, query, pick), text, None) for pick in picked.values()]
+    parts = [Asked(joint, _in_group(joint, query, pick.labels), text, None) for pick in picked.values()]
     parts += [Asked(joint, query, text, groups[others])] if others.any() else []
-    later = [route for route in ROUTES if route.attempt not in (_joint_draws, _picked_groups)]
+    later = [route for route in ROUTES if route.attempt not in (_group_by_group, _joint_draws, _picked_groups)]
     place = np.where(others, len(picked), (groups[:, None] == list(picked)).argmax(axis=1))
     return Stacked([first_answer(later, part)[0] for part in parts], place, np.where(others, np.cumsum(others) - 1, 0))
 
 
-def _in_group(joint: Joint, query: Query, pick: Pick) -> Query:
+def _in_group(joint: Joint, query: Query, labels: Sequence[str | float]) -> Query:
     """The query in one picked group, where a parameter and its pick are the same variable."""
-    own = [
-        each for each in joint.plan.structure.parameters if each.keys == query.keys and each.name in query.value.free
-    ]
-    symbols = {each.name: build.symbol(f"{each.name}#here", each.symbol.nonnegative) for each in own}
-    picks = {symbol.name: Pick(name, pick.labels) for name, symbol in symbols.items()}
+    named, label_of = joint.plan.structure.named, dict(zip(query.keys, labels, strict=True))
+    own = [name for name in sorted(query.value.free) if name in named and named[name].keys]
+    symbols = {name: build.symbol(f"{name}#here", named[name].value.nonnegative) for name in own}
+    picks = {symbols[name].name: Pick(name, tuple(label_of[key] for key in named[name].keys)) for name in own}
     return Query(build.substitute(query.value, symbols), (), {**query.picks, **picks})
 
 
@@ -242,6 +257,7 @@ def _rao_blackwell(asked: Asked) -> Law:
 
 
 ROUTES: tuple[Route[Asked, Law], ...] = (
+    Route("group by group", _group_by_group),
     Route("joint draws", _joint_draws),
     Route("picked groups apart", _picked_groups),
     Route("fitted law", _fitted_law),
