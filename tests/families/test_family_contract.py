@@ -33,6 +33,7 @@ CASES = [
     ("BetaPrime", {"alpha": 2.5, "beta": 7.2, "scale": 3}, stats.betaprime(2.5, 7.2, scale=3)),
     ("Gamma", {"shape": 2.5, "rate": 4}, stats.gamma(2.5, scale=0.25)),
     ("Gamma", {"shape": 2.5, "scale": 4}, stats.gamma(2.5, scale=4)),
+    ("Gamma", {"shape": 2.5, "mean": 10}, stats.gamma(2.5, scale=4)),
     ("InverseGamma", {"shape": 4.5, "scale": 3}, stats.invgamma(4.5, scale=3)),
     ("ChiSquared", {"df": 4.5}, stats.chi2(4.5)),
     ("Exponential", {"rate": 4}, stats.expon(scale=0.25)),

@@ -12,7 +12,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.data import keywords
-from propto.data.columns import Column, Place, column_of, levels_of, row_number, spell_dates
+from propto.data.columns import Column, Place, column_of, levels_of, nowhere, row_number, spell_dates
 from propto.errors import DataError, ProptoError
 from propto.forks import check_polars
 
@@ -109,6 +109,11 @@ class Table:
         if len(shape) > 1:
             raise DataError(f"{name} must have one value in each row.")
         return columns[0]
+
+    def distinct(self, name: str) -> Column:
+        """The values in a lazy frame's column, each once."""
+        series = self.fetch(self.renamed({name: "value"}).unique().head(MOST_LABELS))["value"]
+        return series_column(name, _as_floats(series) if is_wide(series.dtype) else series, nowhere)
 
     def texts(self, name: str) -> list[str] | None:
         """The sorted labels in a lazy frame's column, or None if it is not text."""

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from propto.data import keywords
-from propto.data.columns import Column, shown
+from propto.data.columns import Column, number_in, shown
 from propto.data.summary import Summary
 from propto.errors import DataError
+from propto.language import limits
 from propto.language.syntax import near_miss
 from propto.model.structure import Shape, Wanted
 
@@ -60,6 +61,8 @@ class Source:
     def supply_from(self, table: Table, name: str) -> None:
         if table.in_memory or name in self.wanted.constants + self.wanted.vectors:
             self._hold(name, *table.load(name), keyword=False)
+        elif name in self.wanted.ranked:
+            self.shapes[name] = Shape("column", keyword=False, labels=_ranks(table.distinct(name)))
         elif name in self.wanted.texts and name in self.wanted.variables:
             self.shapes[name] = Shape("column", keyword=False, labels=tuple(table.texts(name) or ()))
         else:
@@ -110,6 +113,8 @@ class Source:
             dates = column.holds_dates() if name in wanted.may_be_dates else None
             column.as_days = bool(dates)
             self.shapes[name] = Shape("column", (), keyword, (), dates) if shape else Shape("scalar", dates=dates)
+            if name in wanted.ranked:
+                self.shapes[name] = replace(self.shapes[name], labels=_ranks(column))
             if name in wanted.texts:
                 self.repeat(name)  # labels are compared only on rows
                 if column.levels is not None and name in wanted.variables:
@@ -133,6 +138,14 @@ class Source:
         if abs(number) == np.inf and name not in self.wanted.may_be_infinite:
             raise DataError(f"{name} = {shown(number)}, but it must be finite.")
         return number  # type: ignore[no-any-return]
+
+
+def _ranks(column: Column) -> tuple[str, ...]:
+    """A column's distinct numbers as text, or its labels if they are not all numbers."""
+    if column.levels is not None and None in map(number_in, labels := column.levels.tolist()):
+        return tuple(labels)
+    numbers = np.unique(column.numbers().astype(float))
+    return tuple(sorted(map(repr, (numbers[~np.isnan(numbers)][: limits.SIZE + 2] + 0.0).tolist())))
 
 
 def open_source(

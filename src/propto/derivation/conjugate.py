@@ -154,7 +154,7 @@ class Finder:
     def _is_vector(self, name: str) -> bool:
         calls = [call for variable, call in self._outline.calls.items() if name in self._outline.needs(variable)]
         return any(
-            call.name in ("Categorical", "Multinomial") and getattr(call.keywords["p"], "name", "") == name
+            call.name in ("Categorical", "Multinomial") and getattr(call.keywords.get("p"), "name", "") == name
             for call in calls
         )
 

@@ -57,6 +57,7 @@ CONTINUOUS = (
             Spelling({"mean": REAL, "var": POSITIVE}, lambda mean, var: (mean, var**HALF)),
             Spelling({"mean": REAL, "precision": POSITIVE}, lambda mean, precision: (mean, precision**-HALF)),
         ),
+        aliases={"mu": "mean", "sigma": "sd"},
         support=real_line,
         log_density=lambda x, mean, sd: -(((x - mean) / sd) ** 2) / 2 - ln(sd) - ln(2 * PI) / 2,
         log_cdf=lambda x, mean, sd: call("log_Phi", (x - mean) / sd),

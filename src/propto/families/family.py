@@ -60,6 +60,8 @@ class Family:
     spellings: tuple[Spelling, ...]  # the first gives the positional order
     defaults: Mapping[str, int] = field(default_factory=dict)
     ordered: tuple[tuple[str, str], ...] = ()  # keywords (a, b) with a < b, or a <= b in a discrete family
+    at_most: tuple[tuple[str, str], ...] = ()  # keywords (a, b) with a <= b
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other names for keywords
     integer: bool = False
     periodic: bool = False  # an observed value counts modulo the support's length
     support: Callable[..., tuple[Operand, Operand]]

@@ -102,6 +102,7 @@ ON_A_HALF_LINE = (
         "Gamma",
         Spelling({"shape": POSITIVE, "rate": POSITIVE}),
         Spelling({"shape": POSITIVE, "scale": POSITIVE}, lambda shape, scale: (shape, 1 / scale)),
+        Spelling({"shape": POSITIVE, "mean": POSITIVE}, lambda shape, mean: (shape, shape / mean)),
     ),
     _gamma("ChiSquared", Spelling({"df": POSITIVE}, lambda df: (df / 2, HALF))),
     Family(

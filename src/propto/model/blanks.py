@@ -23,6 +23,9 @@ def blanks(statements: Sequence[Statement]) -> list[tuple[Name, str]]:
     ]
 
 
+_PLACES = {"Truncated": 0, "Censored": 0, "Shifted": 0, "Ordered": 0, "Mixture": 1, "ZeroInflated": 1}
+
+
 def _in_place_of_calls(node: Node) -> Iterator[Name]:
     if isinstance(node, Name):
         yield node
@@ -30,7 +33,7 @@ def _in_place_of_calls(node: Node) -> Iterator[Name]:
         for item in node.items:
             yield from _in_place_of_calls(item)
     elif isinstance(node, Call):
-        place = {"Truncated": 0, "Censored": 0, "Mixture": 1}.get(signatures.distribution_name(node.name) or "")
+        place = _PLACES.get(signatures.distribution_name(node.name) or "")
         named = [node.keywords[key] for key in ("distribution", "distributions") if key in node.keywords]
         for inner in () if place is None else (*node.arguments[place : place + 1], *named):
             yield from _in_place_of_calls(inner)

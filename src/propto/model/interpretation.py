@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from propto.algebra import build
 from propto.algebra.build import ONE, ZERO, call
+from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.language.syntax import Statement
 from propto.language.writing import written_name
 from propto.model.context import context_of
 from propto.model.declarations import Declarations, keys_in
 from propto.model.distributions import signatures
-from propto.model.distributions.categories import categorical
+from propto.model.distributions.categories import categorical, number_categories, ordered
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.reading import Reader, Vague, title
 from propto.model.distributions.requirements import RuleBook, names_in
@@ -78,7 +79,9 @@ class Interpretation(Declarations):
 
     def _prior(self, statement: Statement, symbol: Expr, component: tuple[int, int] | None) -> Distribution:
         self.scope.values[statement.name] = symbol
-        reader = Reader(self.scope, symbol, observed=False, component=component, jeffreys=self._vague.get(symbol.name))
+        before = self.vectors[statement.name][component[0] - 1] if component and component[0] else None
+        previous = self.parameters[before].symbol if before else None
+        reader = Reader(self.scope, symbol, False, component, self._vague.get(symbol.name), previous)
         return self._read(statement, reader, symbol.name)
 
     def _scalar_parameter(self, statement: Statement, name: str, component: tuple[int, int] | None) -> Expr:
@@ -99,7 +102,10 @@ class Interpretation(Declarations):
         name, scope, node = statement.name, self.scope, self.outline.calls[statement.name]
         flag = data_only(statement.condition, "the condition", scope, self.known) if statement.condition else ONE
         if node.name not in signatures.VECTOR_ROWS:
-            rows = self._categories if node.name == "Categorical" else self._numbers
+            rows = {"Categorical": self._categories, "OrderedLogistic": self._ranks}.get(node.name, self._numbers)
+            for each in signatures.nested(node):
+                if each.name == "OrderedLogistic":
+                    number_categories(each, name, scope, self.roles)
         elif name in self.roles.awaited:  # it has no components until there are data
             return
         else:
@@ -139,12 +145,25 @@ class Interpretation(Declarations):
     def _categories(self, statement: Statement, blank: Observation) -> Observation:
         name, node, x = blank.name, self.outline.calls[blank.name], self.scope.data[blank.name]
         reader = Reader(self.scope, x, observed=True)
-        chances = reader.probabilities(node, "p")
+        chances = reader.chances(node)
         ledger = self.require(statement, name, reader.requirements, blank.condition)
         self.distributions[name] = reader.categorical(chances)
         log_density, holds, words = categorical(node, x, chances, self.scope, self.roles)
         ledger.rule(holds, f"for {title(node)}, {written_name(name)} must be {words}", node.place, x)
         return replace(blank, parts=(Part(ONE, log_density, ()),))
+
+    def _ranks(self, statement: Statement, blank: Observation) -> Observation:
+        """Each category is a part, so that a row meets only its own two cutpoints."""
+        name, node, x = blank.name, self.outline.calls[blank.name], self.scope.data[blank.name]
+        reader = Reader(self.scope, x, observed=True)
+        chances = reader.chances(node)
+        ledger = self.require(statement, name, reader.requirements, blank.condition)
+        values = reader.numbers(node, len(chances))
+        self.distributions[name] = reader.categorical(chances, values)
+        matches, words = ordered(node, x, values)
+        ledger.rule(call("or", *matches), f"for {title(node)}, {written_name(name)} must be {words}", node.place, x)
+        parts = [Part(match, ln(p), tuple(ledger.constraints)) for match, p in zip(matches, chances, strict=True)]
+        return replace(blank, parts=tuple(parts))
 
     def _vectors(self, statement: Statement, blank: Observation) -> Observation:
         if statement.columns:

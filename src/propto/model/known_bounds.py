@@ -30,12 +30,15 @@ class Knowledge:
     def __init__(self) -> None:
         self.parameters: set[str] = set()
         self._bounds: dict[str, tuple[float, float]] = {}
+        self._floors: dict[str, Expr] = {}
         self._whole: set[str] = set()
         self._continuous: set[str] = set()
 
     def learn(self, name: str, pieces: Sequence[Piece]) -> None:
         self.parameters.add(name)
         self._bounds[name] = min(self.bounds(p.lower)[0] for p in pieces), max(self.bounds(p.upper)[1] for p in pieces)
+        if len(pieces) == 1 and pieces[0].lower.op == "sym":
+            self._floors[name] = pieces[0].lower
         if all(p.kind == "integer" or (p.kind == "atom" and self.is_whole(p.lower)) for p in pieces):
             self._whole.add(name)
         if all(p.kind == "continuous" for p in pieces):
@@ -84,6 +87,8 @@ class Knowledge:
             return (math.pi, math.pi) if e.op == "pi" else (number(e), number(e))
         if e.op == "sym" and e.name in self._bounds:
             return self._bounds[e.name]
+        if e.op == "add" and any(t.op == "sym" and t - e is self._floors.get(t.name) for t in e.args):
+            return 0, math.inf
         if e.op in CONDITIONS or e.op in ("expit", "Phi"):
             return 0, 1
         if e.op == "exp":

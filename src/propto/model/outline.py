@@ -14,7 +14,7 @@ from propto.model.structure import Wanted
 
 _DATA_ONLY = ("right", "left", "until")
 _TAKE_VECTORS = (*signatures.MULTIVARIATE, "Categorical")
-_VECTORS = ("weights", "values", "probs")
+_VECTORS = ("weights", "values", "probs", "cut")
 
 
 def wanted(statements: Sequence[Statement]) -> Wanted:
@@ -113,6 +113,8 @@ class Outline:
         vectors += self._whole_arguments()
         variables = {name: call for name, call in self.calls.items() if not self.statements[name].left}
         texts = _plain_names(labelled) + [name for name, call in variables.items() if call.name == "Categorical"]
+        ordinal = [(n, e) for n, call in variables.items() for e in signatures.nested(call) if "cut" in e.keywords]
+        texts += [name for name, call in ordinal if signatures.has_text_labels(call)]
         ends = [node for node in self._arguments(("until",)) if isinstance(node, Name)]
         return Wanted(
             variables=tuple(variables),
@@ -123,6 +125,7 @@ class Outline:
             may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
             vectors=tuple(name for name, call in variables.items() if call.name in signatures.VECTOR_ROWS),
             may_be_dates=tuple(name for name in dict.fromkeys(_plain_names(dated)) if name in self.inputs),
+            ranked=tuple(name for name, call in ordinal if "labels" not in call.keywords),
             equal_to_dates=tuple(dict.fromkeys(_plain_names(on_days))),
         )
 

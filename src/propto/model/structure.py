@@ -37,6 +37,7 @@ class Wanted:
     vectors: tuple[str, ...] = ()  # those variables that have a vector in each row, so that a plain list is one row
     may_be_dates: tuple[str, ...] = ()  # those inputs that are compared, added or subtracted
     equal_to_dates: tuple[str, ...] = ()  # those texts that are compared with a label such as '2024-01-31'
+    ranked: tuple[str, ...] = ()  # those variables whose distinct numbers are the categories of an OrderedLogistic
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Shape:
     kind: Literal["scalar", "column", "matrix", "constant"]
     sizes: tuple[int, ...] = ()  # a matrix's width; a constant's shape, whose entries are scalars `a[0]`, `S[0,1]`
     keyword: bool = True  # false for a column of a table
-    labels: tuple[str, ...] = ()  # the distinct values of a text column that a Categorical observes, sorted
+    labels: tuple[str, ...] = ()  # the distinct values of a column of categories, as sorted text
     dates: bool | None = None  # whether it holds dates, if the model allows them and a value shows it
 
 

@@ -7,12 +7,14 @@ from propto.algebra import build
 from propto.algebra.build import ZERO, call, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
+from propto.algebra.printing import number_text
 from propto.families.formulas import lgamma, times_ln
 from propto.language import limits
 from propto.language.syntax import Call, Name
-from propto.model.distributions import signatures
+from propto.model.distributions import ordinal, signatures
 from propto.model.distributions.pieces import is_integer
 from propto.model.expressions import listed
+from propto.model.known_bounds import number
 from propto.model.roles import Roles
 from propto.model.scope import Scope
 
@@ -64,8 +66,8 @@ def categorical(node: Call, x: Expr, chances: Sequence[Expr], scope: Scope, role
     labels = own or inherited or _found(node, set(roles.shapes[x.name].labels))
     if labels and len(labels) != len(chances):
         raise node.place.error(
-            f"p has {len(chances)} components, but {x.name} has {len(labels)} labels ({listed(labels)}). "
-            f"Name one for each component, in order, with labels=[...]."
+            f"{'p' if 'p' in node.keywords else 'logit'} has {len(chances)} components, but {x.name} has "
+            f"{len(labels)} labels ({listed(labels)}). Name one for each component, in order, with labels=[...]."
         )
     if labels:
         matches = [build.is_label(x, label) for label in labels]
@@ -75,6 +77,25 @@ def categorical(node: Call, x: Expr, chances: Sequence[Expr], scope: Scope, role
         holds = call("and", is_integer(x), call("le", 0, x), call("le", x, last))
         words = f"a whole number from 0 to {last}"
     return build.add(*[where(match, ln(p), ZERO) for match, p in zip(matches, chances, strict=True)]), holds, words
+
+
+def number_categories(node: Call, name: str, scope: Scope, roles: Roles) -> None:
+    """Enter the numbers that stand for an `OrderedLogistic`'s categories. Text has its positions, from 0."""
+    count, scale = len(scope.vector(node.keywords["cut"])) + 1, ordinal.scale_of(node)
+    if signatures.has_text_labels(node):
+        numbers = tuple(map(str, range(len(signatures.labels_of(node)))))
+    else:
+        numbers = ordinal.given_numbers(node) or ordinal.numbers_in(node, name, roles.shapes[name].labels, count)
+    if ordinal.values_of(scope.labels.setdefault(scale, numbers)) != ordinal.values_of(numbers):
+        raise node.place.error(f"{name} shares its cutpoints with another variable, so it needs the same labels.")
+
+
+def ordered(node: Call, x: Expr, values: Sequence[Expr]) -> tuple[list[Expr], str]:
+    """The condition that a row is in each category of an `OrderedLogistic`, and the words for being in any."""
+    if signatures.has_text_labels(node):
+        labels = signatures.labels_of(node)
+        return [build.is_label(x, label) for label in labels], f"one of {listed(labels)}"
+    return [call("eq", x, value) for value in values], f"one of {', '.join(number_text(number(e)) for e in values)}"
 
 
 def multinomial(counts: Sequence[Expr], chances: Sequence[Expr]) -> Expr:

@@ -127,3 +127,71 @@ class Truncated(Distribution):
             if not missing.any():
                 return drawn
         return np.where(missing, super().sample(draw), drawn)
+
+
+class Shifted(Distribution):
+    """Another distribution, which is written in a variable of its own, plus a number."""
+
+    def __init__(self, variable: Expr, unshifted: Distribution, by: Expr) -> None:
+        self.variable, self._unshifted, self._by = variable, unshifted, by
+
+    @cached_property
+    def pieces(self) -> tuple[Piece, ...]:
+        moved = build.substitution({self._unshifted.variable.name: self.variable - self._by})
+        return tuple(
+            replace(p, log_density=moved(p.log_density), lower=self._end(p.lower), upper=self._end(p.upper))
+            for p in self._unshifted.pieces
+        )
+
+    def _end(self, end: Expr) -> Expr:
+        return call(end.op, *map(self._end, end.args)) if end.op in ("min", "max") else _plus(end, self._by)
+
+    def log_cdf(self, x: Expr, before: bool = False) -> Expr:
+        return self._unshifted.log_cdf(_plus(x, -self._by), before)
+
+    def log_sf(self, x: Expr, before: bool = False) -> Expr:
+        return self._unshifted.log_sf(_plus(x, -self._by), before)
+
+    def log_between(self, lower: Expr, upper: Expr, closed: bool, empty: Expr = MINUS_INF) -> Expr:
+        return self._unshifted.log_between(_plus(lower, -self._by), _plus(upper, -self._by), closed, empty)
+
+    @property
+    def mean(self) -> Expr | None:
+        mean = self._unshifted.mean
+        return mean and _plus(mean, self._by)
+
+    @property
+    def variance(self) -> Expr | None:
+        return self._unshifted.variance
+
+    def sample(self, draw: Draw) -> Array:
+        return self._unshifted.sample(draw) + draw.values(self._by)
+
+
+def _plus(x: Expr, by: Expr) -> Expr:
+    return x if x is INF or x is MINUS_INF else x + by
+
+
+class NextInOrder(Distribution):
+    """The least of `count` independent continuous values that lie above `previous`: one link of a sorted sample.
+
+    Each link's tail cancels the next one's normaliser, so together they leave the plain product of the densities.
+    """
+
+    def __init__(self, each: Distribution, count: int, previous: Expr | None) -> None:
+        self.variable, self._each, self._count, self._previous = each.variable, each, count, previous
+
+    @cached_property
+    def pieces(self) -> tuple[Piece, ...]:
+        each, (first, *others) = self._each, self._each.pieces
+        own = each.log_density if others else first.log_weight + first.log_density
+        tails = [(self._count - 1, self.variable), *([(-self._count, self._previous)] if self._previous else [])]
+        log_density = build.add(own, ln(self._count), *[n * term for n, x in tails for term in each.log_sf(x).terms])
+        return (Piece("continuous", ZERO, log_density, self._previous or each.lower, each.upper, ZERO),)
+
+    def log_sf(self, x: Expr, before: bool = False) -> Expr:
+        beyond = self._each.log_sf(x) - (self._each.log_sf(self._previous) if self._previous else ZERO)
+        return self._count * call("min", beyond, 0)
+
+    def log_cdf(self, x: Expr, before: bool = False) -> Expr:
+        return call("log1mexp", self.log_sf(x))

@@ -1,18 +1,19 @@
 """A distribution's syntax to a `Distribution`, with what it requires of its arguments."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
-from propto.algebra.logs import ln
+from propto.algebra.logs import ln, log_sum
 from propto.algebra.node import Expr
 from propto.families import FAMILIES
-from propto.families.family import NONNEGATIVE, PROBABILITY, REAL, Domain
+from propto.families.family import INTEGER, NONNEGATIVE, PROBABILITY, REAL, Domain
 from propto.language import written
 from propto.language.syntax import Call
-from propto.model.distributions import signatures
-from propto.model.distributions.compound import Mixture, Truncated
+from propto.model.distributions import ordinal, signatures
+from propto.model.distributions.compound import Mixture, NextInOrder, Shifted, Truncated
 from propto.model.distributions.distribution import Custom, Distribution, Periodic, Point, Standard, WithTails
 from propto.model.distributions.requirements import TOTAL, Check, Order
 from propto.model.expressions import Translator
@@ -44,8 +45,10 @@ class Reader:
         observed: bool,
         component: tuple[int, int] | None = None,
         jeffreys: Vague | None = None,
+        previous: Expr | None = None,
     ) -> None:
-        """`component` is the variable's place in a vector, and the vector's size."""
+        """`component` is the variable's place in a vector, and the vector's size. `previous` is the one before it."""
+        self._previous = previous
         self._names, self._variable, self._observed = names, variable, observed
         self._component, self._jeffreys = component, jeffreys or Vague()
         self.requirements: list[Check | Order] = []
@@ -61,7 +64,17 @@ class Reader:
             case "Choice":
                 return self._choice(node)
             case "Categorical":
-                return self.categorical(self.probabilities(node, "p"))
+                return self.categorical(self.chances(node))
+            case "OrderedLogistic":
+                chances = self.chances(node)
+                return self.categorical(chances, self.numbers(node, len(chances)))
+            case "ZeroInflated":
+                p, counts = self._argument(node, "p", PROBABILITY), self._components(node)
+                return Mixture([p, 1 - p], [Point(self._variable, ZERO), *counts])
+            case "Shifted":
+                return self._shifted(node)
+            case "Ordered":
+                return self._ordered(node)
             case "Mixture":
                 return self._mixture(node)
             case "Truncated":
@@ -96,6 +109,8 @@ class Reader:
         values = {keyword: self._argument(node, keyword, domain) for keyword, domain in spelling.keywords.items()}
         for small, large in family.ordered:
             self._order(node, values, small, large, strict=not family.integer)
+        for small, large in family.at_most:
+            self._order(node, values, small, large, strict=False)
         kind = WithTails if family.log_cdf else Periodic if family.periodic and self._observed else Standard
         return kind(family, self._variable, spelling.convert(*values.values()))
 
@@ -181,32 +196,83 @@ class Reader:
             self.requirements.append(Check(build.add(*weights), TOTAL, needs, place))
         return weights
 
-    def categorical(self, chances: Sequence[Expr]) -> Distribution:
-        """That of the categories' positions."""
-        return Mixture(chances, [Point(self._variable, build.const(code)) for code in range(len(chances))])
+    def chances(self, node: Call) -> tuple[Expr, ...]:
+        """Of the categories of a `Categorical` or an `OrderedLogistic`."""
+        if "p" in node.keywords:
+            return self.probabilities(node, "p")
+        if "logit" in node.keywords:
+            logits = self._finite_values(node, "logit")
+            return tuple(build.exp(logit - log_sum(logits)) for logit in logits)
+        eta, cuts = self._argument(node, "eta", REAL), self._finite_values(node, "cut")
+        needs = f"in {title(node)}, each cutpoint must be below the next"
+        self.requirements += [Order(a, b, True, needs, node.keywords["cut"].place) for a, b in pairwise(cuts)]
+        return tuple(map(build.exp, ordinal.log_chances(eta, cuts)))
+
+    def numbers(self, node: Call, count: int) -> list[Expr]:
+        """Those of an `OrderedLogistic`'s categories: as they are given, or as the model has found them."""
+        known = self._names.labels.get(ordinal.scale_of(node))
+        numbers = ordinal.given_numbers(node) or known or ordinal.numbers_in(node, "", (), count)
+        if len(numbers) != count:
+            raise node.place.error(f"{count - 1} cutpoints make {count} categories, but labels= has {len(numbers)}.")
+        return ordinal.values_of(numbers)
+
+    def categorical(self, chances: Sequence[Expr], values: Sequence[Expr] = ()) -> Distribution:
+        """That of the categories' values, or else of their positions."""
+        values = values or [build.const(code) for code in range(len(chances))]
+        return Mixture(chances, [Point(self._variable, value) for value in values])
+
+    def _finite_values(self, node: Call, keyword: str) -> tuple[Expr, ...]:
+        values = self._names.vector(node.keywords[keyword])
+        needs = f"in {title(node)}, each {_ONE_OF[keyword]} must be {REAL.words}"
+        self.requirements += [Check(value, REAL, needs, node.keywords[keyword].place) for value in values]
+        return values
+
+    def _of_families(self, node: Call, variable: Expr, component: tuple[int, int] | None) -> Distribution:
+        """The distribution inside, which must be made of named ones."""
+        for each in signatures.nested(node):
+            if each.name in _NORMALISED_HERE or (each.name in FAMILIES and FAMILIES[each.name].periodic):
+                raise each.place.error(f"{node.name} cannot take {each.name}. Use a family such as Normal.")
+        reader = Reader(self._names, variable, self._observed, component)
+        law = reader.read(signatures.inner(node)[0])
+        self.requirements += reader.requirements
+        if not law.pieces:
+            raise node.place.error("the bounds leave no possible value.")
+        return law
+
+    def _shifted(self, node: Call) -> Distribution:
+        law = self._of_families(node, build.symbol(f"{self._variable.name} unshifted`"), self._component)
+        by = self._argument(node, "by", INTEGER if any(piece.kind == "integer" for piece in law.pieces) else REAL)
+        return Shifted(self._variable, law, by)
+
+    def _ordered(self, node: Call) -> Distribution:
+        assert self._component is not None
+        (place, size), law = self._component, self._of_families(node, self._variable, None)
+        if any(piece.kind != "continuous" for piece in law.pieces):
+            raise node.place.error("Ordered needs a continuous distribution, since a discrete one has ties.")
+        return NextInOrder(law, size - place, self._previous)
 
     def _choice(self, node: Call) -> Distribution:
-        listed = node.keywords["values"]
-        values = self._names.vector(listed)
-        needs = f"in {title(node)}, each of the values must be {REAL.words}"
-        self.requirements += [Check(value, REAL, needs, listed.place) for value in values]
+        values = self._finite_values(node, "values")
         probs = self._weights(node, "probs", len(values)) if "probs" in node.keywords else None
         return Mixture(probs or [ONE / len(values)] * len(values), [Point(self._variable, value) for value in values])
 
     def _mixture(self, node: Call) -> Distribution:
+        components = self._components(node)
+        return Mixture(self._weights(node, "weights", len(components)), components)
+
+    def _components(self, node: Call) -> list[Distribution]:
         components = [self.read(each) for each in signatures.inner(node)]
         for component, each in zip(components, signatures.inner(node), strict=True):
             if each.name == "Flat" and isinstance(component, Custom):
                 raise each.place.error("this component is improper, so its weight has no meaning. Give it bounds.")
-        return Mixture(self._weights(node, "weights", len(components)), components)
+        return components
 
 
 _NORMALISED_HERE = ("Density", "Mass", "Flat", "Jeffreys")
+_ONE_OF = {"values": "of the values", "logit": "logit", "cut": "cutpoint"}
+_WITH_ATOMS = ("Mass", "Point", "Choice", "Categorical", "OrderedLogistic", "ZeroInflated")
 
 
 def _may_be_discrete(node: Call) -> bool:
     names = [each.name for each in signatures.nested(node)]
-    return any(
-        name in ("Mass", "Point", "Choice", "Categorical") or (name in FAMILIES and FAMILIES[name].integer)
-        for name in names
-    )
+    return any(name in _WITH_ATOMS or (name in FAMILIES and FAMILIES[name].integer) for name in names)

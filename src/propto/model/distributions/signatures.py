@@ -1,6 +1,7 @@
 """Which distribution a call names, and which keyword each of its arguments has."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -27,7 +28,11 @@ FORMS = {
     "Choice": Signature(("values",), ("probs",)),
     "Point": Signature(("value",)),
     "Censored": Signature(("distribution",), ("right", "left", "until")),
-    "Categorical": Signature(("p",), ("labels",)),
+    "ZeroInflated": Signature(("p", "distribution")),
+    "Shifted": Signature(("distribution", "by")),
+    "Ordered": Signature(("distribution",)),
+    "OrderedLogistic": Signature(("eta", "cut"), ("labels",)),
+    "Categorical": Signature((), ("p", "labels", "logit")),
     "Multinomial": Signature(("p",)),
     "Dirichlet": Signature(("alpha",), ("labels",)),
     "MvNormal": Signature(("mean",), ("cov", "precision")),
@@ -51,6 +56,13 @@ _KNOWN_ELSEWHERE_AS = {
     "multivariatenormal": "MvNormal",
     "multi_normal": "MvNormal",
     "mvn": "MvNormal",
+    "cumulative": "OrderedLogistic",
+    "fisk": "LogLogistic",
+    "genextreme": "GEV",
+    "genpareto": "GeneralizedPareto",
+    "gpd": "GeneralizedPareto",
+    "zeroinflatedpoisson": "ZeroInflated(p, Poisson(rate))",
+    "zero_inflated_poisson": "ZeroInflated(p, Poisson(rate))",
 }
 
 
@@ -69,7 +81,9 @@ def spelt_out(node: Node, layer: int = 1) -> Call:
         raise node.place.error(f"distributions may be nested at most {limits.LAYERS} deep.")
     if name == "Censored" and layer > 1:
         raise node.place.error("Censored must be outermost, as in Censored(Truncated(D, lower=0), right=flag).")
-    if "labels" in node.keywords and layer > 1:
+    if name == "Ordered" and (layer > 1 or "size" not in node.keywords):
+        raise node.place.error("Ordered must be outermost, with a size, as in Ordered(Normal(0, 5), size=4).")
+    if "labels" in node.keywords and layer > 1 and (name != "OrderedLogistic" or has_text_labels(node)):
         raise node.place.error("labels= belongs to a distribution that stands by itself. Inside another, use codes.")
     if name in MULTIVARIATE and layer > 1:
         raise node.place.error(f"{name} is not for one number, so it cannot stand inside another distribution.")
@@ -114,6 +128,11 @@ def operands(call: Call) -> dict[str, Node]:
 def size_of(call: Call) -> int | None:
     size = call.keywords.get("size")
     return int(size.value) if isinstance(size, Number) else None
+
+
+def has_text_labels(call: Call) -> bool:
+    node = call.keywords.get("labels")
+    return node is not None and not (isinstance(node, Items) and not any(isinstance(e, Label) for e in node.items))
 
 
 def labels_of(call: Call) -> tuple[str, ...]:
@@ -166,6 +185,10 @@ def _by_keyword(call: Call, order: Sequence[str], known: Sequence[str], usage: s
 def _family_keywords(call: Call, family: Family) -> dict[str, Node]:
     usage = " or ".join(f"{family.name}({', '.join(f'{k}=' for k in each.keywords)})" for each in family.spellings)
     known = [keyword for spelling in family.spellings for keyword in spelling.keywords]
+    for alias in family.aliases.keys() & call.keywords.keys():
+        if family.aliases[alias] in call.keywords:
+            raise call.keywords[alias].place.error(f"{alias} is another name for {family.aliases[alias]}. Give one.")
+    call = replace(call, keywords={family.aliases.get(k, k): node for k, node in call.keywords.items()})
     given: Mapping[str, Node] = {
         **{keyword: Number(call.place, Fraction(n), str(n)) for keyword, n in family.defaults.items()},
         **_by_keyword(call, list(family.spellings[0].keywords), known, usage),
@@ -191,6 +214,8 @@ def _form_keywords(call: Call, name: str, layer: int) -> dict[str, Node]:
         raise call.place.error(f"{name} needs one of {', '.join(f'{keyword}=' for keyword in optional)}.")
     if name == "MvNormal" and len(given) != 2:
         raise call.place.error("MvNormal needs either cov= or precision=.")
+    if name == "Categorical" and ("p" in given) == ("logit" in given):
+        raise call.place.error("Categorical needs either its p or logit=, as in Categorical([0.2, 0.8]).")
     if "until" in given and len(given) > 2:
         raise call.place.error("Censored takes either until= or flags. For a row with no upper end, give until inf.")
     if "distribution" in given:
