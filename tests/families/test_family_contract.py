@@ -13,6 +13,34 @@ from propto.algebra.build import symbol
 from propto.families import FAMILIES
 from propto.model.distributions.distribution import Draw, Standard
 
+
+class HalfStudent(stats.rv_continuous):
+    """SciPy has none, so its t is folded."""
+
+    def _pdf(self, x, df):
+        return 2 * stats.t.pdf(x, df)
+
+    def _cdf(self, x, df):
+        return stats.f.cdf(x**2, 1, df)
+
+    def _sf(self, x, df):
+        return 2 * stats.t.sf(x, df)
+
+    def _munp(self, n, df):
+        return integrate.quad(lambda x: x**n * self._pdf(x, df.item()), 0, np.inf, epsabs=0, epsrel=1e-12)[0]
+
+
+class Skewed(type(stats.skewnorm)):
+    """SciPy's own short tail is a quadrature with only eight digits."""
+
+    def _sf(self, x, a):
+        def tail(x, a):
+            return integrate.quad(stats.skewnorm._pdf, x, np.inf, args=(a,), epsabs=0, epsrel=1e-12)[0]
+
+        return np.vectorize(tail)(x, a)
+
+
+HALF_T, SKEWED = HalfStudent(a=0), Skewed()
 CASES = [
     ("Normal", {"mean": -1.7, "sd": 2.3}, stats.norm(-1.7, 2.3)),
     ("Normal", {"mean": -1.7, "var": 6.25}, stats.norm(-1.7, 2.5)),
@@ -22,6 +50,16 @@ CASES = [
     ("HalfNormal", {"sd": 2.3}, stats.halfnorm(scale=2.3)),
     ("HalfCauchy", {"scale": 2.3}, stats.halfcauchy(scale=2.3)),
     ("StudentT", {"df": 4.5, "loc": -1.7, "scale": 2.3}, stats.t(4.5, -1.7, 2.3)),
+    ("HalfStudentT", {"df": 4.5, "scale": 2.3}, HALF_T(4.5, scale=2.3)),
+    ("SkewNormal", {"loc": -1.7, "scale": 2.3, "alpha": 3}, stats.skewnorm(3, -1.7, 2.3)),
+    ("SkewNormal", {"loc": -1.7, "scale": 2.3, "alpha": -0.4}, SKEWED(-0.4, -1.7, 2.3)),
+    ("LogLogistic", {"shape": 4.5, "scale": 3}, stats.burr12(4.5, 1, scale=3)),
+    *[
+        ("Triangular", {"lower": -1.75, "mode": 4 * c - 1.75, "upper": 2.25}, stats.triang(c, -1.75, 4))
+        for c in (0, 0.25, 1)
+    ],
+    *[("GEV", {"loc": -1.5, "scale": 2, "shape": c}, stats.genextreme(-c, -1.5, 2)) for c in (-0.25, 0, 0.25)],
+    *[("GeneralizedPareto", {"scale": 2, "shape": c}, stats.genpareto(c, scale=2)) for c in (-0.25, 0, 1e-12, 0.25)],
     ("Cauchy", {"loc": -1.7, "scale": 2.3}, stats.cauchy(-1.7, 2.3)),
     ("Laplace", {"loc": -1.7, "scale": 2.3}, stats.laplace(-1.7, 2.3)),
     ("Logistic", {"loc": -1.7, "scale": 2.3}, stats.logistic(-1.7, 2.3)),
@@ -58,6 +96,7 @@ CASES = [
     ("Hypergeometric", {"population": 30, "successes": 22, "draws": 12}, stats.hypergeom(30, 22, 12)),
     ("DiscreteUniform", {"lower": -3, "upper": 8}, stats.randint(-3, 9)),
 ]
+EVERY_SHAPE = {"GEV": (-math.inf, math.inf), "GeneralizedPareto": (0, math.inf)}  # the support, if the shape is unknown
 
 
 class Case:
@@ -97,7 +136,9 @@ def test_every_spelling_is_covered():
 
 
 def test_support_and_density(case):
-    assert_allclose([case.at(case.law.lower), case.at(case.law.upper)], case.reference.support(), rtol=1e-15)
+    family, shape = case.law.family.name, case.law.arguments[-1]
+    ends = EVERY_SHAPE.get(family) if shape.free else None
+    assert_allclose([case.at(case.law.lower), case.at(case.law.upper)], ends or case.reference.support(), rtol=1e-15)
     points = np.concatenate([case.inside, case.inside + 0.25, case.outside])
     assert_allclose(case.at(case.law.log_density, points), case.log_density(points), rtol=1e-11, atol=1e-12)
 

@@ -9,7 +9,7 @@ import numpy as np
 from propto.algebra.build import ONE, PI, call, exp
 from propto.algebra.logs import ln
 from propto.algebra.node import MARKERS, Expr
-from propto.numerics.special import elementary, incomplete, increments, log_gamma
+from propto.numerics.special import elementary, extremes, incomplete, increments, log_gamma, skew_normal
 from propto.numerics.special.elementary import from_scipy
 
 
@@ -48,6 +48,10 @@ def _mp_lpoch(mp: Any, a: Any, k: Any) -> Any:
         return _mp_lgamma(mp, a + k) - _mp_lgamma(mp, a) if k else mp.zero
 
 
+def _mp_log1p_ratio(mp: Any, n: Any, t: Any) -> Any:
+    return mp.inf if t <= -1 else mp.hyp2f1(n + 1, n + 1, n + 2, -t) / (n + 1)
+
+
 def _condition(test: Callable[..., Any], slopes: str) -> Function:
     return Function(test, None, slopes, lambda mp, *args: mp.mpf(bool(test(*args))))
 
@@ -55,6 +59,16 @@ def _condition(test: Callable[..., Any], slopes: str) -> Function:
 def _mills_slope_partials(z: Expr) -> list[Expr]:
     ratio, slope = call("mills", z), call("mills_slope", z)
     return [ratio * (1 - slope) - slope * (z + ratio)]
+
+
+def _probit_partials(log_odds: Expr) -> list[Expr]:
+    log_slope = call("probit_of_logit", log_odds) ** 2 / 2 - call("softplus", log_odds) - call("softplus", -log_odds)
+    return [(2 * PI) ** 0.5 * exp(log_slope)]
+
+
+def _skew_partials(z: Expr, alpha: Expr) -> list[Expr]:
+    rest, spread = -(z**2) / 2 - call("log_skew_cdf", z, alpha), 1 + alpha**2
+    return [(2 / PI) ** 0.5 * exp(rest + call("log_Phi", alpha * z)), -exp(rest - (alpha * z) ** 2 / 2) / (PI * spread)]
 
 
 def _bessel_slope_partials(x: Expr) -> list[Expr]:
@@ -95,6 +109,10 @@ _ELEMENTARY = {
     "sin": Function(np.sin, lambda x: [call("cos", x)], "?", _mp("sin")),
     "cos": Function(np.cos, lambda x: [-call("sin", x)], "?", _mp("cos")),
     "atan": Function(np.arctan, lambda x: [1 / (1 + x**2)], "+", _mp("atan")),
+    "tanh": Function(np.tanh, lambda x: [4 * call("expit", 2 * x) * call("expit", -2 * x)], "+", _mp("tanh")),
+    "log1p_ratio": Function(
+        extremes.log1p_ratio, lambda n, t: [None, -(n + 1) * call("log1p_ratio", n + 1, t)], "?-", _mp_log1p_ratio
+    ),
     "hold": _IDENTITY,  # keeps a sum from merging with the sum around it
     "logarithm": _IDENTITY,  # marks a value that was computed as a logarithm, so that 0 times it is still 0
     "elapsed": Function(elementary.elapsed, lambda x: [ONE], "+"),  # the days between two dates
@@ -149,6 +167,8 @@ _NORMAL_AND_BESSEL = {
         "+",
         lambda mp, z: mp.log(mp.ncdf(z)) if z < 0 else mp.log1p(-mp.ncdf(-z)),
     ),
+    "probit_of_logit": Function(elementary.probit_of_logit, _probit_partials, "+"),
+    "log_skew_cdf": Function(skew_normal.log_skew_cdf, _skew_partials, "+-"),
     "mills": Function(elementary.mills, lambda z: [-call("mills_slope", z)], "-"),
     "mills_slope": Function(elementary.mills_slope, _mills_slope_partials, "-"),
     "log_i0": Function(
@@ -217,6 +237,7 @@ LOGARITHMS = frozenset(  # 0 times any of these is 0, even where it is infinite
         "ln",
         "log",
         "log_Phi",
+        "log_skew_cdf",
         "log1mexp",
         "log_gamma_lower",
         "log_gamma_upper",

@@ -24,10 +24,10 @@ Operand: TypeAlias = "Expr | Fraction | float"
 
 CONDITIONS = frozenset({"lt", "le", "eq", "is", "and", "or", "not"})
 MARKERS = frozenset({"spike", "dipole", "pole"})
-_NEVER_NEGATIVE = CONDITIONS | {"pi", "exp", "abs", "expit", "Phi", "softplus", "choose"}
+_NEVER_NEGATIVE = CONDITIONS | {"pi", "exp", "abs", "expit", "Phi", "softplus", "choose", "log1p_ratio"}
 _NEVER_NEGATIVE |= {"mills", "mills_slope", "trigamma", "log_i0", "bessel_slope", "spike"}
 _KEEP_THE_SIGN = frozenset(
-    {"add", "mul", "min", "floor", "hold", "gamma", "logarithm", "atan", "expm1", "sign", "times"}
+    {"add", "mul", "min", "floor", "hold", "gamma", "logarithm", "atan", "tanh", "expm1", "sign", "times"}
 )
 _LARGEST_EXACT_BITS = 4096
 _REMEMBERED = 4096  # recent results: transformations ask for the same sums and products again and again

@@ -107,6 +107,10 @@ def _inverse(op: str, value: Expr) -> Expr | None:
             return ln(positive) - ln(call("max", 1 - value, 0))
         case "softplus":
             return positive + call("log1mexp", -positive)
+        case "tanh":
+            return (ln(call("max", 1 + value, 0)) - ln(call("max", 1 - value, 0))) / 2
+        case "probit_of_logit":
+            return call("log_Phi", value) - call("log_Phi", -value)
         case "Phi":
             return build.opaque(_normal_quantile, call("min", positive, 1))
     return None

@@ -29,6 +29,11 @@ def _expit(z: Sym) -> Sym:
     return 1 / (1 + sympy.exp(-z))
 
 
+def _log1p_ratio(order: Sym, t: Sym) -> Sym:
+    s = sympy.Dummy()
+    return (sympy.diff(sympy.log(1 + s) / s, s, order) * (-1) ** order / sympy.factorial(order)).subs(s, t)
+
+
 _FUNCTIONS: dict[str, Callable[..., Sym]] = {
     "add": sympy.Add,
     "pow": power,
@@ -39,6 +44,9 @@ _FUNCTIONS: dict[str, Callable[..., Sym]] = {
     "sin": sympy.sin,
     "cos": sympy.cos,
     "atan": sympy.atan,
+    "tanh": sympy.tanh,
+    "probit_of_logit": lambda z: sympy.sqrt(2) * sympy.erfinv(2 * _expit(z) - 1),
+    "log1p_ratio": _log1p_ratio,
     "opaque": lambda *args: sympy.Function("L", positive=True)(*args),
     "hold": lambda x: x,
     "elapsed": lambda x: x,

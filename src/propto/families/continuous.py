@@ -1,19 +1,21 @@
 """Continuous families on the whole line or on an interval."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from propto.algebra.build import HALF, PI, call, exp
+from propto.algebra.build import HALF, PI, call, exp, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.families.family import FRACTION, NONNEGATIVE, POSITIVE, REAL, Closure, Family, Spelling
 from propto.families.formulas import (
-    complement,
+    gumbel_sf,
     if_above,
     log_beta,
     log_beta_cdf,
-    lpoch,
+    log_student_density,
+    log_student_tails,
     real_line,
     symmetric_cdf,
 )
@@ -22,8 +24,7 @@ _LOCATION_AND_SCALE = (Spelling({"loc": REAL, "scale": POSITIVE}),)
 
 
 def _student_cdf(z: Expr, df: Expr) -> Expr:
-    both_tails = log_beta_cdf(df / 2, HALF, 1 / (1 + z**2 / df), 1 / (1 + df / z**2))
-    return symmetric_cdf(z, both_tails - ln(2))
+    return symmetric_cdf(z, log_student_tails(z, df) - ln(2))
 
 
 def _cauchy_cdf(z: Expr) -> Expr:
@@ -34,8 +35,28 @@ def _laplace_cdf(z: Expr) -> Expr:
     return symmetric_cdf(z, -call("abs", z) - ln(2))
 
 
-def _gumbel_sf(z: Expr) -> Expr:
-    return call("where", call("lt", z, 700), complement(-exp(-z)), -z)  # exp(-z) underflows further out
+def _skew_mean(alpha: Expr) -> Expr:
+    return alpha * (2 / PI / (1 + alpha**2)) ** HALF
+
+
+def _skew_sample(rng: np.random.Generator, alpha: Any) -> Any:
+    folded, plain = rng.standard_normal((2, *alpha.shape))
+    return (alpha * np.abs(folded) + plain) / np.hypot(1, alpha)
+
+
+def _triangular_density(x: Expr, lower: Expr, mode: Expr, upper: Expr) -> Expr:
+    """The lesser of the two slopes. A side of no width has none."""
+    rising = where(call("lt", lower, mode), ln(x - lower) - ln(mode - lower), math.inf)
+    falling = where(call("lt", mode, upper), ln(upper - x) - ln(upper - mode), math.inf)
+    return call("min", rising, falling) + ln(2) - ln(upper - lower)
+
+
+def _triangular_cdf(x: Expr, lower: Expr, mode: Expr, upper: Expr) -> Expr:
+    """Past the mode it is a sum of two areas, which keeps its digits when the mode is at the lower end."""
+    rising = 2 * ln(x - lower) - ln(mode - lower)
+    falling = ln(mode - lower + (x - mode) * (1 + (upper - x) / (upper - mode)))
+    at_mode = where(call("lt", mode, x), falling, ln(mode - lower))
+    return where(call("lt", x, mode), rising, at_mode) - ln(upper - lower)
 
 
 def _exponential_tail(bound: Expr, side: int, loc: Expr, scale: Expr) -> tuple[Expr, Expr]:
@@ -72,14 +93,25 @@ CONTINUOUS = (
         name="StudentT",
         spellings=(Spelling({"df": POSITIVE, "loc": REAL, "scale": POSITIVE}),),
         support=real_line,
-        log_density=lambda x, df, loc, scale: (
-            lpoch(df / 2, HALF) - ln(df * PI) / 2 - ln(scale) - (df + 1) / 2 * ln(1 + ((x - loc) / scale) ** 2 / df)
-        ),
+        log_density=lambda x, df, loc, scale: log_student_density((x - loc) / scale, df) - ln(scale),
         log_cdf=lambda x, df, loc, scale: _student_cdf((x - loc) / scale, df),
         log_sf=lambda x, df, loc, scale: _student_cdf((loc - x) / scale, df),
         mean=lambda df, loc, scale: if_above(df, 1, loc, math.nan),
         variance=lambda df, loc, scale: if_above(df, 2, scale**2 * df / (df - 2)),
         sample=lambda rng, df, loc, scale: loc + scale * rng.standard_t(df),
+    ),
+    Family(
+        name="SkewNormal",
+        spellings=(Spelling({"loc": REAL, "scale": POSITIVE, "alpha": REAL}),),
+        support=real_line,
+        log_density=lambda x, loc, scale, alpha: (
+            call("log_Phi", alpha * (x - loc) / scale) - ((x - loc) / scale) ** 2 / 2 - ln(scale) + ln(2 / PI) / 2
+        ),
+        log_cdf=lambda x, loc, scale, alpha: call("log_skew_cdf", (x - loc) / scale, alpha),
+        log_sf=lambda x, loc, scale, alpha: call("log_skew_cdf", (loc - x) / scale, -alpha),
+        mean=lambda loc, scale, alpha: loc + scale * _skew_mean(alpha),
+        variance=lambda loc, scale, alpha: scale**2 * (1 - _skew_mean(alpha) ** 2),
+        sample=lambda rng, loc, scale, alpha: loc + scale * _skew_sample(rng, alpha),
     ),
     Family(
         name="Cauchy",
@@ -123,7 +155,7 @@ CONTINUOUS = (
         support=real_line,
         log_density=lambda x, loc, scale: (loc - x) / scale - exp((loc - x) / scale) - ln(scale),
         log_cdf=lambda x, loc, scale: -exp((loc - x) / scale),
-        log_sf=lambda x, loc, scale: _gumbel_sf((x - loc) / scale),
+        log_sf=lambda x, loc, scale: gumbel_sf((x - loc) / scale),
         pulled_in=lambda bound, side, *both: _exponential_tail(bound, side, *both) if side == 1 else both,
         mean=lambda loc, scale: loc + scale * np.euler_gamma,
         variance=lambda loc, scale: (PI * scale) ** 2 / 6,
@@ -140,6 +172,19 @@ CONTINUOUS = (
         mean=lambda lower, upper: (lower + upper) / 2,
         variance=lambda lower, upper: (upper - lower) ** 2 / 12,
         sample=lambda rng, lower, upper: rng.uniform(lower, upper),
+    ),
+    Family(
+        name="Triangular",
+        spellings=(Spelling({"lower": REAL, "mode": REAL, "upper": REAL}),),
+        ordered=(("lower", "upper"),),
+        at_most=(("lower", "mode"), ("mode", "upper")),
+        support=lambda lower, mode, upper: (lower, upper),
+        log_density=_triangular_density,
+        log_cdf=_triangular_cdf,
+        log_sf=lambda x, lower, mode, upper: _triangular_cdf(-x, -upper, -mode, -lower),
+        mean=lambda lower, mode, upper: (lower + mode + upper) / 3,
+        variance=lambda lower, mode, upper: ((upper - lower) ** 2 + (mode - lower) ** 2 + (upper - mode) ** 2) / 36,
+        sample=lambda rng, lower, mode, upper: rng.triangular(lower, mode, upper),
     ),
     Family(
         name="LogUniform",

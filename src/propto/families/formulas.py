@@ -2,7 +2,7 @@
 
 import math
 
-from propto.algebra.build import MINUS_INF, add, call, const, where
+from propto.algebra.build import HALF, MINUS_INF, PI, add, call, const, exp, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Operand
 
@@ -68,6 +68,19 @@ def log_beta_cdf(a: Operand, b: Operand, x: Expr, rest: Expr) -> Expr:
 def symmetric_cdf(z: Expr, log_tail: Expr) -> Expr:
     """The log cdf of a law that is symmetric about 0, given the log of its mass beyond |z| on one side."""
     return where(call("lt", z, 0), log_tail, complement(log_tail))
+
+
+def log_student_tails(z: Expr, df: Expr) -> Expr:
+    """The log of the mass of Student's t beyond |z| on both sides."""
+    return log_beta_cdf(df / 2, HALF, 1 / (1 + z**2 / df), 1 / (1 + df / z**2))
+
+
+def log_student_density(z: Expr, df: Expr) -> Expr:
+    return lpoch(df / 2, HALF) - ln(df * PI) / 2 - (df + 1) / 2 * ln(1 + z**2 / df)
+
+
+def gumbel_sf(z: Expr) -> Expr:
+    return where(call("lt", z, 700), complement(-exp(-z)), -z)  # exp(-z) underflows further out
 
 
 def if_above(value: Expr, threshold: int, moment: Operand, otherwise: float = math.inf) -> Expr:

@@ -8,7 +8,17 @@ from propto.algebra.build import HALF, ONE, PI, call, exp, power, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.families.family import POSITIVE, REAL, Closure, Family, Spelling
-from propto.families.formulas import complement, half_line, if_above, lgamma, log_beta, log_beta_cdf
+from propto.families.formulas import (
+    complement,
+    half_line,
+    if_above,
+    lgamma,
+    log_beta,
+    log_beta_cdf,
+    log_student_density,
+    log_student_tails,
+    lpoch,
+)
 
 _SCALE = (Spelling({"scale": POSITIVE}),)
 _SHAPE_AND_SCALE = (Spelling({"shape": POSITIVE, "scale": POSITIVE}),)
@@ -27,6 +37,14 @@ def _gamma(name: str, *spellings: Spelling) -> Family:
         sums=Closure("Gamma"),
         sample=lambda rng, shape, rate: rng.standard_gamma(shape) / rate,
     )
+
+
+def _half_student_mean(df: Expr) -> Expr:
+    return 2 * (df / PI) ** HALF * exp(lpoch(df / 2, HALF)) / (df - 1)
+
+
+def _log_logistic_moment(order: int, shape: Expr) -> Expr:
+    return call("gamma", 1 + order / shape) * call("gamma", 1 - order / shape)
 
 
 def _weibull_cdf(log_hazard: Expr) -> Expr:
@@ -83,6 +101,34 @@ ON_A_HALF_LINE = (
         mean=lambda scale: math.inf,
         variance=lambda scale: math.inf,
         sample=lambda rng, scale: scale * np.abs(rng.standard_cauchy(scale.shape)),
+    ),
+    Family(
+        name="HalfStudentT",
+        spellings=(Spelling({"df": POSITIVE, "scale": POSITIVE}),),
+        support=half_line,
+        log_density=lambda x, df, scale: log_student_density(x / scale, df) + ln(2 / scale),
+        log_cdf=lambda x, df, scale: log_beta_cdf(
+            HALF, df / 2, 1 / (1 + df / (x / scale) ** 2), 1 / (1 + (x / scale) ** 2 / df)
+        ),
+        log_sf=lambda x, df, scale: log_student_tails(x / scale, df),
+        mean=lambda df, scale: if_above(df, 1, scale * _half_student_mean(df)),
+        variance=lambda df, scale: if_above(df, 2, scale**2 * (df / (df - 2) - _half_student_mean(df) ** 2)),
+        sample=lambda rng, df, scale: scale * np.abs(rng.standard_t(df)),
+    ),
+    Family(
+        name="LogLogistic",
+        spellings=_SHAPE_AND_SCALE,
+        support=half_line,
+        log_density=lambda x, shape, scale: (
+            ln(shape) + (shape - 1) * ln(x) - shape * ln(scale) - 2 * call("softplus", shape * (ln(x) - ln(scale)))
+        ),
+        log_cdf=lambda x, shape, scale: -call("softplus", shape * (ln(scale) - ln(x))),
+        log_sf=lambda x, shape, scale: -call("softplus", shape * (ln(x) - ln(scale))),
+        mean=lambda shape, scale: if_above(shape, 1, scale * _log_logistic_moment(1, shape)),
+        variance=lambda shape, scale: if_above(
+            shape, 2, scale**2 * (_log_logistic_moment(2, shape) - _log_logistic_moment(1, shape) ** 2)
+        ),
+        sample=lambda rng, shape, scale: scale * np.exp(rng.logistic(0, 1 / shape)),
     ),
     Family(
         name="BetaPrime",

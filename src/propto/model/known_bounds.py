@@ -91,6 +91,8 @@ class Knowledge:
             return 0, math.inf
         if e.op in CONDITIONS or e.op in ("expit", "Phi"):
             return 0, 1
+        if e.op == "tanh":
+            return -1, 1
         if e.op == "exp":
             return 0, 1 if self.bounds(e.args[0])[1] <= 0 else math.inf
         if e.op == "pow" and (base := self.bounds(e.args[0]))[0] >= 0:

@@ -13,8 +13,8 @@ from propto.saved.container import check, typed
 _ANY_NUMBER = ("add", "mul", "min", "max", "and", "or")
 _WORDS = {
     1: "exp expm1 log ln sin cos atan hold logarithm lorentz expit softplus log1mexp abs sign floor not Phi log_Phi "
-    "mills log_i0 bessel_ratio gamma lgamma digamma trigamma elapsed",
-    2: "pow times logaddexp lt le eq zeta choose lpoch log_gamma_lower log_gamma_upper",
+    "mills log_i0 bessel_ratio gamma lgamma digamma trigamma elapsed tanh probit_of_logit",
+    2: "pow times logaddexp lt le eq zeta choose lpoch log_gamma_lower log_gamma_upper log1p_ratio log_skew_cdf",
     3: "where blend log_beta_lower",
 }
 ARITIES = {word: count for count, words in _WORDS.items() for word in words.split()}

@@ -17,14 +17,16 @@ STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0)
 _WIDTHS = {"sd": -0.5, "sdlog": -0.5, "scale": -0.5, "var": -1.0, "varlog": -1.0, "cov": -1.0, "precision": 1.0}
 _SCALED = ("Normal", "LogNormal", "HalfNormal", "HalfCauchy", "StudentT", "Cauchy", "Laplace", "Logistic", "Gumbel")
 POWERS: dict[str, dict[str, float]] = {
-    **dict.fromkeys((*_SCALED, "Rayleigh", "MvNormal"), _WIDTHS),
+    **dict.fromkeys(
+        (*_SCALED, "Rayleigh", "MvNormal", "HalfStudentT", "SkewNormal", "GEV", "GeneralizedPareto"), _WIDTHS
+    ),
     **{name: {"alpha": 1, "beta": 1, "concentration": 1} for name in ("Beta", "BetaPrime", "Dirichlet")},
     "Gamma": {"shape": 1, "rate": 1, "scale": -1},
     "InverseGamma": {"shape": 1, "scale": 1},
     "Exponential": {"rate": 0.5, "scale": -0.5},
     "InverseGaussian": {"shape": 1},
     "VonMises": {"kappa": 1},
-    **{name: {"shape": 0.5} for name in ("Weibull", "Pareto", "Lomax")},
+    **{name: {"shape": 0.5} for name in ("Weibull", "Pareto", "Lomax", "LogLogistic")},
 }
 
 

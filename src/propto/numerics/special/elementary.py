@@ -94,6 +94,11 @@ def lorentz(z: Any) -> Any:
     return 1.0 / (z + np.divide(1.0, z))
 
 
+def probit_of_logit(log_odds: Any) -> Any:
+    """The normal quantile of a probability that is given by its log odds, which keep the digits of both tails."""
+    return np.copysign(scipy_special().ndtri_exp(-softplus(np.abs(log_odds))), log_odds)
+
+
 def mills(z: Any) -> Any:
     """The derivative of log Phi."""
     return math.sqrt(2 / math.pi) / scipy_special().erfcx(z * -math.sqrt(0.5))
