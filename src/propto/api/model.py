@@ -14,6 +14,7 @@ from propto.inference.audit import audited
 from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.model.blanks import filled
+from propto.model.distributions.other_tools import refuse_formula
 
 
 class Model(ParsedModel):
@@ -27,6 +28,9 @@ class Model(ParsedModel):
 
     def completed(self, values: Mapping[str, Any]) -> Model:
         """With the distributions that `values` gives for names that stand after `~`, as in `theta ~ prior`."""
+        given = [values.get(node.name) for node, _ in self.blanks]
+        if given and not any(isinstance(each, str) or hasattr(each, "dist") for each in given):
+            refuse_formula(self.text)
         return as_model(filled(self.text, self.blanks, values)) if self.blanks else self
 
     @guarded

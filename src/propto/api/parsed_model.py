@@ -11,6 +11,7 @@ from propto.inference.analysis import Analysis
 from propto.language import parse
 from propto.model import resolve, wanted
 from propto.model.blanks import blanks, filled
+from propto.model.distributions.other_tools import refuse_formula
 from propto.model.outline import Outline
 from propto.model.structure import Shape, Wanted
 
@@ -22,15 +23,20 @@ class ParsedModel:
         if not isinstance(text, str):
             raise ModelError(f"A model is text, such as 'p ~ Beta(1, 1); x ~ Bernoulli(p)', not {type(text).__name__}.")
         self.text = text
-        self.statements = parse(text)
-        self.blanks = blanks(self.statements)
-        if not self.blanks:
-            self.wanted = wanted(self.statements)
+        try:
+            self.statements = parse(text)
+            self.blanks = blanks(self.statements)
+            if not self.blanks:
+                self.wanted = wanted(self.statements)
+        except ModelError:
+            refuse_formula(text)
+            raise
         self._analyses: Cache[Any, Analysis] = Cache()
 
     @cached_property
     def wanted(self) -> Wanted:
         """Refused while there are blanks."""
+        refuse_formula(self.text)
         return wanted(parse(filled(self.text, self.blanks, {})))
 
     @cached_property

@@ -21,6 +21,7 @@ import numpy as np
 from propto.algebra.printing import number_text
 from propto.arrays import Array
 from propto.errors import DataError, ProptoError
+from propto.language.writing import written_name
 from propto.model.dates import microseconds_in
 from propto.numerics.special.elementary import MICROSECONDS_A_DAY
 
@@ -103,7 +104,9 @@ class Column:
         if None in numbers:
             row = self.first_row(np.array([number is None for number in numbers]))
             needs = "a date such as '2024-01-31'" if dates else "a number"
-            raise refusal(self.place(row), f"{self.name} = {self.cell(row)}, but the model needs {needs} there.")
+            is_text = not dates and all(each is None or math.isnan(each) for each in numbers)
+            needs += f" there. {about_labels(self.name)}" if is_text else " there."
+            raise refusal(self.place(row), f"{self.name} = {self.cell(row)}, but the model needs {needs}")
         return np.array(numbers or [np.nan])
 
     def holds_dates(self) -> bool | None:
@@ -165,6 +168,15 @@ def spelt_twice(place: str, name: str, found: str, label: str) -> ProptoError:
     how = "letter case" if found.lower() == label.lower() else "how it is typed"
     message = f"{name} = {shown(found)}, which differs from {shown(label)} only in {how}. Spell them alike."
     return refusal(place, message)
+
+
+def about_labels(name: str) -> str:
+    """For a column of text that the model takes as numbers."""
+    name = written_name(name)
+    return (
+        f"If it holds labels, declare b[{name}] ~ Normal(0, 1) and write b[{name}] in place of b * {name}. "
+        f"For a flag, write ({name} == 'label')."
+    )
 
 
 def no_number(name: str) -> ProptoError:

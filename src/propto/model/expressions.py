@@ -14,6 +14,7 @@ from propto.algebra.node import CONDITIONS, Expr
 from propto.language import syntax, written
 from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Place, Unary, near_miss
 from propto.model.dates import MISPLACED_LABEL, Dates, microseconds_in
+from propto.model.distributions.other_tools import instead_of_function
 from propto.model.distributions.signatures import distribution_name
 from propto.model.structure import Pick
 from propto.numerics.special.elementary import MICROSECONDS_A_DAY
@@ -33,7 +34,6 @@ _ONE_ARGUMENT: dict[str, Callable[..., Expr]] = {
     "factorial": lambda n: call("gamma", n + 1),
 }
 _ARGUMENT_COUNTS = {**dict.fromkeys(_ONE_ARGUMENT, 1), "choose": 2, "where": 3, "min": None, "max": None}
-_KNOWN_ELSEWHERE_AS = {"ln": "log", "sigmoid": "expit", "inv_logit": "expit", "ifelse": "where", "pnorm": "Phi"}
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": lambda a, b: call("lt", a, b),
     "<=": lambda a, b: call("le", a, b),
@@ -47,10 +47,10 @@ _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
 def check_function(node: Call) -> None:
     """Refuse a call that is not one of the language's functions with the right arguments."""
     if node.name not in _ARGUMENT_COUNTS:
-        usual = _KNOWN_ELSEWHERE_AS.get(node.name)
+        usual = instead_of_function(node.name)
         if not usual and distribution_name(node.name):
             raise node.place.error(f"{node.name} is a distribution, not a function. Give it a name with '~' first.")
-        advice = f" Did you mean {usual}?" if usual else near_miss(node.name, _ARGUMENT_COUNTS)
+        advice = f" {usual}" if usual else near_miss(node.name, _ARGUMENT_COUNTS)
         raise node.place.error(
             f"unknown function {node.name}." + (advice or f" The functions are {', '.join(_ARGUMENT_COUNTS)}.")
         )

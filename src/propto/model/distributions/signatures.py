@@ -8,6 +8,7 @@ from typing import NamedTuple
 from propto.families import FAMILIES, Family, Spelling
 from propto.language import limits, written
 from propto.language.syntax import Call, Items, Label, Node, Number, near_miss
+from propto.model.distributions.other_tools import instead_of_distribution
 
 
 class Signature(NamedTuple):
@@ -155,6 +156,8 @@ def _unknown(call: Call) -> str:
             f"N({mean}, {spread}) is ambiguous: textbooks mean either a standard deviation or a variance. "
             f"Write Normal({mean}, sd={spread}) or Normal({mean}, var={spread})."
         )
+    if instead := instead_of_distribution(call.name):
+        return f"unknown distribution {call.name}. {instead}"
     usual = _KNOWN_ELSEWHERE_AS.get(call.name.lower())
     advice = f" Did you mean {usual}?" if usual else near_miss(call.name, _NAMES.values())
     return f"unknown distribution {call.name}." + (advice or f" The known ones are {', '.join(_NAMES.values())}.")
