@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,11 @@ from propto.api.fitted import Fitted, expressions_of, names_of
 from propto.api.options import checked_probability, checked_texts, refuse_unknown
 from propto.api.results import result_of
 from propto.errors import ProptoError
+from propto.language.writing import written_name
+from propto.model import Query
 from propto.model.structure import Shape
 from propto.views.figures.chart import Chart
+from propto.views.figures.forest import MOST_STUDIES, Forest, pooled_query
 from propto.views.figures.groups import MOST_NAMED
 from propto.views.figures.overview import Shown, overview
 from propto.views.figures.sensitivity import group_sensitivity, sensitivity_charts
@@ -36,15 +40,50 @@ def charts_of(
     kind: str | None = None,
     prob: float = 0.95,
     prior: bool = True,
+    scale: str | None = None,
+    null: float | bool | None = None,
+    pooled: str | None = None,
     **unknown: Any,
 ) -> list[list[Chart]]:
     """Rows of charts of the parameters, or of the expressions `of`. `kind` is one of `overview.KINDS`."""
-    refuse_unknown(unknown, "ax, of, kind, prob and prior")
-    names = expressions_of(post, checked_texts(of, "of")) or _parameters(post)
+    refuse_unknown(unknown, "ax, of, kind, prob, prior, scale, null and pooled")
+    if null is not None or pooled is not None:
+        if kind not in (None, "forest"):
+            raise ProptoError(f"null= and pooled= go with kind='forest', but kind is {kind!r}.")
+        kind = "forest"
+    names = expressions_of(post, checked_texts(of, "of")) or _unasked(post, kind, scale)
     if not names:
         raise ProptoError("The model has no parameters to draw.")
+    names = [_scaled(post, name, scale) for name in names]
     shown = [Shown(name, post[name].law, post[name].query) for name in names]
-    return overview(post.joint, shown, kind, checked_probability(prob), prior)
+    centre = None if pooled is None else post[_scaled(post, pooled, scale)].query
+    if centre and (centre.keys or not any(each.query.keys for each in shown)):
+        raise ProptoError(f"pooled= is one number to draw under groups, as in of='theta', pooled='mu', not {pooled}.")
+    if null is not None and not (isinstance(null, Real) and np.isfinite(float(null))):
+        raise ProptoError(f"null must be a finite number, or False for no line, but it is {null!r:.80}.")
+    return overview(post.joint, shown, kind, checked_probability(prob), prior, Forest(null, centre))
+
+
+def _scaled(post: Fitted, text: str, scale: str | None) -> str:
+    if scale is None:
+        return text
+    if not (isinstance(scale, str) and scale.isidentifier()):
+        raise ProptoError(f"scale is a function's name, such as 'exp', not {scale!r:.80}. Give an expression as of=.")
+    post[text]  # a mistake in it is shown as it was written
+    is_name = text in post.joint.plan.structure.named and not text.endswith("]")
+    return f"{scale}({written_name(text) if is_name else text})"
+
+
+def _unasked(post: Fitted, kind: str | None, scale: str | None) -> list[str]:
+    """The parameters, less those that a forest's last rows stand for. A scale is for those of either sign."""
+    joint, names = post.joint, _parameters(post)
+    parameters = {each.name: each for each in joint.plan.structure.parameters}
+    for each in parameters.values() if kind == "forest" else ():
+        query = Query(each.symbol, each.keys)
+        if each.keys and pooled_query(joint, query) and joint.labels(each.keys).size <= MOST_STUDIES:
+            above = {name for piece in each.pieces for name in piece.log_density.free}
+            names = [name for name in names if name not in above or parameters[name].keys]
+    return [name for name in names if scale is not None and not parameters[name].symbol.nonnegative] or names
 
 
 def _parameters(post: Fitted) -> list[str]:

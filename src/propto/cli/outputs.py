@@ -35,6 +35,10 @@ output_options = stacked(  # the keywords of `emit`
     json_option,
     file_option("--output", "Write the summary, with every group, as CSV or Parquet."),
     plot_option,
+    click.option("--kind", metavar="KIND", help="Of the plot: density, pairs, forest or shrinkage."),
+    click.option("--scale", metavar="FUNCTION", help="Draw on this scale, such as exp."),
+    click.option("--null", type=float, metavar="X", help="Where a forest plot has its line of no effect."),
+    click.option("--pooled", metavar="EXPR", help="A forest plot's pooled estimate."),
     file_option("--report", "Write a report as one HTML file."),
 )
 
@@ -72,17 +76,21 @@ def emit(
     output: str | None,
     plot: str | None,
     report: str | None,
+    **drawing: Any,
 ) -> None:
-    """Write the files that were asked for, then print the posterior."""
+    """Write the files that were asked for, then print the posterior. `drawing` has the options of the plot."""
     from propto.api.results import result_of
     from propto.views.result import as_data, as_text
 
+    drawing = {name: value for name, value in drawing.items() if value is not None}
+    if drawing and plot is None:
+        raise click.UsageError(f"--{next(iter(drawing))} goes with --plot FILE.")
     result = result_of(post, of=of, events=events, prob=prob, every_group=as_json)
     if output is not None:
         from propto.api.frames import write_output
 
         write_output(post, output, of=of, events=events, prob=prob)
-    write_plot(lambda figure: post.plot(figure, of=of, prob=prob), plot)
+    write_plot(lambda figure: post.plot(figure, of=of, prob=prob, **drawing), plot)
     if report is not None:
         post.report(report, of=of, events=events, prob=prob)
     click.echo(strict_json(as_data(result)) if as_json else as_text(result))

@@ -6,7 +6,7 @@ sum of the kernel's terms that involve it, with any others held fixed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -29,7 +29,7 @@ from propto.model.structure import Parameter, Simplex
 from propto.numerics.grid_search import maximise
 
 _MOST_ANCESTORS = 3  # with more, a prior would cost more than the posterior that it stands beside
-_FAR = 16.0  # on the scale of `_moved`: millions of times the spread of the groups
+_FAR = 16.0  # on the scale of `moved`: millions of times the spread of the groups
 
 
 def parameter_of(joint: Joint, query: Query) -> Parameter | None:
@@ -100,11 +100,13 @@ def log_prior_shape(joint: Joint, parameter: Parameter) -> Callable[[Array], Arr
 class Likelihood:
     """The log likelihood as a function of one parameter, up to a constant; for a grouped one, each group's own."""
 
-    def __init__(self, joint: Joint, parameter: Parameter) -> None:
+    def __init__(self, joint: Joint, parameter: Parameter, beside: Sequence[str] = ()) -> None:
+        """It also has the terms of the parameters `beside`."""
         self._joint, self._parameter = joint, parameter
         kernel, name = joint.plan.kernel, parameter.name
-        terms, constraints = ([t for t in each if name in t.value.free] for each in (kernel.terms, kernel.constraints))
-        is_tied = any(name in each.names for each in kernel.structure.joints)
+        names = {name, *beside}
+        terms, constraints = ([t for t in ts if names & t.value.free] for ts in (kernel.terms, kernel.constraints))
+        is_tied = any(names.intersection(each.names) for each in kernel.structure.joints)
         self.is_separable = not is_tied and all(term.keys == parameter.keys for term in (*terms, *constraints))
         """False if it cannot move alone, or its terms run over other groups. Then it cannot be evaluated."""
         self._value = self._settled(build.add(*[term.value for term in terms]))
@@ -130,23 +132,24 @@ class Likelihood:
 
         Any other parameter in it is held at its posterior mean, or its median if there is no mean.
         """
-        others = {name: self._typical(name) for name in self.others}
+        others = {name: typical(self._joint, name) for name in self.others}
         groups, origin = np.arange(len(start)), np.zeros(len(start))
         integer = self._parameter.pieces[0].kind == "integer"
 
-        def moved(place: Array, some: Array) -> Array:
-            return _moved(place, start[some], scale[some], support[0][some], support[1][some], integer)
+        def at(place: Array, some: Array) -> Array:
+            return moved(place, start[some], scale[some], support[0][some], support[1][some], integer)
 
         def height(place: Array, some: Array) -> Array:
-            return self(moved(place, some), some, {n: v[some] if len(v) > 1 else v for n, v in others.items()})
+            return self(at(place, some), some, {n: v[some] if len(v) > 1 else v for n, v in others.items()})
 
         place = maximise(height, origin, origin + 2 * _FAR)
         top, *ends = height(np.array([place, origin - _FAR, origin + _FAR]), groups)
         rising = (np.array(ends) >= top) | np.array([place <= -_FAR, place >= _FAR])
-        return np.where(rising.all(axis=0) | (rising & np.isinf(support)).any(axis=0), np.nan, moved(place, groups))
+        return np.where(rising.all(axis=0) | (rising & np.isinf(support)).any(axis=0), np.nan, at(place, groups))
 
-    def _typical(self, name: str) -> Array:
-        return centres(law_of(self._joint, self._joint.analysis.query(name), name))[0]
+
+def typical(joint: Joint, name: str) -> Array:
+    return centres(law_of(joint, joint.analysis.query(name), name))[0]
 
 
 def centres(law: Law) -> tuple[Array, str]:
@@ -167,7 +170,7 @@ def raw_estimates(law: Law, joint: Joint, query: Query) -> Array | None:
     return raw if np.isfinite(raw).any() else None
 
 
-def _moved(place: Array, start: Array, scale: Array, lower: Array, upper: Array, whole: bool) -> Array:
+def moved(place: Array, start: Array, scale: Array, lower: Array, upper: Array, whole: bool) -> Array:
     """A rising map from the reals onto the support, with 0 at `start` and steps that grow with the distance."""
     room = np.where(place < 0, start - lower, upper - start)
     x = start + np.sign(place) * room * -np.expm1(-scale * np.abs(np.sinh(place)) / room)

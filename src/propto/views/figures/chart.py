@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -81,6 +81,7 @@ class Chart:
     y: Axis
     marks: list[Mark] = field(default_factory=list)
     title: str = ""
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text at the right: a cell for each name
 
     @property
     def layers(self) -> list[Mark]:

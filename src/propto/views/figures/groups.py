@@ -43,28 +43,30 @@ def _levels(prob: float) -> Array:
     return np.array([(1 - prob) / 2, 0.25, 0.75, (1 + prob) / 2])[:, None]
 
 
-def _named_forest(label: str, names: tuple[str, ...], centre: Array, word: str, ends: Array, prob: float) -> Chart:
+def _named_forest(axis: Axis, names: tuple[str, ...], centre: Array, word: str, ends: Array, prob: float) -> Chart:
     y = np.arange(len(names))[::-1]
     marks = [
         Mark("dots", centre, y, Style(INK, 5), word),
         spans(ends[1], y, ends[2], y, Style(BLUE, 4), "50% interval"),
         spans(ends[0], y, ends[3], y, Style(BLUE, 1.2), f"{percent(prob)} interval"),
     ]
-    return Chart(_holding(label, ends, centre), Axis("", -0.7, len(names) - 0.3, names=names[::-1]), marks[::-1])
+    return Chart(axis, Axis("", -0.7, len(names) - 0.3, names=names[::-1]), marks[::-1])
 
 
-def _holding(label: str, ends: Array, centre: Array) -> Axis:
-    log = bool((ends > 0).all() and (centre > 0).all() and centre.max() > 100 * centre.min())
+def _holding(label: str, ends: Array, centre: Array, is_ratio: bool) -> Axis:
+    log = bool((ends > 0).all() and (centre > 0).all() and (is_ratio or centre.max() > 100 * centre.min()))
     return Axis.around(label, ends, centre, log=log)
 
 
-def parameter_forest(names: Sequence[str], laws: Sequence[Law], prob: float) -> Chart:
+def parameter_forest(names: Sequence[str], laws: Sequence[Law], prob: float, is_ratio: bool = False) -> Chart:
     """One row for each of several single quantities."""
     ends = np.hstack([law.ppf(np.vstack([_levels(prob), [0.5]])) for law in laws])
-    return _named_forest("posterior", names_of(names), ends[4], "median", ends[:4], prob)
+    return _named_forest(
+        _holding("posterior", ends[:4], ends[4], is_ratio), names_of(names), ends[4], "median", ends[:4], prob
+    )
 
 
-def group_forest(name: str, law: Law, labels: Labels, prob: float) -> Chart:
+def group_forest(name: str, law: Law, labels: Labels, prob: float, is_ratio: bool = False) -> Chart:
     """Groups from highest to lowest. If they are too many to name, evenly spaced ranks stand for them all."""
     centre, word = centres(law)
     order = np.argsort(-centre, kind="stable")
@@ -72,15 +74,16 @@ def group_forest(name: str, law: Law, labels: Labels, prob: float) -> Chart:
     shown = order[ranks]
     ends = (law if len(shown) == len(order) else law.take(shown)).ppf(_levels(prob))
     ends = ends[:, shown] if len(shown) == len(order) else ends
+    axis = _holding(name, ends, centre, is_ratio)
     if len(order) <= MOST_NAMED:
-        return _named_forest(name, group_names(labels, shown), centre[shown], word, ends, prob)
+        return _named_forest(axis, group_names(labels, shown), centre[shown], word, ends, prob)
     some = f" ({len(shown)} of the groups)" if len(shown) < len(order) else ""
     marks = [
         spans(ranks + 1, ends[0], ranks + 1, ends[3], Style(SKY, 1.2), f"{percent(prob)} interval{some}"),
         Mark("line", ranks + 1, centre[shown], Style(INK, 1.5), word),
     ]
     rank = Axis.around(f"rank among {len(order):,} groups", ranks + 1, whole=True)
-    return Chart(rank, _holding(name, ends, centre), marks)
+    return Chart(rank, axis, marks)
 
 
 def overlaid(name: str, laws: Sequence[Law], labels: Sequence[str]) -> Chart:

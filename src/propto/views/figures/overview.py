@@ -14,6 +14,7 @@ from propto.model import Query
 from propto.views.figures import groups
 from propto.views.figures.chart import Chart
 from propto.views.figures.density import law_chart, update_chart
+from propto.views.figures.forest import Forest, forest, is_ratio, with_null
 from propto.views.figures.pairs import pairs, shared_draws
 
 KINDS = ("density", "pairs", "forest", "shrinkage")
@@ -26,7 +27,9 @@ class Shown(NamedTuple):
     query: Query
 
 
-def overview(joint: Joint, shown: Sequence[Shown], kind: str | None, prob: float, prior: bool) -> list[list[Chart]]:
+def overview(
+    joint: Joint, shown: Sequence[Shown], kind: str | None, prob: float, prior: bool, options: Forest | None = None
+) -> list[list[Chart]]:
     """Rows of charts: first the single quantities, and then a row for each one that runs over groups."""
     if kind is not None and kind not in KINDS:
         raise ProptoError(f"kind must be one of {', '.join(KINDS)}, but it is {kind!r}.")
@@ -36,11 +39,14 @@ def overview(joint: Joint, shown: Sequence[Shown], kind: str | None, prob: float
         return _pairs(joint, single, prob, prior)
     if kind == "shrinkage" and not grouped:
         raise ProptoError("A shrinkage plot needs a parameter with a value for each group, such as theta[store].")
-    rows = [_grouped(joint, each, kind, prob) for each in grouped]
+    options = options or Forest()
+    rows = [_grouped(joint, each, kind, prob, options) for each in grouped]
     if kind == "shrinkage" or not single:
         return rows
     if kind == "forest" or (kind is None and len(single) > _MOST_PANELS):
-        return [[groups.parameter_forest([each.name for each in single], [each.law for each in single], prob)], *rows]
+        names, laws, queries = zip(*single, strict=True)
+        chart = groups.parameter_forest(names, laws, prob, all(map(is_ratio, queries)))
+        return [[with_null(chart, joint, queries, options.null)], *rows]
     if kind is None and not grouped and 1 < len(single) <= _MOST_PAIRED_UNASKED and _can_pair(single):
         return _pairs(joint, single, prob, prior)
     charts = [density(joint, each, prob, prior) for each in single]
@@ -70,7 +76,7 @@ def _briefly(chart: Chart, name: str) -> Chart:
     return replace(chart, marks=marks, y=replace(chart.y, label=f"{chart.y.label} of {name}"))
 
 
-def _grouped(joint: Joint, shown: Shown, kind: str | None, prob: float) -> list[Chart]:
+def _grouped(joint: Joint, shown: Shown, kind: str | None, prob: float, options: Forest) -> list[Chart]:
     name, law, query = shown
     labels = joint.labels(query.keys)
     if not labels.size:
@@ -82,8 +88,10 @@ def _grouped(joint: Joint, shown: Shown, kind: str | None, prob: float) -> list[
                 f"Use kind='forest', or pick a group by its label, {labels.written(0)} for one."
             )
         return [groups.group_densities(name, law, labels)]
-    charts = [] if kind == "shrinkage" else [groups.group_forest(name, law, labels, prob)]
-    if kind != "forest" and (raw := raw_estimates(law, joint, query)) is not None:
+    if kind == "forest":
+        return [forest(joint, name, law, query, prob, options)]
+    charts = [] if kind == "shrinkage" else [groups.group_forest(name, law, labels, prob, is_ratio(query))]
+    if (raw := raw_estimates(law, joint, query)) is not None:
         charts.append(groups.shrinkage(name, law, raw, labels))
     if not charts:
         raise ProptoError(f"{name} has no raw estimates. They exist for a grouped parameter that the rows bear on.")

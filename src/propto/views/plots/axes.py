@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from propto.views.figures.chart import Axis, Chart, Mark, shortened
 
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_VECTOR_DOTS = 1000
-_LETTERS_TO_AN_INCH = 17
+_LETTERS_TO_AN_INCH, _FIGURES_TO_AN_INCH = 17, 15
 
 
 def draw(chart: Chart, ax: Axes) -> Axes:
@@ -31,7 +32,21 @@ def draw(chart: Chart, ax: Axes) -> Axes:
     ax.yaxis.get_offset_text().set_horizontalalignment("right")  # out of the legend's way
     ax.spines[["top", "right"]].set_visible(False)
     _legend(chart, ax)
+    _columns(chart, ax)
     return ax
+
+
+def column_widths(chart: Chart) -> list[float]:
+    """In inches."""
+    return [(max(map(len, (title, *cells))) + 1) / _FIGURES_TO_AN_INCH for title, cells in chart.columns.items()]
+
+
+def _columns(chart: Chart, ax: Axes) -> None:
+    style = {"textcoords": "offset points", "ha": "right", "fontsize": "small", "annotation_clip": False, **_AS_TEXT}
+    for (title, cells), right in zip(chart.columns.items(), accumulate(column_widths(chart)), strict=True):
+        ax.annotate(title, (1, 1), (72 * right, 4), xycoords="axes fraction", va="bottom", **style)
+        for row, cell in enumerate(cells):
+            ax.annotate(cell, (1, row), (72 * right, 0), xycoords=("axes fraction", "data"), va="center", **style)
 
 
 def _draw_mark(mark: Mark, ax: Axes, chart: Chart) -> None:
@@ -68,6 +83,12 @@ def _label(drawn: Any, axis: Axis) -> None:
         drawn.set_major_locator(
             MaxNLocator("auto", steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=3 - 2 * axis.whole)
         )
+    elif axis.lower > 1e-4 and axis.upper < 1e5:  # plain numbers, as ratios are read
+        reach = axis.upper / axis.lower
+        by_decade = LogLocator(subs=(1, 2, 5) if reach < 1000 else (1,))
+        drawn.set_major_locator(by_decade if reach > 8 else MaxNLocator(6, steps=[1, 2, 5, 10]))
+        drawn.set_major_formatter(StrMethodFormatter("{x:g}"))
+        drawn.set_minor_formatter(NullFormatter())
 
 
 def _sample(mark: Mark) -> Line2D | Patch:

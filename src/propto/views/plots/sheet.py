@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 
 from propto.errors import ProptoError
 from propto.views.figures.chart import Chart
-from propto.views.plots.axes import draw
+from propto.views.plots.axes import column_widths, draw
 
 Sheet: TypeAlias = Sequence[Sequence[Chart]]
 """Rows of charts."""
@@ -69,10 +69,15 @@ def on_axes(chart: Chart, ax: Any = None) -> Axes:
     return ax if isinstance(ax, Axes) else figure.axes[0]
 
 
+def _height(chart: Chart) -> float:
+    return 1.1 + _INCHES_TO_A_NAME * len(chart.y.names) * (1.4 if chart.columns else 1)
+
+
 def _laid_out(sheet: Sheet, figure: Figure) -> Figure:
     columns = max(map(len, sheet))
     width, height = _SIZES.get(columns, _SMALLEST)
-    heights = [max(height, *(1.1 + _INCHES_TO_A_NAME * len(chart.y.names) for chart in row)) for row in sheet]
+    width += max(sum(column_widths(chart)) for row in sheet for chart in row) / 3
+    heights = [max(height, *map(_height, row)) for row in sheet]
     figure.set_size_inches(width * columns, sum(heights))
     cells = figure.add_gridspec(len(sheet), columns, height_ratios=heights)
     for down, row in enumerate(sheet):
