@@ -132,7 +132,7 @@ def test_a_component_of_a_dirichlet_has_its_beta_prior():
         ({"kind": "shrinkage"}, "for each group"),
         ({"prob": 95}, "between 0 and 1"),
         ({"colour": "red"}, "no option colour"),
-        ({"of": 3}, "Ask with text"),
+        ({"of": 3}, "of takes text"),
         ({"ax": "left"}, "ax must be"),
     ],
 )

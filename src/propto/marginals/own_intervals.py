@@ -1,8 +1,8 @@
 """What each group's rows say without the prior: the peak of their likelihood, and the likelihood interval about it.
 
-The interval holds the values at which twice the log likelihood is within a chi-square quantile of its peak. For a normal
-estimate with a known standard error that is the usual confidence interval, and it is the same interval on every scale.
-One other parameter of the group, such as a trial's baseline risk, is profiled out: it takes its best value at each point.
+The interval holds the values at which twice the log likelihood is within a chi-square quantile of its peak. It is the
+same on every scale, and for a normal estimate with a known standard error it is the usual confidence interval. One
+other parameter of the group, such as a trial's baseline risk, is profiled out: it takes its best value at each point.
 Parameters that the groups share are held at their posterior means.
 """
 

@@ -130,7 +130,24 @@ def closing_lines(result: Result) -> list[str]:
     error = beside + _error_clause(result.errors) * (not exact)
     evidence = "" if result.log_evidence is None else f". Log evidence: {result.log_evidence + 0.0:.4f}"
     refusals = [reason for each in (*result.parameters, *result.events) for reason in each.refusals]
-    return [f"Method: {result.method}{error}{evidence}.", *dict.fromkeys(refusals), *result.remarks]
+    missing = [*dict.fromkeys(refusals), *_without_means(result.parameters)]
+    return [f"Method: {result.method}{error}{evidence}.", *missing, *result.remarks]
+
+
+def _without_means(entries: Sequence[Numbers]) -> list[str]:
+    """Why a mean is nan or inf."""
+    lines = []
+    for holds, words in (
+        (math.isnan, "does not exist (nan): both tails are too heavy, as when a divisor may be near 0"),
+        (math.isinf, "is infinite: a tail is too heavy"),
+    ):
+        names = []
+        for each in entries:
+            found = [mean is not None and holds(mean) for mean in each.columns.get("mean", ())]
+            names += [each.name + " in some groups" * (not all(found))] * any(found)
+        if names:
+            lines.append(f"The mean of {' and of '.join(names)} {words}. Use the median and the interval.")
+    return lines
 
 
 def _probability(value: float, error: float) -> str:
@@ -150,8 +167,16 @@ def _cells(numbers: Numbers) -> list[list[str]]:
         lower, upper, scale = row.get("lower"), row.get("upper"), row.get("sd")
         if lower is not None and upper is not None and upper > lower:  # a heavy tail makes the sd a poor guide
             scale = (upper - lower) / 4 if scale is None else min(scale, upper - lower)
-        rows.append(["?" if value is None else number(value, scale) for value in values])
+        rows.append(
+            ["?" if value is None else number(value, _scale_of(name, row, scale)) for name, value in row.items()]
+        )
     return rows
+
+
+def _scale_of(name: str, row: Mapping[str, float | None], scale: float | None) -> float | None:
+    """A mean or an sd that a far tail has carried away from the interval is not given to the interval's digits."""
+    value, origin = row[name], {"mean": row.get("median"), "sd": 0.0}.get(name)
+    return max(scale, abs(value - origin) / 10) if scale and value is not None and origin is not None else scale
 
 
 def grids(entries: Sequence[Numbers], prob: float) -> list[TextTable]:
@@ -183,7 +208,8 @@ def tables_html(tables: Sequence[TextTable]) -> str:
 
 def _notes(numbers: Numbers) -> list[str]:
     """Only the error of sampling is large enough to show in the digits."""
-    return [*[f"Method: sampling{_error_clause(numbers.errors)}."] * numbers.errors.sampled, *numbers.refusals]
+    method = [f"Method: sampling{_error_clause(numbers.errors)}."] * numbers.errors.sampled
+    return [*method, *numbers.refusals, *_without_means([numbers])]
 
 
 def numbers_text(numbers: Numbers, prob: float) -> str:
