@@ -7,6 +7,7 @@ from propto.errors import DataError, ImproperError, ModelError, NotSettledError,
 
 if TYPE_CHECKING:
     from propto.api.derivations import conjugate_prior, derive
+    from propto.api.formulas.regress import regress
     from propto.api.marginal.marginal import Marginal
     from propto.api.model import Model, fit
     from propto.api.planning.consistency import consistency
@@ -31,6 +32,7 @@ _HOMES = {
     "fit": "api.model",
     "load": "api.saving",
     "power": "api.planning.design",
+    "regress": "api.formulas.regress",
     "risk": "api.planning.risk",
     "sample_size": "api.planning.design",
     "sensitivity": "api.priors",
@@ -54,6 +56,7 @@ __all__ = [
     "fit",
     "load",
     "power",
+    "regress",
     "risk",
     "sample_size",
     "sensitivity",

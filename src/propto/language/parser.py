@@ -16,12 +16,12 @@ _NAMES = ("name", "column")
 
 def parse(text: str) -> tuple[Statement, ...]:
     """The statements of a model, in the order of its text."""
-    return _Parser(text).model()
+    return Parser(text).model()
 
 
 def parse_expression(text: str) -> Node:
     """One expression, such as `pB / pA - 1`."""
-    parser = _Parser(text)
+    parser = Parser(text)
     parser.skip_breaks()
     node = parser.expression()
     parser.skip_breaks()
@@ -29,10 +29,10 @@ def parse_expression(text: str) -> Node:
     return node
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
+class Parser:
+    def __init__(self, text: str, formula: bool = False) -> None:
         self._text = text
-        self._tokens = tokens(text)
+        self._tokens = tokens(text, formula)
         self._at = 0
         self._depth = 0
 

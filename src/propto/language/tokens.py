@@ -26,6 +26,9 @@ _TOKEN = re.compile(
     |(?P<name>∞|[^\W\d]\w*)""",
     re.VERBOSE,
 )
+_FORMULA_TOKEN = re.compile(  # tried first in a formula, where R's dotted names need no backticks
+    r"(?P<sign>\|\|?|:)|(?P<name>[^\W\d]\w*(?:\.\w+)+(?=\())|(?P<dotted>[^\W\d]\w*(?:\.\w+)+)"
+)
 _SAME_AS = {
     "**": "^",
     **dict.fromkeys("−–", "-"),
@@ -49,7 +52,7 @@ _ADVICE = {
 }
 
 
-def tokens(text: str) -> list[Token]:
+def tokens(text: str, formula: bool = False) -> list[Token]:
     """The tokens of a text, then an "end". A new line inside brackets is only a space."""
     if not isinstance(text, str):
         raise ModelError(f"A model or an expression must be text, not {type(text).__name__}.")
@@ -57,7 +60,7 @@ def tokens(text: str) -> list[Token]:
         raise ModelError(f"The text has {len(text):,} characters, and the limit is {limits.CHARACTERS:,}.")
     found: list[Token] = []
     opened: list[Token] = []
-    for token in _scan(text):
+    for token in _scan(text, formula):
         if token.kind in ("(", "["):
             opened.append(token)
         elif token.kind in (")", "]") and opened:
@@ -71,26 +74,28 @@ def tokens(text: str) -> list[Token]:
     return [*found, Token("end", "", len(text.rstrip()))]
 
 
-def _scan(text: str) -> Iterator[Token]:
+def _scan(text: str, formula: bool) -> Iterator[Token]:
     offset = 0
     while offset < len(text):
-        match = _TOKEN.match(text, offset)
+        match = (_FORMULA_TOKEN.match(text, offset) if formula else None) or _TOKEN.match(text, offset)
         if match is None:
             raise _unexpected(Place(text, offset))
         kind, end = str(match.lastgroup), match.end()
-        while kind == "name" and end < len(text) and _continues_name(text[end]):
+        while kind == "name" and end < len(text) and continues_name(text[end]):
             end += 1
         word = _SAME_AS.get(text[offset:end], text[offset:end])
         if word == "<-":
             raise Place(text, offset).error("unexpected '<-'. Name a quantity with '=', or compare with '< -'.")
         if kind in ("column", "label"):
             yield Token(kind, word[1:-1].replace(word[-1] * 2, word[-1]), offset)
+        elif kind == "dotted":
+            yield Token("column", word, offset)
         elif kind != "space":
             yield Token(word if kind == "sign" or word in RESERVED else kind, word, offset)
         offset = end
 
 
-def _continues_name(character: str) -> bool:
+def continues_name(character: str) -> bool:
     """Accents and vowel signs belong to a name, though a regular expression's word leaves them out."""
     return character == "_" or character.isalnum() or unicodedata.category(character).startswith("M")
 

@@ -43,6 +43,13 @@ def _tidy(cell: pl.Expr) -> pl.Expr:
     )
 
 
+def are_numbers(texts: Sequence[str]) -> list[bool]:
+    """Which of these cells spell a number, under either decimal mark."""
+    text = _tidy(pl.col("text"))
+    reads = pl.any_horizontal(as_number(text).is_not_null(), *(text.str.contains(_pattern(mark)) for mark in ".,"))
+    return pl.DataFrame({"text": texts}, schema={"text": pl.String}).select(reads).to_series().to_list()
+
+
 def numbers(cells: Cells, names: dict[str, str], sheets: Sequence[Sheet]) -> dict[str, pl.Expr]:
     """For each column, its numbers. `names` are the columns' names in the model."""
     plain = {column: as_number(pl.col(column)) for column in names}

@@ -1,7 +1,6 @@
 """Files, globs and standard input as tables. Small ones are read at once, and large ones are left to stream."""
 
 import shutil
-import sys
 import tempfile
 import weakref
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from propto.data.files.cells import POSITION, Cells, labels
 from propto.data.files.dates import are_dates, dates
 from propto.data.files.delimited import delimited_sheet
 from propto.data.files.numbers import numbers
-from propto.data.files.paths import matching
+from propto.data.files.paths import copied, is_pipe, matching
 from propto.data.files.sheets import Sheet, match_columns
 from propto.data.files.stray_rows import data_rows
 from propto.data.files.workbooks import workbook_sheet
@@ -56,16 +55,7 @@ class _Files:
 
     def _rereadable(self, title: str) -> Path:
         """The file itself, or a copy of what comes down a pipe."""
-        if title != "-" and Path(title).is_file():
-            return Path(title).absolute()
-        copy = self._scratch()
-        with copy.open("wb") as file:
-            if title == "-":
-                shutil.copyfileobj(sys.stdin.buffer, file)
-            else:
-                with open(title, "rb") as pipe:
-                    shutil.copyfileobj(pipe, file)
-        return copy
+        return copied(title, self._scratch()) if is_pipe(title) else Path(title).absolute()
 
     def table(self, encoding: str) -> Table:
         parquet = [Path(title).suffix.lower() in _PARQUET for title in self._paths]

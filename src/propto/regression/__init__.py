@@ -1,0 +1,1 @@
+"""From a regression formula and its data to ordinary model text."""
