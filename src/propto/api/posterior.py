@@ -72,6 +72,18 @@ class Posterior(Fitted):
 
         return predictive(self, what, table, rows, inputs)
 
+    def predict(self, of: str, table: Any = None, /, prob: float = 0.95, **columns: Any) -> pl.DataFrame:
+        """For each row: the inputs used, and the mean, sd and interval of a new observation or an expression."""
+        from propto.api.rows.answers import predict
+
+        return predict(self, of, table, prob, columns)
+
+    def average(self, of: str, table: Any = None, /, **columns: Any) -> Marginal:
+        """The posterior of an expression's mean over a table's rows, which `weights=` may weight."""
+        from propto.api.rows.answers import average
+
+        return average(self, of, table, columns)
+
     def check(self, statistic: Any, data: Any = None, /, **options: Any) -> PredictiveCheck:
         """How a statistic of the data, such as "max(x)", compares with its values in predicted data."""
         from propto.api.prediction import check

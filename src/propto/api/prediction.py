@@ -29,12 +29,13 @@ class Prediction(Marginal):
     """The `Marginal` of something new. A loss for it is written in `estimate` and its name."""
 
     notes: tuple[str, ...] = ()  # which groups were taken as new
+    total: tuple[str, ...] = ()  # how it was made from several rows
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *map(printable, self.notes)])
+        return "\n".join([super().__repr__(), *map(printable, self.total + self.notes)])
 
     def _repr_html_(self) -> str:
-        return super()._repr_html_() + paragraphs(self.notes)
+        return super()._repr_html_() + paragraphs(self.total + self.notes)
 
 
 def _had_weights(post: Fitted) -> bool:
@@ -42,11 +43,17 @@ def _had_weights(post: Fitted) -> bool:
     return weighted and not post.history.discounted
 
 
-def predictive(post: Fitted, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Prediction:
-    rows, inputs, wanted = checked_count(rows, "rows", 1, _MOST), dict(inputs), post.model.wanted
+def table_weights(post: Fitted, table: Any, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """The keywords that are inputs, and the one that gives weights."""
+    inputs, wanted = dict(inputs), post.model.wanted
     weights = None if "weights" in (*wanted.inputs, *wanted.keys) else inputs.pop("weights", None)
     if table is not None and weights is None and post.history.weights is None and _had_weights(post):
         raise ProptoError("The fit had weights. Pass those of the table too, or weights=1 for single rows.")
+    return inputs, weights
+
+
+def predictive(post: Fitted, what: str, table: Any, rows: int, inputs: Mapping[str, Any]) -> Prediction:
+    rows, (inputs, weights) = checked_count(rows, "rows", 1, _MOST), table_weights(post, table, inputs)
     new = NewRows(post.joint, post.model.statements, what, table is not None)
     return _prediction(post, what, new.read(table, inputs, weights, post.history.weights), rows)
 
@@ -54,12 +61,18 @@ def predictive(post: Fitted, what: str, table: Any, rows: int, inputs: Mapping[s
 @guarded
 def _prediction(post: Fitted, what: str, inputs: Inputs, rows: int) -> Prediction:
     new = NewRows(post.joint, post.model.statements, what, inputs.from_table)
-    found = predicted(new, new.kinds(inputs, rows))
+    found = predicted(new, kinds := new.kinds(inputs, rows))
     prediction = Prediction(new.name, found.law, found.joint, found.query)
     prediction.remake = partial(_prediction, post, what, inputs, rows)
-    if new.groups.new:
-        prediction.notes = (f"Taken as new, since the fit has no such group: {', '.join(new.groups.new)}.",)
+    prediction.notes = new_group_notes(new.groups.new)
+    if (count := sum(kind.table.weight.sum() for kind in kinds)) > 1:
+        pointer = " For an answer for each row, use predict." * inputs.from_table
+        prediction.total = (f"This is the total of {count:,.0f} rows.{pointer}",)
     return prediction
+
+
+def new_group_notes(new: Sequence[str]) -> tuple[str, ...]:
+    return (f"Taken as new, since the fit has no such group: {', '.join(new)}.",) if new else ()
 
 
 def summary_of(new: Prediction, prob: float, above: Sequence[float], every_group: bool) -> list[Numbers]:
@@ -67,7 +80,7 @@ def summary_of(new: Prediction, prob: float, above: Sequence[float], every_group
     columns, refusals = statistics_of(lambda: new, prob)
     chances = [(f"{new.name} > {x:.12g}", {"probability": new.sf(x)}) for x in above]
     first, *others = (numbers_beside(new, *each, every_group) for each in [(new.name, columns), *chances])
-    return [replace(first, refusals=refusals + new.notes), *others]
+    return [replace(first, refusals=refusals + new.total + new.notes), *others]
 
 
 def check(

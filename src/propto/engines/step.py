@@ -130,6 +130,10 @@ class Step(ABC):
         """
         return None
 
+    def cumulants_along(self, names: Sequence[str], slopes: Array) -> Array | None:
+        """The same four numbers, without errors, for each row of slopes: shape (4, forms). None if it has no way."""
+        return None
+
     def picked(self, pins: Pins) -> Step:
         """Without its `grouped` parameters, except in these groups, where they go by their `pinned_name`s."""
         return self

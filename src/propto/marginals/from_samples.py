@@ -25,6 +25,7 @@ from propto.engines.sampling.sample import generator_for, resampled
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
+from propto.kernel.ledger import group_index
 from propto.laws import quantile_table
 from propto.laws.approximate import Approximate, event_law
 from propto.laws.law import Law
@@ -32,7 +33,6 @@ from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.law import is_stepped
 from propto.marginals.rao_blackwell.moments import check_defined, moments_of, refuse_undefined
-from propto.marginals.rao_blackwell.product_rule import evaluated
 from propto.model import Query
 
 _TIED = 16  # equal values that make an atom; a chain that stays put repeats fewer
@@ -48,22 +48,26 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
     joint, value, variables = averaging.joint, averaging.question.value, averaging.question.variables
     check_defined(averaging, text)
     samples = list(averaging.samples.values())
-    points = averaging.nodes(variables, [], Resolution(), np.arange(1))[0]
-    values = evaluated(joint, points, value)[0][:, None]
+    points, size = averaging.nodes(variables, [], Resolution(), np.arange(1))[0], len(averaging.groups)
+    groups = {group_index(averaging.question.keys).name: averaging.groups}  # they differ only in their inputs
+    known = {**joint.environment, **{name: each[:, None] for name, each in points.values.items()}, **groups}
+    values = np.broadcast_to(evaluate(value, known), (len(points.owner), size))
 
     @cache
     def moments() -> tuple[Array, Array]:
         mean, variance = moments_of(averaging, text)[:2]
         if np.isfinite(variance).all() and not np.isfinite(ends).all():
             weight = np.exp(points.log_weight)
-            squares = weight * (values[:, 0] - weight @ values[:, 0]) ** 2
-            if not squares.max() < _SLIGHT * squares.sum():  # a far arm that many points cover is no heavy tail
-                _check_tails(values[resampled(points.log_weight, _TAIL_POINTS, generator_for(0, 0))], text)
-            if any(each.is_stretched for each in samples) and has_remote_variance(values[:, 0], weight):
+            squares = weight[:, None] * (values - weight @ values) ** 2
+            slight = squares.max(axis=0) < _SLIGHT * squares.sum(axis=0)
+            if not slight.all():  # a far arm that many points cover is no heavy tail
+                _check_tails(values[resampled(points.log_weight, _TAIL_POINTS, generator_for(0, 0))][:, ~slight], text)
+            if any(each.is_stretched for each in samples) and any(has_remote_variance(v, weight) for v in values.T):
                 raise _heavy(text)
         return mean, variance
 
-    ends = _ends(joint, value, {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names})
+    picked = {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names}
+    ends = _ends(joint.given(groups), value, picked)
     return _estimated(value, values, points.log_weight[:, None], ends, moments, samples[0].batch_means)
 
 
@@ -162,8 +166,8 @@ def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, flo
             build.call("max", *[enclose(piece.upper, boxes)[1] for piece in parameter.pieces]),
         )
     boxes |= {name: boxes[parameter] for name, parameter in picked.items() if name in value.free}
-    ends = [float(evaluate(end, joint.environment)) for end in enclose(value, boxes)]
-    return float(np.fmax(ends[0], -np.inf)), float(np.fmin(ends[1], np.inf))
+    lowest, highest = (evaluate(end, joint.environment) for end in enclose(value, boxes))
+    return float(np.fmax(np.min(lowest), -np.inf)), float(np.fmin(np.max(highest), np.inf))
 
 
 def _estimated(

@@ -198,7 +198,7 @@ def _student(asked: Asked) -> Law | str:
 
 def _cornish_fisher(asked: Asked) -> Law | str:
     value, variables = asked.question.value, asked.question.variables
-    alone = len(variables) == 1 and variables[0].step.method == "sampling"
+    alone = len(variables) == 1 and variables[0].step.method == "sampling" and not asked.query.keys
     law = law_from_cumulants(value, variables[0].step, asked.joint.environment) if alone else None
     return law or "it is not a nearly normal sum, or a link of one, that control variates have estimated"
 
@@ -206,7 +206,7 @@ def _cornish_fisher(asked: Asked) -> Law | str:
 def _weighted_sample(asked: Asked) -> Law | str:
     if not asked.averaging.is_sampled or asked.averaging.last:
         return "some variable can be treated exactly"
-    return from_samples.sampled_law(asked.averaging, asked.text)
+    return asked.repeated(from_samples.sampled_law(asked.averaging, asked.text))
 
 
 def _near_bounds(asked: Asked) -> Law | str:

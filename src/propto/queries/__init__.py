@@ -2,19 +2,29 @@
 
 - A marginal: `law_of` gives the law of an expression, `DensityTable` its density as a piecewise polynomial, and
   `RoughQuantiles` a cheap glance at a parameter. `law_of_density` and `prior_law` need no posterior.
+- Rows: a `RowBatch` asks one question for many rows of inputs, and `row_summaries` gives their means and intervals.
 - An expectation: `Expectation` gives posterior means of expressions in the parameters and one given value.
 - Draws: `draws` gives joint ones of every parameter.
 - Conditioning: `Conditioning` gives weighted nodes for what some expressions depend on.
-- Extension: `Conditioning.extended_by` adds a new observation, `with_parameters` the parameters of new groups, and
-  `with_atoms` a variable whose probabilities are listed.
+- Extension: `Conditioning.extended_by` adds a new observation, `with_parameters` the parameters of new groups,
+  `with_standard_normal` some noise, and `with_atoms` a variable whose probabilities are listed.
 
 Decisions import these names only. They see no step, engine or route. `maximum` ranks groups.
 """
 
 from propto.marginals.routes import law_of
+from propto.marginals.rows.batch import RowBatch
+from propto.marginals.rows.routes import row_summaries
 from propto.queries.conditioning import Conditioning
 from propto.queries.expectation import DensityTable, Expectation
-from propto.queries.extension import has_sampled_groups, law_of_density, prior_law, with_atoms, with_parameters
+from propto.queries.extension import (
+    has_sampled_groups,
+    law_of_density,
+    prior_law,
+    with_atoms,
+    with_parameters,
+    with_standard_normal,
+)
 from propto.queries.sampling import RoughQuantiles, draws
 
 __all__ = [
@@ -22,11 +32,14 @@ __all__ = [
     "DensityTable",
     "Expectation",
     "RoughQuantiles",
+    "RowBatch",
     "draws",
     "has_sampled_groups",
     "law_of",
     "law_of_density",
     "prior_law",
+    "row_summaries",
     "with_atoms",
     "with_parameters",
+    "with_standard_normal",
 ]

@@ -13,7 +13,7 @@ from propto.algebra.build import ZERO
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
-from propto.engines.conditional import Conditional, Solution
+from propto.engines.conditional import Conditional, Solution, standard_normal
 from propto.engines.span import Span
 from propto.errors import ImproperError
 from propto.inference.joint import Joint
@@ -60,6 +60,11 @@ def with_atoms(joint: Joint, variable: Expr, first: float, masses: Array) -> Joi
     """With only this variable, which is `first`, `first` + 1, ... with these probabilities."""
     atoms = [(build.const(first + k), build.exact(np.log(masses[k]))) for k in np.flatnonzero(masses > 0).tolist()]
     return joint.with_steps([Conditional(variable, [], atoms)])
+
+
+def with_standard_normal(joint: Joint, name: str) -> Joint:
+    """With one more variable, which is independent of the parameters."""
+    return joint.with_steps((*joint.steps, standard_normal(name)))
 
 
 def has_sampled_groups(joint: Joint) -> bool:

@@ -22,7 +22,7 @@ def columns_of(source: Source) -> dict[str, Column]:
     return columns
 
 
-def row_counts(source: Source, length: int) -> Array:
+def row_counts(source: Source, length: int, whole: bool = True) -> Array:
     """How many rows each of `length` stands for, by the source's weights. A missing weight leaves its row out."""
     column = source.weights
     if isinstance(column, str) and source.table:
@@ -33,7 +33,10 @@ def row_counts(source: Source, length: int) -> Array:
         raise ProptoError(f"There are {len(column.values)} weights, but {length} rows.")
     counts = cells(column, ())[0]
     counts = np.where(np.isnan(counts), 0.0, counts)
-    if (bad := (counts < 0) | np.isinf(counts) | (counts != np.floor(counts))).any():
+    if not whole and (bad := (counts < 0) | np.isinf(counts)).any():
+        rule = "a weight must be finite and not negative"
+        raise refusal(column.place(int(bad.argmax())), f"the weight is {counts[bad][0]:g}, but {rule}.")
+    if whole and (bad := (counts < 0) | np.isinf(counts) | (counts != np.floor(counts))).any():
         raise refusal(
             column.place(int(bad.argmax())),
             f"the weight is {counts[bad][0]:g}, but here it counts rows, so it must be a whole number, 0 or more. "

@@ -12,8 +12,8 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
-from propto.data import open_source
-from propto.data.columns import refusal
+from propto.data import Source, open_source
+from propto.data.columns import Column, refusal
 from propto.data.rows import common_length
 from propto.decision.predictive.inputs import cells, columns_of, row_counts
 from propto.decision.predictive.new_groups import NewGroups
@@ -44,6 +44,7 @@ class Kind:
     distribution: Distribution
     table: Table  # the distinct rows of the columns that vary, and how many there are of each
     ledger: RuleBook  # what the distribution requires of the parameters
+    places: Array  # of each of the rows in the table
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,16 @@ class Inputs:
     from_table: bool
 
 
+@dataclass(frozen=True)
+class Opened:
+    """The columns that a prediction uses, as they were given."""
+
+    source: Source
+    columns: dict[str, Column]
+    length: int
+    from_table: bool
+
+
 class NewRows:
     def __init__(self, joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> None:
         self.groups, self._joint, self._what = NewGroups(joint), joint, what
@@ -65,6 +76,22 @@ class NewRows:
 
     def read(self, table: Any, inputs: Mapping[str, Any], weights: Any, usual_weights: str | None) -> Inputs:
         """Without `weights`, the column that gave the fit its weights gives them, if the table has it."""
+        opened = self.opened(table, inputs, weights, usual_weights)
+        if opened.length > 1 and table is None and "~" not in self._what:
+            raise ProptoError(
+                f"The inputs have {opened.length} rows. For an answer for each, use predict({self._what!r}, ...). "
+                f"For their total, pass them as a table, as in predictive({self._what!r}, {{...}})."
+            )
+        return self.inputs(opened, row_counts(opened.source, opened.length))
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The inputs and keys that the prediction uses."""
+        needs = self._outline.needs(self._statement.name)
+        inputs = [name for name in needs if not _is_parameter(self._joint, name)]
+        return tuple(dict.fromkeys((*inputs, *self.groups.keys_above(needs))))
+
+    def opened(self, table: Any, inputs: Mapping[str, Any], weights: Any, usual_weights: str | None) -> Opened:
         structure, whole = self._joint.plan.structure, self._outline.wanted()
         needs = self._outline.needs(self._statement.name)
         keys = self.groups.keys_above(needs)
@@ -77,38 +104,41 @@ class NewRows:
         length = common_length(columns, self.name)
         if table is not None and all(column.scalar for column in columns.values()):
             length = source.table.length() if source.table else _length_of(table, source.names)
-        if length > 1 and table is None and "~" not in self._what:
-            raise ProptoError(
-                f"The inputs have {length} rows. Give one value of each to predict a row, or pass them as a "
-                f"table to predict their total, as in predictive({self._what!r}, {{...}})."
-            )
+        return Opened(source, columns, length, table is not None)
+
+    def inputs(self, opened: Opened, counts: Array, with_gaps: bool = False) -> Inputs:
+        """Those of the rows that count. `with_gaps` says that the others may lack values."""
+        source, columns, length, structure = opened.source, opened.columns, opened.length, self._joint.plan.structure
+        keys, needs, texts, kept = source.wanted.keys, source.wanted.inputs, source.wanted.texts, counts > 0
         labels, numbers = {}, {name: np.full(1, value) for name, value in source.scalars.items()}
         for name, column in columns.items():
-            values, missing = cells(column, keys + whole.texts)
-            if missing.any():
+            values, missing = cells(column, keys + texts)
+            if (missing := missing & kept if with_gaps else missing).any():
                 raise refusal(column.place(int(missing.argmax())), f"{name} is missing, but the prediction needs it.")
-            if name in keys + whole.texts:
+            if name in keys + texts:
                 labels[name] = values
-            is_number = (
-                name not in whole.texts or column.as_days or (column.levels is None and values.dtype.kind != "M")
-            )
+            is_number = name not in texts or column.as_days or (column.levels is None and values.dtype.kind != "M")
             if is_number and (name in needs or name not in keys):
                 numbers[name] = cells(column, ())[0]
                 if (endless := np.isinf(numbers[name])).any():
                     raise refusal(column.place(int(endless.argmax())), f"{name} is infinite, but it must be finite.")
-        counts = row_counts(source, length)
-        kept = counts > 0
         labels, numbers = ({n: np.broadcast_to(v, length)[kept] for n, v in each.items()} for each in (labels, numbers))
         dates = {**structure.dates, **{name: s.dates for name, s in source.shapes.items() if s.dates is not None}}
-        return Inputs(labels, numbers, dates, counts[kept], table is not None)
+        return Inputs(labels, numbers, dates, counts[kept], opened.from_table)
 
     def kinds(self, inputs: Inputs, copies: int) -> list[Kind]:
-        kinds = [kind for chosen in _alike(inputs) if (kind := self._kind(inputs, chosen, copies))]
+        if len(sets := rows_by_labels(inputs)) > _MOST_KINDS:
+            raise ProptoError(
+                f"A total can run over at most {_MOST_KINDS} values of {' and '.join(inputs.labels)}, but the table "
+                f"has {len(sets):,}. Predict each group, or simulate from the posterior's draws."
+            )
+        kinds = [kind for chosen in sets if (kind := self.kind(inputs, chosen, copies))]
         if not kinds:
             raise ProptoError(f"There are no rows for which to predict {self.name}.")
         return kinds
 
-    def _kind(self, inputs: Inputs, chosen: Array, copies: int) -> Kind | None:
+    def kind(self, inputs: Inputs, chosen: Array, copies: int) -> Kind | None:
+        """For rows that have the same labels. None if the statement's condition leaves none of them."""
         labels = {name: values[chosen[0]] for name, values in inputs.labels.items()}
         columns = {name: values[chosen] for name, values in inputs.numbers.items()}
         dates = self._outline.dates(inputs.dates)
@@ -127,7 +157,7 @@ class NewRows:
             require(rule.holds, rule.needs, rule.shown, {**self._joint.environment, **columns})
         first, row = distinct_rows([columns[name] for name in names.varying] or [np.zeros(len(chosen))])
         counts = np.bincount(row, inputs.counts[chosen]) * copies
-        return Kind(distribution, Table({name: columns[name][first] for name in names.varying}, counts), ledger)
+        return Kind(distribution, Table({name: columns[name][first] for name in names.varying}, counts), ledger, row)
 
     def _distribution(self, names: _RowNames) -> tuple[Distribution, RuleBook]:
         name, known = self._statement.name, Knowledge()
@@ -157,17 +187,12 @@ def _length_of(table: Mapping[Any, Any], used: Collection[str]) -> int:
     return max(lengths, default=1)
 
 
-def _alike(inputs: Inputs) -> list[Array]:
+def rows_by_labels(inputs: Inputs) -> list[Array]:
     """The rows that have each set of labels."""
     if not len(inputs.counts):
         return []
     first, kind = distinct_rows(list(inputs.labels.values()) or [np.zeros(len(inputs.counts))])
-    if len(first) > _MOST_KINDS:
-        raise ProptoError(
-            f"A total can run over at most {_MOST_KINDS} values of {' and '.join(inputs.labels)}, but the table "
-            f"has {len(first):,}. Predict each group, or simulate from the posterior's draws."
-        )
-    return [np.flatnonzero(kind == each) for each in range(len(first))]
+    return np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[: len(first) - 1])
 
 
 def _is_parameter(joint: Joint, name: str) -> bool:
@@ -182,6 +207,10 @@ def _observed_as(what: str, model: Sequence[Statement]) -> Statement | None:
     return next((each for each in model if each.observed and each.name == name), None)
 
 
+def _is_plain_name(node: Node) -> bool:
+    return isinstance(node, Name) and not node.indices
+
+
 def _statement(joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> tuple[Statement, str]:
     """The statement to predict, uncensored, and its name."""
     if not isinstance(what, str):
@@ -192,6 +221,8 @@ def _statement(joint: Joint, model: Sequence[Statement], what: str, has_table: b
             value = Call(found.place, "Point", (Name(found.place, found.name, backticks=True),), {})
             return Statement(found.place, NEW, (), "~", value), found.name
         found = found if has_table else replace(found, condition=None)
+    elif "~" not in what and not _is_plain_name(node := parse_expression(what)):
+        return Statement(node.place, NEW, (), "~", Call(node.place, "Point", (node,), {})), what
     elif "~" not in what:
         for each in model:
             if each.observed and any(isinstance(node, Name) and node.name == what for node in walk(each.observed)):

@@ -31,7 +31,7 @@ from propto.model import Query
 from propto.model.distributions.distribution import Distribution, Periodic, Point, Standard, WithTails
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import NEGLIGIBLE_MASS
-from propto.queries import Conditioning, law_of, with_atoms
+from propto.queries import Conditioning, RowBatch, law_of, with_atoms
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,25 @@ def predicted(new: NewRows, kinds: Sequence[Kind]) -> Predicted:
     return _Predictor(new.name, new.groups, new.groups.extended(), kinds).predicted()
 
 
+def predicted_rows(batch: RowBatch, groups: NewGroups, kind: Kind) -> Law:
+    """With a member for each row of the batch, whose columns are those of the kind's table."""
+    return _RowPredictor(batch, groups, kind).law()
+
+
+def check_arguments(batch: RowBatch, groups: NewGroups, kind: Kind) -> None:
+    """Refuse rows for which the posterior may give the distribution arguments that it cannot have."""
+    _Predictor(batch.text, groups, batch.posterior, [kind]).check_arguments()
+
+
 class _Predictor:
     def __init__(self, name: str, groups: NewGroups, joint: Joint, kinds: Sequence[Kind]) -> None:
         self._name, self._groups, self._joint, self._kinds = name, groups, joint, kinds
-        self._unknowns = groups.names
+        self._unknowns, self._query = groups.names, groups.query
 
     def predicted(self) -> Predicted:
         if self._are_independent_counts():
             return self._from_independent_counts()
-        self._check_arguments()
+        self.check_arguments()
         closed = closed_total(self._kinds, self._unknowns, self._joint.environment)
         if closed is None:
             return self._by_convolution()
@@ -72,7 +82,7 @@ class _Predictor:
         return build.add(*terms) if len(terms) == len(values) else None
 
     def _given(self, expressions: Sequence[Expr]) -> Conditioning:
-        return Conditioning(self._joint, expressions, self._groups.query)
+        return Conditioning(self._joint, expressions, self._query)
 
     def _given_parameters(self, rows: Sequence[Distribution]) -> tuple[Conditioning, dict[str, Expr]]:
         """Conditioning on each parameter in these distributions, and what stands for each."""
@@ -80,7 +90,7 @@ class _Predictor:
         given = self._given(symbols)
         return given, {symbol.name: value for symbol, value in zip(symbols, given.values, strict=True)}
 
-    def _check_arguments(self) -> None:
+    def check_arguments(self) -> None:
         for kind in self._kinds:
             faults = [(call("lt", e, 0), "its bounds must be in order") for e in kind.ledger.constraints]
             for each in (each for each in kind.ledger.ranges if NEW not in each.argument.free):
@@ -125,7 +135,7 @@ class _Predictor:
         """From those given the parameters, which are far cheaper to average than a whole distribution."""
         if mean is None or variance is None:
             return {}
-        law = cache(lambda e: law_of(self._joint, self._groups.query(computable(e)), self._name))
+        law = cache(lambda e: law_of(self._joint, self._query(computable(e)), self._name))
         spread = build.rewrite(variance, {INF: ZERO}.get) ** 0.5  # a row may have a mean though it has no variance
 
         def centre() -> Array:
@@ -195,6 +205,15 @@ class _Predictor:
         if not row.lower.nonnegative:
             raise ProptoError(f"The total of {self._name} needs a least value for each row that is a plain number.")
         return 0
+
+
+class _RowPredictor(_Predictor):
+    def __init__(self, batch: RowBatch, groups: NewGroups, kind: Kind) -> None:
+        super().__init__(batch.text, groups, batch.joint, [kind])
+        self._unknowns, self._query = groups.names.union(batch.columns), batch.query
+
+    def law(self) -> Law:
+        return self._as_step(self._kinds[0].distribution, ZERO).law
 
 
 def _is_count(distribution: Distribution) -> bool:

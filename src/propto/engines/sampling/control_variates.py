@@ -7,7 +7,7 @@ cancel most of that. A regression on plenty of rows then needs a hundredth of th
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations, permutations
 
@@ -25,11 +25,13 @@ from propto.engines.nodes import Nodes
 from propto.engines.sampling.batch_means import STANDARD_ERRORS, BatchMeans
 from propto.engines.sampling.diagnostics import has_wild_tail
 from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of, weights_in_words
+from propto.engines.sampling.projections import power_sums
 from propto.engines.sampling.sample import TOLERANCE, FailedCheckError, Sample, generator_for, resampled
 from propto.errors import NotSettledError
 
 _MOST_DIMENSIONS = 50
 _FIRST_PAIRS, _MOST_PAIRS, _PAIRS_AT_ONCE = 640, 2**18, 2048
+_ENTRIES_AT_ONCE = 1 << 22
 _WIDEST_LOG_WEIGHTS = 0.8  # as an sd
 _MOST_SKEW = 0.4  # beyond it four cumulants no longer give quantiles to a few thousandths of an sd
 _MOST_SPARE = 2**16  # points beyond the number of draws, from which those are chosen
@@ -126,13 +128,12 @@ class ControlVariates(Sample):
 
     def _moments(self, directions: Array) -> Array:
         """The mean, variance, skewness and excess kurtosis of z along each of these unit vectors."""
-        t, count = self._z @ directions.T, len(self._z)
-        square = t * t
+        sums, level = power_sums(self._z, self._odd, self._even, directions) / len(self._z), self._even.mean()
         cubes = np.einsum("ajk,aj,ak->a", np.tensordot(directions, self._cubic, 1), directions, directions)
-        mean = directions @ self._linear + self._odd @ t / count
-        second = 1 + self._even @ (square - 1) / count
-        third = 3 * mean + 6 * self._multiple * cubes + self._odd @ (t * (square - 3)) / count
-        fourth = 6 * second - 3 + self._even @ (square * (square - 6) + 3) / count
+        mean = directions @ self._linear + sums[0]
+        second = 1 + sums[1] - level
+        third = 3 * mean + 6 * self._multiple * cubes + sums[2] - 3 * sums[0]
+        fourth = 6 * second - 3 + sums[3] - 6 * sums[1] + 3 * level
         variance = second - mean**2
         skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
         kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
@@ -150,6 +151,17 @@ class ControlVariates(Sample):
         errors[0] = max(errors[0], self.error)
         values = [form @ self._centre + width * mean, width**2 * variance, skew, kurtosis]
         return np.array([values, errors * [width, width / 2, 1, 1]])
+
+    def cumulants_along(self, names: Sequence[str], slopes: Array) -> Array | None:
+        own = [each.name for each in self._stratum.target.density.maps]
+        if not set(names) <= set(own):
+            return None
+        places = [own.index(name) for name in names]
+        along = slopes @ self._root[places]
+        width = np.linalg.norm(along, axis=1)
+        parts = np.array_split(along / width[:, None], 1 + along.size * len(own) // _ENTRIES_AT_ONCE)
+        mean, variance, skew, kurtosis = np.hstack([self._moments(part) for part in parts])
+        return np.array([slopes @ self._centre[places] + width * mean, width**2 * variance, skew, kurtosis])
 
     @cached_property
     def _plain(self) -> Sample:

@@ -1,0 +1,1 @@
+"""Answers for each row of a table: predictions, averages and curves."""

@@ -1,0 +1,83 @@
+"""An answer for each new row, and the posterior of an average over them.
+
+Rows that have the same labels share one expression, and their distinct inputs form one batch. A normal observation is
+its mean plus scaled noise, and a flag is known by its chance, so that both become questions about an expression.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.build import ONE, ZERO
+from propto.algebra.node import Expr
+from propto.arrays import Array
+from propto.decision.predictive.new_groups import NewGroups
+from propto.decision.predictive.new_rows import Inputs, Kind, NewRows, rows_by_labels
+from propto.decision.predictive.prediction import Predicted, check_arguments, predicted_rows
+from propto.decision.predictive.totals import over_rows
+from propto.errors import ProptoError
+from propto.inference.joint import Joint
+from propto.inference.normalising_constants import computable
+from propto.model.distributions.distribution import Distribution, Point, Standard
+from propto.queries import RowBatch, law_of, row_summaries, with_standard_normal
+
+_NOISE = build.symbol("#noise")
+
+
+class RowAnswers(NamedTuple):
+    numbers: Array  # the mean, the sd and the ends of the interval: shape (4, rows)
+    is_new: Array  # whether each row is in a group that the fit did not have
+
+
+def each_row(joint: Joint, new: NewRows, inputs: Inputs, prob: float) -> RowAnswers:
+    found = RowAnswers(np.full((4, len(inputs.counts)), np.nan), np.zeros(len(inputs.counts), dtype=bool))
+    for rows in rows_by_labels(inputs):
+        groups = new.groups = NewGroups(joint)  # so that no row's question holds the groups of others
+        if kind := new.kind(inputs, rows, 1):
+            _check_labelled(groups, kind.distribution)
+            batch = RowBatch(groups.extended(), kind.table.columns, groups.picks, new.name)
+            found.numbers[:, rows] = _summaries(batch, groups, kind, (1 - prob) / 2)[:, kind.places]
+            found.is_new[rows] = bool(groups.new)
+    return found
+
+
+def _summaries(batch: RowBatch, groups: NewGroups, kind: Kind, tail: float) -> Array:
+    row = kind.distribution
+    if isinstance(row, Point):
+        return row_summaries(batch, row.value, tail)
+    check_arguments(batch, groups, kind)
+    if isinstance(row, Standard) and row.family.name == "Normal":
+        noisy = replace(batch, posterior=with_standard_normal(batch.posterior, _NOISE.name))
+        return row_summaries(noisy, row.arguments[0] + row.arguments[1] * _NOISE, tail)
+    if isinstance(row, Standard) and row.family.integer and (row.lower, row.upper) == (ZERO, ONE):
+        chance = row_summaries(batch, row.mean, tail, interval=False)[0]
+        ends = np.where(np.isnan(chance), np.nan, [chance > 1 - tail, chance > tail])
+        return np.array([chance, np.sqrt(chance * (1 - chance)), *ends])
+    return batch.summarised(partial(predicted_rows, groups=groups, kind=kind), tail)
+
+
+def _check_labelled(groups: NewGroups, row: Distribution) -> None:
+    parts = [e for piece in row.pieces for e in piece.parts]
+    if keys := groups.keys_above(sorted(frozenset().union(*[e.free for e in parts]))):
+        raise ProptoError(f"Each row needs a label for {keys[0]}. Pass {keys[0]}=, or a table with that column.")
+
+
+def averaged(joint: Joint, new: NewRows, inputs: Inputs) -> tuple[Predicted, bool]:
+    """The weighted mean over the rows, and whether it is of an observed variable, whose expected value then stands."""
+    inputs = replace(inputs, counts=inputs.counts / inputs.counts.sum())
+    kinds = [kind for rows in rows_by_labels(inputs) if (kind := new.kind(inputs, rows, 1))]
+    if not kinds:
+        raise ProptoError(f"There are no rows over which to average {new.name}.")
+    terms: list[Expr] = []
+    for kind in kinds:
+        _check_labelled(new.groups, kind.distribution)
+        if kind.distribution.mean is None:
+            raise ProptoError(f"There is no formula for the expected {new.name}. Write it as an expression.")
+        terms.append(over_rows(computable(kind.distribution.mean), kind.table, new.groups.names, joint.environment))
+    extended, query = new.groups.extended(), new.groups.query(build.add(*terms))
+    return Predicted(law_of(extended, query, new.name), extended, query), not isinstance(kinds[0].distribution, Point)

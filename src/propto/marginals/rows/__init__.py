@@ -1,0 +1,1 @@
+"""Summaries of one expression for many rows of inputs at once."""

@@ -1,0 +1,94 @@
+"""Summaries of many nearly normal linear forms in sampled parameters, by the Cornish-Fisher expansion.
+
+Four cumulants of every form come from the sample's moment tensors, or from its control variates. With a plain sample,
+the expansion is first compared with the sample's own quantiles, on the rows that are farthest from normal.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import ndtri
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.arrays import Array
+from propto.engines.nodes import Resolution
+from propto.engines.sampling.projections import power_sums
+from propto.marginals.rao_blackwell.averaging import Averaging
+from propto.marginals.rao_blackwell.product_rule import evaluated
+from propto.marginals.routes import question_for
+from propto.marginals.rows.batch import RowBatch
+from propto.marginals.rows.links import PREDICTOR
+
+FEWEST_ROWS = 50  # for a plain sample
+_MOST_SKEW = 0.4
+_WIDEST = 1.0  # sd of a link's argument; beyond it the tails, which cumulants do not give, weigh on the moments
+_LEAST_TAIL = 1e-3
+_ALLOWED = 0.01  # in sd, beyond the error of the sample's own quantile
+
+
+def by_cumulants(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> Array | str:
+    """The link's mean and sd, and the predictor's quantiles. NaN wherever they need the whole sample."""
+    form = batch.linear_form(predictor) if batch.posterior.method == "sampling" and tail >= _LEAST_TAIL else None
+    if not form:
+        return "it is not a sum of inputs times functions of sampled parameters, or the tails are too far"
+    features, coefficients, constant = form
+    question = question_for(batch.posterior, batch.query(build.opaque(_together, *features)))
+    steps, features = [variable.step for variable in question.variables], list(question.value.args)
+    plain = len(steps) == 1 and all(each.op == "sym" for each in features)
+    numbers = steps[0].cumulants_along([each.name for each in features], coefficients) if plain else None
+    if is_checked := numbers is None:
+        averaging = Averaging(batch.posterior, question, np.arange(1))
+        if batch.size < FEWEST_ROWS or not averaging.is_sampled:
+            return "the rows are few, or it involves no sampled parameter"
+        numbers = _sampled(averaging, coefficients)
+    assert numbers is not None
+    numbers[0] += constant
+    numbers[:, ~(np.abs(numbers[2:]).max(axis=0) < _MOST_SKEW)] = np.nan
+    found = np.vstack([numbers[0], np.sqrt(numbers[1]), _quantiles(numbers, ndtri([tail, 1 - tail]))])
+    if is_checked and not _agrees(batch, predictor, numbers, found, tail):
+        return "the expansion does not give the sample's quantiles"
+    if link is not PREDICTOR:
+        z, weight = hermegauss(16)
+        values, weight = batch.evaluated(link, {PREDICTOR.name: _quantiles(numbers, z)}), weight / weight.sum()
+        mean, is_narrow = weight @ values, found[1] < _WIDEST
+        found[:2] = np.where(is_narrow, [mean, np.sqrt(weight @ (values - mean) ** 2)], np.nan)
+    return found
+
+
+def _together(*_: object) -> float:
+    """Stands in an opaque node that holds the features, so that one question is asked about them all."""
+    return 0.0
+
+
+def _sampled(averaging: Averaging, coefficients: Array) -> Array:
+    averaging.last = None  # so that every point of the sample is used
+    points = averaging.nodes(averaging.question.variables, [], Resolution(), averaging.groups)[0]
+    values = np.column_stack(evaluated(averaging.joint, points, *averaging.question.value.args))
+    weight = np.exp(points.log_weight) / np.exp(points.log_weight).sum()
+    centre = weight @ values
+    if not np.isfinite(centre).all():
+        return np.full((4, len(coefficients)), np.nan)
+    _, lengths, axes = np.linalg.svd(np.linalg.qr((values - centre) * np.sqrt(weight)[:, None], "r"))
+    white = (values - centre) @ axes.T / np.where(lengths > 0, lengths, 1.0)
+    _, variance, third, fourth = power_sums(white, weight, weight, coefficients @ axes.T * lengths)
+    return np.array([coefficients @ centre, variance, third / variance**1.5, fourth / variance**2 - 3])
+
+
+def _quantiles(numbers: Array, scores: Array) -> Array:
+    """Beyond four sd the expansion may turn back, so it goes on there with a normal's slope."""
+    (mean, variance, skew, kurtosis), z = numbers, np.clip(scores, -4, 4)[:, None]
+    shift = skew / 6 * (z**2 - 1) + kurtosis / 24 * (z**3 - 3 * z) - skew**2 / 36 * (2 * z**3 - 5 * z)
+    return np.asarray(mean + np.sqrt(variance) * (scores[:, None] + shift))
+
+
+def _agrees(batch: RowBatch, predictor: Expr, numbers: Array, found: Array, tail: float) -> bool:
+    if not len(usable := np.flatnonzero(np.isfinite(found).all(axis=0))):
+        return False
+    shapes, levels = numbers[2:, usable], np.array([[tail], [1 - tail]])
+    rows = np.unique(usable[np.r_[shapes.argmin(axis=1), shapes.argmax(axis=1), 0, len(usable) // 2]])
+    law = batch.take(rows).law(predictor)
+    return bool(
+        (np.abs(law.ppf(levels) - found[2:, rows]) <= law.quantile_errors(levels) + _ALLOWED * found[1, rows]).all()
+    )
