@@ -53,7 +53,7 @@ def _by_nesting(problem: IntegrationProblem) -> Solved | str:
     if len(problem.pool.parameters) > 2 and problem.change_point:
         return "it would take minutes"
     if problem.target and problem.peaks is not None:
-        if not _is_worth_nesting(problem.target):
+        if not _is_worth_nesting(problem.target, len(problem.peaks)):
             return "it would take minutes"
         if modes := _landmarks(problem.target, problem.peaks):
             return nested(replace(problem.pool.copy(), modes=modes))
@@ -85,10 +85,12 @@ def solve(problem: IntegrationProblem) -> tuple[Solved, Choice]:
     raise NotSettledError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
 
 
-def _is_worth_nesting(target: Target) -> bool:
+def _is_worth_nesting(target: Target, modes: int) -> bool:
     """Whether one integral inside another would take seconds rather than minutes."""
     density = target.density
     kinks = [kink for e in density.value.walk() if e.op == "sum" for kink in switches(e.args[0])]
+    if modes > 1 and density.is_opaque and density.has_fine_ripples:  # each of many panels holds further integrals
+        return False
     if target.dimensions > 2:
         has_knot = any(len(kink.free.intersection(density.coordinates)) == 1 for kink in kinks)
         return target.cost <= _MOST_NESTED_COST and not density.is_rugged and not has_knot

@@ -19,6 +19,7 @@ from propto.laws.law import Law
 from propto.model import Query
 from propto.numerics.tolerances import ROUNDING
 
+_AS_FORMULA = 2e-8  # the cautious error of a function of one formula, whose nodes agree to 1e-9
 _UNSEEN = 1e-10  # below which the agreement of two rules says little about either
 _QUANTILE_RATIO = 35.0  # ripples in a fitted density cancel in a mean, but move a quantile up to this much more
 _SAMPLED_QUANTILE_RATIO = 5.0
@@ -67,7 +68,7 @@ class Accuracy:
         size = np.where(np.isfinite(centre), np.abs(centre), 0.0)
         own, rounding = np.where(self._unit > 0, [own, 2 * ROUNDING * size] / self._unit, 0.0)
         seen = own + integrated + sampled
-        return np.where(closed & (seen < _UNSEEN), 0.0, seen + rounding + _UNSEEN)
+        return np.where(closed & (seen < _AS_FORMULA), 0.0, seen + rounding + _UNSEEN)
 
     @cached_property
     def of_mean(self) -> Array:

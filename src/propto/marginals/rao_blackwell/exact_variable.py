@@ -35,13 +35,17 @@ def most_influential(joint: Joint, question: Question, candidates: list[Variable
 
 
 def _is_buried(question: Question, variable: Variable) -> bool:
-    """Whether the value cannot be solved for it, and it is alone or sets the spread of a Normal variable."""
+    """Whether the value cannot be solved for it, and a Normal variable had better be the exact one.
+
+    That is so if its own nodes are few, if it sets that variable's spread, or if each value is a sum over rows.
+    """
     steps, value = [each.step for each in question.variables], question.value
     normals = {step.names[0] for step in steps if step.is_standard_normal}
     if not normals or variable.names[0] in normals:
         return False
     slopes = [s for each, _ in affine_parts(value, frozenset(normals)).values() for s in each.values()]
-    names = [n for n in variable.names if len(variable.names) == 1 or any(n in slope.free for slope in slopes)]
+    holders = [*slopes, *(e for e in value.walk() if e.op == "sum")]
+    names = [n for n in variable.names if len(variable.names) == 1 or any(n in each.free for each in holders)]
     return bool(slopes) and any(crossings(value, name, LEVEL) is None for name in names)
 
 
