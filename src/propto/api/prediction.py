@@ -117,9 +117,10 @@ def check(
     reduce(source, analysis.requests)  # for its refusals of rows that the model rules out
     with np.errstate(all="ignore"):
         replication = Replication(joint, analysis.structure, source, statistic)
-        observed, replicated = replication.observed(), replication.replicated(replicates, np.random.default_rng(seed))
+        observed, replicated = replication.compared(replicates, np.random.default_rng(seed))
     name = statistic if isinstance(statistic, str) else getattr(statistic, "__name__", "the statistic")
-    undefined = np.isnan(replicated)
-    if np.isnan(observed) or undefined.all():
-        raise DataError(f"{name} is undefined for {'these data' if np.isnan(observed) else 'every replicate'}.")
+    undefined = np.isnan(replicated) | np.isnan(observed)
+    if undefined.all():
+        raise DataError(f"{name} is undefined for {'these data' if np.isnan(observed).all() else 'every replicate'}.")
+    observed = observed[~undefined] if isinstance(observed, np.ndarray) else observed
     return PredictiveCheck(name, observed, replicated[~undefined], int(undefined.sum()))

@@ -16,10 +16,13 @@ _TIE = 1e-12  # relative: sums of the same numbers in another order are equal
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictiveCheck:
-    """A statistic of the data, beside its values in data sets drawn from the posterior predictive distribution."""
+    """A statistic of the data, beside its values in data sets drawn from the posterior predictive distribution.
+
+    If the statistic uses parameters, `observed` is an array: its value at the draw that made each replicate.
+    """
 
     statistic: str
-    observed: float
+    observed: Any
     replicated: Array
     undefined: int = 0  # how many more replicates had no value of the statistic
 
@@ -49,22 +52,30 @@ class PredictiveCheck:
     @np.errstate(all="ignore")
     def plot(self, ax: Any = None) -> Any:
         """Draw the replicated values and the observed one with Matplotlib, and return the axes."""
-        from propto.views.figures.prediction import check_chart
+        from propto.views.figures.prediction import check_chart, discrepancy_chart
         from propto.views.plots.sheet import on_axes
 
-        return on_axes(check_chart(self.statistic, self.replicated, self.observed, self.p_value), ax)
+        chart = discrepancy_chart if np.ndim(self.observed) else check_chart
+        return on_axes(chart(self.statistic, self.replicated, self.observed, self.p_value), ax)
 
     def __repr__(self) -> str:
-        lower, median, upper = map(number, np.quantile(self.replicated, [0.025, 0.5, 0.975], method="inverted_cdf"))
+        paired = bool(np.ndim(self.observed))
+        observed = f"at each posterior draw: {_spread(self.observed)}" if paired else number(self.observed)
         left_out = f"; undefined in {self.undefined:,} more" if self.undefined else ""
+        same = ", at the same draw" * paired
         tails = [
-            f"P(replicated {sign} observed) = {share:.4f} ± {3 * self._error_of(share):.4f}"
+            f"P(replicated {sign} observed{same}) = {share:.4f} ± {3 * self._error_of(share):.4f}"
             for sign, share in ((">=", self.p_value), ("<=", self.p_below))
         ]
         return "\n".join(
             [
-                f"{printable(self.statistic)}: observed {number(self.observed)}",
-                f"replicated {len(self.replicated):,} times{left_out}: median {median}, 95% from {lower} to {upper}",
+                f"{printable(self.statistic)}: observed {observed}",
+                f"replicated {len(self.replicated):,} times{left_out}: {_spread(self.replicated)}",
                 *tails,
             ]
         )
+
+
+def _spread(values: Array) -> str:
+    lower, median, upper = map(number, np.quantile(values, [0.025, 0.5, 0.975], method="inverted_cdf"))
+    return f"median {median}, 95% from {lower} to {upper}"

@@ -52,7 +52,8 @@ def test_weights_are_rows_and_conditions_choose_them():
     [
         ("max(x)", {}, "pass the data"),
         ("x", {"x": X}, "one number"),
-        ("max(r)", {"x": X}, "not part of the sample"),
+        ("max(z)", {"x": X}, "not part of the sample"),
+        ("max(r)", {"x": X}, "runs over the rows"),
         ("a", {"x": X}, "must involve"),
         ("max(x)", {"x": [-1]}, "whole number"),
         ("var(x) / mean(x)", {"x": [0, 0]}, "undefined"),

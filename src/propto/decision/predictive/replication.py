@@ -1,4 +1,8 @@
-"""Posterior predictive checks: a statistic of the data, and of replicates simulated from posterior draws."""
+"""Posterior predictive checks: a statistic of the data, and of replicates simulated from posterior draws.
+
+A statistic that uses parameters is a discrepancy (Gelman, Meng and Stern, 1996). Each draw then gives it a realised
+value, from the data, and a replicated one, from the data that the same draw simulates.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from propto.decision.simulation.statistic import Statistic, applied
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
-from propto.model.structure import Observation, Structure
+from propto.model.structure import Observation, Pick, Structure
 
 _MOST_ROWS, _MOST_VALUES = 100_000_000, 2_000_000_000
 
@@ -37,13 +41,15 @@ class Replication:
         self._columns = columns_of(source)
         observed = [each.name for each in structure.observations]
         self._defined = {each.name: each.definition for each in structure.observations if each.definition}
+        self._parameters: frozenset[str] = frozenset()  # those in the statistic
+        self._picks: Mapping[str, Pick] = {}
         if callable(statistic):
             self._statistic: Callable[[Mapping[str, Any]], Array] = partial(applied, statistic, observed)
             used = set(observed)
         elif isinstance(statistic, str):
             varying = [name for name in self._columns if name not in source.scalars or name in observed]
-            self._statistic = read = Statistic(statistic, [*varying, *self._defined], source.scalars)
-            used = read.columns
+            self._statistic = read = Statistic(statistic, [*varying, *self._defined], source.scalars, structure)
+            used, self._parameters, self._picks = read.columns, read.parameters, read.picks
         else:
             raise ProptoError(f"A statistic is text such as 'max(x)', or a function, not {statistic!r:.80}.")
         order = list(structure.distributions)
@@ -110,11 +116,12 @@ class Replication:
     def _known(self, rows: Mapping[str, Mapping[str, Array]]) -> dict[str, Any]:
         return {**self._source.scalars, **{name: values for each in rows.values() for name, values in each.items()}}
 
-    def observed(self) -> float:
+    def _observed(self, parameters: Mapping[str, Array]) -> Array:
         known = self._known(self._rows) | {name: rows[name][None] for name, rows in self._rows.items()}
-        return float(self._statistic(known)[0])
+        return self._statistic({**known, **parameters})
 
-    def replicated(self, count: int, generator: np.random.Generator) -> Array:
+    def compared(self, count: int, generator: np.random.Generator) -> tuple[float | Array, Array]:
+        """The statistic of the data, at each draw if it uses parameters, and that of each replicate."""
         width = sum(len(rows[name]) for name, rows in self._rows.items())
         if width * count > _MOST_VALUES:
             raise ProptoError(
@@ -123,7 +130,12 @@ class Replication:
         parameters = self._joint.plan.structure.parameters
         places = {each.name: self._places(each) for each in self._drawn}
         width += sum(self._joint.labels(each.keys).size if each.keys else 1 for each in parameters)
-        return np.concatenate([self._some(size, places, generator) for size in batch_sizes(count, at_once(width))])
+        realised, replicated = [], []
+        for size in batch_sizes(count, at_once(width)):
+            values, fresh = self._some(size, places, generator)
+            replicated.append(self._statistic(self._known(self._rows) | fresh | values))
+            realised += [self._observed(values)] if values else []
+        return np.concatenate(realised) if realised else float(self._observed({})[0]), np.concatenate(replicated)
 
     def _places(self, observation: Observation) -> dict[tuple[str, ...], Array]:
         """Each row's group, for each set of keys that the variable's parameters have."""
@@ -144,8 +156,13 @@ class Replication:
 
     def _some(
         self, size: int, places: Mapping[str, Mapping[tuple[str, ...], Array]], rng: np.random.Generator
-    ) -> Array:
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Draws of the parameters in the statistic, and the replicates that go with them."""
         draws = queries.draws(self._joint, size, rng)
+        values: dict[str, Array] = {}
+        for name, pick in self._picks.items():
+            group = self._joint.labels(self._structure.named[pick.parameter].keys).find(pick.labels)
+            values[name] = draws[pick.parameter][:, [group]]
         fresh: dict[str, Array] = {}
         for name, rows in self._rows.items():
             known = {**self._source.scalars, **rows, **fresh}
@@ -155,4 +172,7 @@ class Replication:
                 elif each.keys in places[name]:
                     known[each.name] = draws[each.name][:, places[name][each.keys]]
             fresh[name] = drawn(self._structure.distributions[name], known, (size, len(rows[name])), rng)
-        return self._statistic(self._known(self._rows) | fresh)
+            values |= {each: known[each] for each in self._parameters if each in known}
+        if apart := sorted(self._parameters - values.keys()):
+            raise ProptoError(f"The rows of {' and '.join(fresh)} are not in the groups of {apart[0]}. Pick one group.")
+        return values, fresh

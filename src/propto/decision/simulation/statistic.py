@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from propto.language.syntax import Call, Chain, Name, Node, Unary, near_miss
 from propto.language.writing import name_of
 from propto.model.expressions import CONSTANTS, Translator, Value
 from propto.model.outline import extent
+from propto.model.structure import Structure
 
 ROWS = "rows"
 
@@ -65,18 +67,26 @@ AGGREGATES: dict[str, Callable[[Array, Array], Array]] = {
 
 
 class Statistic:
-    """`value` is written in the scalars, `rows`, and the symbols of `aggregates`. `var` and `sd` divide by rows - 1."""
+    """`value` is written in the scalars, `rows`, and the symbols of `aggregates`. `var` and `sd` divide by rows - 1.
 
-    def __init__(self, text: str, columns: Collection[str], scalars: Collection[str] = ()) -> None:
+    With a `model` it may use the parameters and quantities too. A grouped one has a value on each row, as a column has.
+    """
+
+    def __init__(
+        self, text: str, columns: Collection[str], scalars: Collection[str] = (), model: Structure | None = None
+    ) -> None:
         node = parse_expression(text)
         if extent([node], {})[0] > limits.DEPTH:
             raise node.place.error(f"an expression may be nested at most {limits.DEPTH} deep.")
-        reader = _StatisticReader(columns, scalars)
+        reader = _StatisticReader(columns, scalars, model)
         self.text, self.value = text, reader.scalar(node)
         self.aggregates = reader.aggregates
         """By the name of its symbol; each comes after any that it uses."""
         self.columns = reader.used
-        if loose := sorted(self.value.free & reader.used):
+        free = self.value.free.union(*[each.of.free for each in self.aggregates.values()])
+        self.parameters = free.intersection(each.name for each in model.parameters) if model else frozenset()
+        self.picks = {name: pick for name, pick in reader.picks.items() if name in free}
+        if loose := sorted(self.value.free & reader.by_row):
             raise node.place.error(
                 f"{loose[0]} has a value on each row. Make one number of it, as in mean({loose[0]})."
             )
@@ -112,27 +122,43 @@ def applied(function: Callable[[Any], Any], names: Sequence[str], values: Mappin
 
 
 class _StatisticReader(Translator):
-    def __init__(self, columns: Collection[str], scalars: Collection[str]) -> None:
+    def __init__(self, columns: Collection[str], scalars: Collection[str], model: Structure | None) -> None:
         super().__init__()
         self._columns, self._scalars = columns, scalars
+        self._named = model.named if model else {}
+        self.labels = dict(model.labels) if model else {}
+        self.by_row = {*columns, *(each.name for each in (model.parameters if model else ()) if each.keys)}
         self.aggregates: dict[str, Aggregate] = {}
         self.used: set[str] = set()
 
     def lookup(self, node: Name) -> Value:
         name = node.name
-        if name in self._columns:
-            self.used.add(name)
-        if name in self._columns or name in self._scalars or name == ROWS:
-            return build.symbol(name)
-        if name in CONSTANTS:
-            return CONSTANTS[name]
-        names = [*self._columns, *self._scalars, ROWS]
+        if (found := self._value(name)) != ():
+            return found
+        if name == ROWS or name in CONSTANTS:
+            return CONSTANTS.get(name, build.symbol(ROWS))
+        names = list(dict.fromkeys([*self._columns, *self._scalars, *self._named, ROWS]))
         raise node.place.error(
             f"{name} is not part of the sample.{near_miss(name, names)} A statistic may use {', '.join(names[:30])}."
         )
 
+    def _value(self, name: str) -> Value:
+        """An empty vector if the name is unknown."""
+        if name in self._columns or name in self._scalars:
+            e = build.symbol(name)
+        elif name in self._named:
+            e = self._named[name].value
+            self.picks.update(self._named[name].picks)
+        elif any(each.startswith(f"{name}[") for each in (*self._columns, *self._scalars, *self._named)):
+            return tuple(takewhile(lambda part: part != (), (self._value(f"{name}[{place}]") for place in count())))
+        else:
+            return ()
+        self.used |= e.free.intersection(self._columns)
+        return e
+
     def keys_of(self, name: str) -> tuple[str, ...]:
-        return ()
+        found = self._named.get(name) or self._named.get(f"{name}[0]")
+        return found.keys if found else ()
 
     def value(self, node: Node) -> Value:
         if isinstance(node, Call | Chain | Unary) and name_of(node) in self._columns:  # an observed expression
@@ -144,7 +170,7 @@ class _StatisticReader(Translator):
         if len(node.arguments) != 1 or node.keywords:
             raise node.place.error(f"{node.name} takes 1 argument, without keywords.")
         of = self.scalar(node.arguments[0])
-        if of.free.isdisjoint(self._columns):
+        if of.free.isdisjoint(self.by_row):
             raise node.place.error(f"{node.name} runs over the rows, so it needs one of {', '.join(self._columns)}.")
         name = f"{node.name}({of})"
         self.aggregates[name] = Aggregate(node.name, of)

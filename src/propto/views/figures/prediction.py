@@ -6,10 +6,12 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.laws.law import Law
-from propto.views.figures.chart import BLUE, GREY, POSTERIOR, VERMILION, Axis, Chart, Style, spans
+from propto.views.figures.chart import BLUE, GREY, POSTERIOR, REFERENCE, VERMILION, Axis, Chart, Mark, Style, spans
 from propto.views.figures.density import Densities
 from propto.views.figures.window import Bulk, window
 from propto.views.tables import number
+
+_MOST_DOTS = 4000
 
 
 def predictive_chart(name: str, law: Law, observed: Array) -> Chart:
@@ -22,6 +24,19 @@ def predictive_chart(name: str, law: Law, observed: Array) -> Chart:
     densities.add_sample(observed, Style(GREY), label)
     densities.add(bulk, POSTERIOR, "predictive")
     return densities.chart()
+
+
+def discrepancy_chart(statistic: str, replicated: Array, observed: Array, p_value: float) -> Chart:
+    """A dot for each draw. The p-value is the share of them on or above the diagonal."""
+    both = np.r_[observed, replicated]
+    both = both[np.isfinite(both)] if np.isfinite(both).any() else np.zeros(1)
+    lower, upper = np.quantile(both, [0.001, 0.999])
+    x, y = (Axis.around(side, lower, upper, log=bool(0 < 100 * lower < upper)) for side in ("observed", "replicated"))
+    marks = [
+        Mark("dots", observed[:_MOST_DOTS], replicated[:_MOST_DOTS], Style(BLUE, 3, opacity=0.4), "posterior draws"),
+        Mark("line", x.ends, x.ends, REFERENCE, f"equal ({100 * p_value:.3g}% of the draws are on or above it)"),
+    ]
+    return Chart(x, y, marks, statistic)
 
 
 def check_chart(statistic: str, replicated: Array, observed: float, p_value: float) -> Chart:
