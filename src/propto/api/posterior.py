@@ -112,10 +112,14 @@ class Posterior(Fitted):
         return _unpickled, (self.model, to_bytes(self))
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the posterior with Matplotlib, and return the figure."""
+        """Draw the posterior with Matplotlib, or a curve `over` an input, and return the figure."""
         from propto.api.pictures import charts_of
         from propto.views.plots.sheet import on_screen
 
+        if "over" in options:
+            from propto.api.rows.curves import curve_charts
+
+            return on_screen(curve_charts(self, **options), ax)
         return on_screen(charts_of(self, **options), ax)
 
     def report(self, path: str | Path, **options: Any) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from propto.cli import paths
-from propto.cli.inputs import Decorator, stacked
+from propto.cli.inputs import Decorator, settings_option, stacked
 
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
@@ -35,6 +35,8 @@ output_options = stacked(  # the keywords of `emit`
     json_option,
     file_option("--output", "Write the summary, with every group, as CSV or Parquet."),
     plot_option,
+    click.option("--over", metavar="COLUMN", help="Let --plot draw each --of as a curve over this input."),
+    settings_option("--at", help="For --over: where to hold another input, or its own range, as x=0,10. Repeatable."),
     click.option("--kind", metavar="KIND", help="Of the plot: density, pairs, forest or shrinkage."),
     click.option("--scale", metavar="FUNCTION", help="Draw on this scale, such as exp."),
     click.option("--null", type=float, metavar="X", help="Where a forest plot has its line of no effect."),
@@ -66,6 +68,23 @@ def write_plot(draw: Callable[..., Any], path: str | None) -> None:
         save(draw, path)
 
 
+def write_curves(
+    post: Posterior, path: str | None, of: Sequence[str], over: str, data: Any, prob: float, at: Mapping[str, Any]
+) -> None:
+    from propto.api.rows.curves import curve_chart_of
+    from propto.views.plots.sheet import on_screen
+
+    if path is None or not of:
+        raise click.UsageError("--over draws a curve, so it needs --of EXPR and --plot FILE.")
+    charts = [[curve_chart_of(post, each, over, data, prob, at)] for each in of]
+    write_plot(lambda figure: on_screen(charts, figure), path)
+
+
+def rows_again(data: str | None, values: Mapping[str, Any]) -> Any:
+    """The fit's rows, for a curve. Standard input cannot be read twice."""
+    return (values or None) if data in (None, "-") else data
+
+
 def emit(
     post: Posterior,
     *,
@@ -76,6 +95,9 @@ def emit(
     output: str | None,
     plot: str | None,
     report: str | None,
+    over: str | None,
+    at: dict[str, Any],
+    data: Any = None,  # those that a curve may show
     **drawing: Any,
 ) -> None:
     """Write the files that were asked for, then print the posterior. `drawing` has the options of the plot."""
@@ -85,6 +107,13 @@ def emit(
     drawing = {name: value for name, value in drawing.items() if value is not None}
     if drawing and plot is None:
         raise click.UsageError(f"--{next(iter(drawing))} goes with --plot FILE.")
+    if over is not None:
+        if drawing:
+            raise click.UsageError(f"--{next(iter(drawing))} cannot go with --over.")
+        write_curves(post, plot, of, over, data, prob, at)
+        of, plot = (), None
+    elif at:
+        raise click.UsageError("--at holds the inputs of a curve, so it needs --plot FILE and --over COLUMN.")
     result = result_of(post, of=of, events=events, prob=prob, every_group=as_json)
     if output is not None:
         from propto.api.frames import write_output

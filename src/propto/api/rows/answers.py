@@ -104,6 +104,6 @@ def _average(post: Fitted, of: str, inputs: Inputs) -> Prediction:
     found, is_observed = averaged(post.joint, new, inputs)
     result = Prediction(new.name, found.law, found.joint, found.query, of_parameters=not new.groups.new)
     result.remake, result.notes = partial(_average, post, of, inputs), new_group_notes(new.groups.new)
-    what = f"the expected {new.name}" if is_observed else "it"
-    result.total = (f"This is the average of {what} over {count:,} row{'s' * (count != 1)}.",)
+    what = f" of the expected {new.name}" if is_observed else ""
+    result.total = (f"This is the average{what} over {count:,} row{'s' * (count != 1)}.",)
     return result

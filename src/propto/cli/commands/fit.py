@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import emit, file_option, output_options
+from propto.cli.outputs import emit, file_option, output_options, rows_again
 
 
 @click.command()
@@ -27,4 +27,4 @@ def command(model: str, data: str | None, values: dict[str, Any], save: str | No
     post = inputs.fitted(model, data, values, **{name: options.pop(name) for name in ("weights", "encoding", "seed")})
     if save is not None:
         post.save(save)
-    emit(post, **options)
+    emit(post, data=rows_again(data, values), **options)

@@ -29,6 +29,10 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
             _without_formulas(frame).write_csv(file, separator=_SEPARATORS[suffix], quote_style="non_numeric")
 
 
+def csv_text(frame: pl.DataFrame) -> str:
+    return _without_formulas(frame).write_csv()
+
+
 def _without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     """With an apostrophe before each text that a spreadsheet would otherwise run."""
     import polars as pl

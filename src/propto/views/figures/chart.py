@@ -54,6 +54,7 @@ class Axis:
     log: bool = False
     whole: bool = False  # only whole numbers get ticks
     names: tuple[str, ...] = ()  # in place of the numbers 0, 1, ...
+    dates: bool = False  # its numbers are days since 1970 began
 
     @classmethod
     def around(cls, label: str, *values: ArrayLike, log: bool = False, whole: bool = False) -> Axis:

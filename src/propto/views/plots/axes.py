@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
@@ -79,6 +80,9 @@ def _label(drawn: Any, axis: Axis) -> None:
     if axis.names:
         drawn.set_ticks(range(len(axis.names)), axis.names, **_AS_TEXT)
         drawn.set_tick_params(length=0)
+    elif axis.dates:
+        drawn.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
+        drawn.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif not axis.log:
         drawn.set_major_locator(
             MaxNLocator("auto", steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=3 - 2 * axis.whole)
