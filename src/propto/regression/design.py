@@ -102,8 +102,11 @@ def spread(mean: float, variance: float) -> float:
     return math.sqrt(variance) if variance > (_CONSTANT * mean) * (_CONSTANT * mean) else 0.0
 
 
-def refuse_repeats(columns: Sequence[Column], moments: Moments) -> None:
-    """Of the columns other than the intercept, whose moments these are, refuse the first that the others give."""
+def residual_sds(columns: Sequence[Column], moments: Moments) -> dict[Column, float]:
+    """What is left of each column by a regression on the others. One that has nothing left is refused.
+
+    The moments are those of the columns other than the intercept.
+    """
     slopes = [column for column in columns if column.pieces]
     has_intercept = len(slopes) < len(columns)
     mean, products = moments.mean, moments.covariance
@@ -126,3 +129,5 @@ def refuse_repeats(columns: Sequence[Column], moments: Moments) -> None:
                 f"{'that' if len(others) == 1 else 'those'}, so the data cannot tell their coefficients apart. "
                 "Leave one of them out."
             )
+    left = size / np.sqrt(np.abs(np.diag(np.linalg.inv(correlation))))
+    return dict(zip(slopes, left.tolist(), strict=True))

@@ -3,6 +3,9 @@
 With s = sd(y) for the identity link and 1 otherwise, a coefficient is Normal(0, 2.5 s / sd(x)), and the linear
 predictor at the columns' means is Normal(link(mean(y)), 2.5 s). So a column's units change only those of
 the answer. The priors stand in the text as numbers, to six digits.
+
+Columns that nearly repeat each other, as year and year^2 do, need large coefficients that cancel, and those priors
+would forbid them whatever the data say. There sd(x) is that of what the other columns leave of x.
 """
 
 import math
@@ -19,12 +22,13 @@ from propto.language.formula import Formula, parse_formula
 from propto.language.syntax import near_miss
 from propto.language.writing import written, written_name
 from propto.model.blanks import as_text
-from propto.regression.design import Column, cleaned, columns_of, refuse_repeats, spread
+from propto.regression.design import Column, cleaned, columns_of, residual_sds, spread
 from propto.regression.families import FAMILIES, family_name
 from propto.regression.survey import Given, Moments
 from propto.regression.variables import Variables, operand
 
 _WIDTH = 2.5  # of a default prior, in units of s
+_NEARLY_REPEATED = 0.1  # of a column's sd, left by the others
 _DIGITS = 6
 
 
@@ -85,7 +89,8 @@ class _Writer:
         mean, covariance = variables.survey.moments(asked)
         if not np.isfinite(covariance).all():
             raise DataError("A column's spread is too large to scale the priors by. Change its units.")
-        refuse_repeats(self._columns, Moments(mean[: len(slopes)], covariance[: len(slopes), : len(slopes)]))
+        own = slice(len(slopes))
+        self._left = residual_sds(self._columns, Moments(mean[own], covariance[own, own]))
         self._mean: dict[Expr, float] = dict(zip(asked, mean.tolist(), strict=True))
         self._sd = dict(zip(asked, map(spread, mean.tolist(), np.diag(covariance).tolist()), strict=True))
         self._s = self._sd[self._y] if self._family.link == "identity" else 1.0
@@ -158,7 +163,9 @@ class _Writer:
         return [terms[column] for column in self._columns]
 
     def _width(self, column: Column) -> str:
-        return _number(_WIDTH * self._s / self._size(column))
+        size = self._size(column)
+        left = self._left.get(column, size)
+        return _number(_WIDTH * self._s / (left if left < _NEARLY_REPEATED * size else size))
 
     def _group_effects(self) -> list[str]:
         terms = []
