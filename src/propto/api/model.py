@@ -11,6 +11,7 @@ from propto.api.parsed_model import ParsedModel
 from propto.api.posterior import Posterior
 from propto.data import open_source, reduce
 from propto.inference.audit import audited
+from propto.inference.covariates import VaryingCovariateError
 from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.model.blanks import filled
@@ -56,7 +57,11 @@ class Model(ParsedModel):
         source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
         analysis = self.checked_analysis(source)
         history = History(weights=weights) if isinstance(weights, str) else None
-        return Posterior(self, audited(Joint(analysis, reduce(source, analysis.requests), seed), source), history)
+        try:
+            joint = Joint(analysis, reduce(source, analysis.requests), seed)
+        except VaryingCovariateError as error:
+            raise error.with_rows(source) from None
+        return Posterior(self, audited(joint, source), history)
 
 
 _parsed = lru_cache(maxsize=64)(Model)

@@ -10,7 +10,7 @@ import numpy as np
 from propto.api.fitted import Fitted
 from propto.api.parsed_model import ParsedModel
 from propto.data import Source, merge, open_source, reduce
-from propto.data.request import Statistics
+from propto.data.request import Statistics, next_row
 from propto.errors import DataError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.audit import audited
@@ -47,7 +47,8 @@ def updated(
     """See `Posterior.update`."""
     batches = _with_batch(earlier.history.batches, batch)
     usual = earlier.history.weights
-    source = open_source(data, values, model.wanted, weights=weights, encoding=encoding, usual_weights=usual)
+    wanted = replace(model.wanted, first_row=next_row(earlier.reduced))
+    source = open_source(data, values, wanted, weights=weights, encoding=encoding, usual_weights=usual)
     arrival = NewBatch(source, earlier, model.outline)
     analysis = model.checked_analysis(source)
     requests, answered = analysis.requests, arrival.answered(analysis.requests)

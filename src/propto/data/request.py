@@ -8,7 +8,7 @@ import numpy as np
 from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.data.provenance import Provenance
-from propto.model.structure import Rule
+from propto.model.structure import ROW, Rule
 
 
 @dataclass(frozen=True)
@@ -96,3 +96,9 @@ class Reduced:
     labels: Mapping[tuple[str, ...], tuple[Array, ...]]  # for each set of keys, its groups in sorted order, by column
     statistics: tuple[Statistics, ...]  # one for each request; those with the same keys share their groups
     fingerprints: Mapping[str, int]  # of each observed variable's used values and weights, whatever their order
+
+
+def next_row(reduced: Reduced) -> int:
+    """Where the key `row` goes on counting after these data."""
+    columns = [labels[keys.index(ROW)] for keys, labels in reduced.labels.items() if ROW in keys]
+    return 1 + max((int(each.max(initial=0)) for each in columns if each.dtype.kind in "iuf"), default=0)

@@ -15,7 +15,7 @@ from propto.data.summary import Summary
 from propto.errors import DataError
 from propto.language import limits
 from propto.language.syntax import near_miss
-from propto.model.structure import Shape, Wanted
+from propto.model.structure import ROW, Shape, Wanted
 
 if TYPE_CHECKING:
     from propto.data.frames import Table
@@ -182,6 +182,8 @@ def open_source(
         elif source.table is not None and name in source.table.found:
             with source.table.reading():
                 source.supply_from(source.table, name)
+    if ROW in wanted.keys and ROW not in source.shapes:
+        _number_rows(source)
     if weights is None and weight_name in (*values, *(source.table.found if source.table else ())):
         weights = weight_name
     if weights is not None:
@@ -190,6 +192,14 @@ def open_source(
         shape.kind in ("column", "matrix") or name in wanted.variables for name, shape in source.shapes.items()
     )
     return source
+
+
+def _number_rows(source: Source) -> None:
+    lengths = {len(column.values) for column in source.held.values() if not column.scalar}
+    lengths |= {source.table.length()} if source.table else set()
+    if len(lengths) > 1:
+        raise DataError(f"The columns have {min(lengths)} and {max(lengths)} rows, so pass {ROW}= to number them.")
+    source.supply(ROW, source.wanted.first_row + (np.arange(*lengths) if lengths else 0))
 
 
 def _open_table(data: Any, names: list[str], wanted: Wanted, encoding: str) -> Table:

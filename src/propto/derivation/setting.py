@@ -134,6 +134,8 @@ class Setting:
             )
         if not structure.parameters:
             raise ModelError("This model has no parameter to estimate: every variable with '~' is observed.")
+        if any(each.of or each.columns for each in structure.parameters):
+            raise ProptoError("Nothing is derived where other columns index a parameter, or enter its prior. Fit it.")
         if any(isinstance(joint, Covariance) for joint in structure.joints):
             raise ProptoError("Formulas for a matrix are not derived. A fit finds this posterior in closed form.")
         if len(structure.parameters) > MOST_PARAMETERS:

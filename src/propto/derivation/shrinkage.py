@@ -90,7 +90,7 @@ def blends(structure: Structure, steps: Iterable[Step]) -> Iterator[tuple[Parame
     parents = frozenset().union(*[step.parents for step in steps])
     parameters = {parameter.name: parameter for parameter in structure.parameters}
     for step in steps:
-        if step.formula and (name := step.names[0]) not in parents:
+        if step.formula and (name := step.names[0]) not in parents and not parameters[name].columns:
             blend = _blend(parameters[name], step.formula, frozenset(parameters))
             if blend and step.parents.isdisjoint(
                 blend.weight.free | blend.sample_estimate.free | blend.prior_mean.free

@@ -62,9 +62,12 @@ class Pool:
     steps: list[Step] = field(default_factory=list)  # in the order of elimination: children first
     model: ModelTerms = field(default_factory=ModelTerms)
     modes: Mapping[str, Sequence[float]] = field(default_factory=dict)  # values at peaks that a search has found
+    views: Mapping[str, Parameter] = field(default_factory=dict)  # once they are set apart from the `parameters`
 
     def copy(self) -> Pool:
-        return Pool(dict(self.parameters), list(self.terms), list(self.constraints), [], self.model, self.modes)
+        return Pool(
+            dict(self.parameters), list(self.terms), list(self.constraints), [], self.model, self.modes, self.views
+        )
 
     def adopt(self, trial: Pool) -> None:
         """Take over the eliminations that were tried on a copy."""
@@ -73,10 +76,12 @@ class Pool:
 
     @property
     def names(self) -> frozenset[str]:
-        return frozenset(self.parameters)
+        return frozenset((*self.parameters, *self.views))
 
     def held_by(self, parameter: Parameter) -> frozenset[str]:
         """The parameters that must outlast this one, because its bounds or its mixture involve them."""
+        if parameter.of:
+            return frozenset((parameter.of,))
         parts = [e for piece in parameter.pieces for e in (piece.lower, piece.upper)]
         parts += map(log_prior, parameter.pieces) if len(parameter.pieces) > 1 else ()
         return frozenset().union(*[e.free for e in parts]) & self.names - {parameter.name}
@@ -215,7 +220,7 @@ def log_prior(piece: Piece) -> Expr:
 
 
 def mixture_priors(parameters: Iterable[Parameter]) -> list[Expr]:
-    return [log_sum(list(map(log_prior, each.pieces))) for each in parameters if each.pieces[1:]]
+    return [log_sum(list(map(log_prior, each.pieces))) for each in parameters if each.pieces[1:] and not each.of]
 
 
 def _ends(parameter: Parameter) -> tuple[Expr, Expr]:

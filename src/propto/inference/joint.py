@@ -23,11 +23,13 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data.request import Reduced
 from propto.engines.conditional import Root
+from propto.engines.gathered import Gathered
 from propto.engines.quadrature.mass_search import Status
 from propto.engines.step import Step, least_exact, pinned_name
 from propto.errors import DataError, ImproperError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.argument_checks import check_ranges
+from propto.inference.covariates import covariate_values
 from propto.inference.elimination import group_count
 from propto.inference.identical_groups import GroupTable, alike
 from propto.inference.labels import Groupings
@@ -48,13 +50,15 @@ def environment_of(kernel: Kernel, reduced: Reduced) -> dict[str, Any]:
     environment = with_cache(reduced.scalars)
     for ledger, statistics in zip(kernel.ledgers, reduced.statistics, strict=True):
         ledger.fill(environment, statistics)
+    if kernel.extremes:
+        environment |= covariate_values(kernel, Groupings(reduced, kernel.structure), environment)
     return environment
 
 
 class Joint:
     def __init__(self, analysis: Analysis, reduced: Reduced, seed: int | None = None) -> None:
         self.analysis, self.plan, self.reduced, self.seed = analysis, analysis.plan, reduced, seed
-        self.labels = Groupings(reduced, self.plan.structure.observations)
+        self.labels = Groupings(reduced, self.plan.structure)
         self.environment = self._environment()
         self.steps: tuple[Step, ...] = self.plan.steps
         with np.errstate(all="ignore"), progress.task():
@@ -87,8 +91,12 @@ class Joint:
             (steps, leftover), choice = solve(IntegrationProblem(remainder, self.environment, self.labels, self.seed))
         except DivergenceError:
             raise refusal(self, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER) from None
-        self.steps = (*steps, *self.steps)
-        self._choices |= dict.fromkeys(pool.parameters, choice)
+        views = [
+            Gathered(name, view.keys, [view.of], self.labels.places_of(view, view.keys, False))
+            for name, view in pool.views.items()
+        ]
+        self.steps = (*steps, *views, *self.steps)
+        self._choices |= dict.fromkeys(pool.names, choice)
         return leftover
 
     @property

@@ -12,8 +12,8 @@ import numpy as np
 from propto.arrays import Array, distinct_rows
 from propto.data.label_types import matches
 from propto.data.request import Reduced
-from propto.errors import ModelError
-from propto.model.structure import Observation
+from propto.errors import DataError, ModelError
+from propto.model.structure import Parameter, Structure
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,10 @@ class Labels:
 class Groupings:
     """The `Labels` of any keys in one set of data, each found on first use."""
 
-    def __init__(self, reduced: Reduced, observations: Sequence[Observation]) -> None:
-        self._reduced, self._observations = reduced, observations
+    def __init__(self, reduced: Reduced, structure: Structure) -> None:
+        self._reduced, self._observations = reduced, structure.observations
+        self._keys = {each.name: each.keys for each in structure.parameters}
+        self._views = [each for each in structure.parameters if each.of]
         self._found: dict[tuple[str, ...], Labels] = {}
 
     def __call__(self, keys: tuple[str, ...]) -> Labels:
@@ -65,21 +67,55 @@ class Groupings:
 
     def places(self, keys: tuple[str, ...], finer: tuple[str, ...], of_data: bool) -> Array:
         """For each of the groups that `columns` gives for the `finer` keys, the place of its group of `keys`."""
-        return places_among(keys, self(keys).columns, finer, self.columns(finer, of_data))
+        return places_among(keys, self(keys).columns, *self._holding(keys, finer, of_data))
+
+    def places_of(self, parameter: Parameter, finer: tuple[str, ...], of_data: bool) -> Array:
+        """Likewise, among a parameter's own groups, or for a view among those of the parameter that it shows."""
+        own = self._keys[parameter.of or parameter.name]
+        return places_among(parameter.keys, self(own).columns, *self._holding(parameter.keys, finer, of_data))
+
+    def _holding(
+        self, keys: tuple[str, ...], finer: tuple[str, ...], of_data: bool
+    ) -> tuple[tuple[str, ...], tuple[Array, ...]]:
+        """The finer groups, with any of `keys` that they lack, as the district that each school is in."""
+        columns = self.columns(finer, of_data)
+        if not (more := tuple(key for key in keys if key not in finer)):
+            return finer, columns
+        both = self(finer + more)
+        first, group = distinct_rows(list(both.columns[: len(finer)]))
+        if len(first) < both.size:
+            one, other = np.flatnonzero(group == np.bincount(group).argmax())[:2]
+            raise DataError(
+                f"A prior for each {' and '.join(finer)} uses {' and '.join(more)}, so that must have one value in "
+                f"each group, but the rows have both ({both.written(one)}) and ({both.written(other)}). "
+                f"If the labels are reused, write [{', '.join(more + finer)}]."
+            )
+        if len(first) < len(columns[0]):
+            raise DataError(f"Some {' and '.join(finer)} has no row that gives its {' and '.join(more)}.")
+        places = places_among(finer, both.columns[: len(finer)], finer, columns)
+        return both.keys, tuple(column[places] for column in both.columns)
 
     def _among_observed(self, keys: tuple[str, ...]) -> Labels:
-        """From the observed variables that are grouped by these keys, and perhaps by others too."""
-        labels, pairs = self._reduced.labels, zip(self._observations, self._reduced.statistics, strict=True)
-        using = [(each.keys, statistics.rows) for each, statistics in pairs if set(keys) <= set(each.keys)]
+        """From the observed variables that are grouped by these keys or their stand-ins, and perhaps by others too."""
+        labels, statistics = self._reduced.labels, self._reduced.statistics
+        using = [
+            (place, each.keys, names)
+            for place, each in enumerate(self._observations)
+            for names in dict.fromkeys([keys, *(view.keys for view in self._views if self._keys[view.of] == keys)])
+            if set(names) <= set(each.keys)
+        ]
         if not using:
             raise ModelError(f"No observed variable is grouped by {' and '.join(keys)}, so there are no such groups.")
-        if all(own == keys for own, _ in using):
-            return Labels(keys, labels[keys], using[0][1] if len(using) == 1 else np.max([r for _, r in using], axis=0))
-        columns = [np.concatenate([labels[own][own.index(key)] for own, _ in using]) for key in keys]
+        rows = [statistics[place].rows for place, _, _ in using]
+        if all(own == names == keys for _, own, names in using):
+            return Labels(keys, labels[keys], rows[0] if len(using) == 1 else np.max(rows, axis=0))
+        columns = [
+            np.concatenate([labels[own][own.index(names[n])] for _, own, names in using]) for n in range(len(keys))
+        ]
         first, group = distinct_rows(columns)
-        parts = np.split(group, np.cumsum([len(rows) for _, rows in using])[:-1])
-        counts = [np.bincount(part, rows, len(first)) for part, (_, rows) in zip(parts, using, strict=True)]
-        return Labels(keys, tuple(column[first] for column in columns), np.max(counts, axis=0).astype(np.int64))
+        counts = np.zeros((len(statistics), len(first)), dtype=np.int64)
+        np.add.at(counts, (np.repeat([place for place, _, _ in using], [*map(len, rows)]), group), np.concatenate(rows))
+        return Labels(keys, tuple(column[first] for column in columns), counts.max(axis=0))
 
 
 def places_among(

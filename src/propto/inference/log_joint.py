@@ -21,8 +21,8 @@ from propto.algebra.program import Environment, Program
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.inference.elimination import log_prior
-from propto.inference.labels import Groupings, places_among
-from propto.kernel.kernel import Kernel, Term, penalty
+from propto.inference.labels import Groupings
+from propto.kernel.kernel import Kernel, Term, in_statistics, penalty
 from propto.kernel.ledger import group_index
 from propto.model.distributions.pieces import Piece
 from propto.model.structure import Parameter, Simplex
@@ -38,7 +38,8 @@ class LogJoint:
         structure = kernel.structure
         whole = {name for each in structure.joints for name in each.names}
         self._keys = {each.name: each.keys for each in structure.parameters}
-        terms = [Term(_log_prior(each), each.keys) for each in structure.parameters if each.name not in whole]
+        own = [in_statistics(each) for each in structure.parameters if each.name not in whole and not each.of]
+        terms = [Term(_log_prior(each), each.keys) for each in own]
         terms += [Term(_log_dirichlet(each), each.keys) for each in structure.joints if isinstance(each, Simplex)]
         terms += [*kernel.terms, *(Term(penalty(each.value), each.keys) for each in kernel.constraints)]
         together: dict[tuple[tuple[str, ...], bool], list[Expr]] = defaultdict(list)
@@ -74,8 +75,8 @@ class LogJoint:
             known: dict[str, Any] = {**environment, group_index(keys).name: np.arange(len(groups[0]))}
             for name in e.free & points.keys():
                 known[name] = points[name].reshape(count, -1)
-                if (own := self._keys[name]) and (columns := labels(own).columns) is not groups:
-                    known[name] = known[name][:, places_among(own, columns, keys, groups)]
+                if (own := self._keys[name]) and labels(own).columns is not groups:
+                    known[name] = known[name][:, labels.places(own, keys, of_data)]
             total += np.broadcast_to(program(known)[0], (count, len(groups[0]))).sum(axis=1)
         return total
 

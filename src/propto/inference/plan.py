@@ -22,7 +22,8 @@ from propto.engines.conjugate.wishart import Wishart
 from propto.engines.step import Method, Step, least_exact
 from propto.inference.elimination import ModelTerms, Pool, mixture_priors
 from propto.inference.normalising_constants import without_integrals
-from propto.kernel.kernel import Kernel, Term, kernel_of
+from propto.kernel.kernel import Kernel, Term, in_statistics, kernel_of
+from propto.kernel.ledger import group_index
 from propto.model.distributions.pieces import Piece
 from propto.model.structure import Parameter, Simplex, Structure
 from propto.routing import Shortcut
@@ -111,7 +112,10 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
     def settled(e: Expr) -> Expr:
         return build.substitute(e, fixed) if fixed else e
 
-    for parameter in kernel.structure.parameters:
+    for parameter in map(in_statistics, kernel.structure.parameters):
+        if parameter.of:
+            parameters[parameter.name] = parameter
+            continue
         first, *others = pieces = tuple(
             Piece(p.kind, *map(settled, (p.log_weight, p.log_density, p.lower, p.upper, p.log_total)))
             for p in parameter.pieces
@@ -122,7 +126,9 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
             continue
         parameters[parameter.name] = replace(parameter, pieces=pieces)
         for place, piece in enumerate(pieces):
-            if piece.log_total is not ZERO and piece.log_total.free.isdisjoint(names):
+            if piece.log_total is not ZERO and piece.log_total.free.isdisjoint(
+                {*names, group_index(parameter.keys).name}
+            ):
                 prior_totals[f"{parameter.name} {place}" if others else parameter.name] = Term(
                     piece.log_total, parameter.keys
                 )

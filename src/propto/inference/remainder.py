@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,9 @@ class Remainder:
     """The algebra that every fit of a model shares."""
 
     def __init__(self, pool: Pool) -> None:
-        self.pool = pool
+        views = {name: each for name, each in pool.parameters.items() if each.of}
+        own = {name: each for name, each in pool.parameters.items() if name not in views}
+        self.pool = pool = replace(pool, parameters=own, views=views)
         self.is_grouped = any(parameter.keys for parameter in pool.parameters.values())
         self.discrete = [name for name, parameter in pool.parameters.items() if not is_continuous(parameter)]
         self.replanned: Cache[Any, Any] = Cache(most=8)  # with its groups written out, for each layout of them

@@ -88,13 +88,17 @@ class _Writer:
     def __init__(self, problem: IntegrationProblem, kept: Keys) -> None:
         self._problem, self._pool, self._labels, self._kept = problem, problem.pool, problem.labels, kept
         self._grouped = {name: each for name, each in self._pool.parameters.items() if each.keys}
-        self._small = {name: each for name, each in self._grouped.items() if each.keys != kept}
+        self._written = {name: each for name, each in self._grouped.items() if each.keys != kept}
+        self._small = {**self._written, **self._pool.views}
+        self._grouped |= self._pool.views
         self._prefix = f"#{min(self._pool.parameters)}/{len(kept)}"
         self._known: dict[str, Any] = dict(problem.environment)
         self._cells: dict[tuple[Keys, bool, str, bool], _Cells] = {}
 
     def solved(self, solve: Callable[[IntegrationProblem], Solved]) -> Solved:
         pool, known, environment = self._pool, self._known, self._problem.environment
+        if any(each.of not in self._written for each in pool.views.values()):
+            raise _UnsuitedError("other columns index the largest grouping")
         parameters = tuple(each for parameter in pool.parameters.values() for each in self._parameters(parameter))
         written = [(term.value in pool.model.terms, each) for term in pool.terms for each in self._terms(term)]
         constraints = tuple(each for term in pool.constraints for each in self._constraints(term))
@@ -113,7 +117,9 @@ class _Writer:
             first, leftover = solve(IntegrationProblem(remainder, known, self._labels, self._problem.seed))
             steps, leftovers = first + steps, [*leftovers, leftover]
         environment.update(known)
-        steps += [Gathered(name, each.keys, [s.name for s in self._levels(each)]) for name, each in self._small.items()]
+        steps += [
+            Gathered(name, each.keys, [s.name for s in self._levels(each)]) for name, each in self._written.items()
+        ]
         return steps, build.add(*leftovers)
 
     def _planned(
@@ -133,6 +139,7 @@ class _Writer:
         return _Replanned(ledgers, steps, [*map(Remainder, pools)], constant, sums_over_groups(steps, pools, constant))
 
     def _levels(self, parameter: Parameter) -> list[Expr]:
+        parameter = self._grouped[parameter.of or parameter.name]
         names = [pinned_name(parameter.name, group) for group in range(self._labels(parameter.keys).size)]
         return [build.symbol(name, parameter.symbol.nonnegative) for name in names]
 
@@ -155,7 +162,7 @@ class _Writer:
             yield term
         elif term.keys == self._kept and (self._is_kept(term.value) or not has_rows):
             yield Term(self._in_kept(term.value), term.keys)
-        elif not has_rows and any(term.keys == each.keys for each in self._small.values()):
+        elif not has_rows and any(term.keys == each.keys for each in self._written.values()):
             yield from self._unrolled(term)
         else:
             for each in term.value.terms:
@@ -195,7 +202,7 @@ class _Writer:
         return [*map(in_group, range(len(self._labels.columns(keys, of_data)[0])))]
 
     def _places(self, name: str, keys: Keys, of_data: bool) -> Array:
-        return self._labels.places(self._grouped[name].keys, keys, of_data)
+        return self._labels.places_of(self._grouped[name], keys, of_data)
 
     def _with_dummies(self, term: Term, of_data: bool, column: Callable[[str, Array], Expr]) -> Expr:
         """`column` is given each dummy's name, and its value in each of the term's groups."""

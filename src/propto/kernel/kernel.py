@@ -8,16 +8,18 @@ rows. `ledger` says how to obtain each statistic.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
 from propto.algebra.collect import partition, separate
 from propto.algebra.node import Expr
 from propto.algebra.staging import Lifted
-from propto.kernel.ledger import Ledger, MomentSymbols
-from propto.model.structure import Parameter, Part, Range, Scatter, Structure
+from propto.kernel.ledger import Ledger, MomentSymbols, group_index
+from propto.model.covariates import by_group
+from propto.model.structure import Covariate, Parameter, Part, Range, Scatter, Structure
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,16 @@ class Kernel:
     constraints: tuple[Term, ...]  # the likelihood is 0 unless each is >= 0
     ranges: tuple[RangeCheck, ...]
     scatters: tuple[Scattered, ...]
+    # For each covariate and each grouping of the rows that give it: its least values, and those of its negative.
+    extremes: Mapping[str, list[tuple[tuple[str, ...], Expr, Expr]]] = field(default_factory=dict)
 
 
 def kernel_of(structure: Structure) -> Kernel:
     terms: list[Term] = []
     constraints: list[Term] = []
-    ranges = [RangeCheck(each, {}) for parameter in structure.parameters for each in parameter.ranges]
+    ranges = [
+        RangeCheck(each, {}) for parameter in structure.parameters if not parameter.columns for each in parameter.ranges
+    ]
     ledgers = []
     for place, observation in enumerate(structure.observations):
         splitter = _Splitter(structure.parameters, Ledger(f"#{place}", observation))
@@ -69,12 +75,40 @@ def kernel_of(structure: Structure) -> Kernel:
             terms += splitter.terms(part)
             constraints += splitter.constraints(part)
         ranges += map(splitter.range_check, observation.ranges)
+        for parameter in structure.parameters:
+            if parameter.columns and set(parameter.keys) <= set(observation.keys):
+                ranges += map(splitter.range_check, parameter.ranges)
         for total in observation.totals:
             unit = Range(total, -1e-6, 1e-6, f"The density of {observation.name} must total 1", ONE)
             ranges.append(replace(splitter.range_check(unit), is_total=True))
         ledgers.append(splitter.ledger)
     scatters = tuple(_scattered(each, each.observation.scatter) for each in ledgers if each.observation.scatter)
-    return Kernel(structure, tuple(ledgers), tuple(terms), tuple(constraints), tuple(ranges), scatters)
+    extremes = _extremes(structure, ledgers)
+    return Kernel(structure, tuple(ledgers), tuple(terms), tuple(constraints), tuple(ranges), scatters, extremes)
+
+
+def _extremes(structure: Structure, ledgers: list[Ledger]) -> dict[str, list[tuple[tuple[str, ...], Expr, Expr]]]:
+    return {
+        name: [
+            (each.observation.keys, each.least(ONE, value, True), each.least(ONE, -value, True))
+            for each in ledgers
+            if set(keys) <= set(each.observation.keys)
+        ]
+        for name, (value, keys) in structure.covariates.items()
+    }
+
+
+def in_statistics(parameter: Parameter) -> Parameter:
+    """With each column in its prior replaced by the group's own value."""
+    if not parameter.columns:
+        return parameter
+
+    def statistic(covariate: Covariate) -> Expr:
+        return build.at(covariate.symbol.name, group_index(covariate.keys), covariate.value.nonnegative)
+
+    change = partial(by_group, columns=parameter.columns, keys=parameter.keys, put=statistic)
+    pieces = tuple(piece.changed(change) for piece in parameter.pieces)
+    return replace(parameter, pieces=pieces, constraints=tuple(map(change, parameter.constraints)))
 
 
 def split(parameters: Sequence[Parameter], ledger: Ledger) -> list[Term]:
@@ -95,7 +129,7 @@ def row_by_row(structure: Structure) -> Kernel:
             by_group = not summand.free.isdisjoint(grouped)
             total = ledger.tally(part.condition, summand, _cells(summand, columns), by_group)
             terms.append(Term(total, ledger.observation.keys if by_group else ()))
-    return Kernel(structure, tuple(ledgers), tuple(terms), (), (), ())
+    return Kernel(structure, tuple(ledgers), tuple(terms), (), (), (), _extremes(structure, ledgers))
 
 
 def _cells(e: Expr, columns: frozenset[str]) -> set[Expr]:

@@ -39,7 +39,7 @@ _TIED = 16  # equal values that make an atom; a chain that stays put repeats few
 _FEW_VALUES = 8
 _MISSABLE = 6.0  # effective points: a set with this much mass is missed as seldom as three standard errors are passed
 _TAIL_POINTS = 4000
-_DRAWS = 20_000  # where there are no chains
+_DRAWS, _MOST_DRAWN = 20_000, 20_000_000  # draws, and numbers in them all, where there are no chains
 _SLIGHT = 0.02  # one point's share of the variance
 
 
@@ -72,8 +72,10 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
 
 
 def needs_draws(joint: Joint, query: Query) -> bool:
-    """Whether it runs over groups whose parameters were integrated together."""
-    return any(not query.value.free.isdisjoint(step.grouped) for step in joint.steps)
+    """Whether it runs over groups whose parameters were integrated together, or that have covariates."""
+    together = [joint.plan.structure.covariates, *(step.grouped for step in joint.steps)]
+    used = query.value.free.union(*[step.parents for step in joint.ancestors(query.value.free) if step.keys])
+    return any(not used.isdisjoint(names) for names in together)
 
 
 def is_in_chains(joint: Joint, query: Query) -> bool:
@@ -83,17 +85,23 @@ def is_in_chains(joint: Joint, query: Query) -> bool:
 
 def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
     """A query at joint draws: shape (draws, groups), with one column if it does not run over groups."""
-    keys = {each.name: each.keys for each in joint.plan.structure.parameters}
+    structure, count = joint.plan.structure, len(next(iter(draws.values())))
+    keys = {each.name: each.keys for each in structure.parameters} | {
+        n: c.keys for n, c in structure.covariates.items()
+    }
+    viewed = {each.name: each.of for each in structure.parameters if each.of}
+    draws = draws | {name: joint.environment[name][None] for name in structure.covariates}
     value, known = build.substitute(query.value, joint.plan.fixed), dict(joint.environment)
     for name, pick in query.picks.items():
-        known[name] = draws[pick.parameter][:, [joint.labels(keys[pick.parameter]).find(pick.labels)]]
+        parameter = viewed.get(pick.parameter, pick.parameter)
+        known[name] = draws[parameter][:, [joint.labels(keys[parameter]).find(pick.labels)]]
     for name in value.free & draws.keys():
         if keys[name]:
             own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
             known[name] = draws[name][:, places_among(own.keys, own.columns, wanted.keys, wanted.columns)]
         else:
             known[name] = draws[name][:, None]
-    shape = len(next(iter(draws.values()))), len(joint.groups(query.keys))
+    shape = count, len(joint.groups(query.keys))
     return np.broadcast_to(evaluate(value, known), shape)
 
 
@@ -102,7 +110,8 @@ def values_along_chains(joint: Joint, query: Query) -> Array:
 
     def drawn() -> dict[str, Array]:
         generator = generator_for(joint.seed, 6)
-        return along_chains(joint, None, generator) or joint.draws(_DRAWS, generator)
+        width = sum(len(joint.groups(each.keys)) for each in joint.plan.structure.parameters)
+        return along_chains(joint, None, generator) or joint.draws(min(_DRAWS, 200 + _MOST_DRAWN // width), generator)
 
     return values_at(joint, query, cache_of(joint.environment).get(joint.steps, drawn))
 
@@ -164,6 +173,11 @@ def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, flo
         boxes[parameter.name] = (
             lower,
             build.call("max", *[enclose(piece.upper, boxes)[1] for piece in parameter.pieces]),
+        )
+    for name in joint.plan.structure.covariates:
+        boxes[name] = (
+            build.const(float(joint.environment[name].min())),
+            build.const(float(joint.environment[name].max())),
         )
     boxes |= {name: boxes[parameter] for name, parameter in picked.items() if name in value.free}
     lowest, highest = (evaluate(end, joint.environment) for end in enclose(value, boxes))

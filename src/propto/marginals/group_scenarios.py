@@ -21,6 +21,7 @@ from propto.engines.nodes import Nodes, Resolution
 from propto.engines.step import Numerical, Step
 from propto.inference.joint import Joint
 from propto.laws.law import Law
+from propto.marginals.from_samples import needs_draws
 from propto.marginals.question import Question, Variable, needed_for
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws
@@ -41,7 +42,7 @@ class Scenarios:
         variables = needed_for(self._value, [Variable(step) for step in joint.steps])
         self.own = tuple(variable for variable in variables if variable.step.keys)
         self.are_exact = (  # whether each group has a law that can be computed in each scenario
-            not query.picks
+            not (query.picks or needs_draws(joint, query))
             and 0 < len(self.own) <= _MOST_OWN_VARIABLES
             and all(v.step.has_exact_law and v.step.keys == query.keys for v in self.own)
         )

@@ -56,6 +56,8 @@ def _before_data(analysis: Analysis, names: frozenset[str]) -> Analysis | None:
     kept: list[Parameter] = []
     for parameter in reversed(analysis.structure.parameters):
         if parameter.name in names | together:
+            if parameter.of or parameter.columns:
+                return None
             names |= _prior_uses(parameter)
             kept.insert(0, replace(parameter, keys=()))
     if len(kept) - len(together) > _MOST_ANCESTORS:
@@ -67,7 +69,7 @@ def law_before_data(analysis: Analysis, scalars: Mapping[str, float], value: Exp
     """The law of an expression under the prior. None if that is improper or costly."""
     try:
         before = _before_data(analysis, value.free & analysis.names)
-        if before is None or before.remainders:
+        if before is None or before.remainders or value.free & analysis.structure.covariates.keys():
             return None
         return law_of(Joint(before, Reduced(scalars, {}, (), {})), Query(value, ()), "the prior")
     except ProptoError:
@@ -86,7 +88,7 @@ def log_prior_shape(joint: Joint, parameter: Parameter) -> Callable[[Array], Arr
     """The log density up to a constant, which even an improper prior has, unless it depends on other parameters."""
     piece, *others = parameter.pieces
     is_joint = any(parameter.name in each.names for each in joint.plan.structure.joints)
-    if others or is_joint or piece.kind == "atom" or _prior_uses(parameter) & joint.analysis.names:
+    if others or is_joint or parameter.columns or piece.kind == "atom" or _prior_uses(parameter) & joint.analysis.names:
         return None
     lower, upper = (evaluate(end, joint.environment) for end in (piece.lower, piece.upper))
 
@@ -107,6 +109,7 @@ class Likelihood:
         names = {name, *beside}
         terms, constraints = ([t for t in ts if names & t.value.free] for ts in (kernel.terms, kernel.constraints))
         is_tied = any(names.intersection(each.names) for each in kernel.structure.joints)
+        is_tied |= any(each.of and names & {each.of, each.name} for each in kernel.structure.parameters)
         self.is_separable = not is_tied and all(term.keys == parameter.keys for term in (*terms, *constraints))
         """False if it cannot move alone, or its terms run over other groups. Then it cannot be evaluated."""
         self._value = self._settled(build.add(*[term.value for term in terms]))

@@ -53,7 +53,12 @@ def pinned(joint: Joint, query: Query) -> tuple[Expr, set[tuple[tuple[str, ...],
     if joint.plan.fixed:
         value = build.substitute(value, joint.plan.fixed)
     for name, pick in query.picks.items():
-        parameter = next(each for each in joint.plan.structure.parameters if each.name == pick.parameter)
+        if covariate := joint.plan.structure.covariates.get(pick.parameter):
+            number = joint.environment[pick.parameter][joint.labels(covariate.keys).find(pick.labels)]
+            value = build.substitute(value, {name: build.const(float(number))})
+            continue
+        parameters = {each.name: each for each in joint.plan.structure.parameters}
+        parameter = parameters[parameters[pick.parameter].of or pick.parameter]
         group = joint.labels(parameter.keys).find(pick.labels)
         value = build.substitute(
             value, {name: build.symbol(pinned_name(parameter.name, group), parameter.symbol.nonnegative)}
@@ -64,6 +69,8 @@ def pinned(joint: Joint, query: Query) -> tuple[Expr, set[tuple[tuple[str, ...],
 
 def question_for(joint: Joint, query: Query) -> Question:
     value, pins = pinned(joint, query)
+    if whole := value.free & joint.plan.structure.covariates.keys():
+        raise ProptoError(f"This uses the covariate {min(whole)}, so it can be done for only one group at a time.")
     ask = _planned_question if joint.steps is joint.plan.steps else question_of
     question = ask(value, query.keys, joint.steps, tuple(sorted(pins)))
     if any(variable.varies_by_group and variable.step.keys != query.keys for variable in question.variables):
@@ -133,7 +140,7 @@ class Asked:
 def _group_by_group(asked: Asked) -> Law | str:
     joint, query = asked.joint, asked.query
     if not from_samples.needs_draws(joint, query) or from_samples.is_in_chains(joint, query):
-        return "it does not run over groups that were written out as coefficients"
+        return "it does not run over groups that have covariates, or were written out as coefficients"
     groups = joint.groups(query.keys) if asked.only is None else asked.only
     if len(groups) > _MOST_APART:
         return "there are too many groups"
@@ -152,8 +159,7 @@ def _joint_draws(asked: Asked) -> Law | str:
 def _picked_groups(asked: Asked) -> Law | str:
     """In p - p['control'], the control group has one variable where the others have two."""
     joint, query, text = asked.joint, asked.query, asked.text
-    keys = {each.name: each.keys for each in joint.plan.structure.parameters} if query.picks else {}
-    own = [pick for pick in query.picks.values() if keys[pick.parameter] == query.keys]
+    own = [pick for pick in query.picks.values() if joint.plan.structure.named[pick.parameter].keys == query.keys]
     if not (picked := {joint.labels(query.keys).find(pick.labels): pick for pick in own}):
         return "it names none of the groups that it runs over"
     groups = joint.groups(query.keys) if asked.only is None else asked.only

@@ -16,6 +16,8 @@ class NotConjugateError(Exception):
 
 def check_conjugacy(model: Declarations) -> None:
     for name, joint in model.joints.items():
+        if any(each.of in joint.names for each in model.parameters.values()):
+            raise NotConjugateError(name)
         users = [user for user, each in model.requirements.items() if not names_in(each).isdisjoint(joint.names)]
         if not (_suits_matrix(model, joint, users) if isinstance(joint, Covariance) else _suits(model, joint, users)):
             raise NotConjugateError(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from propto.algebra.build import ONE
+from propto.algebra.build import ONE, substitution
 from propto.algebra.node import Expr
 from propto.language.syntax import Statement
 from propto.language.writing import written_name
@@ -23,7 +23,7 @@ class Declarations:
         self.whole = whole
         self.joints: dict[str, Simplex | Covariance] = {}
         self.roles, self.outline, self.signs = roles, roles.outline, signs
-        self.scope, self.known = Scope(roles, signs), Knowledge()
+        self.scope, self.known = Scope(roles, signs, self._enter_view), Knowledge()
         self.parameters: dict[str, Parameter] = {}
         self.observations: dict[str, Observation] = {}
         self.quantities: dict[str, Quantity] = {}
@@ -36,7 +36,9 @@ class Declarations:
     def name_quantities(self, statement: Statement, values: Mapping[str, Expr]) -> None:
         keys, picks = self.scope.keys[statement.name], self.scope.picks
         for name, e in values.items():
-            self.quantities[name] = Quantity(e, keys, {n: pick for n, pick in picks.items() if n in e.free})
+            self.quantities[name] = Quantity(
+                self.scope.by_group(statement.name, e), keys, {n: pick for n, pick in picks.items() if n in e.free}
+            )
 
     def require(
         self, statement: Statement, name: str, requirements: list[Check | Order], condition: Expr = ONE
@@ -62,6 +64,14 @@ class Declarations:
         if name in self.scope.data or name in self.parameters:
             raise statement.place.error(f"{name} names both a component and something else. Rename one.")
         self.parameters[name], self._reach[name], self.scope.keys[name] = parameter, reach, parameter.keys
+
+    def _enter_view(self, symbol: Expr, of: str, keys: tuple[str, ...]) -> None:
+        name, viewed = symbol.name, self.parameters[of]
+        pieces = tuple(piece.changed(substitution({of: symbol})) for piece in viewed.pieces)
+        self.parameters[name] = Parameter(symbol, keys, pieces, (), (), of=viewed.of or of)
+        self._reach[name] = self.scope.keys[name] = keys
+        self.known.parameters.add(name)
+        self.known.learn(name, pieces)
 
     def reach_of(self, statement: Statement, name: str) -> tuple[str, ...]:
         above = keys_in(names_in(self.requirements[name]), self._reach)

@@ -180,12 +180,34 @@ class Translator(ABC):
         value = self.lookup(node)
         keys = self.keys_of(node.name)
         count = len(node.indices) if keys and isinstance(value, Expr) else len(keys)  # groups come before components
-        labels = picked_group(node, node.indices[:count], keys)
+        columns = other_columns(node.indices[:count], keys)
+        labels = {} if columns else picked_group(node, node.indices[:count], keys)
         for index in node.indices[count:]:
             if isinstance(value, Expr):
                 raise node.place.error(f"{node.name} has no groups or components there, so drop the brackets.")
             value = value[self._position(node.name, index, len(value))]
-        return _each(node.place, lambda e: self._pick(e, labels), value) if labels else value
+        if columns:
+            return _each(node.place, lambda e: self._viewed(node, self.by_group(node.name, e), columns), value)
+        return _each(node.place, lambda e: self._pick(self.by_group(node.name, e), labels), value) if labels else value
+
+    def by_group(self, name: str, e: Expr) -> Expr:
+        """The value of this name, with a symbol for each covariate of its groups."""
+        return e
+
+    def _viewed(self, node: Name, e: Expr, columns: Mapping[str, str]) -> Expr:
+        def rule(part: Expr) -> Expr | None:
+            keys = self.keys_of(part.name) if part.op == "sym" else ()
+            others = tuple(columns.get(key, key) for key in keys)
+            return None if others == keys else self.view(node, part, others)
+
+        return build.rewrite(e, rule)
+
+    def view(self, node: Name, parameter: Expr, keys: tuple[str, ...]) -> Expr:
+        """The symbol for a grouped parameter, in the group that these other columns name."""
+        name = view_name(parameter.name, keys)
+        if not self.keys_of(name):
+            raise node.place.error(f"the model does not index {node.name} by {' and '.join(keys)}.")
+        return build.symbol(name, parameter.nonnegative)
 
     def _position(self, name: str, index: Node, size: int) -> int:
         labels = self.labels.get(name, ())
@@ -227,6 +249,18 @@ def _logical(op: str, *operands: Expr) -> Expr:
     return truth(call(op, *operands))
 
 
+def view_name(parameter: str, keys: tuple[str, ...]) -> str:
+    return f"{parameter}[{', '.join(keys)}]"
+
+
+def other_columns(indices: Sequence[Node], keys: tuple[str, ...]) -> dict[str, str]:
+    """The column that stands for each key, if the brackets hold others than the keys, as in `s[home]`."""
+    names = tuple(each.name for each in indices if isinstance(each, Name) and not each.indices and _label(each) is None)
+    if not len(set(names)) == len(indices) == len(keys) or set(names) == set(keys):
+        return {}
+    return dict(zip(keys, names, strict=True))
+
+
 def picked_group(node: Name, indices: Sequence[Node], keys: tuple[str, ...]) -> dict[str, str | float]:
     """The group that the brackets pick, by key column. Empty if they only repeat the keys."""
     if tuple(index.name if isinstance(index, Name) else None for index in indices) == keys:
@@ -234,14 +268,9 @@ def picked_group(node: Name, indices: Sequence[Node], keys: tuple[str, ...]) -> 
     labels = [label for label in map(_label, indices) if label is not None]
     if not len(labels) == len(indices) == len(keys):
         example = ", ".join(f"'{letter}'" for letter in "ABCDEFGH"[: len(keys)])
-        shared = (
-            f" No other column can index it. For effects that two columns share, as in paired comparisons, declare "
-            f"{node.name} with size= and write X @ {node.name}, where X has a column of 1, -1 or 0 for each group."
-        )
         raise node.place.error(
             f"{node.name} has a value for each {' and '.join(keys)}. Write {node.name}[{', '.join(keys)}], "
             f"or pick one group by its quoted label, as in {node.name}[{example}]."
-            + (shared if any(isinstance(index, Name) and index.name not in keys for index in indices) else "")
         )
     return dict(zip(keys, labels, strict=True))
 

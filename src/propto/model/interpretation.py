@@ -14,6 +14,7 @@ from propto.model.declarations import Declarations, keys_in
 from propto.model.distributions import signatures
 from propto.model.distributions.categories import categorical, number_categories, ordered
 from propto.model.distributions.distribution import Distribution
+from propto.model.distributions.pieces import Piece
 from propto.model.distributions.reading import Reader, Vague, title
 from propto.model.distributions.requirements import RuleBook, names_in
 from propto.model.expressions import Value, entries, truth
@@ -95,6 +96,12 @@ class Interpretation(Declarations):
             if name in names_in([requirement]):
                 ledger.require(requirement)
         parameter = Parameter(law.variable, statement.keys, law.pieces, tuple(ledger.constraints), tuple(ledger.ranges))
+        if columns := names_in(self.requirements[name]).union(_free(_parts(law.pieces))) & self.scope.columns:
+            if bounding := _free(e for piece in law.pieces for e in (piece.lower, piece.upper)) & columns:
+                raise statement.place.error(f"the bounds of a prior cannot use a column, such as {min(bounding)}.")
+            for e in (*_parts(law.pieces), *parameter.constraints):
+                self.scope.with_covariates(e, statement.keys)
+            parameter = replace(parameter, columns=frozenset(columns))
         self.enter(statement, parameter, self.reach_of(statement, name))
         return law.variable
 
@@ -173,6 +180,10 @@ class Interpretation(Declarations):
         reading = VectorStatement(self, statement, blank.condition)
         part = Part(ONE, reading.log_density(x), ())
         return replace(blank, columns=tuple(sorted(_free(x))), parts=(part,), scatter=reading.scatter)
+
+
+def _parts(pieces: Iterable[Piece]) -> list[Expr]:
+    return [e for piece in pieces for e in piece.parts]
 
 
 def _free(expressions: Iterable[Expr]) -> set[str]:

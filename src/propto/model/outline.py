@@ -9,7 +9,7 @@ from propto.language import limits, written
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
 from propto.model.dates import Dates, microseconds_in, possible_dates
 from propto.model.distributions import signatures
-from propto.model.expressions import CONSTANTS, check_function, picked_group
+from propto.model.expressions import CONSTANTS, check_function, other_columns, picked_group
 from propto.model.structure import Wanted
 
 _DATA_ONLY = ("right", "left", "until")
@@ -33,6 +33,10 @@ class Outline:
         self._nodes = {name: list(walk(*self.expressions(name))) for name in self.statements}
         self.mentions = {name: self._names_in(nodes, name) for name, nodes in self._nodes.items()}
         """The names that each statement uses, with their first places."""
+        self.indices: dict[str, Name] = {}
+        """The columns that index a parameter in place of its own keys, each with its first use."""
+        self.replaced: set[str] = set()
+        """Those keys, which need not be columns."""
         for nodes in self._nodes.values():
             for node in nodes:
                 self._check(node)
@@ -119,7 +123,7 @@ class Outline:
         return Wanted(
             variables=tuple(variables),
             inputs=tuple(self.inputs),
-            keys=tuple(self.keys),
+            keys=tuple({**self.keys, **self.indices}),
             texts=tuple(n for n in dict.fromkeys(texts) if n in self.inputs or n in self.calls),
             constants=tuple(name for name in dict.fromkeys(vectors) if name in self.inputs and name not in matrices),
             may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
@@ -232,7 +236,12 @@ class Outline:
             return
         if node.name in self.statements:
             if node.indices and (keys := self.statements[node.name].keys):
-                picked_group(node, node.indices[: len(keys)], keys)
+                if not (columns := other_columns(node.indices[: len(keys)], keys)):
+                    picked_group(node, node.indices[: len(keys)], keys)
+                for key, column in columns.items():
+                    if column != key:
+                        self.indices.setdefault(column, node)
+                        self.replaced.add(key)
             return
         if not all(isinstance(index, Number) for index in node.indices):
             advice = near_miss(node.name, self.statements) or f" If it is a column, write plain {node.name}."

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from propto.algebra.build import ONE
+from propto.errors import ModelError
 from propto.language.syntax import Statement
+from propto.language.writing import written_name
 from propto.model.conjugacy import NotConjugateError, check_conjugacy
 from propto.model.distributions import signatures
 from propto.model.distributions.reading import Vague
@@ -12,7 +14,7 @@ from propto.model.expressions import entries
 from propto.model.interpretation import Interpretation
 from propto.model.outline import Outline
 from propto.model.roles import Roles
-from propto.model.structure import Observation, Rule, Shape, Structure
+from propto.model.structure import Covariate, Observation, Rule, Shape, Structure
 
 
 def resolve(
@@ -90,10 +92,11 @@ def _structure(model: Interpretation) -> Structure:
     rules = [
         rule for n, ledger in model.ledgers.items() if n not in model.observations for rule in ledger.rules.values()
     ]
-    observations = []
+    by_row = [rule for rule in rules if rule.holds.free & model.scope.columns]
+    rules, observations, covariates = [rule for rule in rules if rule not in by_row], [], _covariates(model)
     for name in model.roles.observed:
         observation, shared = _without_shared_rules(model.observations[name], scalars)
-        observations.append(observation)
+        observations.append(_with_covariates(observation, covariates, by_row, model))
         rules += shared
     return Structure(
         parameters=tuple(model.parameters.values()),
@@ -109,7 +112,30 @@ def _structure(model: Interpretation) -> Structure:
         labels=model.scope.labels,
         joints=tuple(model.joints.values()),
         dates=model.scope.dates.names,
+        covariates=covariates,
     )
+
+
+def _covariates(model: Interpretation) -> dict[str, Covariate]:
+    """Those whose groups some observed variable has, since its rows give their values."""
+    groupings = [set(model.observations[name].keys) for name in model.roles.observed]
+    for each in model.parameters.values():
+        if each.columns and not any(keys.issuperset(each.keys) for keys in groupings):
+            raise ModelError(
+                f"The prior of {each.name} uses the column {min(each.columns)}, so some observed variable must use "
+                f"{written_name(each.name, each.keys)}, and its rows must give that column."
+            )
+    return {n: c for n, c in model.scope.covariates.items() if any(keys.issuperset(c.keys) for keys in groupings)}
+
+
+def _with_covariates(
+    observation: Observation, covariates: Mapping[str, Covariate], rules: Sequence[Rule], model: Interpretation
+) -> Observation:
+    """It also reads the covariates of its groups, and keeps the priors' rules for them."""
+    own = {name for each in covariates.values() if set(each.keys) <= set(observation.keys) for name in each.value.free}
+    kept = [rule for rule in rules if rule.holds.free & model.scope.columns <= own]
+    columns = *observation.columns, *sorted(own.difference(observation.columns))
+    return replace(observation, columns=columns, rules=(*observation.rules, *kept)) if own else observation
 
 
 def _scalars(model: Interpretation) -> tuple[str, ...]:
@@ -127,10 +153,13 @@ def _without_shared_rules(observation: Observation, scalars: Sequence[str]) -> t
 
 
 def _unqueryable(model: Interpretation) -> dict[str, str]:
+    covariates = _covariates(model)
     reasons = dict.fromkeys([*model.outline.keys, *model.roles.shapes], "is part of the data")
     reasons |= dict.fromkeys(model.observations, "is an observed variable; ask for its predictive distribution")
     for name in model.outline.statements.keys() - model.outline.calls.keys():
-        if columns := {column for e in entries(model.scope.values[name]) for column in e.free} & model.scope.columns:
+        used = {n for e in entries(model.scope.values[name]) for n in model.scope.by_group(name, e).free}
+        unknown = [model.scope.covariates[n].value for n in used & model.scope.covariates.keys() - covariates.keys()]
+        if columns := used.union(*[e.free for e in unknown]) & model.scope.columns:
             components = [each for each in (*model.quantities, *model.vectors) if each.startswith(f"{name}[")]
             reasons |= dict.fromkeys([name, *components], f"varies by row, with {min(columns)}")
         elif model.scope.dates.names[name]:

@@ -98,8 +98,13 @@ class Roles:
                 raise node.place.error(
                     f"{name} has no '~' or '=' statement, and the data do not supply it.{advice}{self._offer(name)}"
                 )
+        for column, node in outline.indices.items():
+            if column not in shapes:
+                raise node.place.error(
+                    f"{node.name} is indexed by {column}, but the data have no such column.{self._offer(column)}"
+                )
         for key, statement in outline.keys.items():
-            if key not in shapes:
+            if key not in shapes and key not in outline.replaced:
                 lack = "the data have no such column" if has_data else f"no labels were given, as in {key}=['A', 'B']"
                 raise statement.place.error(
                     f"{statement.name} has a value for each {key}, but {lack}.{self._offer(key)}"
@@ -145,10 +150,5 @@ class Roles:
                 continue
             if not statement.keys:
                 raise self._not_supplied(statement, f"cannot be one parameter, as its prior uses the column {name}")
-            own = written_name(statement.name, statement.keys)
-            offset = written_name("offset", statement.keys)
-            raise self.outline.statements[statement.name].place.error(
-                f"the prior of {own} uses the column {name}, but a prior cannot vary by row. Move the column out of "
-                f"the prior: for {own} ~ Normal(a + b * {name}, tau), write {offset} ~ Normal(0, tau) and use "
-                f"a + b * {name} + {offset} in its place."
-            )
+            if self.outline.calls[statement.name].name in signatures.MULTIVARIATE:
+                raise statement.place.error(f"the prior of a vector cannot use a column, but this one uses {name}.")

@@ -1,19 +1,25 @@
 """What the names in a model's own statements mean."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.language.syntax import Name
-from propto.model.expressions import CONSTANTS, Translator, Value, entries
+from propto.model.covariates import by_group
+from propto.model.expressions import CONSTANTS, Translator, Value, entries, view_name
 from propto.model.matrices import RegressionChain
 from propto.model.roles import Roles
-from propto.model.structure import Matrix
+from propto.model.structure import Covariate, Matrix
+
+OnView = Callable[[Expr, str, tuple[str, ...]], None]
 
 
 class Scope(Translator):
-    def __init__(self, roles: Roles, nonnegative: Collection[str]) -> None:
+    def __init__(self, roles: Roles, nonnegative: Collection[str], on_view: OnView) -> None:
+        """`on_view` is given a view's symbol, its parameter's name and its keys, when it is first used."""
         super().__init__()
+        self._on_view = on_view
+        self.covariates: dict[str, Covariate] = {}
         self._outline = roles.outline
         self._nonnegative = nonnegative
         self.dates = roles.outline.dates({name: shape.dates for name, shape in roles.shapes.items()})
@@ -38,6 +44,25 @@ class Scope(Translator):
 
     def keys_of(self, name: str) -> tuple[str, ...]:
         return self.keys.get(name, ())
+
+    def view(self, node: Name, parameter: Expr, keys: tuple[str, ...]) -> Expr:
+        if parameter.name in self.covariates:
+            raise node.place.error(f"{node.name} uses a column, so only its own keys can index it.")
+        symbol = build.symbol(view_name(parameter.name, keys), parameter.nonnegative)
+        if symbol.name not in self.keys:
+            self._on_view(symbol, parameter.name, keys)
+        return symbol
+
+    def by_group(self, name: str, e: Expr) -> Expr:
+        keys = self._outline.statements[name].keys if name in self._outline.statements else ()
+        return self.with_covariates(e, keys) if keys else e
+
+    def with_covariates(self, e: Expr, keys: tuple[str, ...]) -> Expr:
+        def noted(covariate: Covariate) -> Expr:
+            self.covariates[covariate.symbol.name], self.keys[covariate.symbol.name] = covariate, keys
+            return covariate.symbol
+
+        return by_group(e, self.columns, keys, noted)
 
     def text_column(self, node: Name) -> Expr:
         return self.data[node.name] if node.name in self.data and not node.indices else super().text_column(node)

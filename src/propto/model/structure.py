@@ -4,6 +4,7 @@ Everything here is an expression in these symbols:
 
 - a parameter's own (`theta`; `b[0]` for a component of a vector; plain `theta` for `theta[store]`, where it stands for
   the value in the row's group);
+- a view's (`s[home]`, for the value of `s[team]` in the group that the column `home` names);
 - a column's or a scalar's name (`X[2]` for a column of a matrix).
 
 Quantities are already substituted. A symbol is marked non-negative wherever its support or a rule makes it so.
@@ -15,11 +16,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from propto.algebra.build import ONE
+from propto.algebra.build import ONE, symbol
 from propto.algebra.node import Expr
 from propto.caching import cached_property
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.pieces import Piece
+
+ROW = "row"
 
 Matrix: TypeAlias = tuple[tuple[Expr, ...], ...]
 
@@ -37,6 +40,7 @@ class Wanted:
     vectors: tuple[str, ...] = ()  # those variables that have a vector in each row, so that a plain list is one row
     may_be_dates: tuple[str, ...] = ()  # those inputs that are compared, added or subtracted
     equal_to_dates: tuple[str, ...] = ()  # those texts that are compared with a label such as '2024-01-31'
+    first_row: int = 1  # where the key `row` starts counting, if the data have no such column
     ranked: tuple[str, ...] = ()  # those variables whose distinct numbers are the categories of an OrderedLogistic
 
 
@@ -82,10 +86,23 @@ class Parameter:
     pieces: tuple[Piece, ...]
     constraints: tuple[Expr, ...]  # on its prior's own parameters: the density is 0 unless each is >= 0
     ranges: tuple[Range, ...]
+    of: str = ""  # for a view such as `s[home]`, the parameter whose values it takes. It has no prior of its own
+    columns: frozenset[str] = frozenset()  # those that its prior uses, each constant within a group
 
     @property
     def name(self) -> str:
         return self.symbol.name
+
+
+class Covariate(NamedTuple):
+    """A column, or its comparison with a label, that has one value in each group."""
+
+    value: Expr
+    keys: tuple[str, ...]
+
+    @property
+    def symbol(self) -> Expr:
+        return symbol(f"({self.value})[{', '.join(self.keys)}]", self.value.nonnegative)
 
 
 @dataclass(frozen=True)
@@ -190,6 +207,7 @@ class Structure:
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the components of a Dirichlet, if any
     joints: tuple[Simplex | Covariance, ...] = ()
     dates: Mapping[str, bool | None] = field(default_factory=dict)  # whether each input and quantity is a date
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)  # by the names of their symbols
 
     @cached_property
     def named(self) -> dict[str, Quantity]:
@@ -197,5 +215,6 @@ class Structure:
         return {
             **{name: Quantity(self.symbols[name], ()) for name in self.scalars},
             **{each.name: Quantity(each.symbol, each.keys) for each in self.parameters},
+            **{name: Quantity(each.symbol, each.keys) for name, each in self.covariates.items()},
             **self.quantities,
         }

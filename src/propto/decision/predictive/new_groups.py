@@ -12,6 +12,7 @@ from propto import queries
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.data.columns import column_of
+from propto.data.request import next_row
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.model import Query
@@ -34,6 +35,8 @@ class NewGroups:
         for parameter in (self._parameters[name] for name in names if name in self._parameters):
             above = {name for piece in parameter.pieces for name in piece.log_density.free} - {parameter.name}
             keys += [*parameter.keys, *self.keys_above(sorted(above))] if parameter.keys else []
+            keys += [key for view in self._parameters.values() if view.of == parameter.name for key in view.keys]
+            keys += sorted(parameter.columns)  # a new group's covariates, which are as constant as its labels
         return tuple(dict.fromkeys(keys))
 
     def placed(self, e: Expr, labels: Mapping[str, Any]) -> Expr:
@@ -56,6 +59,10 @@ class NewGroups:
         return build.rewrite(e, rule)
 
     def _in_group(self, parameter: Parameter, labels: Mapping[str, Any]) -> Expr:
+        if parameter.of:
+            viewed = self._parameters[parameter.of]
+            renamed = {own: labels[key] for own, key in zip(viewed.keys, parameter.keys, strict=True)}
+            return self._in_group(viewed, {**labels, **renamed})
         pick = Pick(parameter.name, tuple(_label(labels[key]) for key in parameter.keys))
         symbol = build.symbol(f"{parameter.name}[{', '.join(map(repr, pick.labels))}]", parameter.symbol.nonnegative)
         try:
@@ -66,7 +73,7 @@ class NewGroups:
             if any(parameter.name in prior.names for prior in self._joint.plan.structure.joints):
                 raise  # a component of a vector has no prior of its own for a new group to follow
             if symbol.name not in self._new:
-                own = build.substitution({parameter.name: symbol})
+                own = build.substitution({parameter.name: symbol} | _covariates(parameter, labels))
                 pieces = tuple(piece.changed(lambda e: self.placed(own(e), labels)) for piece in parameter.pieces)
                 self._new[symbol.name] = replace(parameter, symbol=symbol, keys=(), pieces=pieces)
         return symbol
@@ -79,6 +86,11 @@ class NewGroups:
         for key, column, label in zip(keys, columns, labels, strict=True):
             if column.dtype.kind not in "iufb" or isinstance(label, str):
                 check_spelling(key, str(label), map(str, np.unique(column)))
+
+    @property
+    def next_row(self) -> int:
+        """The number of the first new row, if the model has a parameter for each row."""
+        return next_row(self._joint.reduced)
 
     @property
     def names(self) -> frozenset[str]:
@@ -105,6 +117,15 @@ class NewGroups:
     def extended(self) -> Joint:
         """The posterior, with the parameters of the new groups."""
         return queries.with_parameters(self._joint, self._new.values(), self.picks)
+
+
+def _covariates(parameter: Parameter, labels: Mapping[str, Any]) -> dict[str, Expr]:
+    """The numbers that a new group's prior takes from its row."""
+    if missing := sorted(parameter.columns - labels.keys()):
+        raise ProptoError(f"The prior of {parameter.name} in a new group needs {missing[0]}. Pass {missing[0]}= too.")
+    parts = [e for piece in parameter.pieces for part in piece.parts for e in part.walk()]
+    numbers = parameter.columns.difference(e.args[0].name for e in parts if e.op == "is")
+    return {name: build.const(float(column_of(name, np.array([labels[name]])).numbers()[0])) for name in numbers}
 
 
 def check_spelling(key: str, label: str, known: Iterable[str]) -> None:

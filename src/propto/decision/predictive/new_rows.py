@@ -98,7 +98,7 @@ class NewRows:
         needs = [name for name in needs if not _is_parameter(self._joint, name)]
         matrices = [n for n in inputs if f"{n}[0]" in structure.symbols and n in needs and n not in whole.constants]
         inputs = {**inputs, **{name: np.atleast_2d(inputs[name]) for name in matrices}}
-        wanted = replace(whole, variables=(), inputs=tuple(needs), keys=keys)
+        wanted = replace(whole, variables=(), inputs=tuple(needs), keys=keys, first_row=self.groups.next_row)
         source = open_source(table, inputs, wanted, weights=weights, usual_weights=usual_weights)
         columns = columns_of(source)
         length = common_length(columns, self.name)

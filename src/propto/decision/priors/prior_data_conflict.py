@@ -35,6 +35,7 @@ def remarks(joint: Joint) -> list[str]:
         parameter
         for parameter in joint.plan.structure.parameters
         if [piece.kind for piece in parameter.pieces] == ["continuous"]
+        and not (parameter.of or parameter.columns)
         and parameter.pieces[0].log_density.free & names == {parameter.name}
         and names.isdisjoint(parameter.pieces[0].lower.free | parameter.pieces[0].upper.free)
     ]

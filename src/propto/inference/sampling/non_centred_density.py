@@ -144,6 +144,9 @@ class NonCentredDensity:
         for name in sorted(value.free - set(known)):
             if name in indices:
                 known[name] = self._tape.constant(self._places(indices[name], True, term.keys, data), True)
+            elif view := self._pool.views.get(name):
+                viewed = self._tape.named(self._among(Term(self._maps[view.of].value, self.grouped[view.of]), False))
+                known[name] = self._tape.picked(viewed, self._labels.places_of(view, term.keys, data))
             elif name.endswith("#u") and (parameter := name.removesuffix("#u")) in self._coordinates:
                 known[name] = self._spread(parameter, term.keys, data)
         return build.substitute(value, known)
@@ -151,7 +154,7 @@ class NonCentredDensity:
     def _spread(self, name: str, finer: Keys, data: bool) -> Expr:
         """A parameter's coordinate in each of these groups."""
         if keys := self.grouped.get(name):
-            places = self._places(keys, False, finer, data)
+            places = self._labels.places(keys, finer, data)
             if not np.array_equal(places, np.arange(self._labels(keys).size)):
                 return self._tape.picked(self._coordinates[name], places)
         return self._coordinates[name]
