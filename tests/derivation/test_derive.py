@@ -189,7 +189,7 @@ COIN = "t ~ Beta(a, a); x ~ Bernoulli(t)"
         (lambda: pp.derive("x ~ Bernoulli(t)"), "conjugate_prior"),
         (lambda: pp.derive(COIN, rows=1.5), "whole number"),
         (lambda: pp.derive(COIN, columns=["b"]), "no input b"),
-        (lambda: pp.derive(COIN, columns=3), "list of names"),
+        (lambda: pp.derive(COIN, columns=3), "columns takes text, or a list"),
         (lambda: pp.derive(COIN, a=-1), "positive"),
         (lambda: pp.derive(COIN, of="u"), "u"),
         (lambda: pp.derive(COIN, rows=2).evaluate(x=[1], a=1), "rows=2"),

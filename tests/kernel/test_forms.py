@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import propto as pp
-from propto.engines import conditional
+from propto.engines import span
 
 LEVELS = np.array([1e-6, 0.03, 0.5, 0.9, 1 - 1e-6])
 COLUMNS = {
@@ -84,7 +84,7 @@ def test_a_closed_form_agrees_with_quadrature(form, text, monkeypatch):
     closed = [model.fit(**data) for data in samples]
     assert {post.method for post in closed} == {"closed form"}
     assert form in str(closed[0]).partition(text.rpartition("; ")[2].split()[0] + " ~")[2]
-    monkeypatch.setattr(conditional, "recognise", lambda *_: None)
+    monkeypatch.setattr(span, "recognise", lambda *_: None)
     model = pp.Model(text)
     for post, data in zip(closed, samples, strict=True):
         forced = model.fit(**data)
