@@ -2,6 +2,7 @@
 
 python tests/calibration/calibrate.py 3000 --workers 2
 python tests/calibration/calibrate.py --seeds 17 204
+python tests/calibration/calibrate.py 100 --kind families
 """
 
 import argparse
@@ -17,7 +18,7 @@ import numpy as np
 from scipy import stats
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from calibration.checks import KINDS, TooSlow, examine, random_case
+from calibration.checks import BY_NAME, KINDS, TooSlow, examine, random_case
 
 VERDICTS = ("agrees", "no reference", "refused", "too slow", "wrong", "crashed")
 FALSE_ALARM = 0.001  # the chance that the ranks of right posteriors fail
@@ -74,13 +75,13 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=len(KINDS), help="of consecutive seeds")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, nargs="+", help="just these seeds")
-    parser.add_argument("--kind", choices=sorted({kind.__name__ for kind in KINDS}), help="this kind for every seed")
+    parser.add_argument("--kind", choices=sorted(BY_NAME), help="this kind for every seed")
     parser.add_argument("--workers", type=int, default=1, help="processes")
     parser.add_argument("--slow", type=float, default=10, help="seconds of CPU from which a model is listed")
     parser.add_argument("--limit", type=float, default=120, help="seconds of CPU after which it counts as refused")
     options = parser.parse_args()
     seeds = options.seeds or range(options.first, options.first + options.count)
-    kind = {each.__name__: each for each in KINDS}.get(options.kind)
+    kind = BY_NAME.get(options.kind)
     outcomes = []
     with ProcessPoolExecutor(options.workers) if options.workers > 1 else nullcontext() as pool:
         for each in (pool.map if pool else map)(partial(examine_within, options.limit, kind), seeds):
