@@ -16,6 +16,7 @@ from propto.algebra.node import Expr, Operand
 from propto.families.family import POSITIVE, REAL, Family, Spelling
 from propto.families.formulas import complement, gumbel_sf, lpoch
 
+_SMALL = 0.005  # a shape below which the plain formula loses digits
 _ZETA_3 = 1.2020569031595942
 
 
@@ -23,8 +24,12 @@ def _reduced(z: Expr, shape: Expr) -> Expr:
     return z if shape.value == 0 else z * call("log1p_ratio", 0, shape * z)
 
 
-def _within(z: Expr, shape: Expr, log_density: Expr) -> Expr:
-    return log_density if shape.value == 0 else where(call("lt", -1, shape * z), log_density, MINUS_INF)
+def _log_density(z: Expr, shape: Expr, of_maximum: bool) -> Expr:
+    """A shape that is a number has its exact support, so its density needs no test of the end."""
+    is_number = shape.op == "const"
+    reduced = ln(1 + shape * z) / shape if is_number and abs(shape.value) > _SMALL else _reduced(z, shape)
+    inside = -(1 + shape) * reduced - (exp(-reduced) if of_maximum else 0)
+    return inside if is_number else where(call("lt", -1, shape * z), inside, MINUS_INF)
 
 
 def _end(loc: Operand, scale: Expr, shape: Expr, side: int) -> Operand:
@@ -33,10 +38,6 @@ def _end(loc: Operand, scale: Expr, shape: Expr, side: int) -> Operand:
 
 def _unreduced(reduced: Any, shape: Any) -> Any:
     return np.where(shape == 0, reduced, np.expm1(shape * reduced) / shape)
-
-
-def _maximum_density(z: Expr, shape: Expr) -> Expr:
-    return _within(z, shape, -(1 + shape) * _reduced(z, shape) - exp(-_reduced(z, shape)))
 
 
 def _maximum_mean(shape: Expr) -> Expr:
@@ -55,7 +56,7 @@ OF_EXTREMES = (
         name="GEV",
         spellings=(Spelling({"loc": REAL, "scale": POSITIVE, "shape": REAL}),),
         support=lambda loc, scale, shape: (_end(loc, scale, shape, -1), _end(loc, scale, shape, 1)),
-        log_density=lambda x, loc, scale, shape: _maximum_density((x - loc) / scale, shape) - ln(scale),
+        log_density=lambda x, loc, scale, shape: _log_density((x - loc) / scale, shape, of_maximum=True) - ln(scale),
         log_cdf=lambda x, loc, scale, shape: -exp(-_reduced((x - loc) / scale, shape)),
         log_sf=lambda x, loc, scale, shape: gumbel_sf(_reduced((x - loc) / scale, shape)),
         mean=lambda loc, scale, shape: loc + scale * _maximum_mean(shape),
@@ -66,9 +67,7 @@ OF_EXTREMES = (
         name="GeneralizedPareto",
         spellings=(Spelling({"scale": POSITIVE, "shape": REAL}),),
         support=lambda scale, shape: (0, _end(0, scale, shape, 1)),
-        log_density=lambda x, scale, shape: (
-            _within(x / scale, shape, -(1 + shape) * _reduced(x / scale, shape)) - ln(scale)
-        ),
+        log_density=lambda x, scale, shape: _log_density(x / scale, shape, of_maximum=False) - ln(scale),
         log_cdf=lambda x, scale, shape: complement(-_reduced(x / scale, shape)),
         log_sf=lambda x, scale, shape: -_reduced(x / scale, shape),
         mean=lambda scale, shape: where(call("lt", shape, 1), scale / (1 - shape), math.inf),
