@@ -32,6 +32,10 @@ def _log_density(z: Expr, shape: Expr, of_maximum: bool) -> Expr:
     return inside if is_number else where(call("lt", -1, shape * z), inside, MINUS_INF)
 
 
+def _room(z: Expr, shape: Expr) -> Operand:
+    return 1 if shape.op == "const" else 1 + shape * z
+
+
 def _end(loc: Operand, scale: Expr, shape: Expr, side: int) -> Operand:
     return loc - scale / shape if shape.op == "const" and side * shape.value < 0 else side * math.inf
 
@@ -56,6 +60,7 @@ OF_EXTREMES = (
         name="GEV",
         spellings=(Spelling({"loc": REAL, "scale": POSITIVE, "shape": REAL}),),
         support=lambda loc, scale, shape: (_end(loc, scale, shape, -1), _end(loc, scale, shape, 1)),
+        room=lambda x, loc, scale, shape: _room((x - loc) / scale, shape),
         log_density=lambda x, loc, scale, shape: _log_density((x - loc) / scale, shape, of_maximum=True) - ln(scale),
         log_cdf=lambda x, loc, scale, shape: -exp(-_reduced((x - loc) / scale, shape)),
         log_sf=lambda x, loc, scale, shape: gumbel_sf(_reduced((x - loc) / scale, shape)),
@@ -67,6 +72,7 @@ OF_EXTREMES = (
         name="GeneralizedPareto",
         spellings=(Spelling({"scale": POSITIVE, "shape": REAL}),),
         support=lambda scale, shape: (0, _end(0, scale, shape, 1)),
+        room=lambda x, scale, shape: _room(x / scale, shape),
         log_density=lambda x, scale, shape: _log_density(x / scale, shape, of_maximum=False) - ln(scale),
         log_cdf=lambda x, scale, shape: complement(-_reduced(x / scale, shape)),
         log_sf=lambda x, scale, shape: -_reduced(x / scale, shape),

@@ -65,6 +65,7 @@ class Family:
     integer: bool = False
     periodic: bool = False  # an observed value counts modulo the support's length
     support: Callable[..., tuple[Operand, Operand]]
+    room: Formula | None = None  # the density is 0 unless this is positive, where the support cannot say so
     log_density: Formula
     log_cdf: Formula | None = None
     log_sf: Formula | None = None

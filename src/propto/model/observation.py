@@ -1,6 +1,7 @@
 """An observed variable's likelihood as parts, with the rules that its rows must keep."""
 
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
+from propto.algebra.collect import separate
 from propto.algebra.node import CONDITIONS, Expr
 from propto.families.family import REAL
 from propto.language.syntax import Call, Node
@@ -93,7 +94,11 @@ class RowLikelihood:
         elif rows is ONE and self._law.lower.nonnegative:
             self._ledger.require(Order(ZERO, x, False, self._must_be("0 or more"), self._node.place))
         found = cases(x, pieces, self._known.involves_parameters)
-        return [case._replace(condition=call("and", rows, case.condition)) for case in found]
+        room = self._law.room(x)
+        # As a constraint it gives exact bounds, but only if the parameters enter it as one factor.
+        gives_bounds = len(separate(room, frozenset(self._known.parameters)).keys() - {ONE}) == 1
+        edge = (call("lt", 0, room),) if gives_bounds else ()
+        return [case._replace(condition=call("and", rows, case.condition), needs=case.needs + edge) for case in found]
 
     def _beyond(self, right: Expr, left: Expr) -> list[RowCase]:
         x, law, found = self._x, self._law, []

@@ -93,6 +93,9 @@ class Truncated(Distribution):
             return (replace(kept[0], log_weight=ZERO, log_density=log_density),)
         return tuple(replace(piece, log_weight=piece.log_weight - self._log_mass) for piece in kept)
 
+    def room(self, x: Expr) -> Expr:
+        return self.whole.room(x)
+
     def _cut(self, piece: Piece) -> Piece | None:
         lower, upper = (ceiling(self._from), floor(self._to)) if piece.kind == "integer" else (self._from, self._to)
         if piece.kind == "atom":
@@ -142,6 +145,9 @@ class Shifted(Distribution):
             replace(p, log_density=moved(p.log_density), lower=self._end(p.lower), upper=self._end(p.upper))
             for p in self._unshifted.pieces
         )
+
+    def room(self, x: Expr) -> Expr:
+        return self._unshifted.room(x - self._by)
 
     def _end(self, end: Expr) -> Expr:
         return call(end.op, *map(self._end, end.args)) if end.op in ("min", "max") else _plus(end, self._by)

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.build import INF, MINUS_INF, ZERO, call, const, where
+from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, const, where
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr, Variable, node
 from propto.arrays import Array
@@ -62,6 +62,10 @@ class Distribution(ABC):
     @property
     def variance(self) -> Expr | None:
         return None
+
+    def room(self, x: Expr) -> Expr:
+        """What must be positive for x to be possible, besides its being within the pieces' bounds."""
+        return ONE
 
     @property
     def lower(self) -> Expr:
@@ -167,6 +171,9 @@ class Standard(OnePiece):
     @property
     def variance(self) -> Expr | None:
         return const(self.family.variance(*self.arguments)) if self.family.variance else None
+
+    def room(self, x: Expr) -> Expr:
+        return const(self.family.room(x, *self.arguments)) if self.family.room else ONE
 
     def sample(self, draw: Draw) -> Array:
         arguments = [draw.values(argument) for argument in self.arguments]
