@@ -26,11 +26,19 @@ CONSTANTS = {"pi": PI, "π": PI, "inf": INF, "true": ONE, "false": ZERO, "True":
 """What these names mean, unless the model defines them."""
 
 _LISTED = 8
+
+
+def _logit(p: Expr) -> Expr:
+    return p.args[0] if p.op == "expit" else log(p) - log(1 - p)
+
+
 _ONE_ARGUMENT: dict[str, Callable[..., Expr]] = {
     **{op: partial(call, op) for op in ("exp", "log", "abs", "floor", "sin", "cos", "expit", "Phi", "gamma", "lgamma")},
     "log1p": lambda x: log(1 + x),
     "sqrt": lambda x: x**HALF,
-    "logit": lambda p: p.args[0] if p.op == "expit" else log(p) - log(1 - p),
+    "logit": _logit,
+    "probit": lambda p: p.args[0] if p.op == "Phi" else call("probit_of_logit", _logit(p)),
+    "tanh": partial(call, "tanh"),
     "factorial": lambda n: call("gamma", n + 1),
 }
 _ARGUMENT_COUNTS = {**dict.fromkeys(_ONE_ARGUMENT, 1), "choose": 2, "where": 3, "min": None, "max": None}
