@@ -369,3 +369,10 @@ def test_default_priors_do_not_flatten_a_product_of_columns_far_from_zero(right,
     y = SMALL["normal"] + 2 * columns[:, -1] / columns[:, -1].std()
     post = pp.regress(f"y ~ {right}", y=y, year=since + 2000, **({"g": SMALL["g"]} if "g" in right else {}))
     assert post[name].mean() == pytest.approx(np.linalg.lstsq(columns, y)[0][-1], abs=0.1 * post[name].std())
+
+
+def test_trials_may_be_successes_plus_failures():
+    data = SMALL | {"failures": SMALL["trials"] - SMALL["binomial"]}
+    post = pp.regress("binomial | trials(binomial + failures) ~ x", data, family="binomial")
+    expected = pp.regress("binomial | trials(trials) ~ x", data, family="binomial")
+    assert post.log_evidence == pytest.approx(expected.log_evidence)

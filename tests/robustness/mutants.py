@@ -1,7 +1,7 @@
 """Valid models, changed at random in ways that mostly still parse, with odd data and odd questions.
 
 `python tests/robustness/mutants.py FIRST LAST` tries those seeds, and lists each that takes too long, or ends in
-anything but an answer or a `ProptoError`.
+anything but an answer or a `ProptoError`. With `formulas` after them it tries regression formulas.
 """
 
 import random
@@ -64,6 +64,43 @@ PUNCTUATION = [*"()[],;~='`#\n\\.\0é", "if", "size=2", "not"]
 CELLS = [0, -1, 0.5, 1e-300, 1e300, 1e18, 2**70, 10**400, nan, inf, None, "A", "", True, 1j, b"1", [1]]
 COLUMNS = [[], [None] * 4, [0] * 4, [1] * 4, [1e-200] * 4, [1e200] * 4, [[1, 2]] * 4, [[]] * 4, [1], 1, 0, "A", None]
 ASKS = [("mean",), ("var",), ("mode",), ("hdi", 0.9), ("ppf", 1e-9), ("cdf", 0.5), ("logpdf", [0, 1]), ("rvs", 3)]
+ROWS = {
+    "x": [0, 3, 1, 4, 2, 0, 1, 5],
+    "t": [*POSITIVES, 1.1, 0.2, 3.5, 0.8],
+    "a": [*REALS, 1.4, -0.7, 0.1, 2.0],
+    "b": [*FLAGS, 0, 0, 1, 0],
+    "g": [*LABELS, "B", "B", "C", "A"],
+}
+FORMULAS = [
+    ("a ~ t * b + g", "normal"),
+    ("log(t) ~ 0 + g + I(a^2)", "normal"),
+    ("a | se(t) ~ 1 + (1 | g)", "normal"),
+    ("a ~ factor(b, levels=[1, 0]) + (0 + t || g)", "normal"),
+    ("t ~ a", "lognormal"),
+    ("t | cens(b) ~ 1", "weibull"),
+    ("b ~ a - 1", "bernoulli"),
+    ("x | trials(5) ~ 1", "binomial"),
+    ("x ~ offset(log(t))", "poisson"),
+    ("factor(g, levels=['B', 'A', 'C']) ~ 1", "ordinal"),
+]
+TERMS = [
+    "a",
+    "g",
+    "x",
+    "0",
+    "1",
+    "g:b",
+    "(1 | g)",
+    "(1 | g/b)",
+    "(a | g)",
+    "s(a)",
+    "factor(t)",
+    "offset(a)",
+    "I(g)",
+    ".",
+]
+SIGNS = ["+", "+", "-", "*", ":", "/", "^", "|", "||", "~"]
+FORMULA_FAMILIES = ["normal", "gamma", "beta", "bernoulli", "ordinal", "poisson", "", None]
 TOKEN = re.compile(r"'\w*'|[\w.]+|==|\S")
 ARGUMENT = re.compile(r"(?<![\w.'])(?:\d[\d.]*|[abtx])(?![\w.'(]|(?:\[\w+\])? [~=] )")
 DISTRIBUTION = re.compile(r"(?<=~ )[^;]+")
@@ -128,6 +165,37 @@ def mutant(seed):
     return Mutant(text, data, expression(rng, rng.choice(["a", expression(rng, "a")])), rng.choice(ASKS))
 
 
+def formula_mutant(seed):
+    rng = random.Random(seed)
+    (text, family), data = rng.choice(FORMULAS), ROWS
+    for _ in range(rng.choice([1, 1, 2])):
+        chance = rng.random()
+        if chance < 0.25:
+            text = replaced(rng, text, ARGUMENT, lambda old: rng.choice(["I({})", "{}"]).format(expression(rng, old)))
+        elif chance < 0.5:
+            text = f"{text} {rng.choice(SIGNS)} {rng.choice(TERMS)}"
+        elif chance < 0.7:
+            text = garbled(rng, text)
+        elif chance < 0.78:
+            family = rng.choice(FORMULA_FAMILIES)
+        else:
+            data = changed_data(rng, data)
+            data = {
+                name: 2 * each if isinstance(each, list) and len(each) == 4 else each for name, each in data.items()
+            }
+    return text, data, family
+
+
+def exercise_formula(text, data, family):
+    """Whether the fit was answered. Only a refusal is caught."""
+    columns = {name: column for name, column in data.items() if name != "weights"}
+    try:
+        str(pp.regress(text, columns, family=family, weights=data.get("weights")))
+    except pp.ProptoError:
+        return False
+    return True
+
+
 def exercise(text, data, question="a", ask=("mean",)):
     """Whether the fit was answered. Only a refusal is caught."""
     try:
@@ -145,7 +213,7 @@ def exercise(text, data, question="a", ask=("mean",)):
     return True
 
 
-def search(seeds, seconds=1.5):
+def search(seeds, seconds=1.5, mutant=mutant, exercise=exercise):
     warnings.simplefilter("error")
     signal.signal(signal.SIGPROF, signal.default_int_handler)  # processor time, so that a busy machine changes nothing
     answered = 0
@@ -165,4 +233,5 @@ def search(seeds, seconds=1.5):
 
 
 if __name__ == "__main__":
-    search(range(int(sys.argv[1]), int(sys.argv[2])))
+    kind = {"mutant": formula_mutant, "exercise": exercise_formula} if sys.argv[3:] == ["formulas"] else {}
+    search(range(int(sys.argv[1]), int(sys.argv[2])), **kind)

@@ -4,7 +4,7 @@ import random
 from contextlib import suppress
 
 import pytest
-from robustness.mutants import VALID, exercise, garbled, mutant
+from robustness.mutants import FORMULAS, ROWS, VALID, exercise, exercise_formula, formula_mutant, garbled, mutant
 
 import propto as pp
 from propto.language import parse, written
@@ -18,6 +18,16 @@ def test_the_models_are_valid_before_they_are_changed(text, data):
 @pytest.mark.parametrize("seed", range(100, 220))
 def test_mutants(seed):
     exercise(*mutant(seed))
+
+
+@pytest.mark.parametrize(("text", "family"), FORMULAS)
+def test_the_formulas_are_valid_before_they_are_changed(text, family):
+    assert exercise_formula(text, ROWS, family)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_mutant_formulas(seed):
+    exercise_formula(*formula_mutant(seed))
 
 
 FOUND = [

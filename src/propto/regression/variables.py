@@ -43,6 +43,8 @@ def _column_in(node: Node) -> Name:
 
 def _columns_in(nodes: Sequence[Node]) -> Iterator[Name]:
     for node in walk(*nodes):
+        if _is_factor_call(node):
+            yield _column_in(node)
         if isinstance(node, Name) and node.indices:
             raise node.place.error("a formula takes whole columns. For an effect of each group, write (1 | g).")
         if isinstance(node, Name) and (node.backticks or node.name not in CONSTANTS):
@@ -63,7 +65,7 @@ class Variables:
         self._kinds = kinds = Kinds(given, columns)
         self.used = {node.name for node in columns}
         self.columns = kinds.columns
-        self._refuse_circles(response, [*formula.variables.values(), *formula.keys])
+        self._refuse_circles(response, [*formula.variables.values(), *formula.offsets, *formula.keys])
 
         factors = [node for node in formula.variables.values() if self._is_factor(node)]
         is_column = isinstance(response, Name) or _is_factor_call(response)
@@ -86,6 +88,10 @@ class Variables:
             self.response = self._ordinal(response)
         else:
             self.response = self._binary(response)
+        sizes = [node for name, node in formula.additions.items() if name != "cens"]
+        if isinstance(response, Name) and any(node.name == response.name for node in _columns_in(sizes)):
+            # As in `yes | trials(yes + no)`. A variable's law cannot use its own value, but an expression's may.
+            self.response = self.response._replace(text=f"(1 * {self.response.text})")
 
     def _refuse_circles(self, response: Node, predictors: Sequence[Node]) -> None:
         if not (own := {node.name for node in _columns_in([response])}):
