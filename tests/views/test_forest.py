@@ -39,6 +39,7 @@ def nulls(chart):
         (CENTRED, {"scale": "exp"}, np.exp),
         (CENTRED, {"of": "100 * (1 - exp(theta))"}, lambda x: (100 * (1 - np.exp(x)))[::-1, ::-1]),
         (NON_CENTRED, {"of": "exp(theta)"}, np.exp),
+        (NON_CENTRED, {"scale": "exp"}, np.exp),
     ],
 )
 def test_every_row_of_a_normal_meta_analysis(model, options, scale):
@@ -88,6 +89,12 @@ def test_the_null_line_and_the_pooled_estimate_can_be_chosen():
     assert nulls(forest(post, null=False)) == []
     (diamond,) = [each for each in forest(post, scale="exp", pooled="mu + 1").marks if each.kind == "area"]
     assert diamond.x[1] == pytest.approx(np.exp(np.average(Y, weights=1 / (SE**2 + 0.25)) + 1))
+
+
+def test_a_deviation_says_what_it_is_measured_from():
+    chart = forest(pp.fit(NON_CENTRED, DATA), of="z")
+    centres = (Y - np.average(Y, weights=1 / (SE**2 + 0.25))) / 0.5
+    assert intervals(chart, "own data, given mu").mean(axis=1) == pytest.approx(centres)
 
 
 def test_a_function_that_turns_has_no_own_intervals():

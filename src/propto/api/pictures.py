@@ -16,7 +16,7 @@ from propto.api.options import checked_probability, checked_texts, refuse_unknow
 from propto.api.results import result_of
 from propto.errors import ProptoError
 from propto.language.writing import written_name
-from propto.model import Query
+from propto.marginals.own_intervals import grouped_in
 from propto.model.structure import Shape
 from propto.views.figures.chart import Chart
 from propto.views.figures.forest import MOST_STUDIES, Forest, pooled_query
@@ -75,15 +75,32 @@ def _scaled(post: Fitted, text: str, scale: str | None) -> str:
 
 
 def _unasked(post: Fitted, kind: str | None, scale: str | None) -> list[str]:
-    """The parameters, less those that a forest's last rows stand for. A scale is for those of either sign."""
-    joint, names = post.joint, _parameters(post)
-    parameters = {each.name: each for each in joint.plan.structure.parameters}
-    for each in parameters.values() if kind == "forest" else ():
-        query = Query(each.symbol, each.keys)
-        if each.keys and pooled_query(joint, query) and joint.labels(each.keys).size <= MOST_STUDIES:
-            above = {name for piece in each.pieces for name in piece.log_density.free}
-            names = [name for name in names if name not in above or parameters[name].keys]
-    return [name for name in names if scale is not None and not parameters[name].symbol.nonnegative] or names
+    """The parameters. On a scale, only those that may have either sign, if there are any."""
+    names = _parameters(post)
+    if kind == "forest":
+        names = _with_studies(post, names)
+    named = post.joint.plan.structure.named
+    return [name for name in names if scale is not None and not named[name].value.nonnegative] or names
+
+
+def _with_studies(post: Fitted, names: list[str]) -> list[str]:
+    """Grouped effects stand in for the shared parameters that their pooled and new rows show.
+
+    Deviations about 0, as in `theta = mu + z[trial]`, give way to the quantity that makes effects of them.
+    """
+    joint = post.joint
+    parameters, effects = {each.name: each for each in joint.plan.structure.parameters}, set[str]()
+    for name in sorted(expressions_of(post, names_of(post)), key=lambda each: each not in parameters):
+        query = joint.analysis.query(name)
+        grouped = [each.name for each in grouped_in(joint, query)]
+        if len(grouped) != 1 or grouped[0] in effects or grouped[0] not in names:
+            continue
+        if pooled_query(joint, query) and joint.labels(query.keys).size <= MOST_STUDIES:
+            effects.add(grouped[0])
+            above = query.value.free.union(*[piece.log_density.free for piece in parameters[grouped[0]].pieces])
+            shared = {each for each in above & parameters.keys() if not parameters[each].keys}
+            names = [name if each == grouped[0] else each for each in names if each not in shared]
+    return names
 
 
 def _parameters(post: Fitted) -> list[str]:

@@ -66,6 +66,19 @@ def remarks_on(post: Fitted) -> list[str]:
     return [*rough, *discounted, *shrinkage.remarks(post.joint), *prior_data_conflict.remarks(post.joint)]
 
 
+def _by_row_remarks(post: Fitted) -> list[str]:
+    """The uncertain quantities that use columns have no place in a table of the parameters."""
+    found = post.joint.plan.structure.by_row.items()
+    uncertain = [name for name, each in found if each.picks or each.value.free & post.joint.analysis.names]
+    names = [s.name for s in post.model.statements if any(n == s.name or n.startswith(f"{s.name}[") for n in uncertain)]
+    if not names:
+        return []
+    subject = f"{', '.join(names)} {'have' if names[1:] else 'has'}"
+    return [
+        f"{subject} a value for each row. See post.predict({uncertain[0]!r}, table), or propto predict with --each."
+    ]
+
+
 @guarded
 def result_of(
     post: Fitted,
@@ -99,5 +112,5 @@ def result_of(
         method=post.method,
         error=error_of(post),
         log_evidence=log_evidence,
-        remarks=tuple(remarks_on(post)),
+        remarks=(*_by_row_remarks(post), *remarks_on(post)),
     )

@@ -35,6 +35,7 @@ class OwnIntervals(NamedTuple):
     lower: Array
     peak: Array
     upper: Array
+    given: tuple[str, ...] = ()  # the shared parameters that were held, other than those in the query itself
 
 
 class _Line:
@@ -53,17 +54,17 @@ class _Line:
 
 class _Profile:
     def __init__(self, joint: Joint, own: list[Parameter], likelihood: Likelihood, held: Mapping[str, Array]) -> None:
-        self._own, self._likelihood, self._held = own, likelihood, held
+        self._own, self._likelihood, self.held = own, likelihood, held
         self.lines = [_Line(joint, each) for each in own]
 
     def __call__(self, place: Array, groups: Array) -> Array:
         x = self.lines[0](place, groups)
         if len(self._own) == 1:
-            return self._likelihood(x, groups, self._held)
+            return self._likelihood(x, groups, self.held)
         flat, among = x.ravel(), np.broadcast_to(groups, x.shape).ravel()
 
         def height(other: Array, some: Array) -> Array:
-            held = {**self._held, self._own[1].name: self.lines[1](other, among[some])}
+            held = {**self.held, self._own[1].name: self.lines[1](other, among[some])}
             return self._likelihood(np.broadcast_to(flat[some], other.shape), among[some], held)
 
         best = maximise(height, np.zeros(x.size), np.full(x.size, 2 * _FAR))
@@ -112,7 +113,8 @@ def own_intervals(joint: Joint, query: Query, prob: float) -> OwnIntervals | Non
         ends.append(end)
     rising = ~(np.array(falls) > _LEVEL)
     has_peak = ~(rising.all(axis=0) | (rising & np.isinf(line.support)).any(axis=0))
-    found = OwnIntervals(ends[0], np.where(has_peak, line(peak, groups), np.nan), ends[1])
+    given = tuple(sorted(profile.held.keys() - query.value.free))
+    found = OwnIntervals(ends[0], np.where(has_peak, line(peak, groups), np.nan), ends[1], given)
     return _mapped(joint, query, found, line(np.linspace(-_FAR, _FAR, _POINTS)[:, None], groups))
 
 
@@ -123,8 +125,8 @@ def _mapped(joint: Joint, query: Query, found: OwnIntervals, grid: Array) -> Own
     if not value.free <= {name, *held, *joint.reduced.scalars}:
         return None
     lower, peak, upper, along = (
-        np.broadcast_to(evaluate(value, {**joint.environment, **held, name: x}), x.shape) for x in (*found, grid)
+        np.broadcast_to(evaluate(value, {**joint.environment, **held, name: x}), x.shape) for x in (*found[:3], grid)
     )
     if (along[1:] >= along[:-1]).all():
-        return OwnIntervals(lower, peak, upper)
-    return OwnIntervals(upper, peak, lower) if (along[1:] <= along[:-1]).all() else None
+        return OwnIntervals(lower, peak, upper, found.given)
+    return OwnIntervals(upper, peak, lower, found.given) if (along[1:] <= along[:-1]).all() else None

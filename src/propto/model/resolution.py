@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from propto.algebra.build import ONE
+from propto.algebra.build import ONE, substitution
 from propto.errors import ModelError
 from propto.language.syntax import Statement
 from propto.language.writing import written_name
@@ -14,7 +14,7 @@ from propto.model.expressions import entries
 from propto.model.interpretation import Interpretation
 from propto.model.outline import Outline
 from propto.model.roles import Roles
-from propto.model.structure import Covariate, Observation, Rule, Shape, Structure
+from propto.model.structure import Covariate, Observation, Quantity, Rule, Shape, Structure
 
 
 def resolve(
@@ -109,11 +109,18 @@ def _structure(model: Interpretation) -> Structure:
         distributions=model.distributions,
         symbols={**model.scope.data, **{name: each.symbol for name, each in model.parameters.items()}},
         unqueryable={name: reason for name, reason in unqueryable.items() if name not in scalars},
+        by_row=_row_quantities(model, unqueryable),
         labels=model.scope.labels,
         joints=tuple(model.joints.values()),
         dates=model.scope.dates.names,
         covariates=covariates,
     )
+
+
+def _row_quantities(model: Interpretation, unqueryable: Mapping[str, str]) -> dict[str, Quantity]:
+    plain = substitution({name: each.value for name, each in model.scope.covariates.items()})
+    found = {name: replace(q, value=plain(q.value)) for name, q in model.quantities.items() if name in unqueryable}
+    return {name: each for name, each in found.items() if each.value.free & model.scope.columns}
 
 
 def _covariates(model: Interpretation) -> dict[str, Covariate]:

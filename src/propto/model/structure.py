@@ -204,6 +204,7 @@ class Structure:
     distributions: Mapping[str, Distribution] = field(default_factory=dict)  # of each scalar one, supplied or not
     symbols: Mapping[str, Expr] = field(default_factory=dict)  # of every parameter, scalar and column
     unqueryable: Mapping[str, str] = field(default_factory=dict)  # why each other name has no posterior: "is a column"
+    by_row: Mapping[str, Quantity] = field(default_factory=dict)  # those quantities among them that use columns
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the components of a Dirichlet, if any
     joints: tuple[Simplex | Covariance, ...] = ()
     dates: Mapping[str, bool | None] = field(default_factory=dict)  # whether each input and quantity is a date

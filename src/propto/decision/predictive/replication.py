@@ -162,7 +162,7 @@ class Replication:
         values: dict[str, Array] = {}
         for name, pick in self._picks.items():
             group = self._joint.labels(self._structure.named[pick.parameter].keys).find(pick.labels)
-            values[name] = draws[pick.parameter][:, [group]]
+            values[name] = {**self._joint.environment, **draws}[pick.parameter][..., group, None]  # or a covariate
         fresh: dict[str, Array] = {}
         for name, rows in self._rows.items():
             known = {**self._source.scalars, **rows, **fresh}

@@ -125,9 +125,11 @@ class _StatisticReader(Translator):
     def __init__(self, columns: Collection[str], scalars: Collection[str], model: Structure | None) -> None:
         super().__init__()
         self._columns, self._scalars = columns, scalars
-        self._named = model.named if model else {}
+        self._named = {**model.named, **model.by_row} if model else {}
+        self._covariates = {name: each.value for name, each in model.covariates.items()} if model else {}
         self.labels = dict(model.labels) if model else {}
         self.by_row = {*columns, *(each.name for each in (model.parameters if model else ()) if each.keys)}
+        self.by_row |= self._covariates.keys()
         self.aggregates: dict[str, Aggregate] = {}
         self.used: set[str] = set()
 
@@ -169,7 +171,8 @@ class _StatisticReader(Translator):
             return super().value(node)
         if len(node.arguments) != 1 or node.keywords:
             raise node.place.error(f"{node.name} takes 1 argument, without keywords.")
-        of = self.scalar(node.arguments[0])
+        of = build.substitute(self.scalar(node.arguments[0]), self._covariates)
+        self.used |= of.free.intersection(self._columns)
         if of.free.isdisjoint(self.by_row):
             raise node.place.error(f"{node.name} runs over the rows, so it needs one of {', '.join(self._columns)}.")
         name = f"{node.name}({of})"

@@ -18,7 +18,7 @@ from propto.decision.predictive.new_groups import NewGroups
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
-from propto.marginals.own_intervals import OwnIntervals, grouped_in, own_intervals
+from propto.marginals.own_intervals import grouped_in, own_intervals
 from propto.model import Query
 from propto.model.distributions.distribution import Distribution, Standard
 from propto.views.figures.chart import (
@@ -105,14 +105,14 @@ def forest(joint: Joint, name: str, law: Law, query: Query, prob: float, options
         return with_null(group_forest(name, law, labels, prob, is_ratio(query)), joint, [query], options.null)
     shrunk = law.ppf(levels)
     order = np.argsort(-shrunk[1], kind="stable")
-    shrunk, alone = shrunk[:, order], np.array(own)[:, order] if own else np.empty((3, 0))
+    shrunk, alone = shrunk[:, order], np.array(own[:3])[:, order] if own else np.empty((3, 0))
     words = [word if word == "pooled" else f"new {', '.join(query.keys)}" for word in below]
     names = (*group_names(labels, order), *[""] * bool(below), *words)
     y = np.arange(len(names))[::-1]
     x = _axis(name, np.column_stack([shrunk, *below.values()]), alone, is_ratio(query))
     at = y[: labels.size] - _APART * bool(own)
     marks = [
-        *(_own_marks(OwnIntervals(*alone), at + 2 * _APART, x) if own else ()),
+        *(_own_marks(alone, own.given, at + 2 * _APART, x) if own else ()),
         spans(shrunk[0], at, shrunk[2], at, Style(BLUE, 1.8), "posterior"),
         Mark("dots", shrunk[1], at, Style(BLUE, 5.5)),
         *(_summary_mark(word, ends, y[labels.size + 1 + row]) for row, (word, ends) in enumerate(below.items())),
@@ -132,12 +132,13 @@ def _axis(name: str, posterior: Array, alone: Array, is_log: bool) -> Axis:
     return Axis.around(name, posterior, alone[np.abs(outer - np.median(inner)) < 2.5 * np.ptp(inner)], log=is_log)
 
 
-def _own_marks(own: OwnIntervals, y: Array, x: Axis) -> list[Mark]:
+def _own_marks(own: Array, given: Sequence[str], y: Array, x: Axis) -> list[Mark]:
     """An interval that goes on beyond the axis ends in an arrowhead."""
     left, tip_left, *_, tip_right, right = x.points(80)
-    lower, upper = np.clip([own.lower, own.upper], left, right)
-    marks = [spans(lower, y, upper, y, Style(GREY, 1.2), "own data alone"), Mark("dots", own.peak, y, Style(GREY, 4))]
-    for beyond, end, base in ((own.lower < left, left, tip_left), (own.upper > right, right, tip_right)):
+    lower, upper = np.clip(own[::2], left, right)
+    label = f"own data, given {', '.join(given)}" if given else "own data alone"
+    marks = [spans(lower, y, upper, y, Style(GREY, 1.2), label), Mark("dots", own[1], y, Style(GREY, 4))]
+    for beyond, end, base in ((own[0] < left, left, tip_left), (own[2] > right, right, tip_right)):
         marks += [Mark("area", np.r_[end, base, base], at + np.r_[0, 0.15, -0.15], Style(GREY)) for at in y[beyond]]
     return marks
 

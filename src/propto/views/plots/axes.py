@@ -111,7 +111,7 @@ def _legend(chart: Chart, ax: Axes) -> None:
     if not labels:
         ax.set_title(title, loc="left", fontsize="medium", **_AS_TEXT)
         return
-    letters = ax.bbox.width / ax.figure.dpi * _LETTERS_TO_AN_INCH
+    letters = (ax.bbox.width / ax.figure.dpi - sum(column_widths(chart))) * _LETTERS_TO_AN_INCH
     rows = next(n for n in range(1, len(labels) + 1) if n == len(labels) or _width(labels, n) <= letters)
     legend = ax.legend(
         [_sample(mark) for mark in chart.legend],

@@ -76,7 +76,7 @@ def _height(chart: Chart) -> float:
 def _laid_out(sheet: Sheet, figure: Figure) -> Figure:
     columns = max(map(len, sheet))
     width, height = _SIZES.get(columns, _SMALLEST)
-    width += max(sum(column_widths(chart)) for row in sheet for chart in row) / 3
+    width += max(sum(column_widths(chart)) for row in sheet for chart in row) * 0.7
     heights = [max(height, *map(_height, row)) for row in sheet]
     figure.set_size_inches(width * columns, sum(heights))
     cells = figure.add_gridspec(len(sheet), columns, height_ratios=heights)
