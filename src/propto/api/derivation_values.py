@@ -45,7 +45,7 @@ class Evaluation:
         if [each.name for each in analysis.structure.observations] != [each.name for each in assumed.observations]:
             names = ", ".join(each.name for each in assumed.observations)
             raise DataError(f"This derivation observes {names}. Give values for just those and for the inputs.")
-        analysis.check_scalars(dict(source.scalars))
+        model.checked_analysis(source)
         self._posterior = Posterior(model, Joint(analysis, reduce(source, analysis.requests)))
         rows = self._rows(working.setting.rows)
         if (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from propto.caching import Cache, cached_property
@@ -55,10 +56,17 @@ class ParsedModel:
         has_data, *shapes = next(key for key, each in self._analyses.known().items() if each is analysis)
         return has_data, dict(shapes)
 
-    def checked_analysis(self, source: Source) -> Analysis:
-        """The analysis, once the source's constants are known to suit it."""
+    def checked_analysis(self, source: Source, earlier: Mapping[str, float] | None = None) -> Analysis:
+        """The analysis, once the source's constants are known to suit it.
+
+        Summaries of columns are among them: those in the scalars of an `earlier` fit, or else those of this source.
+        """
         analysis = self.analysis(source)
         source.share(analysis.structure.scalars)
+        if analysis.structure.summaries:
+            from propto.data.column_summaries import supply_summaries
+
+            supply_summaries(source, analysis.structure.summaries, earlier or {})
         if analysis.structure.rules:
             analysis.check_scalars(source.scalars)
         return analysis

@@ -111,7 +111,7 @@ def check(
             if entries:
                 source.supply(name, np.reshape(entries, shape.sizes)[()])
                 source.shapes[name] = shape
-    analysis = post.model.checked_analysis(source)
+    analysis = post.model.checked_analysis(source, joint.reduced.scalars)
     if analysis.names != joint.analysis.names:
         raise DataError("These data must supply the same variables as those of the fit.")
     reduce(source, analysis.requests)  # for its refusals of rows that the model rules out

@@ -145,6 +145,7 @@ class PriorSweep:
         scalars = {name: float(value) for name, value in self._source.scalars.items()}
         outline = self._first.outline
         used = [scalars.get(name) for each in analysis.structure.observations for name in outline.needs(each.name)]
+        used += map(scalars.get, analysis.structure.summaries)
         asked = [vars(request) for request in analysis.requests], used
         if self._last is None or self._last[0] != asked:
             self._last = asked, reduce(self._source, analysis.requests)

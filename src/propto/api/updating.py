@@ -50,7 +50,7 @@ def updated(
     wanted = replace(model.wanted, first_row=next_row(earlier.reduced))
     source = open_source(data, values, wanted, weights=weights, encoding=encoding, usual_weights=usual)
     arrival = NewBatch(source, earlier, model.outline)
-    analysis = model.checked_analysis(source)
+    analysis = model.checked_analysis(source, earlier.reduced.scalars)
     requests, answered = analysis.requests, arrival.answered(analysis.requests)
     try:
         old = restated(earlier, requests)
@@ -98,7 +98,7 @@ def reopened(model: ParsedModel, state: State) -> tuple[Analysis, State]:
     check(scalars.keys() >= {*structure.scalars}, "a constant is missing")
     names = {each.name for each in structure.observations}
     check(names == state.reduced.fingerprints.keys(), "its variables are not those of its model")
-    analysis = model.checked_analysis(source)
+    analysis = model.checked_analysis(source, scalars)
     return analysis, replace(state, requests=analysis.requests, reduced=restated(state, analysis.requests))
 
 

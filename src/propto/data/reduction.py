@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @np.errstate(all="ignore")
 def reduce(source: Source, requests: Sequence[Request]) -> Reduced:
     """Check the rows and take the statistics."""
-    router = _Router(source)
+    router = Router(source)
     plans = [*map(plan_for, requests)]
     answers = [*map(router.answer, plans)]
     if source.weights is not None and requests and not router.weighted:
@@ -69,7 +69,9 @@ def _check_not_emptied(source: Source, request: Request, statistics: Statistics)
     raise DataError(f"No row can be used. Of the {rows:,} that the model needs, {counts}.")
 
 
-class _Router:
+class Router:
+    """Sends each request to where its rows are."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.weighted = False  # whether the weights have been applied to anything

@@ -23,7 +23,7 @@ from propto.errors import ModelError, ProptoError
 from propto.inference.argument_checks import check_ranges
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.kernel.ledger import conjuncts
-from propto.language.syntax import Statement
+from propto.language.syntax import Name, Statement, walk
 from propto.model import resolve
 from propto.model.outline import Outline
 from propto.model.roles import Roles
@@ -41,6 +41,7 @@ def shapes_without_data(statements: Sequence[Statement], given: Mapping[str, Sha
     arguments = {name for variable in outline.calls for name in outline.feeding(variable)}
     needed = {name for variable in outline.calls for name in outline.needs(variable)}
     by_row = (needed - arguments) | {*wanted.keys, *wanted.texts}
+    by_row |= {node.name for node in walk(*outline.summaries.values()) if isinstance(node, Name)}
     shapes = {name: Shape("column" if name in by_row else "scalar") for name in (*wanted.inputs, *wanted.keys)}
     shapes |= given
     for name in Roles(outline, shapes, False, ()).awaited:

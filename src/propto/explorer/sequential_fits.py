@@ -48,6 +48,8 @@ class Prefixes:
     def __init__(self, analysis: Analysis, wanted: Wanted, values: Mapping[str, Any], sizes: Array) -> None:
         self._analysis, self._values = _by_prefix(analysis), values
         self._wanted = replace(wanted, keys=(*wanted.keys, _KEY))
+        if analysis.structure.summaries or any(each.definition for each in analysis.structure.observations):
+            raise ProptoError("This view needs a model without summaries of columns or observed expressions.")
         lengths = {len(value) for name, value in values.items() if is_column(name, value, wanted)}
         if (
             len(lengths) != 1

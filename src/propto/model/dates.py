@@ -18,7 +18,7 @@ MISPLACED_LABEL = (
     "as in day < '2024-01-31'."
 )
 _ORIGIN = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_CHOICES = {"where": 1, "min": 0, "max": 0}  # functions that give one of their arguments, from this one on
+_CHOICES = {"where": 1, "min": 0, "max": 0, "mean": 0, "median": 0}  # give a date for dates from this argument on
 
 
 def microseconds_in(text: str) -> int | None:

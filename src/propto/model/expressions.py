@@ -25,6 +25,9 @@ Value: TypeAlias = "Expr | tuple[Value, ...]"
 CONSTANTS = {"pi": PI, "π": PI, "inf": INF, "true": ONE, "false": ZERO, "True": ONE, "False": ZERO}
 """What these names mean, unless the model defines them."""
 
+SUMMARIES = ("mean", "sd", "var", "median", "min", "max")
+"""With one column for an argument, these run over its rows."""
+
 _LISTED = 8
 
 
@@ -42,6 +45,7 @@ _ONE_ARGUMENT: dict[str, Callable[..., Expr]] = {
     "factorial": lambda n: call("gamma", n + 1),
 }
 _ARGUMENT_COUNTS = {**dict.fromkeys(_ONE_ARGUMENT, 1), "choose": 2, "where": 3, "min": None, "max": None}
+_ARGUMENT_COUNTS |= {name: 1 for name in SUMMARIES if name not in _ARGUMENT_COUNTS}
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": lambda a, b: call("lt", a, b),
     "<=": lambda a, b: call("le", a, b),
@@ -89,6 +93,7 @@ class Translator(ABC):
         self.labels: dict[str, tuple[str, ...]] = {}  # of the components of those vectors that have any
         self.simplices: set[tuple[Expr, ...]] = set()  # vectors that are known to total 1
         self.dates = Dates()
+        self.summaries: dict[str, Expr] = {}  # of columns, by their text
 
     @abstractmethod
     def lookup(self, node: Name) -> Value:
@@ -133,12 +138,19 @@ class Translator(ABC):
 
     def _call(self, node: Call) -> Value:
         check_function(node)
+        if node.name in SUMMARIES and written(node) in self.summaries:
+            return self.summaries[written(node)]
+        if node.name in SUMMARIES and node.name not in ("min", "max"):
+            raise node.place.error(
+                f"{node.name} summarises a column, and a fit keeps only the summaries that its model has. For a "
+                "parameter, use the methods of its posterior, as in post['theta'].mean()."
+            )
         arguments = [self.value(argument) for argument in node.arguments]
         if node.name == "choose" and {INF, -INF} & set(entries(tuple(arguments))):
             raise node.place.error("choose needs finite arguments.")
         if node.name in ("min", "max") and len(arguments) == 1:
             if isinstance(arguments[0], Expr):
-                raise node.place.error(f"{node.name} takes two or more arguments, or a vector. It does not span rows.")
+                raise node.place.error(f"{node.name} takes two or more arguments, a vector, or in a model a column.")
             return call(node.name, *entries(arguments[0]))
         return _each(node.place, _ONE_ARGUMENT.get(node.name) or partial(call, node.name), *arguments)
 

@@ -9,7 +9,7 @@ from propto.language import limits, written
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
 from propto.model.dates import Dates, microseconds_in, possible_dates
 from propto.model.distributions import signatures
-from propto.model.expressions import CONSTANTS, check_function, other_columns, picked_group
+from propto.model.expressions import CONSTANTS, SUMMARIES, check_function, other_columns, picked_group
 from propto.model.structure import Wanted
 
 _DATA_ONLY = ("right", "left", "until")
@@ -23,7 +23,8 @@ def wanted(statements: Sequence[Statement]) -> Wanted:
 
 
 class Outline:
-    def __init__(self, statements: Sequence[Statement]) -> None:
+    def __init__(self, statements: Sequence[Statement], vectors: Collection[str] = ()) -> None:
+        """`vectors` are the inputs that are known to have components."""
         self.statements: dict[str, Statement] = {}
         """By name, in the order of the text, with distributions spelt out."""
         self.calls: dict[str, Call] = {}
@@ -31,6 +32,10 @@ class Outline:
         for statement in statements:
             self._declare(statement)
         self._nodes = {name: list(walk(*self.expressions(name))) for name in self.statements}
+        summaries = [node for nodes in self._nodes.values() for node in nodes if self._is_summary(node, vectors)]
+        self.summaries = {written(node): node for node in summaries if isinstance(node, Call)}
+        """Of columns, by their text. Each is a constant, so a statement does not use the names inside it."""
+        self._summarised = dict.fromkeys(walk(*summaries))
         self.mentions = {name: self._names_in(nodes, name) for name, nodes in self._nodes.items()}
         """The names that each statement uses, with their first places."""
         self.indices: dict[str, Name] = {}
@@ -46,6 +51,9 @@ class Outline:
         self.inputs = {
             n: node for used in self.mentions.values() for n, node in used.items() if n not in self.statements
         }
+        for node in self._summarised:
+            if isinstance(node, Name) and node.name not in self.statements and not self.is_constant(node):
+                self.inputs.setdefault(node.name, node)
         self.keys = {key: each for each in self.statements.values() for key in each.keys}
         self._beneath: dict[str, dict[str, None]] = {}
         for name in self.order:
@@ -163,6 +171,14 @@ class Outline:
                 waiting += children(node)
         return found
 
+    def _is_summary(self, node: Node, vectors: Collection[str]) -> bool:
+        """The `min` of a vector is its least component."""
+        if not isinstance(node, Call) or node.name not in SUMMARIES or len(node.arguments) != 1:
+            return False
+        parts = self._outside_lists(node) if node.name in ("min", "max") else []
+        whole = [replace(part, indices=()) if isinstance(part, Name) else part for part in parts]
+        return not any(map(self._is_vector, whole)) and not any(name in vectors for name in _plain_names(whole))
+
     def _is_vector(self, node: Node) -> bool:
         call = self.calls.get(node.name) if isinstance(node, Name) and not node.indices else None
         return isinstance(node, Items) or bool(
@@ -215,7 +231,7 @@ class Outline:
         of_itself = walk(*[call.keywords[k] for call in calls for k in ("expr", *_DATA_ONLY) if k in call.keywords])
         own = {node for node in of_itself if isinstance(node, Name) and node.name == owner}
         names: dict[str, Name] = {}
-        for node in nodes:
+        for node in (each for each in nodes if each not in self._summarised):
             if isinstance(node, Name) and node not in own and not self.is_constant(node):
                 names.setdefault(node.name, node)
         return names

@@ -35,6 +35,7 @@ class _Asked(Translator):
     def __init__(self, structure: Structure, extra: Mapping[str, Expr]) -> None:
         super().__init__()
         self._structure, self.labels = structure, dict(structure.labels)
+        self.summaries = {name: structure.symbols[name] for name in structure.summaries}
         self.known = ChainMap({name: Quantity(value, ()) for name, value in extra.items()}, structure.named)
 
     def lookup(self, node: Name) -> Value:

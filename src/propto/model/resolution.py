@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 
 from propto.algebra.build import ONE, substitution
 from propto.errors import ModelError
@@ -10,11 +11,12 @@ from propto.language.writing import written_name
 from propto.model.conjugacy import NotConjugateError, check_conjugacy
 from propto.model.distributions import signatures
 from propto.model.distributions.reading import Vague
+from propto.model.distributions.requirements import names_in
 from propto.model.expressions import entries
 from propto.model.interpretation import Interpretation
 from propto.model.outline import Outline
 from propto.model.roles import Roles
-from propto.model.structure import Covariate, Observation, Quantity, Rule, Shape, Structure
+from propto.model.structure import ColumnSummary, Covariate, Observation, Quantity, Rule, Shape, Structure
 
 
 def resolve(
@@ -29,7 +31,7 @@ def resolve(
 
     With `joints`, conjugate priors of vectors and matrices are kept whole. Otherwise every prior is a scalar one.
     """
-    roles = Roles(Outline(statements), shapes, has_data, columns)
+    roles = Roles(Outline(statements, [name for name, each in shapes.items() if each.sizes]), shapes, has_data, columns)
     calls = roles.outline.calls
     model = _conjugate(
         roles, frozenset(n for n in roles.parameters if joints and calls[n].name in signatures.JOINT_PRIORS)
@@ -88,7 +90,8 @@ def _with_jeffreys(model: Interpretation, statements: Sequence[str]) -> Interpre
 
 
 def _structure(model: Interpretation) -> Structure:
-    scalars, unqueryable = _scalars(model), _unqueryable(model)
+    summaries = _summaries(model)
+    scalars, unqueryable = (*_scalars(model), *summaries), _unqueryable(model)
     rules = [
         rule for n, ledger in model.ledgers.items() if n not in model.observations for rule in ledger.rules.values()
     ]
@@ -113,6 +116,7 @@ def _structure(model: Interpretation) -> Structure:
         labels=model.scope.labels,
         joints=tuple(model.joints.values()),
         dates=model.scope.dates.names,
+        summaries=summaries,
         covariates=covariates,
     )
 
@@ -143,6 +147,31 @@ def _with_covariates(
     kept = [rule for rule in rules if rule.holds.free & model.scope.columns <= own]
     columns = *observation.columns, *sorted(own.difference(observation.columns))
     return replace(observation, columns=columns, rules=(*observation.rules, *kept)) if own else observation
+
+
+def _summaries(model: Interpretation) -> dict[str, ColumnSummary]:
+    """Each after those that it uses. Without data there are none."""
+    nodes, found = model.outline.summaries, {}
+    in_priors = names_in(each for name in model.parameters for each in model.requirements.get(name, ()))
+    for name, node in nodes.items():
+        of = model.scope.scalar(node.arguments[0])
+        if unknown := sorted(of.free.difference(model.scope.data)):
+            raise node.place.error(
+                f"{node.name} summarises a column of the data, but {unknown[0]} is a parameter. For its posterior, "
+                "ask as in post['theta'].mean(). To combine components, write them out, as in (b[0] + b[1]) / 2."
+            )
+        if not of.free:
+            raise node.place.error(f"{node.name} of one argument summarises a column, but this is a plain number.")
+        if observed := [each for each in of.free if each in model.observations and model.observations[each].definition]:
+            raise node.place.error(f"write {observed[0]} without backticks here.")
+        if name in in_priors and not model.roles.has_data:
+            raise node.place.error(f"a prior uses {name}, so it cannot be had without the data.")
+        found[name] = ColumnSummary(node.name, of)
+    try:
+        order = TopologicalSorter({name: sorted(each.of.free & found.keys()) for name, each in found.items()})
+        return {name: found[name] for name in order.static_order() if model.roles.has_data}
+    except CycleError as error:
+        raise nodes[error.args[1][0]].place.error(f"{error.args[1][0]} depends on itself.") from None
 
 
 def _scalars(model: Interpretation) -> tuple[str, ...]:

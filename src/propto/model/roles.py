@@ -18,7 +18,7 @@ _ONLY_DATA = (
 
 class Roles:
     def __init__(self, outline: Outline, shapes: Mapping[str, Shape], has_data: bool, columns: Sequence[str]) -> None:
-        self.outline = outline
+        self.outline, self.has_data = outline, has_data
         self._supplied = list(dict.fromkeys([*columns, *shapes]))
         lists = outline.listed_in(outline.inputs if has_data else shapes)
         shapes = {**shapes, **dict.fromkeys(lists, Shape("column"))}

@@ -13,6 +13,8 @@ from propto.model.structure import Covariate, Matrix
 
 OnView = Callable[[Expr, str, tuple[str, ...]], None]
 
+_SPREADS = ("sd", "var")
+
 
 class Scope(Translator):
     def __init__(self, roles: Roles, nonnegative: Collection[str], on_view: OnView) -> None:
@@ -29,6 +31,12 @@ class Scope(Translator):
         self.data = {e.name: e for value in self.values.values() for e in entries(value)}
         by_row = [name for name, shape in roles.shapes.items() if shape.kind in ("column", "matrix")]
         self.columns = {e.name for name in by_row for e in entries(self.values[name])}
+        for name, node in self._outline.summaries.items():
+            if name in self.values or name in self._outline.statements:
+                raise node.place.error(f"{name} is both a summary and a name in backticks. Rename the latter.")
+            self.summaries[name] = self.data[name] = build.symbol(name, name in nonnegative or node.name in _SPREADS)
+        if not roles.has_data:  # like their columns, they are still to come
+            self.columns.update(self.summaries)
 
     def _supplied(self, name: str, sizes: tuple[int, ...], index: tuple[int, ...] = ()) -> Value:
         if len(index) < len(sizes):

@@ -176,6 +176,13 @@ class Observation:
     definition: Expr | None = None  # of an observed expression. Elsewhere it is a column, whose name is its text
 
 
+class ColumnSummary(NamedTuple):
+    """One number from all the rows, as in `sd(log(x))`. Elsewhere it is a scalar, whose name is that text."""
+
+    kind: str
+    of: Expr
+
+
 class Pick(NamedTuple):
     """One group's value of a grouped parameter, as in `p['A']`."""
 
@@ -208,6 +215,7 @@ class Structure:
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the components of a Dirichlet, if any
     joints: tuple[Simplex | Covariance, ...] = ()
     dates: Mapping[str, bool | None] = field(default_factory=dict)  # whether each input and quantity is a date
+    summaries: Mapping[str, ColumnSummary] = field(default_factory=dict)  # each after any that it uses
     covariates: Mapping[str, Covariate] = field(default_factory=dict)  # by the names of their symbols
 
     @cached_property

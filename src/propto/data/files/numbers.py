@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from propto.data.columns import BLANKS, FLAGS
+from propto.data.columns import BLANKS, FLAGS, about_labels
 from propto.data.files.cells import BLANK_LABELS, Cells, as_number, first
 from propto.data.files.sheets import HEAD_ROWS, Sheet
 
@@ -81,6 +81,7 @@ def _kinds(column: str) -> dict[str, pl.Expr]:
     has_point, has_comma = text.str.contains("[.][0-9]"), text.str.contains(",", literal=True)
     return {
         "word": ~(point | comma | text.is_in([*BLANKS, *FLAGS])) & as_number(text).is_null(),
+        "number": (point | comma),
         ".": point & ~comma,
         ",": comma & ~point,
         "unsure .": point & comma & has_point,
@@ -99,6 +100,7 @@ class _Column:
         self.marks = {mark for mark in ".," if mark in found}
         if "word" in found:
             why = "but the model needs a number there. Leave the cell empty, or write NA, if it is missing."
+            why += f" {about_labels(name)}" * ("number" not in found)
             raise cells.refusal(found["word"], column, name, why)
         if len(self.marks) > 1:
             why = f"but {cells.place(found[','])} has a decimal comma. Use one decimal mark."

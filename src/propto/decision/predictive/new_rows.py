@@ -72,7 +72,9 @@ class NewRows:
     def __init__(self, joint: Joint, model: Sequence[Statement], what: str, has_table: bool) -> None:
         self.groups, self._joint, self._what = NewGroups(joint), joint, what
         self._statement, self.name = _statement(joint, model, what, has_table)
-        self._outline = Outline([*(each for each in model if each.name != self._statement.name), self._statement])
+        others = [each for each in model if each.name != self._statement.name]
+        vectors = {name.partition("[")[0] for name in joint.plan.structure.symbols if name.endswith("]")}
+        self._outline = Outline([*others, self._statement], vectors)
 
     def read(self, table: Any, inputs: Mapping[str, Any], weights: Any, usual_weights: str | None) -> Inputs:
         """Without `weights`, the column that gave the fit its weights gives them, if the table has it."""
@@ -268,6 +270,7 @@ class _RowNames(Translator):
             self.simplices |= {prior.components} if isinstance(prior, Simplex) else set()
         self.varying = [name for name, values in columns.items() if np.ptp(values) != 0]
         symbols = self._structure.symbols
+        self.summaries = {name: symbols[name] for name in self._structure.summaries}
         self._inputs = {name: symbols[name] for name in joint.reduced.scalars if name in symbols}
         for name, values in columns.items():
             varies = name in self.varying

@@ -46,6 +46,8 @@ def planned(statements: Sequence[Statement], values: Mapping[str, Any]) -> tuple
     for each in statements:
         if each.observed:
             raise each.place.error(f"simulated data have no columns to compute {each.name} from. Give it a plain name.")
+    for name, node in outline.summaries.items():
+        raise node.place.error(f"{name} is a constant of a first fit, which a simulation lacks. Write its value.")
     if outline.keys:
         key, statement = next(iter(outline.keys.items()))
         raise ProptoError(f"{statement.name} has a value for each {key}. Judge one group: drop the brackets.")
