@@ -61,6 +61,11 @@ def test_summaries_of_quantities_labels_dates_and_observed_expressions():
     assert post["m"].mean() == pytest.approx(-np.log(X).mean() - 1 / 3 - 2.5)
 
 
+def test_a_checks_own_mean_is_apart_from_the_models():
+    post = pp.fit("m ~ Normal(0, 1); centre = mean(y); y ~ Normal(m + centre, 1)", TABLE)
+    assert post.check("mean(y) - centre", {"y": Y + 10}).observed == pytest.approx(10)
+
+
 def test_min_of_several_values_is_taken_row_by_row():
     least = np.minimum(X, 5)
     for mean, inputs in [("min(x, 5)", {"x": X}), ("min([x, 5])", {"x": X}), ("min(M)", {"M": np.c_[X, least]})]:

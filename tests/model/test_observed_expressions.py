@@ -84,6 +84,12 @@ def test_saving_and_updating(tmp_path):
     assert "log(earn) ~ Normal" in str(post)
 
 
+def test_a_check_does_not_redraw_what_another_variable_depends_on():
+    post = pp.fit(f"{MEAN}; x ~ Normal(m * log(earn), 1)", TABLE)
+    with pytest.raises(pp.ProptoError):
+        post.check("mean(x * log(earn))", TABLE)
+
+
 def test_predictions_and_checks_are_of_the_expression():
     post = pp.fit(MEAN, TABLE)
     new = post.predictive("log( earn )")

@@ -42,3 +42,11 @@ def test_the_alternative_is_named(value, instead):
     with pytest.raises(pp.ProptoError) as refusal:
         pp.fit(f"b ~ Normal(0, 1); y ~ {value}", DATA)
     assert instead in str(refusal.value)
+
+
+def test_labels_in_a_file_are_told_from_a_stray_word(tmp_path):
+    for first, is_labels in [("OJ", True), ("2", False)]:
+        (tmp_path / "rows.csv").write_text(f"y,supp\n1,{first}\n2,VC\n")
+        with pytest.raises(pp.DataError) as refusal:
+            pp.fit("b ~ Normal(0, 1); y ~ Normal(b * supp, 1)", tmp_path / "rows.csv")
+        assert ("b[supp]" in str(refusal.value)) == is_labels

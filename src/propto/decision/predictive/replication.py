@@ -62,6 +62,9 @@ class Replication:
             held = {name for part in each.parts for name in part.log_density.free}
             if each.definition and (hidden := sorted(used & each.definition.free - held)):
                 raise ProptoError(f"Replicates are of {each.name}, so write the statistic in that, not in {hidden[0]}.")
+            for other in (other for other in self._drawn if other is not each):
+                if other.definition and other.definition.free.intersection(self._columns) & held:
+                    raise ProptoError(f"{each.name} depends on the columns of {other.name}. Check each by itself.")
         self._drawn.sort(key=lambda each: order.index(each.name))
         self._rows = {each.name: self._usable(each, used) for each in self._drawn}
 

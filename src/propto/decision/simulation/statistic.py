@@ -176,5 +176,7 @@ class _StatisticReader(Translator):
         if of.free.isdisjoint(self.by_row):
             raise node.place.error(f"{node.name} runs over the rows, so it needs one of {', '.join(self._columns)}.")
         name = f"{node.name}({of})"
+        if name in self._scalars:  # the model's own summary, which stays as it was in the fit
+            name += " of the sample"
         self.aggregates[name] = Aggregate(node.name, of)
         return build.symbol(name)
