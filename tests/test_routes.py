@@ -28,6 +28,7 @@ CONJUGATE = "v ~ InverseGamma(3, 2); m ~ Normal(0, var=10 * v); x ~ Normal(m, va
 LEAVES = "m ~ Normal(0, 1); a ~ Logistic(m, 1); b ~ Logistic(m, 1); x ~ Poisson(exp(a)); y ~ Poisson(exp(b))"
 TALLIES = {"x": [1, 2, 2], "y": [3, 4, 2]}
 CROSSED = "a[g] ~ Normal(0, 1); b[h] ~ Normal(0, 1); y ~ Normal(a[g] + b[h], 1)"
+TWO_FACTORS = CROSSED.replace("Normal(0, 1)", "Normal(0, 2)")
 CELLS = {"g": [0, 0, 1, 1], "h": [0, 1, 0, 1], "y": [0.3, -1.0, 1.2, 0.1]}
 
 
@@ -56,6 +57,10 @@ CASES = {
     "control variates": [
         (True, LOGISTIC, outcomes(300), ["b[0]", "b[1] - b[2]"]),
         (False, LOGISTIC, outcomes(15), ["b[0]"]),
+    ],
+    "groups as coefficients": [
+        (True, CROSSED, CELLS, ["a", "a[0] - b[1]"]),
+        (False, NORMAL_GROUPS, measured(6), ["m"]),
     ],
     "identical groups": [
         (True, ONE_SHARED, trials(16, 3, 3), ["m", "u"]),
@@ -124,7 +129,9 @@ CASES = {
 def answers(shortcut, text, data, expressions):
     """Numbers, each with its stated error."""
     post = pp.Model(text).fit(**data)
-    found = [(post.log_evidence, 0.005 if post.method == "sampling" else 1e-5)]
+    found = [
+        (post.log_evidence, {"NUTS": 0.05}.get(max(post.routes.values()), 0.005) if post.method == "sampling" else 1e-5)
+    ]
     for each in map(post.__getitem__, expressions):
         sd, error = each.std(), each.interval_error()
         found += [(each.mean(), each.error * sd), *((x, error * sd) for x in (sd, each.median(), *each.interval()))]
@@ -148,6 +155,7 @@ def test_a_shortcut_agrees_with_the_general_way(shortcut):
 
 
 ENGINES = {
+    "groups as coefficients": (TWO_FACTORS, CELLS),
     "grid": (ROBUST, rows(20)),
     "nested quadrature": ("N ~ Poisson(8); t ~ Normal(0, 1); x ~ Binomial(N, logit=t)", {"x": [1, 2]}),
     "control variates": (LOGISTIC, outcomes(300)),
@@ -155,6 +163,7 @@ ENGINES = {
     "NUTS": (CROSSED, CELLS),
 }
 MARGINALS = {
+    "group by group": (TWO_FACTORS, CELLS, "a"),
     "joint draws": (CROSSED, CELLS, "a"),
     "picked groups apart": (RATES, trials(3), "p - p[0]"),
     "fitted law": (ARMS, {}, "a"),
@@ -175,7 +184,8 @@ MARGINALS = {
 @cache
 def crossed():
     pytest.importorskip("nutpie")
-    return pp.fit(CROSSED, CELLS)
+    with switched("groups as coefficients"):
+        return pp.fit(CROSSED, CELLS)
 
 
 def fitted(text, data):

@@ -8,8 +8,16 @@ import pytest
 from scipy import stats
 
 import propto as pp
+from propto.routing import switched
 
 CROSSED = "a[store] ~ Normal(0, 1); b[item] ~ Normal(0, 2); y ~ Normal(a[store] + b[item], 1)"
+
+
+@pytest.fixture(autouse=True)
+def groups_as_they_stand():
+    """These groupings are so small that they would be written out as coefficients."""
+    with switched("groups as coefficients"):
+        yield
 
 
 def assert_close(post, name, mean, sd):

@@ -193,7 +193,7 @@ def test_terms_and_their_names(right, names):
 
 @pytest.mark.parametrize("right", ["g * h", "g:h", "0 + g:h", "g / h", "h + g:h - 1"])
 def test_every_coding_of_two_factors_fits_the_cell_means(right):
-    flat = {name: "Normal(0, 1e5)" for name in names_in(text_of(f"normal ~ {right}", SMALL))[:-1]}
+    flat = dict.fromkeys(names_in(text_of(f"normal ~ {right}", SMALL))[:-1], "Normal(0, 1e5)")
     post = pp.regress(f"normal ~ {right}", SMALL, priors=flat)
     mu = next(line for line in post.model.text.splitlines() if line.startswith("mu = ")).removeprefix("mu = ")
     assert len(flat) == 6

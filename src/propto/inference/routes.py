@@ -62,7 +62,14 @@ def _by_nesting(problem: IntegrationProblem) -> Solved | str:
 
 def _as_coefficients(problem: IntegrationProblem) -> Solved | str:
     """Chains are quicker on the groups as they stand, so they are not tried on the coefficients."""
-    return written_out(problem, lambda rest: first_answer(ROUTES[1:-1], rest)[0])
+
+    def solved(rest: IntegrationProblem) -> Solved:
+        found = samplers.with_effects_given_spreads(rest) if len(rest.pool.parameters) > MOST_BY_QUADRATURE else None
+        if isinstance(found, str):
+            raise NotSettledError(found)
+        return found or first_answer(ROUTES[1:-1], rest)[0]
+
+    return written_out(problem, solved)
 
 
 ROUTES: tuple[Route[IntegrationProblem, Solved], ...] = (

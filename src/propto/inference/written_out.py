@@ -70,8 +70,10 @@ def written_out(problem: IntegrationProblem, solve: Callable[[IntegrationProblem
                 return _Writer(problem, kept).solved(solve)
             except _UnsuitedError as error:
                 reason = str(error)
-            except (NotSettledError, DivergenceError):
-                reason = "no engine for coefficients settled"
+            except NotSettledError as error:
+                reason = f"no engine for coefficients settled ({error})"
+            except DivergenceError:
+                reason = "the coefficients' density may have no finite mass"
     return reason
 
 

@@ -131,14 +131,18 @@ def by_importance(strata: list[Stratum], seed: int | None) -> Importance:
 
 
 class Importance(Sample):
-    def __init__(self, strata: list[Stratum], seed: int | None, *, is_stretched: bool) -> None:
+    def __init__(self, strata: list[Stratum], seed: int | None, *, is_stretched: bool, aim: float = TOLERANCE) -> None:
+        """`aim` is the error at which it stops."""
+        self._aim = aim
         self._strata, self.names, self.is_stretched = strata, strata[0].names, is_stretched
         generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
         self._most = max(_FEWEST_POINTS, min(_WORK / cost, _MOST_NUMBERS / max(len(self.names), 16)))
         images = max(len(each.target.symmetry.core) for each in strata)  # of each point that is kept
         self._most = min(self._most, _MOST_IMAGES / images)
         self._is_cheap = cost * self._most < _WORK / 4
-        pilot = _power_of_two(max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2, self._most / 64)))
+        pilot = _power_of_two(
+            max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2 * TOLERANCE / aim, self._most / 64))
+        )
         pilot *= 4 if is_stretched and self._is_cheap else 1
         fits = [
             fitted(each.target, each.peaks, stretch_about(each.peaks[0]) if is_stretched else None, pilot, generator)
@@ -214,7 +218,7 @@ class Importance(Sample):
             self.error = caution(self._weight) * spread
             progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
             hopeless = count >= 4 * _FEWEST_POINTS and spread * np.sqrt(count / self._most) > _WORST_ERROR
-            if (self.error < TOLERANCE and count >= _FEWEST_POINTS) or 2 * count > self._most or hopeless:
+            if (self.error < self._aim and count >= _FEWEST_POINTS) or 2 * count > self._most or hopeless:
                 break
         if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
             raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")

@@ -11,12 +11,14 @@ from collections.abc import Callable
 import numpy as np
 
 from propto.algebra import build
+from propto.algebra.build import INF, MINUS_INF
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.modes.multistart import Peak
+from propto.engines.sampling.conditional_laplace import conditional_laplace
 from propto.engines.sampling.control_variates import ControlVariates, may_be_nearly_normal
-from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of
+from propto.engines.sampling.importance import Importance, Stratum, by_importance, tail_probes_of
 from propto.engines.sampling.nuts import Chains, Effort, run
 from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for
 from propto.engines.target_density import Target
@@ -25,9 +27,11 @@ from propto.inference.remainder import DivergenceError, IntegrationProblem, Solv
 from propto.inference.sampling.enumeration import limits
 from propto.inference.sampling.label_switching import Folded, Relabelled
 from propto.inference.sampling.non_centred_density import NonCentredDensity
+from propto.kernel.forms import recognise
 
 _CHAINS = 4
 _PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6, low_rank_modified_mass_matrix=False)
+_EFFECTS_AIM = 0.015  # in sd: several times better than the chains that it stands in for, from a tenth of their work
 _MOST_CYCLES = 2.0
 _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
 
@@ -45,6 +49,38 @@ def with_importance_weights(problem: IntegrationProblem) -> Solved | str:
     if any(each.is_improper for each in problem.strata):
         raise DivergenceError
     return _unless_doubted(lambda: by_importance(problem.strata, problem.seed))
+
+
+def with_effects_given_spreads(problem: IntegrationProblem) -> Solved | str | None:
+    """Importance sampling in coordinates that have no funnel. None unless normal effects have an unknown spread."""
+    pool, priors = problem.pool, {}
+    if problem.remainder.discrete or problem.change_point or pool.constraints or not (target := problem.target):
+        return None
+    above = {
+        name
+        for each in pool.parameters.values()
+        for piece in each.pieces
+        for part in piece.parts
+        for name in part.free - {each.name}
+    }
+    for name in (each.name for each in target.density.maps if each.name not in above):
+        piece, *others = pool.parameters[name].pieces
+        form = recognise(piece.log_density, pool.parameters[name].symbol, piece.lower, piece.upper, pool.names)
+        if form and form.family == "Normal" and not others and (piece.lower, piece.upper) == (MINUS_INF, INF):
+            mean, sd = form.arguments.values()
+            priors[name] = mean, sd
+    if target.density.is_opaque or all(sd.free.isdisjoint(pool.names) for _, sd in priors.values()):
+        return None
+    if len(target.symmetry) > 1:
+        return "the effects have mirror images"
+
+    def sample() -> Sample:
+        straight = conditional_laplace(target, priors)
+        if (stratum := Stratum(straight, [straight.peak], tuple(pool.parameters))).is_improper:
+            raise DivergenceError
+        return Importance([stratum], problem.seed, is_stretched=False, aim=_EFFECTS_AIM)
+
+    return _unless_doubted(sample)
 
 
 def with_chains(problem: IntegrationProblem) -> Solved | str:
