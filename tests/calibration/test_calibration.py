@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from calibration.calibrate import FALSE_ALARM, uniformity
 from calibration.checks import KINDS, examine, random_case
+from calibration.families import families
 from calibration.small import small
 from scipy import special
 
@@ -22,6 +23,12 @@ def test_a_turn_of_every_kind_agrees_with_scipy_and_is_calibrated():
 @pytest.mark.parametrize("seed", [98, 529, 646, 1517, 1134, 1973])
 def test_hard_small_models_agree_with_a_slow_integral(seed):
     outcome = examine(seed, small)
+    assert outcome.verdict == "agrees", outcome.detail
+
+
+@pytest.mark.parametrize("seed", [1, 3, 13, 15])
+def test_a_few_models_of_further_families_agree_with_scipy(seed):
+    outcome = examine(seed, families)
     assert outcome.verdict == "agrees", outcome.detail
 
 

@@ -39,6 +39,7 @@ class Density:
     def __init__(self, log_kernel: Expr, maps: Sequence[Mapped], sweeps: Sequence[PeakScan], moves: Moves) -> None:
         self.maps, self.sweeps = tuple(maps), tuple(sweeps)
         self.moves = moves  # that may leave it as it is
+        self._log_kernel = log_kernel
         self.coordinates = [each.u.name for each in maps]
         for each in reversed(maps):
             log_kernel = each.into(log_kernel) + each.log_jacobian
@@ -54,6 +55,23 @@ class Density:
     def has_fine_ripples(self) -> bool:
         """Whether it holds a wave or a bump, which a sample of the rows may not show."""
         return any(sweep.has("wave", "bump") for sweep in self.sweeps)
+
+    @cached_property
+    def has_moving_end(self) -> bool:
+        """Whether it holds an extreme-value family of unknown shape, whose density may be infinite at its end."""
+        return any(e.op == "log1p_ratio" and not e.free.isdisjoint(self.coordinates) for e in self.value.walk())
+
+    @cached_property
+    def tapered(self) -> Density:
+        """The same but close to such an end, where it falls to 0. So it has a peak where this has only a pole."""
+
+        def taper(e: Expr) -> Expr | None:
+            if e.op != "where" or e.args[0].op != "lt" or e.args[2] is not build.MINUS_INF:
+                return None
+            small, large = e.args[0].args
+            return build.where(e.args[0], e.args[1] + build.call("log1mexp", 10 * (small - large)), e.args[2])
+
+        return Density(build.rewrite(self._log_kernel, taper), self.maps, self.sweeps, self.moves)
 
     @cached_property
     def is_smooth(self) -> bool:

@@ -26,6 +26,7 @@ from propto.decision.simulation.statistic import Statistic, applied
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
+from propto.model.distributions.categories import labels_key
 from propto.model.structure import Observation, Pick, Structure
 
 _MOST_ROWS, _MOST_VALUES = 100_000_000, 2_000_000_000
@@ -75,10 +76,9 @@ class Replication:
         names = {name for each in beside for name in (*each.columns, *each.keys)} - self._defined.keys()
         names |= {name for name in used - self._defined.keys() if len(self._columns[name].values) == length}
         labels = self._source.wanted.keys + self._source.wanted.texts
-        if observation.name in labels:
-            raise ProptoError(f"A check is of numbers, but {observation.name} holds labels.")
         read = {name: cells(self._columns[name], () if self._columns[name].as_days else labels) for name in names}
         read |= {f"#{key}": cells(self._columns[key], labels) for each in beside for key in each.keys}
+        read |= {each.name: self._positions(each.name) for each in beside if each.name in self._source.wanted.texts}
         for request in self._joint.analysis.requests:
             for symbol, (name, label) in plan_for(request).matches.items():
                 if name in names:
@@ -103,6 +103,16 @@ class Replication:
         if not counts.any():
             raise ProptoError(f"There are no rows of {observation.name} to check.")
         return {name: np.repeat(each, counts) for name, each in values.items()}
+
+    def _positions(self, name: str) -> tuple[Array, Array]:
+        """Categories as they are drawn: each label's position, from 0. Also which of them are missing."""
+        column, labels = self._columns[name], self._structure.labels.get(labels_key(name))
+        if not labels:
+            return cells(column, ())
+        matches, missing = np.array([column.equals(label) for label in labels]), cells(column, (name,))[1]
+        if (stray := ~matches.any(axis=0) & ~missing).any():
+            raise ProptoError(f"The data have {name} = {column.cell(int(stray.argmax()))}, which is not a category.")
+        return matches.argmax(axis=0) * 1.0, missing
 
     def _length(self, observation: Observation) -> int:
         names = [name for name in (*observation.columns, *observation.keys) if name not in self._defined]

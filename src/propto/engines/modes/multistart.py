@@ -49,6 +49,8 @@ def find_peaks(target: Target) -> list[Peak]:
         peaks = search.widened(quiet_rounds=1, scattering=False)
     else:
         peaks = _Multistart(target).settled()
+    if not peaks and target.density.has_moving_end:
+        peaks = _Multistart(Target(target.density.tapered, target.environment)).settled()
     return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - NEGLIGIBLE]
 
 

@@ -31,6 +31,11 @@ def _found(node: Call, labels: set[str]) -> tuple[str, ...]:
     return tuple(sorted(labels))
 
 
+def labels_key(variable: str) -> str:
+    """The name under which a model keeps an observed variable's labels, in order."""
+    return f"the labels of {variable}"
+
+
 def _argument_name(node: Call) -> str:
     argument = node.keywords.get("p")
     return argument.name if isinstance(argument, Name) else ""
@@ -69,6 +74,7 @@ def categorical(node: Call, x: Expr, chances: Sequence[Expr], scope: Scope, role
             f"{'p' if 'p' in node.keywords else 'logit'} has {len(chances)} components, but {x.name} has "
             f"{len(labels)} labels ({listed(labels)}). Name one for each component, in order, with labels=[...]."
         )
+    scope.labels[labels_key(x.name)] = labels
     if labels:
         matches = [build.is_label(x, label) for label in labels]
         holds, words = call("or", *matches), f"one of {listed(labels)}"
@@ -83,7 +89,8 @@ def number_categories(node: Call, name: str, scope: Scope, roles: Roles) -> None
     """Enter the numbers that stand for an `OrderedLogistic`'s categories. Text has its positions, from 0."""
     count, scale = len(scope.vector(node.keywords["cut"])) + 1, ordinal.scale_of(node)
     if signatures.has_text_labels(node):
-        numbers = tuple(map(str, range(len(signatures.labels_of(node)))))
+        labels = scope.labels[labels_key(name)] = signatures.labels_of(node)
+        numbers = tuple(map(str, range(len(labels))))
     else:
         numbers = ordinal.given_numbers(node) or ordinal.numbers_in(node, name, roles.shapes[name].labels, count)
     if ordinal.values_of(scope.labels.setdefault(scale, numbers)) != ordinal.values_of(numbers):
