@@ -97,6 +97,20 @@ def test_a_deviation_says_what_it_is_measured_from():
     assert intervals(chart, "own data, given mu").mean(axis=1) == pytest.approx(centres)
 
 
+def test_a_meta_regression_has_own_intervals_but_no_one_pooled_estimate():
+    model = NON_CENTRED.replace("theta =", "b ~ Normal(0, 1); theta[study] = b * dose +")
+    chart = forest(pp.fit(model, DATA, dose=[1, 2, 3, 4]), of="theta")
+    assert intervals(chart, "own data alone") == pytest.approx(Y[:, None] + SE[:, None] * [-Z, Z], rel=1e-6)
+    assert chart.y.names == tuple("dcba")
+
+
+def test_one_row_with_an_sd_of_its_own_sets_no_interval():
+    model = "m[g] ~ Normal(0, 9); v[g] ~ InverseGamma(3, 2); y ~ Normal(m[g], var=v[g])"
+    (one, two), _ = forest(pp.fit(model, g=[1, 2, 2], y=[0.3, 3, 5]), of="m").columns.values()
+    half = np.expm1(Z**2 / 2) ** 0.5  # the profile likelihood is 1 / (1 + (m - 4)^2)
+    assert (one, two) == ("none [-inf, inf]", f"4.00 [{4 - half:.2f}, {4 + half:.2f}]")
+
+
 def test_a_function_that_turns_has_no_own_intervals():
     chart = forest(pp.fit(CENTRED, DATA), of="theta^2")
     assert [each.label for each in chart.legend] == ["posterior", "prediction interval"]

@@ -26,6 +26,7 @@ from propto.numerics.roots import bracketed
 
 _FAR = 10.0  # on the scale of `moved`: ten thousand times the spread of the groups
 _LEVEL = 1e-6  # a log likelihood that falls by no more than this is still at its peak
+_SPIKE = 1e-4  # of the posterior's width: an interval so narrow is about a pole, not a peak
 _POINTS = 33
 
 
@@ -44,6 +45,7 @@ class _Line:
     def __init__(self, joint: Joint, parameter: Parameter) -> None:
         law = law_of(joint, Query(parameter.symbol, parameter.keys), parameter.name)
         lower, self._start, upper = law.ppf(np.array([[0.1], [0.5], [0.9]]))
+        self.spread = upper - lower
         self._scale = upper.max() - lower.min() or 1.0
         self.support = [np.broadcast_to(end, law.size) for end in law.support()]
 
@@ -113,6 +115,10 @@ def own_intervals(joint: Joint, query: Query, prob: float) -> OwnIntervals | Non
         ends.append(end)
     rising = ~(np.array(falls) > _LEVEL)
     has_peak = ~(rising.all(axis=0) | (rising & np.isinf(line.support)).any(axis=0))
+    if len(profile.lines) > 1:  # with an sd of its own, the likelihood of a single row is infinite at that row
+        spike = ends[1] - ends[0] < _SPIKE * line.spread
+        ends = [np.where(spike, bound, end) for bound, end in zip(line.support, ends, strict=True)]
+        has_peak &= ~spike
     given = tuple(sorted(profile.held.keys() - query.value.free))
     found = OwnIntervals(ends[0], np.where(has_peak, line(peak, groups), np.nan), ends[1], given)
     return _mapped(joint, query, found, line(np.linspace(-_FAR, _FAR, _POINTS)[:, None], groups))
@@ -122,7 +128,7 @@ def _mapped(joint: Joint, query: Query, found: OwnIntervals, grid: Array) -> Own
     """From the parameter's scale to the query's, if that is monotone over the grid."""
     value, name = pinned(joint, query)[0], grouped_in(joint, query)[0].name
     held = {other: typical(joint, other) for other in value.free & joint.analysis.names - {name}}
-    if not value.free <= {name, *held, *joint.reduced.scalars}:
+    if not value.free <= {name, *held, *joint.reduced.scalars, *joint.plan.structure.covariates}:
         return None
     lower, peak, upper, along = (
         np.broadcast_to(evaluate(value, {**joint.environment, **held, name: x}), x.shape) for x in (*found[:3], grid)
