@@ -106,7 +106,7 @@ FAMILIES = [name for name in SMALL if name not in ("x", "g", "h", "k", "t", "tri
 @pytest.mark.parametrize("family", FAMILIES)
 def test_wide_priors_agree_with_maximum_likelihood(family):
     """A posterior mean differs from the maximum by about 1 / sqrt(n) of an sd, times the likelihood's skewness."""
-    data = table(1000)
+    data = table(300 if family == "beta" else 1000)  # its density is costly
     wide = {"cut": "Ordered(Normal(0, 100), size=3)"} if family == "ordinal" else {"b_Intercept": "Normal(0, 1000)"}
     post = pp.regress(formula_for(family), data, family=family, priors=wide | {"b": "Normal(0, 100)"})
     with warnings.catch_warnings(action="ignore"):
@@ -376,3 +376,33 @@ def test_trials_may_be_successes_plus_failures():
     post = pp.regress("binomial | trials(binomial + failures) ~ x", data, family="binomial")
     expected = pp.regress("binomial | trials(trials) ~ x", data, family="binomial")
     assert post.log_evidence == pytest.approx(expected.log_evidence)
+
+
+@pytest.mark.parametrize(("right", "new"), [("x + g", {"g": ["b", "c"]}), ("x + factor(k)", {"k": [1, 9]})])
+def test_a_new_label_does_not_pass_for_the_first(right, new):
+    post, rows = pp.regress(f"normal ~ {right}", SMALL), pl.DataFrame(new | {"x": [50, 50], "normal": [99, 101]})
+    for ask in (
+        lambda rows: post.predict("mu", rows),
+        lambda rows: post.predict("normal", rows),
+        lambda rows: post.average("mu", rows),
+        lambda rows: post.update(rows),
+        lambda rows: post.update(rows.lazy()),
+    ):
+        ask(rows[:1])
+        with pytest.raises(pp.ProptoError):
+            ask(rows)
+    assert post.predict("b_x * x", rows)["mean"][1] == pytest.approx(50 * post["b_x"].mean())
+
+
+def test_require_holds_for_the_rows_that_are_used_and_takes_only_inputs():
+    model = "p ~ Beta(1, 1); adult = require(age >= 18); x ~ Bernoulli(p)"
+    assert pp.fit(model, x=[1, None], age=[18, 3])["p"].mean() == pytest.approx(2 / 3)
+    with pytest.raises(pp.DataError, match="row 2"):
+        pp.fit(model, x=[1, 0], age=[18, 3])
+    with pytest.raises(pp.ModelError):
+        pp.fit(model.replace("age", "p"), x=[1, 0])
+
+
+def test_a_standardised_column_only_rescales_its_coefficient():
+    post, plain = pp.regress("normal ~ I((x - mean(x)) / sd(x))", SMALL), pp.regress("normal ~ x", SMALL)
+    assert post.log_evidence == pytest.approx(plain.log_evidence, abs=1e-4)

@@ -42,6 +42,7 @@ _ONE_ARGUMENT: dict[str, Callable[..., Expr]] = {
     "logit": _logit,
     "probit": lambda p: p.args[0] if p.op == "Phi" else call("probit_of_logit", _logit(p)),
     "tanh": partial(call, "tanh"),
+    "require": lambda condition: truth(condition),
     "factorial": lambda n: call("gamma", n + 1),
 }
 _ARGUMENT_COUNTS = {**dict.fromkeys(_ONE_ARGUMENT, 1), "choose": 2, "where": 3, "min": None, "max": None}

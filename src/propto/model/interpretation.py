@@ -120,6 +120,8 @@ class Interpretation(Declarations):
         found = rows(statement, Observation(name, (name,), (), truth(flag), (), (), ()))
         ledger = self.ledgers[name]
         ledger.flag(flag, statement.place)
+        for condition, needs in self.outline.required():
+            ledger.rule(truth(scope.scalar(condition)), needs, condition.place)
         definition = None
         if statement.observed:
             first = RuleBook(self.known)

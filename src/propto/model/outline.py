@@ -64,6 +64,15 @@ class Outline:
         """The variables with a Jeffreys prior."""
         return [name for name, call in self.calls.items() if any(c.name == "Jeffreys" for c in signatures.nested(call))]
 
+    def required(self) -> list[tuple[Node, str]]:
+        """The conditions on every row, as in `require(age >= 18)`, each with the words for a row that breaks it."""
+        calls = [node for nodes in self._nodes.values() for node in nodes if isinstance(node, Call)]
+        conditions = [node.arguments[0] for node in calls if node.name == "require"]
+        for node in walk(*conditions):
+            if isinstance(node, Name) and node.name in self.statements:
+                raise node.place.error(f"require can use only inputs, but {node.name} has a statement of its own.")
+        return [(node, f"the model requires {written(node)}") for node in conditions]
+
     def needs(self, name: str) -> list[str]:
         """The variables and inputs that a statement uses, directly or through quantities."""
         return list(self._beneath[name])

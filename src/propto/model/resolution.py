@@ -90,7 +90,7 @@ def _with_jeffreys(model: Interpretation, statements: Sequence[str]) -> Interpre
 
 
 def _structure(model: Interpretation) -> Structure:
-    summaries = _summaries(model)
+    summaries = summaries_of(model)
     scalars, unqueryable = (*_scalars(model), *summaries), _unqueryable(model)
     rules = [
         rule for n, ledger in model.ledgers.items() if n not in model.observations for rule in ledger.rules.values()
@@ -149,7 +149,7 @@ def _with_covariates(
     return replace(observation, columns=columns, rules=(*observation.rules, *kept)) if own else observation
 
 
-def _summaries(model: Interpretation) -> dict[str, ColumnSummary]:
+def summaries_of(model: Interpretation) -> dict[str, ColumnSummary]:
     """Each after those that it uses. Without data there are none."""
     nodes, found = model.outline.summaries, {}
     in_priors = names_in(each for name in model.parameters for each in model.requirements.get(name, ()))

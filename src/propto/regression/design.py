@@ -35,7 +35,11 @@ class Piece(NamedTuple):
 class Variable(NamedTuple):
     place: Place
     pieces: tuple[Piece, ...]
-    is_factor: bool = False
+    factor: str | None = None  # the column whose labels the pieces flag
+
+    @property
+    def is_factor(self) -> bool:
+        return self.factor is not None
 
 
 class Column(NamedTuple):

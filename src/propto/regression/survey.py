@@ -15,6 +15,7 @@ from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.data import Source, open_source, reduce
+from propto.data.column_summaries import supply_summaries
 from propto.data.columns import FLAGS, number_in, spell_dates
 from propto.data.request import AskedMoments, Request
 from propto.errors import DataError
@@ -22,6 +23,7 @@ from propto.language.syntax import Name, Node, Statement, near_miss
 from propto.language.writing import written_name
 from propto.model.interpretation import Interpretation
 from propto.model.outline import Outline
+from propto.model.resolution import summaries_of
 from propto.model.roles import Roles
 from propto.model.structure import Wanted
 
@@ -118,8 +120,9 @@ class Survey:
         )
         for key in keys:
             source.repeat(key)
-        scope = Interpretation(Roles(outline, source.shapes, True, source.columns), {}, {}, frozenset()).scope
-        self.values = {node: scope.scalar(node) for node in nodes}
+        model = Interpretation(Roles(outline, source.shapes, True, source.columns), {}, {}, frozenset())
+        supply_summaries(source, summaries_of(model), {})
+        self.values = {node: model.scope.scalar(node) for node in nodes}
         columns = sorted({name for e in self.values.values() for name in e.free} - source.scalars.keys())
         self._request = Request("", tuple(columns), (), ONE, (), ZERO, (), (), (), ())
         if not columns and not keys:

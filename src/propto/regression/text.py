@@ -188,8 +188,18 @@ class _Writer:
         if "cens" in additions:
             law = f"Censored({law}, right={written(additions['cens'])})"
         lines = [f"{written_name(name, keys)} ~ {prior}" for name, (keys, prior) in self._chosen(priors).items()]
+        lines += self._known_labels()
         lines += [f"{names[name]} = {value.format_map(names)}" for name, value in family.quantities.items()]
         return "\n".join([*lines, f"{self._variables.response.text} ~ {law}"])
+
+    def _known_labels(self) -> list[str]:
+        """A label that is new in an update or a prediction would have no flag, and so pass for the first."""
+        flags = {each.factor: each.pieces for each in self._variables.by_name.values() if each.factor is not None}
+        return [
+            f"{self._name(f'known_{cleaned(column)}', is_parameter=False)} = "
+            f"require({' or '.join(piece.text[1:-1] for piece in pieces)})"
+            for column, pieces in flags.items()
+        ]
 
     def _chosen(self, priors: Mapping[Any, Any]) -> dict[str, tuple[tuple[str, ...], str]]:
         """With the user's priors. `b` stands for every coefficient but the intercept, and `sd` for every group sd."""

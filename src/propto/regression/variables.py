@@ -115,7 +115,7 @@ class Variables:
         column, levels = _column_in(node).name, self._levels(node)
         if len(levels) < 2:
             raise DataError(f"{column} is {levels[0]!r} in every row that is used, so it has nothing to compare.")
-        return Variable(node.place, tuple(self._flag(column, label) for label in levels), True)
+        return Variable(node.place, tuple(self._flag(column, label) for label in levels), column)
 
     def _flag(self, column: str, label: Any) -> Piece:
         return Piece(

@@ -13,12 +13,12 @@ from propto.algebra.node import Expr
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
 from propto.data import Source, open_source
-from propto.data.columns import Column, refusal
+from propto.data.columns import Column, refusal, shown
 from propto.data.rows import common_length
 from propto.decision.predictive.inputs import cells, columns_of, row_counts
 from propto.decision.predictive.new_groups import NewGroups
 from propto.decision.simulation.prior_predictive import require, value_of
-from propto.errors import ProptoError
+from propto.errors import DataError, ProptoError
 from propto.inference.joint import Joint
 from propto.language import Statement, parse, parse_expression
 from propto.language.syntax import Call, Name, Node, near_miss, walk
@@ -153,6 +153,7 @@ class NewRows:
             chosen, columns = chosen[kept], {name: values[kept] for name, values in columns.items()}
         if not len(chosen):
             return None
+        self._check_required(labels, columns, dates)
         names = _RowNames(self._joint, self._outline, self.groups, labels, columns, dates)
         distribution, ledger = self._distribution(names)
         for rule in ledger.rules.values():
@@ -160,6 +161,18 @@ class NewRows:
         first, row = distinct_rows([columns[name] for name in names.varying] or [np.zeros(len(chosen))])
         counts = np.bincount(row, inputs.counts[chosen]) * copies
         return Kind(distribution, Table({name: columns[name][first] for name in names.varying}, counts), ledger, row)
+
+    def _check_required(self, labels: Mapping[str, Any], columns: Mapping[str, Array], dates: Dates) -> None:
+        """Of the model's conditions on its rows, those that are about the prediction's own inputs."""
+        for node, needs in self._outline.required():
+            used = {each.name for each in walk(node) if isinstance(each, Name) and not self._outline.is_constant(each)}
+            if used and used <= {*labels, *columns}:
+                holds = _RowNames(self._joint, self._outline, self.groups, labels, columns, dates).scalar(node)
+                broken = np.atleast_1d(value_of(holds, {**self._joint.environment, **columns}) == 0)
+                if broken.any():
+                    row = {name: values[broken.argmax()] for name, values in columns.items()} | dict(labels)
+                    stated = " and ".join(f"{name} = {shown(row[name])}" for name in sorted(used))
+                    raise DataError(f"{stated}, but {needs}.")
 
     def _distribution(self, names: _RowNames) -> tuple[Distribution, RuleBook]:
         name, known = self._statement.name, Knowledge()
