@@ -2,7 +2,7 @@
 
 - A marginal: `law_of` gives the law of an expression, `DensityTable` its density as a piecewise polynomial, and
   `RoughQuantiles` a cheap glance at a parameter. `law_of_density` and `prior_law` need no posterior.
-- Rows: a `RowBatch` asks one question for many rows of inputs, and `row_summaries` gives their means and intervals.
+- Rows: a `RowBatch` asks one question for many rows of inputs, for `row_summaries` or `row_means`.
 - An expectation: `Expectation` gives posterior means of expressions in the parameters and one given value.
 - Draws: `draws` gives joint ones of every parameter.
 - Conditioning: `Conditioning` gives weighted nodes for what some expressions depend on.
@@ -14,7 +14,7 @@ Decisions import these names only. They see no step, engine or route. `maximum` 
 
 from propto.marginals.routes import law_of
 from propto.marginals.rows.batch import RowBatch
-from propto.marginals.rows.routes import row_summaries
+from propto.marginals.rows.routes import row_means, row_summaries
 from propto.queries.conditioning import Conditioning
 from propto.queries.expectation import DensityTable, Expectation
 from propto.queries.extension import (
@@ -38,6 +38,7 @@ __all__ = [
     "law_of",
     "law_of_density",
     "prior_law",
+    "row_means",
     "row_summaries",
     "with_atoms",
     "with_parameters",

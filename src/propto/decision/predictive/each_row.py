@@ -24,7 +24,7 @@ from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.normalising_constants import computable
 from propto.model.distributions.distribution import Distribution, Point, Standard
-from propto.queries import RowBatch, law_of, row_summaries, with_standard_normal
+from propto.queries import RowBatch, law_of, row_means, row_summaries, with_standard_normal
 
 _NOISE = build.symbol("#noise")
 
@@ -55,7 +55,7 @@ def _summaries(batch: RowBatch, groups: NewGroups, kind: Kind, tail: float) -> A
         noisy = replace(batch, posterior=with_standard_normal(batch.posterior, _NOISE.name))
         return row_summaries(noisy, row.arguments[0] + row.arguments[1] * _NOISE, tail)
     if isinstance(row, Standard) and row.family.integer and (row.lower, row.upper) == (ZERO, ONE):
-        chance = row_summaries(batch, row.mean, tail, interval=False)[0]
+        chance = row_means(batch, row.mean)
         ends = np.where(np.isnan(chance), np.nan, [chance > 1 - tail, chance > tail])
         return np.array([chance, np.sqrt(chance * (1 - chance)), *ends])
     return batch.summarised(partial(predicted_rows, groups=groups, kind=kind), tail)

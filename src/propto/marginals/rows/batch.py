@@ -17,12 +17,14 @@ from propto.algebra.collect import separate
 from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
+from propto.engines.nodes import Nodes
 from propto.errors import NotSettledError
 from propto.inference.joint import Joint
 from propto.inference.labels import Groupings, Labels
 from propto.kernel.ledger import group_index
 from propto.laws.law import Law
-from propto.marginals.routes import law_of
+from propto.marginals.rao_blackwell.averaging import Averaging
+from propto.marginals.routes import law_of, question_for
 from propto.model import Query
 from propto.model.structure import Pick
 
@@ -74,6 +76,17 @@ class RowBatch:
 
     def law(self, value: Expr) -> Law:
         return law_of(self.joint, self.query(value), self.text)
+
+    def averaging(self, value: Expr) -> Averaging:
+        """Points that serve every row. The value of its question still names the columns."""
+        joint = self.posterior.given({name: values[self.size // 2] for name, values in self.columns.items()})
+        return Averaging(joint, question_for(joint, Query(value, (), self.picks)), np.arange(1))
+
+    def at_points(self, e: Expr, points: Nodes) -> Array:
+        """Shape (rows, points)."""
+        columns = {name: values[:, None] for name, values in self.columns.items()}
+        values = evaluate(e, {**self.posterior.environment, **points.values, **columns})
+        return np.broadcast_to(values, (self.size, len(points.owner)))
 
     def unknowns(self, value: Expr) -> frozenset[str]:
         return value.free.difference(self.columns, self.posterior.reduced.scalars)

@@ -23,7 +23,8 @@ from propto.marginals.rows.links import PREDICTOR
 
 FEWEST_ROWS = 50  # for a plain sample
 _MOST_SKEW = 0.4
-_WIDEST = 1.0  # sd of a link's argument; beyond it the tails, which cumulants do not give, weigh on the moments
+_WIDEST = 2.0  # sd of a link's argument, up to which the Gauss-Hermite rule follows the link
+_FAR, _FAR_SHARE = 3.5, 0.05  # cumulants do not give the tails beyond this score, so little variance may lie there
 _LEAST_TAIL = 1e-3
 _ALLOWED = 0.01  # in sd, beyond the error of the sample's own quantile
 
@@ -50,10 +51,11 @@ def by_cumulants(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> A
     if is_checked and not _agrees(batch, predictor, numbers, found, tail):
         return "the expansion does not give the sample's quantiles"
     if link is not PREDICTOR:
-        z, weight = hermegauss(16)
+        z, weight = hermegauss(20)
         values, weight = batch.evaluated(link, {PREDICTOR.name: _quantiles(numbers, z)}), weight / weight.sum()
-        mean, is_narrow = weight @ values, found[1] < _WIDEST
-        found[:2] = np.where(is_narrow, [mean, np.sqrt(weight @ (values - mean) ** 2)], np.nan)
+        mean = weight @ values
+        variance, far = np.array([weight, weight * (np.abs(z) > _FAR)]) @ (values - mean) ** 2
+        found[:2] = np.where((found[1] < _WIDEST) & (far < _FAR_SHARE * variance), [mean, np.sqrt(variance)], np.nan)
     return found
 
 
