@@ -66,7 +66,7 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
                 raise _heavy(text)
         return mean, variance
 
-    picked = {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names}
+    picked = {name: name.rpartition("@")[0] for name in points.values.keys() - joint.analysis.names - groups.keys()}
     ends = _ends(joint.given(groups), value, picked)
     return _estimated(value, values, points.log_weight[:, None], ends, moments, samples[0].batch_means)
 

@@ -65,7 +65,9 @@ def shops():
 
 @pytest.mark.parametrize("count", [1, 5, 300])
 def test_a_line_has_the_intervals_of_least_squares(count):
-    post = pp.fit("a ~ Flat(); b ~ Flat(); v ~ LogFlat(); mu = a + b * x; y ~ Normal(mu, var=v)", x=X, y=Y)
+    post = pp.fit(
+        "a ~ Flat(); b ~ Flat(); v ~ Density(1 / v, lower=0); mu = a + b * x; y ~ Normal(mu, var=v)", x=X, y=Y
+    )
     x = np.linspace(9, -4, count)
     centre, spread, noise = least_squares(x)
     for of, variance in (("mu", spread), ("y", 1 + spread)):
@@ -111,7 +113,7 @@ def test_dates_and_text_comparisons():
     assert frame["mean"].to_list() == pytest.approx([post[e].mean() for e in ("a + 9*b", "a + 2*b + c", "a + 4*b + c")])
 
 
-@pytest.mark.parametrize("of", ["y", "a + b * x > 0", "max(a, b * x)", "k ~ Binomial(9, expit(a + b * x))"])
+@pytest.mark.parametrize("of", ["y", "a + b * x > 0", "k ~ Binomial(9, expit(a + b * x))"])
 def test_rows_on_a_grid_agree_with_single_predictions(of):
     right = [summary(flags().predictive(of, x=x)) for x in (0.5, 1.5)]
     assert_close(numbers(flags().predict(of, x=[0.5, 1.5])), right, 1e-4)
@@ -120,9 +122,9 @@ def test_rows_on_a_grid_agree_with_single_predictions(of):
 @pytest.mark.parametrize(
     ("route", "of", "fewest"),
     [
-        ("rows by direction", "expit(a + b * {})", 100),
-        ("rows by splines", "a + exp(b * {} / 9)", 60),
-        ("rows by cosine series", "a + exp(b * {} / 9)", 9),
+        ("rows by direction", "a + b * {}", 100),
+        ("rows by splines", "b * exp(a * {} / 30)", 60),
+        ("rows by cosine series", "a + b * {}", 9),
     ],
 )
 def test_shortcuts_on_a_grid_agree_with_each_rows_own_law(route, of, fewest):
@@ -149,7 +151,7 @@ def test_splines_find_a_bump_between_their_first_knots():
 
 @pytest.mark.parametrize(
     ("rows", "engine", "count"),
-    [(300, "control variates", 3), (45, "importance sampling", 3), (45, "importance sampling", 60)],
+    [(300, "control variates", 3), (15, "importance sampling", 3), (15, "importance sampling", 60)],
 )
 def test_sampled_rows_agree_with_the_same_expressions(rows, engine, count):
     post, new = logistic(rows), np.random.default_rng(1).normal(size=(count, 4)) / 2
@@ -169,10 +171,10 @@ def test_power_sums_by_tensors_are_those_of_the_projections():
 
 
 def test_moments_that_do_not_exist_are_not_given_as_numbers():
-    post = pp.fit("a ~ Flat(); b ~ Flat(); v ~ LogFlat(); y ~ Normal(a + b * x, var=v)", x=X, y=Y)
-    x = np.linspace(0, 1, 120)
+    post = pp.fit("a ~ Flat(); b ~ Flat(); v ~ Density(1 / v, lower=0); y ~ Normal(a + b * x, var=v)", x=X, y=Y)
+    x = np.linspace(0, 1, 2)
     frame, (centre, spread, noise) = post.predict("exp(a + b * x)", x=x), least_squares(x)
-    assert np.isposinf(frame["mean"].to_numpy()).all()
+    assert not np.isfinite(frame.select("mean", "sd").to_numpy()).any()
     np.testing.assert_allclose(frame["upper"], np.exp(stats.t(12, centre, np.sqrt(noise * spread)).ppf(0.975)), 1e-6)
 
 

@@ -26,6 +26,7 @@ _MOST_SKEW = 0.4
 _WIDEST = 2.0  # sd of a link's argument, up to which the Gauss-Hermite rule follows the link
 _FAR, _FAR_SHARE = 3.5, 0.05  # cumulants do not give the tails beyond this score, so little variance may lie there
 _LEAST_TAIL = 1e-3
+_ENTRIES_AT_ONCE = 1 << 19
 _ALLOWED = 0.01  # in sd, beyond the error of the sample's own quantile
 
 
@@ -39,16 +40,17 @@ def by_cumulants(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> A
     steps, features = [variable.step for variable in question.variables], list(question.value.args)
     plain = len(steps) == 1 and all(each.op == "sym" for each in features)
     numbers = steps[0].cumulants_along([each.name for each in features], coefficients) if plain else None
-    if is_checked := numbers is None:
+    sample = None
+    if numbers is None:
         averaging = Averaging(batch.posterior, question, np.arange(1))
         if batch.size < FEWEST_ROWS or not averaging.is_sampled:
             return "the rows are few, or it involves no sampled parameter"
-        numbers = _sampled(averaging, coefficients)
-    assert numbers is not None
+        sample = _sample(averaging)
+        numbers = _cumulants(*sample, coefficients)
     numbers[0] += constant
     numbers[:, ~(np.abs(numbers[2:]).max(axis=0) < _MOST_SKEW)] = np.nan
     found = np.vstack([numbers[0], np.sqrt(numbers[1]), _quantiles(numbers, ndtri([tail, 1 - tail]))])
-    if is_checked and not _agrees(batch, predictor, numbers, found, tail):
+    if sample and not _agrees(batch, predictor, numbers, found, tail):
         return "the expansion does not give the sample's quantiles"
     if link is not PREDICTOR:
         z, weight = hermegauss(20)
@@ -56,6 +58,14 @@ def by_cumulants(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> A
         mean = weight @ values
         variance, far = np.array([weight, weight * (np.abs(z) > _FAR)]) @ (values - mean) ** 2
         found[:2] = np.where((found[1] < _WIDEST) & (far < _FAR_SHARE * variance), [mean, np.sqrt(variance)], np.nan)
+        if sample and not any(part.op == "exp" for part in link.walk()):  # it is bounded, so it has all its moments
+            rest = np.flatnonzero(np.isnan(found[0]))
+            for rows in np.array_split(rest, 1 + len(rest) * len(sample[1]) // _ENTRIES_AT_ONCE):
+                if len(rows):
+                    at_points = (coefficients[rows] @ sample[0].T).T + constant[rows]
+                    values = batch.take(rows).evaluated(link, {PREDICTOR.name: at_points})
+                    mean = sample[1] @ values
+                    found[:2, rows] = mean, np.sqrt(sample[1] @ (values - mean) ** 2)
     return found
 
 
@@ -64,11 +74,15 @@ def _together(*_: object) -> float:
     return 0.0
 
 
-def _sampled(averaging: Averaging, coefficients: Array) -> Array:
+def _sample(averaging: Averaging) -> tuple[Array, Array]:
+    """The features at each point, and its weight."""
     averaging.last = None  # so that every point of the sample is used
     points = averaging.nodes(averaging.question.variables, [], Resolution(), averaging.groups)[0]
     values = np.column_stack(evaluated(averaging.joint, points, *averaging.question.value.args))
-    weight = np.exp(points.log_weight) / np.exp(points.log_weight).sum()
+    return values, np.exp(points.log_weight) / np.exp(points.log_weight).sum()
+
+
+def _cumulants(values: Array, weight: Array, coefficients: Array) -> Array:
     centre = weight @ values
     if not np.isfinite(centre).all():
         return np.full((4, len(coefficients)), np.nan)
