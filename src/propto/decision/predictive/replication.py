@@ -185,7 +185,7 @@ class Replication:
                 elif each.keys in places[name]:
                     known[each.name] = draws[each.name][:, places[name][each.keys]]
             fresh[name] = drawn(self._structure.distributions[name], known, (size, len(rows[name])), rng)
-            values |= {each: known[each] for each in self._parameters if each in known}
+            values |= {each: np.asarray(known[each]) for each in self._parameters if each in known}
         if apart := sorted(self._parameters - values.keys()):
             raise ProptoError(f"The rows of {' and '.join(fresh)} are not in the groups of {apart[0]}. Pick one group.")
         return values, fresh
