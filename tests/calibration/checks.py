@@ -153,6 +153,17 @@ def _identity(case, fit):
         yield f"log posterior plus log evidence is {gaps.max():.1e} from the log joint density"
 
 
+def _diverges(case, name, power):
+    """Whether a moment's integrand has stopped falling far out, where no reference has points. Censoring can do that."""
+    if name not in case.priors or case.inner:
+        return False
+    far = np.array([1e50, 1e100])
+    with quiet():
+        values = {each: np.full(2, value) for each, value in case.truth.items()} | {name: far}
+        near, farther = case.log_joint(values) + (power + 1) * np.log(far)
+    return np.isfinite(near) and farther > near - 1e-6
+
+
 def _compared(case, fit, outcome, rng):
     """The mean is within `error`, and the sd and quantiles within `interval_error`."""
     found = reference(case, {name: each[2:] for name, each in fit.numbers.items()}, fit.draws, rng)
@@ -166,6 +177,8 @@ def _compared(case, fit, outcome, rng):
         nearest = np.where(np.isnan(right[2:]), LEVELS, np.clip(LEVELS, right[2:] - slack[2:], right[2:] + slack[2:]))
         moved = numbers[2:] if (nearest == LEVELS).all() else fit.quantiles(name, np.clip(nearest, 0, 1))
         moments = np.where(np.isnan(right[:2]), 0, np.abs(numbers[:2] - right[:2]) - slack[:2])
+        for power in np.flatnonzero(np.isinf(numbers[:2]).all(axis=1)):
+            moments[power] = 0 if _diverges(case, name, power + 1) else moments[power]
         misses = np.vstack([moments, np.abs(moved - numbers[2:])]) / sd
         # A sample's error is three standard errors. A closed form's is 0, which leaves out rounding.
         allowed = fit.errors[name] * (MARK / 3 if sampled else 1) + 1e-9
