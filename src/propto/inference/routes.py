@@ -95,7 +95,7 @@ def solve(problem: IntegrationProblem) -> tuple[Solved, Choice]:
 def _is_worth_nesting(target: Target, modes: int) -> bool:
     """Whether one integral inside another would take seconds rather than minutes."""
     density = target.density
-    if any(e.op == "log1p_ratio" for e in density.value.walk()):  # each inner integral must find a support's end
+    if density.has_moving_end:  # each inner integral would have to search for it
         return False
     kinks = [kink for e in density.value.walk() if e.op == "sum" for kink in switches(e.args[0])]
     if modes > 1 and density.is_opaque and density.has_fine_ripples:  # each of many panels holds further integrals
