@@ -267,7 +267,7 @@ def test_responses_that_are_text():
     data = SMALL | {"said": np.array(["no", "yes"])[SMALL["bernoulli"]]}
     data |= {"fate": np.array(["alive", "dead"])[SMALL["bernoulli"]]}
     expected = pp.regress("bernoulli ~ x", data, family="bernoulli")["b_x"].mean()
-    for left in ("said", "fate", "fate == 'dead'"):
+    for left in ("said", "fate", "fate == 'dead'", "I(fate == 'dead')"):
         assert pp.regress(f"{left} ~ x", data, family="binomial")["b_x"].mean() == pytest.approx(expected)
 
 

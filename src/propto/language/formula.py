@@ -5,6 +5,7 @@ terms, and `:` joins each term on its left with each on its right. A variable is
 call the model language's own expressions apply.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -57,6 +58,8 @@ class Formula:
 def parse_formula(text: str) -> Formula:
     if not isinstance(text, str):
         raise ModelError(f"A formula is text, such as 'y ~ x + (1 | g)', not {type(text).__name__}.")
+    if dot := re.search(r"~\s*(\.)\s*($|[-+*^])", text):
+        raise Place(text, dot.start(1)).error("a formula has no '.' for all other columns. Name them, as in y ~ a + b.")
     return _FormulaParser(text).formula()
 
 
@@ -95,6 +98,9 @@ class _FormulaParser(Parser):
         if name in _ELSEWHERE:
             raise place.error(f"a formula has no {name}(). {_ELSEWHERE[name]}")
         return super()._call(place, name)
+
+    def _operand(self, lowest: int) -> Node:
+        return self._only_argument("I") if self._is_call_of("I") else super()._operand(lowest)
 
     def _only_argument(self, name: str) -> Node:
         place = self._place

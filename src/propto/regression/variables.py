@@ -55,6 +55,11 @@ def _spelt(label: Any) -> str:
     return number_text(label) if isinstance(label, float) else str(label)
 
 
+def _in_a_name(label: Any) -> str:
+    """To seven digits, so that a 32-bit 0.1 is named as any other."""
+    return cleaned(f"{label:.7g}" if isinstance(label, float) else str(label))
+
+
 class Variables:
     def __init__(self, formula: Formula, given: Given, family: str) -> None:
         response = formula.response
@@ -119,7 +124,7 @@ class Variables:
 
     def _flag(self, column: str, label: Any) -> Piece:
         return Piece(
-            f"{cleaned(column)}_{cleaned(_spelt(label))}",
+            f"{cleaned(column)}_{_in_a_name(label)}",
             f"({column_text(column)} == {_literal(label)})",
             build.is_label(build.symbol(column), _spelt(label)),
         )
