@@ -154,7 +154,7 @@ def _identity(case, fit):
 
 
 def _diverges(case, name, power):
-    """Whether a moment's integrand has stopped falling far out, where no reference has points. Censoring can do that."""
+    """Whether a moment's integrand has stopped falling far out, where no reference has points, as under censoring."""
     if name not in case.priors or case.inner:
         return False
     far = np.array([1e50, 1e100])
