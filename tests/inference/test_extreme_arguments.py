@@ -40,9 +40,9 @@ def test_an_exact_zero_is_refused_with_advice(family):
         pp.fit(f"k ~ Gamma(2, 1); x ~ {family}", x=[1.5, 0])
 
 
-def test_two_columns_cannot_index_one_parameter():
-    with pytest.raises(pp.ProptoError, match=r"No other column can index it.*X @ s"):
-        pp.fit("s[home] ~ Normal(0, 1); y ~ Normal(s[home] - s[away], 1)", y=[1], home=["a"], away=["b"])
+def test_a_key_and_another_column_index_one_parameter():
+    post = pp.fit("s[home] ~ Normal(0, 1); y ~ Normal(s[home] - s[away], 1)", y=[1], home=["a"], away=["b"])
+    assert post["s"].mean() == pytest.approx([1 / 3, -1 / 3])
 
 
 def test_the_distance_from_a_bound_keeps_its_digits():

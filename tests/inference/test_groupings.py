@@ -66,6 +66,13 @@ def test_two_factors_are_in_closed_form():
     assert "@" not in str(post)
 
 
+def test_a_number_finds_its_label_however_a_file_wrote_it(tmp_path):
+    (path := tmp_path / "doses.csv").write_text("dose,y\n0.50,2\n2.0,4\n20,6\n")
+    post = pp.fit("b[dose] ~ Normal(0, 1); y ~ Normal(b[dose], 1)", path)
+    assert [post[f"b[{dose}]"].mean() for dose in (0.5, 2, 2.0, 20)] == pytest.approx([1, 2, 2, 3])
+    assert post.predictive("y", dose=2).mean() == pytest.approx(2)
+
+
 @pytest.mark.parametrize("doses", [28, 29, 200])
 def test_a_large_grouping_is_kept_beside_a_small_one(doses):
     data, exact = factors(doses, 2 * doses + 7)
@@ -143,6 +150,9 @@ def test_rows_are_counted_from_1_and_updates_go_on_counting():
     post = pp.fit(text, y=[2, 4]).update(y=[6])
     assert [post[f"e[{row}]"].mean() for row in (1, 2, 3)] == pytest.approx([1, 2, 3])
     assert post.predictive("y").std() == pytest.approx(np.sqrt(2))
+    assert post.predictive("y", {"other": [0, 0]}).std() == pytest.approx(2)
+    with pytest.raises(pp.ProptoError):
+        post.predictive("y", rows=2)
     assert pp.fit(text, y=[3, 3], row=[7, 7])["e[7]"].mean() == pytest.approx(2)
 
 

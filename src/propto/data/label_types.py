@@ -58,6 +58,12 @@ def _intended(label: float) -> float:
     return float(str(np.float32(label))) if abs(label) < 2**24 and rounded(label, np.float32) == label else label
 
 
+def _padded(label: str, known: Array) -> list[str]:
+    """The first text that is this number with zeros after its decimals, as a file writes 2.0."""
+    padding = re.compile(re.escape(label) + ("0+" if "." in label else r"\.0*"))
+    return [*filter(padding.fullmatch, known.tolist())][:1] if _NUMERAL.fullmatch(label) else []
+
+
 def matches(labels: Array, label: str) -> Array:
     """Which of the groups' labels a quoted one stands for."""
     if labels.dtype.kind == "U":
@@ -65,7 +71,7 @@ def matches(labels: Array, label: str) -> Array:
             return np.asarray(labels == label)
         if np.isfinite(number_in(label) or np.nan) and _are_long_numerals(labels):
             return np.asarray(labels == numeral(label_number("a key", label)))
-        return np.isin(labels, spellings(label, np.unique(labels)))
+        return np.isin(labels, _padded(label, known := np.unique(labels)) or spellings(label, known))
     try:
         same = column_of("a key", labels).equals(label) == 1
     except DataError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -183,7 +183,7 @@ def open_source(
             with source.table.reading():
                 source.supply_from(source.table, name)
     if ROW in wanted.keys and ROW not in source.shapes:
-        _number_rows(source)
+        _number_rows(source, values)
     if weights is None and weight_name in (*values, *(source.table.found if source.table else ())):
         weights = weight_name
     if weights is not None:
@@ -194,9 +194,11 @@ def open_source(
     return source
 
 
-def _number_rows(source: Source) -> None:
+def _number_rows(source: Source, values: Mapping[str, Any]) -> None:
     lengths = {len(column.values) for column in source.held.values() if not column.scalar}
     lengths |= {source.table.length()} if source.table else set()
+    unused = (value for name, value in values.items() if name not in source.names and not isinstance(value, str))
+    lengths = lengths or {len(value) for value in unused if isinstance(value, Sized) and np.iterable(value)}
     if len(lengths) > 1:
         raise DataError(f"The columns have {min(lengths)} and {max(lengths)} rows, so pass {ROW}= to number them.")
     source.supply(ROW, source.wanted.first_row + (np.arange(*lengths) if lengths else 0))

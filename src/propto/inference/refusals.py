@@ -35,7 +35,8 @@ def refusal(joint: RefusedFit, steps: Sequence[Step], status: Status, group: int
     else:
         dependants = [step for step in joint.steps if step.parents.intersection(names)]
         names += [name for step in dependants for name in step.names]
-    who = listed(names) or "the parameters"
+    levels = {name for step in joint.steps if step.grouped for name in step.parents if "@" in name}
+    who = listed([name for name in names if name not in levels]) or "the parameters"
     if status == Status.IMPROPER and _is_shown(joint, steps):
         return ImproperError(
             f"The posterior of {who} is improper: prior times likelihood has no finite integral, "

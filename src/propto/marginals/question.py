@@ -96,7 +96,7 @@ def question_of(value: Expr, keys: tuple[str, ...], steps: tuple[Step, ...], pin
     for step in steps:
         if whole := sorted(value.free & step.grouped.keys()):
             raise ProptoError(
-                f"{whole[0]} was sampled in all its groups together, so this can be done for only one group at a time. "
+                f"{whole[0]} was fitted in all its groups together, so this can be done for only one group at a time. "
                 f"Name its {' and '.join(step.grouped[whole[0]])}, or work from the posterior's draws."
             )
         variables += [

@@ -227,7 +227,10 @@ class Translator(ABC):
         """The symbol for a grouped parameter, in the group that these other columns name."""
         name = view_name(parameter.name, keys)
         if not self.keys_of(name):
-            raise node.place.error(f"the model does not index {node.name} by {' and '.join(keys)}.")
+            raise node.place.error(
+                f"the model does not index {node.name} by {' and '.join(keys)}. "
+                f"To pick one group, give its quoted label, as in {node.name}[{', '.join(map(repr, keys))}]."
+            )
         return build.symbol(name, parameter.nonnegative)
 
     def _position(self, name: str, index: Node, size: int) -> int:

@@ -111,7 +111,7 @@ class NewGroups:
     def query(self, value: Expr) -> Query:
         keys = [key for name in sorted(value.free & self._parameters.keys()) for key in self._parameters[name].keys]
         if keys and queries.has_sampled_groups(self._joint):
-            raise ProptoError(f"Groups that were sampled are predicted one at a time. Pass {keys[0]}=.")
+            raise ProptoError(f"Groups that were fitted together are predicted one at a time. Pass {keys[0]}=.")
         return Query(value, tuple(dict.fromkeys(keys)), self.picks)
 
     def extended(self) -> Joint:

@@ -31,7 +31,7 @@ from propto.model.distributions.requirements import RuleBook
 from propto.model.expressions import CONSTANTS, Translator, Value
 from propto.model.known_bounds import Knowledge
 from propto.model.outline import Outline
-from propto.model.structure import Range, Simplex
+from propto.model.structure import ROW, Range, Simplex
 
 NEW = "#new"
 _MOST_KINDS = 60
@@ -129,6 +129,8 @@ class NewRows:
         return Inputs(labels, numbers, dates, counts[kept], opened.from_table)
 
     def kinds(self, inputs: Inputs, copies: int) -> list[Kind]:
+        if ROW in inputs.labels and (inputs.counts * copies > 1).any() and self.groups.next_row in inputs.labels[ROW]:
+            raise ProptoError("Each new row has a parameter of its own. Pass a table that lists every row once.")
         if len(sets := rows_by_labels(inputs)) > _MOST_KINDS:
             raise ProptoError(
                 f"A total can run over at most {_MOST_KINDS} values of {' and '.join(inputs.labels)}, but the table "
