@@ -85,7 +85,8 @@ def _continuous(rng):
         logs = logs - each.logcdf(limit) if sort == "truncated" else logs
         return np.fmax(logs.sum(axis=-1), -np.inf)
 
-    return draft.case(log_likelihood, cost=rows)
+    lone_kink = len(draft.priors) == 1 and draft.lines[0].startswith("s ~ Triangular")  # which a grid would miss
+    return draft.case(log_likelihood, cost=rows, kinks=np.ones(1) if lone_kink else None)
 
 
 def _categories(draft, chances, rows):

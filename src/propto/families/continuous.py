@@ -45,10 +45,8 @@ def _skew_sample(rng: np.random.Generator, alpha: Any) -> Any:
 
 
 def _triangular_density(x: Expr, lower: Expr, mode: Expr, upper: Expr) -> Expr:
-    """The lesser of the two slopes. A side of no width has none."""
-    rising = where(call("lt", lower, mode), ln(x - lower) - ln(mode - lower), math.inf)
-    falling = where(call("lt", mode, upper), ln(upper - x) - ln(upper - mode), math.inf)
-    return call("min", rising, falling) + ln(2) - ln(upper - lower)
+    falling = where(call("lt", 0, upper - mode), ln(upper - x) - ln(upper - mode), 0)  # that side may have no width
+    return where(call("lt", x, mode), ln(x - lower) - ln(mode - lower), falling) + ln(2) - ln(upper - lower)
 
 
 def _triangular_cdf(x: Expr, lower: Expr, mode: Expr, upper: Expr) -> Expr:
