@@ -38,6 +38,13 @@ def test_each_label_has_a_curve_and_its_own_observations():
     assert len(marks(post, "line", of="mu", over="x", x=(0, 1), arm="A", z=[0, 1, 2])) == 3
 
 
+def test_observed_logs_follow_the_curve_back():
+    post = pp.fit("b ~ Normal(0, 1); log(y) ~ Normal(b * x, 1)", ARMS)
+    assert marks(post, "dots", of="exp(b * x)", over="x", data=ARMS)[0].y == pytest.approx(ARMS["y"])
+    assert marks(post, "dots", of="b * x", over="x", data=ARMS)[0].y == pytest.approx(np.log(ARMS["y"]))
+    assert not marks(post, "dots", of="100 + b * x", over="x", data=ARMS)
+
+
 def test_a_curve_over_dates():
     data = {"day": [datetime.date(2024, 1, n) for n in (1, 5, 11)], "y": [1, 2, 4]}
     post = pp.fit("b ~ Normal(0, 1); y ~ Normal(b * (day - '2024-01-01'), 1)", data)

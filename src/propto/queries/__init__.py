@@ -3,6 +3,7 @@
 - A marginal: `law_of` gives the law of an expression, `DensityTable` its density as a piecewise polynomial, and
   `RoughQuantiles` a cheap glance at a parameter. `law_of_density` and `prior_law` need no posterior.
 - Rows: a `RowBatch` asks one question for many rows of inputs, for `row_summaries` or `row_means`.
+  `law_of_average` is `law_of` for a smooth sum over many rows.
 - An expectation: `Expectation` gives posterior means of expressions in the parameters and one given value.
 - Draws: `draws` gives joint ones of every parameter.
 - Conditioning: `Conditioning` gives weighted nodes for what some expressions depend on.
@@ -13,6 +14,7 @@ Decisions import these names only. They see no step, engine or route. `maximum` 
 """
 
 from propto.marginals.routes import law_of
+from propto.marginals.rows.averages import law_of_average
 from propto.marginals.rows.batch import RowBatch
 from propto.marginals.rows.routes import row_means, row_summaries
 from propto.queries.conditioning import Conditioning
@@ -36,6 +38,7 @@ __all__ = [
     "draws",
     "has_sampled_groups",
     "law_of",
+    "law_of_average",
     "law_of_density",
     "prior_law",
     "row_means",

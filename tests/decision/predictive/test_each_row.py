@@ -189,10 +189,22 @@ def test_an_average_of_a_line_is_the_line_at_the_average():
 
 def test_averages_of_curves_and_of_groups():
     right = flags()["(expit(a) + 2 * expit(a + b)) / 3"]
-    assert_close(summary(flags().average("expit(a + b * x)", x=[1, 0, 1])), summary(right), 1e-4)
+    average = flags().average("expit(a + b * x)", x=[1, 0, 1])
+    assert_close(summary(average), summary(right), average.interval_error() + right.interval_error())
     average = shops().average("r", shop=["North", "South", "East"], weights=[2, 1, 1])
     assert average.mean() == pytest.approx((2 * 16 / 7 + 3 / 4 + 2) / 4)
     assert average.var() == pytest.approx((4 * 16 / 49 + 3 / 16 + 2) / 16)
+
+
+def test_an_average_of_lognormals_has_its_moments_and_quantiles():
+    x = np.array([0.0, 1, 2])
+    with switched() as taken:
+        average = line().average("exp(mu / 3)", x=x)
+    assert "average by cosine series" in taken
+    centre, spread, _ = least_squares(x)
+    assert average.mean() == pytest.approx(np.exp(centre / 3 + 2 * spread / 9).mean(), rel=1e-6)
+    right = line()["exp(a / 3) * (1 + exp(b / 3) + exp(2 * b / 3)) / 3"]
+    assert_close(summary(average), summary(right), average.interval_error() + right.interval_error())
 
 
 def test_a_total_says_so_and_a_row_does_not():

@@ -21,7 +21,7 @@ from propto.decision.predictive.inputs import cells
 from propto.decision.predictive.new_rows import Opened
 from propto.errors import ProptoError
 from propto.language import parse_expression, written
-from propto.language.syntax import Call, Name, near_miss, walk
+from propto.language.syntax import Call, Name, Node, near_miss, walk
 from propto.numerics.special.elementary import MICROSECONDS_A_DAY
 from propto.views.figures.chart import Axis, Chart
 from propto.views.figures.curves import Curve, curve_chart
@@ -75,11 +75,17 @@ def curve_chart_of(post: Fitted, of: str, over: str, data: Any, prob: float, hel
     settings = [dict(zip(levels, each, strict=True)) for each in sets]
     curves = list(map(Curve, map(_written, settings), mean, lower, upper))
     dots = []
-    if seen and over in seen.columns and (values := _observations(post, of, over, data)) is not None:
+    values = _observations(post, of, over, data) if seen and over in seen.columns else None
+    if seen and values is not None and _overlap(values, np.array([lower, upper])):
         own = [{name: v for name, v in (others | each).items() if name in labelled} for each in settings]
         dots = [_dots(seen, over, values, each) for each in (own if labelled & levels.keys() else own[:1])]
     title = _written({name: value for name, value in others.items() if name in new.needs})
     return curve_chart(of, replace(Axis.around(over, x), dates=are_dates), x, curves, dots, prob, title)
+
+
+def _overlap(values: Array, band: Array) -> bool:
+    """Observations that all lie to one side of the whole band are on another scale."""
+    return bool((values >= band.min()).any() and (values <= band.max()).any())
 
 
 def _written(values: Mapping[str, Any]) -> str:
@@ -132,6 +138,8 @@ def _observations(post: Fitted, of: str, over: str, data: Any) -> Array | None:
     statement, call = outline.statements[names[0]], outline.calls[names[0]]
     value = written(statement.observed or Name(statement.place, statement.name, backticks=True))
     if not own:
+        if _is_call(statement.observed, "log") and _is_call(parse_expression(of), "exp"):
+            value = f"exp({value})"
         parts = [node for name in _quantities(post, of) for node in walk(outline.statements[name].value)]
         parts += walk(parse_expression(of))
         mean = structure.distributions[names[0]].mean or ZERO
@@ -149,6 +157,10 @@ def _observations(post: Fitted, of: str, over: str, data: Any) -> Array | None:
     if statement.condition:
         found[answers(post, f"({written(statement.condition)}) + 0", data, 0.5, {}).numbers[0] == 0] = np.nan
     return np.asarray(found)
+
+
+def _is_call(node: Node | None, name: str) -> bool:
+    return isinstance(node, Call) and node.name == name
 
 
 def _quantities(post: Fitted, of: str) -> list[str]:

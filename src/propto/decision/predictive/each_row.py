@@ -15,6 +15,7 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
+from propto.algebra.solve import is_smooth
 from propto.arrays import Array
 from propto.decision.predictive.new_groups import NewGroups
 from propto.decision.predictive.new_rows import Inputs, Kind, NewRows, rows_by_labels
@@ -24,7 +25,7 @@ from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.normalising_constants import computable
 from propto.model.distributions.distribution import Distribution, Point, Standard
-from propto.queries import RowBatch, law_of, row_means, row_summaries, with_standard_normal
+from propto.queries import RowBatch, law_of, law_of_average, row_means, row_summaries, with_standard_normal
 
 _NOISE = build.symbol("#noise")
 
@@ -80,4 +81,9 @@ def averaged(joint: Joint, new: NewRows, inputs: Inputs) -> tuple[Predicted, boo
             raise ProptoError(f"There is no formula for the expected {new.name}. Write it as an expression.")
         terms.append(over_rows(computable(kind.distribution.mean), kind.table, new.groups.names, joint.environment))
     extended, query = new.groups.extended(), new.groups.query(build.add(*terms))
-    return Predicted(law_of(extended, query, new.name), extended, query), not isinstance(kinds[0].distribution, Point)
+    is_costly = any(part.op == "opaque" for part in query.value.walk())
+    if is_costly and all(is_smooth(kind.distribution.mean or ZERO, new.groups.names) for kind in kinds):
+        law = law_of_average(extended, query, new.name, sum(len(kind.table.weight) for kind in kinds))
+    else:
+        law = law_of(extended, query, new.name)
+    return Predicted(law, extended, query), not isinstance(kinds[0].distribution, Point)

@@ -42,7 +42,9 @@ def by_series(batch: RowBatch, value: Expr, tail: float) -> Array | str:
             points = averaging.nodes(question.variables, [], Resolution(level), averaging.groups)[0]
             if len(points.owner) > _MOST_NODES:
                 break
-            now = _quantiles(batch.take(rows), question.value, points, levels, int(_FIRST_TERMS * 2 ** (level / 2)))
+            now = series_quantiles(
+                batch.take(rows), question.value, points, levels, int(_FIRST_TERMS * 2 ** (level / 2))
+            )
             settled = np.abs(now - before).max(axis=1) < _TOLERANCE * (now[:, -1] - now[:, -2]) / 1.35
             found[:, rows[settled]] = now[settled, :2].T
             if not len(rows := rows[~settled]):
@@ -51,7 +53,7 @@ def by_series(batch: RowBatch, value: Expr, tail: float) -> Array | str:
     return found
 
 
-def _quantiles(batch: RowBatch, value: Expr, points: Nodes, levels: Array, terms: int) -> Array:
+def series_quantiles(batch: RowBatch, value: Expr, points: Nodes, levels: Array, terms: int) -> Array:
     weight, edges = np.exp(points.log_weight) / np.exp(points.log_weight).sum(), np.linspace(0, 1, _BINS + 1)
     frequency = np.pi * np.arange(1, terms + 1)
     cosines = np.cos(np.outer(edges, frequency)) * np.exp(-12 * (frequency / frequency[-1]) ** 10)
