@@ -68,7 +68,7 @@ def curve_chart_of(post: Fitted, of: str, over: str, data: Any, prob: float, hel
             f"Choose some with {next(iter(levels))}=[...]."
         )
     x, are_dates = _range(over, held.get(over), seen, _POINTS if len(sets) <= _FEW_CURVES else _POINTS_OF_MANY)
-    grid = {name: [each[place] for each in sets for _ in x] for place, name in enumerate(levels)}
+    grid: dict[str, Any] = {name: [each[place] for each in sets for _ in x] for place, name in enumerate(levels)}
     grid[over] = np.tile((x * MICROSECONDS_A_DAY).astype("M8[us]") if are_dates else x, len(sets))
     fixed = {name: np.tile(v, (len(grid[over]), 1)) for name, v in others.items() if _is_matrix(post, name)}
     mean, _, lower, upper = answers(post, of, None, prob, others | fixed | grid).numbers.reshape(4, len(sets), len(x))

@@ -25,7 +25,7 @@ def by_splines(batch: RowBatch, value: Expr, exact: Callable[[RowBatch], Array])
 
     if batch.size < FEWEST_ROWS or len(batch.columns) != 1:
         return "the rows are few, or they differ in several inputs"
-    order = np.argsort(*batch.columns.values())
+    order = np.argsort(next(iter(batch.columns.values())))
     batch = batch.take(order)
     (x,), averaging = batch.columns.values(), batch.averaging(value)
     draws = batch.at_points(averaging.question.value, averaging.probe[np.arange(_DRAWS)])
