@@ -14,7 +14,7 @@ import numpy as np
 from propto import laws
 from propto.algebra import build
 from propto.algebra.enclosure import enclose
-from propto.algebra.node import CONDITIONS, Expr
+from propto.algebra.node import CONDITIONS, Expr, Intractable
 from propto.algebra.program import cache_of, evaluate
 from propto.arrays import Array
 from propto.engines.nodes import Resolution
@@ -180,7 +180,10 @@ def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, flo
             build.const(float(joint.environment[name].max())),
         )
     boxes |= {name: boxes[parameter] for name, parameter in picked.items() if name in value.free}
-    lowest, highest = (evaluate(end, joint.environment) for end in enclose(value, boxes))
+    try:
+        lowest, highest = (evaluate(end, joint.environment) for end in enclose(value, boxes))
+    except Intractable:  # as a sum over a table's rows is
+        return -np.inf, np.inf
     return float(np.fmax(np.min(lowest), -np.inf)), float(np.fmin(np.max(highest), np.inf))
 
 

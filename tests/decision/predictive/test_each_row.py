@@ -207,6 +207,12 @@ def test_an_average_of_lognormals_has_its_moments_and_quantiles():
     assert_close(summary(average), summary(right), average.interval_error() + right.interval_error())
 
 
+def test_an_average_of_sampled_chances():
+    post = logistic(15)
+    right = post["(expit(b[0]) + expit(b[1] - b[2])) / 2"]
+    assert_close(summary(post.average("y", X=[[1, 0, 0, 0], [0, 1, -1, 0]])), summary(right), 0.02)
+
+
 def test_a_total_says_so_and_a_row_does_not():
     assert line().predictive("y", {"x": [1, 2, 2]}).total
     assert not line().predictive("y", x=1).total
