@@ -109,6 +109,11 @@ def test_any_column_indexes_a_parameter():
         pp.fit(LEAGUE.replace("s[away]", "s[visitor]"), data)
 
 
+def test_another_column_indexes_a_dirichlet():
+    post = pp.fit("p[t] ~ Dirichlet([1, 1, 1]); c ~ Categorical(p[h])", c=[0, 1, 1, 1], h=["a", "a", "b", "b"])
+    assert post["p[1]"].mean() == pytest.approx([2 / 5, 3 / 5], abs=0.002)
+
+
 def test_a_prior_and_a_quantity_use_a_covariate():
     data, exact, forms = counties()
     post = pp.fit(COUNTIES + "; m[county] = g * u; gap = m[3] - m[1]", data)

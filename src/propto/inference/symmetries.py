@@ -24,7 +24,7 @@ def exchanges(terms: Sequence[Expr], unknowns: frozenset[str], maps: Sequence[Ma
     """`terms` are those of the likelihood in all the `unknowns`. Priors and bounds may yet break any of the moves."""
     sticks = defaultdict(list)
     for place, each in enumerate(maps):
-        if _SHARE in each.name:
+        if _SHARE in each.name and each.name.endswith("]"):  # not one level of a grouped vector
             vector, _, number = each.name[:-1].rpartition(_SHARE)
             sticks[vector].append((int(number), place))
     moves = Moves(len(maps), tuple(tuple(place for _, place in sorted(shares)) for shares in sticks.values()))
