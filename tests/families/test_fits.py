@@ -140,6 +140,14 @@ def test_a_whole_number_between_two_others_is_a_category_though_no_row_has_it():
     assert pp.fit(ORDINAL.format(""), y=[4, 6, 6])["expit(cut[0])"].mean() == pytest.approx(2 / 6, abs=1e-6)
 
 
+def test_group_effects_are_sampled_with_many_cutpoints():
+    """An effect with a tiny spread leaves the Dirichlet posterior of the categories."""
+    model = "cut ~ Ordered(Logistic(0, 1), size=4); u[g] ~ Normal(0, 0.001); y ~ OrderedLogistic(u[g], cut)"
+    post = pp.fit(model, y=[1, 1, 2, 3, 4, 5], g=[*"ababab"])
+    assert post.joint.routes["u"] == post.joint.routes["cut[0]"]
+    assert post["expit(cut[0])"].mean() == pytest.approx(3 / 11, abs=0.003)
+
+
 def test_a_short_tail_puts_the_shape_against_its_bound():
     x = stats.genpareto(-0.6).ppf(np.linspace(0.02, 0.98, 25))
     post = pp.fit("s ~ Uniform(0.3, 3); k ~ Uniform(-0.9, 0.5); x ~ GeneralizedPareto(s, k)", x=x)

@@ -186,12 +186,22 @@ def _eliminate_groups(pool: Pool) -> bool:
     trial, deepest = pool.copy(), 2 if all(each.keys for each in pool.parameters.values()) else 1
     while grouped := [parameter for parameter in trial.ready() if parameter.keys]:
         step = _closed(trial, grouped) or innermost(trial, grouped)
-        if nesting(step) > deepest:
+        if nesting(step) > deepest or (nesting(step) and _has_many_cutpoints(pool)):
             return False
         trial.eliminate(step)
     trial.sum_groups()
     pool.adopt(trial)
     return True
+
+
+def _has_many_cutpoints(pool: Pool) -> bool:
+    """Whether too many shared parameters for a grid include sorted ones, which no control variates serve.
+
+    Each of a large sample's points would then cost an integral for every group, so the groups are sampled too.
+    """
+    shared = [each for each in pool.parameters.values() if not each.keys]
+    floors = [each.pieces[0].lower for each in shared]
+    return len(shared) > MOST_BY_QUADRATURE and any(e.op == "sym" and e.name in pool.names for e in floors)
 
 
 def _eliminate_shared(pool: Pool) -> None:
