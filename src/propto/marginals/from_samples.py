@@ -38,7 +38,7 @@ from propto.model import Query
 _TIED = 16  # equal values that make an atom; a chain that stays put repeats fewer
 _FEW_VALUES = 8
 _MISSABLE = 6.0  # effective points: a set with this much mass is missed as seldom as three standard errors are passed
-_TAIL_POINTS = 4000
+_TAIL_POINTS, _DRAWS = 4000, 8000
 _DRAWS, _MOST_DRAWN = 20_000, 20_000_000  # draws, and numbers in them all, where there are no chains
 _SLIGHT = 0.02  # one point's share of the variance
 
@@ -96,7 +96,7 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
         parameter = viewed.get(pick.parameter, pick.parameter)
         known[name] = draws[parameter][:, [joint.labels(keys[parameter]).find(pick.labels)]]
     for name in value.free & draws.keys():
-        if keys[name]:
+        if keys.get(name):
             own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
             known[name] = draws[name][:, places_among(own.keys, own.columns, wanted.keys, wanted.columns)]
         else:
@@ -149,6 +149,20 @@ def drawn_law(joint: Joint, query: Query, text: str) -> Law:
     log_weight = np.full((len(values), 1), -np.log(len(values)))
     batch_means = BatchMeans(in_runs(len(values)), max(step.error for step in joint.steps))
     return _estimated(query.value, values, log_weight, ends, moments, batch_means)
+
+
+def law_from_draws(joint: Joint, query: Query, text: str) -> Law:
+    """For one value, from independent joint draws. The errors that it states are those of so few."""
+    draws = joint.draws(_DRAWS, generator_for(joint.seed, 7))
+    values = values_at(joint, query, draws)
+
+    @cache
+    def moments() -> tuple[Array, Array]:
+        _check_tails(values, text)
+        return values.mean(axis=0), values.var(axis=0, ddof=1)
+
+    log_weight, batch_means = np.full((_DRAWS, 1), -np.log(_DRAWS)), BatchMeans(in_runs(_DRAWS), 3 / _DRAWS**0.5)
+    return _estimated(query.value, values, log_weight, (-np.inf, np.inf), moments, batch_means)
 
 
 def _check_tails(values: Array, text: str) -> None:

@@ -213,6 +213,13 @@ def test_an_average_of_sampled_chances():
     assert_close(summary(post.average("y", X=[[1, 0, 0, 0], [0, 1, -1, 0]])), summary(right), 0.02)
 
 
+def test_an_average_over_groups_that_need_quadrature():
+    post = pp.fit("m ~ Normal(0, 1); u[g] ~ Normal(m, 1); k ~ Binomial(9, expit(u[g]))", g=[1, 2], k=[2, 6])
+    average = post.average("expit(u[g] + x)", g=[1, 1, 2, 2], x=[0, 1, 0, 1])
+    right = np.mean([post[f"expit(u + {x})"].mean() for x in (0, 1)])
+    assert abs(average.mean() - right) < average.error * average.std()
+
+
 def test_a_total_says_so_and_a_row_does_not():
     assert line().predictive("y", {"x": [1, 2, 2]}).total
     assert not line().predictive("y", x=1).total

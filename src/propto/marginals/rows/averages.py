@@ -18,6 +18,7 @@ from propto.inference.joint import Joint
 from propto.laws.approximate import Approximate
 from propto.laws.law import Law
 from propto.laws.quantile_table import QuantileTable
+from propto.marginals.from_samples import law_from_draws
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.moments import check_defined, moments_of
 from propto.marginals.routes import law_of, question_for
@@ -45,6 +46,8 @@ def _by_series(asked: tuple[Joint, Query, str, int]) -> Law | str:
     if len(question.variables) > 2:
         averaging = averaging.randomised()
     check_defined(averaging, text)
+    if averaging.is_random and any(v.parents and v.step.method == "quadrature" for v in question.variables):
+        return law_from_draws(joint, query, text)  # each quasi-random point would cost an integral for each group
     batch, knots, moved, error = RowBatch(joint, {}, query.picks, text), np.nan * _SCORES, np.nan * _SCORES, np.nan
     with suppress(OverBudgetError):
         for level in range(_LEVELS):
