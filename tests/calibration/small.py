@@ -163,6 +163,7 @@ def small(rng):
     text, data, log_rows = observed(rng, form.format(*texts), law, truth, typical, len(z), discrete)
     data |= {"z": z} if "* z" in text else {}
     kinks = np.unique([data["x"], data["x"] / z] if form.startswith(ROUGH) else [])
+    kinks = np.unique([kinks, *[kinks**power for link, power in {"(1 / ": -1.0, "sqrt(": 2.0}.items() if link in text]])
     case = Case(
         "; ".join([*lines, text]),
         data,

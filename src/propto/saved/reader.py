@@ -15,6 +15,7 @@ from propto.inference.history import History
 from propto.model.structure import Shape
 from propto.saved.container import DamagedError, Unpacker, check, field, typed
 from propto.saved.expressions import decoded
+from propto.saved.migration import with_quantities_by_row
 from propto.saved.state import State
 from propto.saved.writer import MERGE_RULES
 
@@ -34,8 +35,11 @@ def state_in(content: bytes) -> State:
     check(len(fingerprints) == len(variables), "a variable is there twice")
     seed = _optional(document, "seed", int)
     check(seed is None or seed >= 0, "the seed is negative")
+    text = field(document, "model", str)
+    if any("provenance" not in each for each in document["variables"]):  # from release 0.1.0
+        text = with_quantities_by_row(text, [n for n, shape in shapes.items() if shape.kind in ("column", "matrix")])
     return State(
-        field(document, "model", str),
+        text,
         shapes,
         field(document, "has_data", bool),
         tuple(each.request for each in variables),
