@@ -103,7 +103,9 @@ def _is_worth_nesting(target: Target, modes: int) -> bool:
     if target.dimensions > 2:
         has_knot = any(len(kink.free.intersection(density.coordinates)) == 1 for kink in kinks)
         return target.cost <= _MOST_NESTED_COST and not density.is_rugged and not has_knot
-    return target.cost <= _MOST_KINKED_COST or not any(kink.free.issuperset(density.coordinates) for kink in kinks)
+    corners = {e.args[0] for e in density.value.walk() if e.op == "abs"}  # other switches may only guard an overflow
+    crossing = any(kink in corners and kink.free.issuperset(density.coordinates) for kink in kinks)
+    return target.cost <= _MOST_KINKED_COST or not crossing
 
 
 def _landmarks(target: Target, peaks: list[Peak]) -> dict[str, list[float]]:
