@@ -23,6 +23,7 @@ _MODEST = {True: 1e4, False: 16}
 _TELLING = {True: 1e6, False: 16}  # a tail that can be trusted only short of this shows nothing
 _LEVEL = 1e-6  # a density in a log coordinate that falls by more, however slowly, may have a finite integral
 _LASTING = 25.0  # a log density that has fallen by less than this still has mass
+_CLIFF = 1e9  # a fall in log density that nothing further out makes up
 _LEAST_DECAY = 1e-3  # in the log of a tail's mass, between two distances
 
 
@@ -49,6 +50,8 @@ def tail_profile(batch: Curves) -> TailProfile:
     ceiling = np.where(trusted, raw, -np.inf)
     ceiling = np.maximum(np.roll(ceiling, 1, axis=1), np.roll(ceiling, -1, axis=1))
     trusted |= finite & (raw + 3 * noise < ceiling - 40)  # noisy, but plainly far below a trusted neighbour
+    if curve.is_opaque and linear:
+        trusted &= ~_past_a_cliff(np.where(trusted, raw, np.nan), distances)
     ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
     values = np.where(trusted, raw, np.nan)
     improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
@@ -93,6 +96,17 @@ def _probed(batch: Curves, linear: bool) -> tuple[Array, Array, Array]:
     ends = raw[:, [0, -1]]
     lasting = (np.isfinite(ends) & (ends > np.fmax.reduce(raw, axis=1, keepdims=True) - _LASTING)).any(axis=0)
     return within(*np.where(lasting, np.inf, distances[-1])) if lasting.any() and not linear else (distances, u, raw)
+
+
+def _past_a_cliff(values: Array, distances: Array) -> Array:
+    """The probes beyond a moderate one where the density has long vanished: inner integrals break down out there."""
+    top = np.fmax.reduce(values, axis=1, keepdims=True)
+    past = np.zeros(values.shape, dtype=bool)
+    for outward in (distances, -distances):
+        highest = np.fmax.reduce(values[:, outward >= _MODERATE[True]], axis=1, keepdims=True)
+        falling = values[:, outward == _MODERATE[True]] == highest
+        past |= falling & (highest < top - _CLIFF) & (outward > _MODERATE[True])
+    return past
 
 
 def is_trusted(values: Array, noise: Array) -> Array:
