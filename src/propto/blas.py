@@ -8,7 +8,7 @@ import threading
 from functools import cache
 from typing import Any
 
-from propto import forks
+from propto import forked_workers
 
 
 @cache
@@ -22,7 +22,7 @@ class _Scope:
     """May be entered many times over, by any thread. The last to leave puts the thread counts back."""
 
     def __init__(self) -> None:
-        self._lock = forks.safe(threading.Lock())
+        self._lock = forked_workers.safe(threading.Lock())
         self._entries: list[None] = []  # appending and popping are atomic, so that entering needs no lock
         self._saved: list[tuple[Any, int]] | None = None
 

@@ -9,12 +9,12 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from propto import forks
+from propto import forked_workers
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-_STORING = forks.safe(threading.RLock())
+_STORING = forked_workers.safe(threading.RLock())
 
 
 class Cache(Generic[Key, Value]):

@@ -17,11 +17,11 @@ from propto.algebra.calculus import derivative
 from propto.algebra.differences import difference
 from propto.algebra.enclosure import enclose
 from propto.algebra.logs import ln
+from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import Rows
 from propto.algebra.precise import magnitude
 from propto.algebra.printing import text
 from propto.algebra.program import Program, evaluate
-from propto.algebra.staging import apart_from
 
 x, y, z = map(symbol, "xyz")
 

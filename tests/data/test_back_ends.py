@@ -24,7 +24,7 @@ from data.requests_for import (
 from numpy.testing import assert_allclose
 
 from propto.algebra.build import ONE, call, is_label, symbol, where
-from propto.data import open_source, pooling
+from propto.data import aggregation, open_source
 from propto.data.request import AskedMoments, Tally
 from propto.errors import ProptoError
 from propto.model.structure import Rule
@@ -223,7 +223,7 @@ def test_an_interval_may_have_no_end_but_not_a_blank_one(table, back_end):
 
 
 def test_a_long_tally_is_refused_unless_only_the_evidence_needs_it(table, monkeypatch):
-    monkeypatch.setattr(pooling, "MOST_DISTINCT_ROWS", 5)
+    monkeypatch.setattr(aggregation, "MOST_DISTINCT_ROWS", 5)
     data, tally = table({"x": np.arange(20) / 3}), Tally(ONE, (x,), False)
     with pytest.raises(ProptoError, match="more than 5"):
         reduced(data, request("x", tallies=(tally,)))

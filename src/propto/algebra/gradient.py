@@ -16,9 +16,9 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.calculus import derivative
 from propto.algebra.functions import FUNCTIONS
+from propto.algebra.loop_invariants import Lifted, apart_from
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, compiled
-from propto.algebra.staging import Lifted, apart_from
 from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 from zlib import crc32
 
-from propto import forks
+from propto import forked_workers
 from propto.algebra.printing import text, to_float
 
 Operand: TypeAlias = "Expr | Fraction | float"
@@ -157,7 +157,7 @@ class Expr:
 
 
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
-_INTERNING = forks.safe(RLock())
+_INTERNING = forked_workers.safe(RLock())
 
 
 def node(op: str, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:

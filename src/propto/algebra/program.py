@@ -17,8 +17,8 @@ import numpy as np
 from propto.algebra import build, tables
 from propto.algebra.build import ONE
 from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS
+from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, node
-from propto.algebra.staging import apart_from
 from propto.caching import Cache
 
 Environment: TypeAlias = Mapping[str, Any]

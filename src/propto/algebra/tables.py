@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from propto.algebra.distances import Distances, as_distance
+from propto.algebra.absolute_deviations import Distances, as_distance
+from propto.algebra.loop_invariants import StagedSums
 from propto.algebra.node import Expr
-from propto.algebra.staging import StagedSums
 from propto.arrays import Array, ragged
 from propto.caching import Cache, cached_property
 from propto.parallel import each_block

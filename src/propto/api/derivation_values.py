@@ -13,7 +13,7 @@ from propto.api.posterior import Posterior
 from propto.data import Source, reduce
 from propto.derivation.formulas import Formula
 from propto.derivation.numbers import value_of, values_at
-from propto.derivation.setting import Setting
+from propto.derivation.problem import Setting
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
 from propto.errors import DataError, ImproperError, ModelError, ProptoError

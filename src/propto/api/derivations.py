@@ -15,7 +15,7 @@ from propto.data import Source, open_source
 from propto.derivation.conjugate import Finder
 from propto.derivation.families import NamedLaw
 from propto.derivation.formulas import Formula
-from propto.derivation.setting import Setting
+from propto.derivation.problem import Setting
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Shrinkage, Working

@@ -124,7 +124,7 @@ def plot_sensitivity(posts: Sequence[Fitted], labels: list[str], of: Sequence[st
 
 def derivation_steps(post: Fitted) -> list[Step]:
     """For data of the shape that the fit had: one row or many, with the same inputs varying by row."""
-    from propto.derivation.setting import Setting
+    from propto.derivation.problem import Setting
     from propto.derivation.working import Working
     from propto.views.derivation import Telling
 

@@ -12,8 +12,8 @@ from propto.api.guard import guarded
 from propto.api.model import Model, as_model
 from propto.api.options import checked_probability
 from propto.api.posterior import Posterior
+from propto.decision.priors.comparable_fits import check_comparable
 from propto.decision.priors.elicitation import Beliefs, elicited, written
-from propto.decision.priors.same_data import check_comparable
 from propto.errors import ProptoError
 from propto.families import FAMILIES
 from propto.language.syntax import near_miss

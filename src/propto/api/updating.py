@@ -18,9 +18,9 @@ from propto.inference.history import History
 from propto.inference.joint import Joint
 from propto.saved.batches import NewBatch
 from propto.saved.container import check
+from propto.saved.label_matching import spelt_alike
 from propto.saved.recovery import UnrecoverableError
-from propto.saved.restating import restated
-from propto.saved.spelling import spelt_alike
+from propto.saved.reusing_statistics import restated
 from propto.saved.state import State
 from propto.saved.writer import chunks_of
 

@@ -8,7 +8,7 @@ from propto.data.plan import RowPlan, plan_for
 from propto.data.request import Request, Statistics
 from propto.data.source import Source
 from propto.errors import DataError
-from propto.near_misses import meant
+from propto.misspelt_labels import meant
 
 
 def absent_labels(source: Source, plans: Sequence[RowPlan]) -> frozenset[tuple[str, str]]:

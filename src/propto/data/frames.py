@@ -14,7 +14,7 @@ from propto.arrays import Array
 from propto.data import keywords
 from propto.data.columns import Column, Place, column_of, levels_of, nowhere, row_number, spell_dates
 from propto.errors import DataError, ProptoError
-from propto.forks import check_polars
+from propto.forked_workers import check_polars
 
 MOST_LABELS = 100_000  # of a column that is compared or counted, in a table that is not in memory
 TEXT = (nw.String, nw.Categorical, nw.Enum)

@@ -10,7 +10,7 @@ from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
 from propto.algebra.tables import BLOCK
 from propto.arrays import Array
-from propto.data import fingerprint, pooling
+from propto.data import aggregation, fingerprint
 from propto.data.provenance import NO_PLACES, Places, Provenance, added
 from propto.data.request import AskedMoments, CoMoments, Statistics, Tallied, Tally
 from propto.data.rows import CheckedRows, RowBlock
@@ -184,17 +184,17 @@ def _joined(parts: list[_Kept], width: int) -> _Kept:
 
 def _comoments(kept: _Kept, size: int) -> CoMoments:
     values = np.array(kept.values).reshape(len(kept.values), kept.length)
-    return pooling.comoments(values, kept.weight, kept.group if kept.length else np.zeros(0, np.intp), size)
+    return aggregation.comoments(values, kept.weight, kept.group if kept.length else np.zeros(0, np.intp), size)
 
 
 def _finished_moments(asked: AskedMoments, parts: list[Any], size: int) -> CoMoments:
     if parts and isinstance(parts[0], CoMoments):
-        return pooling.pooled(parts)
+        return aggregation.pooled(parts)
     return _comoments(_joined(parts, len(asked.values)), size)
 
 
 def _finished_tally(asked: Tally, parts: list[_Kept]) -> Tallied:
-    return pooling.tallied(*_joined(parts, len(asked.values)))
+    return aggregation.tallied(*_joined(parts, len(asked.values)))
 
 
 def answer(rows: CheckedRows) -> Answer:

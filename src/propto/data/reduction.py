@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propto.data import comparisons, in_memory, merging
+from propto.data import comparisons, in_memory, merging_batches
 from propto.data.columns import Column
 from propto.data.groups import GroupCodes, groups_of
 from propto.data.in_memory import Answer
@@ -41,16 +41,18 @@ def reduce(source: Source, requests: Sequence[Request]) -> Reduced:
         found = answer.statistics
         if absent and found.provenance:
             found = replace(found, provenance=found.provenance._replace(absent_labels=absent))
-        statistics.append(merging.within_limit(request, found))
+        statistics.append(merging_batches.within_limit(request, found))
         fingerprints[request.name] = answer.fingerprint
         if request.keys:
             labels[request.keys] = answer.labels
     for keys, last in labels.items():
         sharing = [place for place, request in enumerate(requests) if request.keys == keys]
         if any(answers[place].labels is not last for place in sharing):
-            labels[keys], places = merging.united(keys, [answers[place].labels for place in sharing])
+            labels[keys], places = merging_batches.united(keys, [answers[place].labels for place in sharing])
             for place, own in zip(sharing, places, strict=True):
-                statistics[place] = merging.spread(requests[place], statistics[place], own, len(labels[keys][0]))
+                statistics[place] = merging_batches.spread(
+                    requests[place], statistics[place], own, len(labels[keys][0])
+                )
     return Reduced(
         {name: float(value) for name, value in source.scalars.items()}, labels, tuple(statistics), fingerprints
     )

@@ -11,7 +11,7 @@ import numpy as np
 from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
-from propto.data import fingerprint, in_memory, pooling
+from propto.data import aggregation, fingerprint, in_memory
 from propto.data.columns import Column, nowhere, shown
 from propto.data.in_memory import Answer
 from propto.data.plan import RowPlan
@@ -109,7 +109,7 @@ class _Known:
                 sums.append(np.array([np.nan]))
         for tally in plan.tallies:
             unknown = tally in optional and any(self.name in e.free for e in (tally.weight, *tally.values))
-            tallies.append(pooling.unknown_tally(len(tally.values)) if unknown else self._tally(tally))
+            tallies.append(aggregation.unknown_tally(len(tally.values)) if unknown else self._tally(tally))
         minima = tuple(np.array([self._minimum(e)]) for e in plan.minima)
         censored = int(self.n) if self.constant(plan.censored) else 0
         moments = tuple(map(self._moments, plan.moments))
@@ -196,7 +196,7 @@ class _Known:
     def _tally(self, asked: Tally) -> Tallied:
         weight = np.array([self.n * self.constant(asked.weight)])
         values = [np.array([self.constant(e)])[weight > 0] for e in asked.values]
-        return pooling.tallied(None, values, weight[weight > 0], int(weight[0] > 0))
+        return aggregation.tallied(None, values, weight[weight > 0], int(weight[0] > 0))
 
     def check(self, plan: RowPlan) -> None:
         """The least and greatest values must keep every rule, and the mean those that are plain bounds."""

@@ -10,7 +10,7 @@ from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call
 from propto.algebra.collect import separate
 from propto.algebra.node import Expr, node
 from propto.algebra.printing import text
-from propto.derivation.setting import Setting, shapes_without_data
+from propto.derivation.problem import Setting, shapes_without_data
 from propto.derivation.statistics import Names
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working

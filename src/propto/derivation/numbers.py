@@ -17,7 +17,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.data import Source, reduce
 from propto.derivation.formulas import Formula
-from propto.derivation.setting import Setting
+from propto.derivation.problem import Setting
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
 from propto.errors import NotSettledError, ProptoError

@@ -7,8 +7,8 @@ import sympy
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.derivation.families import NamedLaw, rising
+from propto.derivation.problem import Setting
 from propto.derivation.products import multiplied_out
-from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym
 from propto.engines.conjugate.dirichlet import dirichlet_block
 from propto.inference.elimination import Pool

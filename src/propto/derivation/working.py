@@ -16,8 +16,8 @@ from propto.derivation.conditionals import solve, solve_span
 from propto.derivation.families import NamedLaw
 from propto.derivation.formulas import Formula, formula, inequalities
 from propto.derivation.moments import Found, Stage, SymbolicMoments
+from propto.derivation.problem import Setting, check_size
 from propto.derivation.products import exponential, tidy
-from propto.derivation.setting import Setting, check_size
 from propto.derivation.shrinkage import blends, ledgers_of
 from propto.derivation.simplex import SimplexPosterior
 from propto.derivation.statistics import Statistic

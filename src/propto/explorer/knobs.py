@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from propto.decision.priors.strengths import POWERS
-from propto.explorer import ladders
+from propto.explorer import slider_values
 from propto.families import FAMILIES
 from propto.families.family import PROBABILITY, REAL, Domain
 from propto.language.syntax import Chain, Items, Name, Node, Number, Unary, walk
@@ -83,7 +83,7 @@ def _named(name: str, start: float | None, uses: Sequence[_Use], parameters: Col
         start = 10 if domain.whole and start else start
     in_prior = use and use.statement in parameters
     strength = (use.keyword, use.power, use.statement) if use and in_prior else ("", 0, "")
-    return Knob(name, start, ladders.within(domain, start), None, *strength)
+    return Knob(name, start, slider_values.within(domain, start), None, *strength)
 
 
 def _numbers(use: _Use) -> Iterator[Knob]:
@@ -93,13 +93,15 @@ def _numbers(use: _Use) -> Iterator[Knob]:
     if isinstance(number, Number):
         start = float(number.value) * (1 if number is whole else -1)
         if span := _span(number, whole):
-            yield Knob(label, start, ladders.within(use.domain, start), span, use.keyword, use.power, use.statement)
+            yield Knob(
+                label, start, slider_values.within(use.domain, start), span, use.keyword, use.power, use.statement
+            )
         return
     for node in walk(whole):
         is_complement = use.domain == PROBABILITY and isinstance(whole, Chain)  # the 1 of 1 - w
         if isinstance(node, Number) and node.value > 0 and not is_complement and (span := _span(node, node)):
             start = float(node.value)
-            yield Knob(f"{label}, its {node.text}", start, ladders.geometric(start, start / 10, start * 10), span)
+            yield Knob(f"{label}, its {node.text}", start, slider_values.geometric(start, start / 10, start * 10), span)
 
 
 def _span(number: Number, whole: Node) -> tuple[int, int] | None:

@@ -14,7 +14,7 @@ from propto.api.planning.risk import risk
 from propto.api.results import result_of
 from propto.arrays import Array
 from propto.errors import ProptoError
-from propto.explorer import ladders, recipes
+from propto.explorer import recipes, slider_values
 from propto.explorer.knobs import Knob, literal, strengths
 from propto.explorer.recipes import Recipe
 from propto.explorer.study import LONGEST_PATH, Position, Problem, Study
@@ -159,7 +159,7 @@ def _data_sliders(study: Study) -> list[Knob]:
     if study.has_groups or not (study.is_simulated or study.rows > 1):
         return []
     rows = study.rows or LONGEST_PATH
-    return [Knob("rows", 0, ladders.geometric(rows, 1, rows, whole=True))]
+    return [Knob("rows", 0, slider_values.geometric(rows, 1, rows, whole=True))]
 
 
 VIEWS = {
@@ -170,7 +170,7 @@ VIEWS = {
     "Risk": View(
         risks,
         "The mean squared error of each estimator at each true value. Averaged over the prior, it is the Bayes risk.",
-        lambda _: [Knob("sample size", 0, ladders.geometric(1, 1, LONGEST_PATH, whole=True))],
+        lambda _: [Knob("sample size", 0, slider_values.geometric(1, 1, LONGEST_PATH, whole=True))],
         uses_data=False,
     ),
 }

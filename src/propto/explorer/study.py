@@ -17,7 +17,7 @@ from propto.arrays import Array
 from propto.data import open_source, reduce
 from propto.decision.simulation.prior_predictive import draw_samples
 from propto.errors import ProptoError
-from propto.explorer import ladders
+from propto.explorer import slider_values
 from propto.explorer.examples import Setup
 from propto.explorer.knobs import Knob, knobs_of, rewritten
 from propto.explorer.loading import columns_of, stored_paste
@@ -154,9 +154,9 @@ class Study:
             lower, upper = (float(e.value) if e.op == "const" else d for e, d in ((piece.lower, -5), (piece.upper, 5)))
             lower = lower if math.isfinite(lower) else min(upper - 10, -5)
             upper, whole = upper if math.isfinite(upper) else max(lower + 10, 5), piece.kind == "integer"
-            wish, stops = 0.3 * lower + 0.7 * upper, ladders.even(upper, lower, upper, whole)[:-1]
+            wish, stops = 0.3 * lower + 0.7 * upper, slider_values.even(upper, lower, upper, whole)[:-1]
         else:
-            wish, stops = float(prior.ppf(np.array([0.8]))[0]), ladders.over(Bulk(prior))
+            wish, stops = float(prior.ppf(np.array([0.8]))[0]), slider_values.over(Bulk(prior))
         wish = self.setup.truth.get(name, wish)
         start = min(stops or (wish,), key=lambda stop: abs(stop - wish))
         return Knob(name, start, stops or (start,))

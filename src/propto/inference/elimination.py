@@ -23,7 +23,7 @@ from propto.engines.quadrature.narrow_peaks import PeakScan
 from propto.engines.span import Span
 from propto.engines.step import Step
 from propto.engines.target_density import Density
-from propto.inference.symmetries import exchanges
+from propto.inference.candidate_symmetries import exchanges
 from propto.kernel.kernel import Term
 from propto.kernel.ledger import group_index
 from propto.model.distributions.pieces import Piece

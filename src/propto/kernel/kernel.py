@@ -15,8 +15,8 @@ from functools import partial
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO, call, where
 from propto.algebra.collect import partition, separate
+from propto.algebra.loop_invariants import Lifted
 from propto.algebra.node import Expr
-from propto.algebra.staging import Lifted
 from propto.kernel.ledger import Ledger, MomentSymbols, group_index
 from propto.model.covariates import by_group
 from propto.model.structure import Covariate, Parameter, Part, Range, Scatter, Structure

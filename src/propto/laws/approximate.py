@@ -9,7 +9,7 @@ import numpy as np
 
 from propto.arrays import Array
 from propto.laws.atoms import Atoms
-from propto.laws.forwarding import Forwarding
+from propto.laws.delegating import Forwarding
 from propto.laws.law import Law
 
 

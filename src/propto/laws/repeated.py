@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from propto.arrays import Array
-from propto.laws.forwarding import Forwarding
+from propto.laws.delegating import Forwarding
 from propto.laws.law import Law
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from propto.arrays import Array
-from propto.laws.forwarding import Forwarding
+from propto.laws.delegating import Forwarding
 from propto.laws.law import Law
 
 

@@ -15,8 +15,8 @@ from propto.algebra import build
 from propto.algebra.build import MINUS_INF, ONE, ZERO, call, where
 from propto.algebra.collect import line, separate
 from propto.algebra.logs import ln, log_sum
+from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import CONDITIONS, Expr
-from propto.algebra.staging import apart_from
 from propto.engines.coordinates import Mapped
 from propto.model.factoring import factored
 

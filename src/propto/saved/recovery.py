@@ -16,7 +16,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.caching import cached_property
-from propto.data import pooling
+from propto.data import aggregation
 from propto.data.request import AskedMoments, CoMoments, Request, Statistics, Tallied, Tally
 from propto.errors import DataError
 from propto.model.expressions import truth
@@ -54,7 +54,7 @@ def recovered(wanted: Request, stored: Request, statistics: Statistics, plain: C
     for own_tally, tally in zip(wanted.tallies, asked.tallies, strict=True):
         if (rows := known.tally(tally)) is None and own_tally not in wanted.evidence_only:
             raise lacks("every row's", *own_tally.values)
-        tallies.append(rows or pooling.unknown_tally(len(tally.values)))
+        tallies.append(rows or aggregation.unknown_tally(len(tally.values)))
     return replace(statistics, sums=(*sums,), minima=(*minima,), moments=(*moments,), tallies=(*tallies,))
 
 
@@ -163,7 +163,7 @@ class _Known:
                 return mapped
         for rows in self._evaluated(asked.weight, *asked.values):
             values = np.array(rows.values).reshape(len(asked.values), len(rows.weight))
-            return pooling.comoments(values, rows.weight, rows.group, self.size)
+            return aggregation.comoments(values, rows.weight, rows.group, self.size)
         return None
 
     def tally(self, asked: Tally) -> Tallied | None:
@@ -178,7 +178,7 @@ class _Known:
         rows = rows or next(self._evaluated(asked.weight, *asked.values, grouped=asked.grouped), None)
         if rows is None or any(np.isnan(values).any() for values in rows.values):
             return None
-        return pooling.tallied(rows.group if asked.grouped else None, rows.values, rows.weight, len(rows.weight))
+        return aggregation.tallied(rows.group if asked.grouped else None, rows.values, rows.weight, len(rows.weight))
 
 
 def _conditional(e: Expr) -> tuple[Expr, Expr]:

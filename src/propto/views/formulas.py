@@ -9,7 +9,6 @@ from propto.derivation.families import NamedLaw
 from propto.derivation.products import exponential
 from propto.derivation.statistics import Statistic
 from propto.derivation.symbolic import Sym
-from propto.views.arithmetic import Arithmetic, decimal
 from propto.views.notation import (
     ATOM,
     OPERATOR,
@@ -24,6 +23,7 @@ from propto.views.notation import (
     listed,
     upright,
 )
+from propto.views.term_order import Arithmetic, decimal
 
 _FUNCTIONS = {
     "gamma": Math("Γ", r"\Gamma"),

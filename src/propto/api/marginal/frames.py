@@ -9,7 +9,7 @@ import polars as pl
 from propto.api.marginal.frozen_law import FrozenLaw
 from propto.api.marginal.numbers import statistics_of
 from propto.arrays import Array
-from propto.forks import check_polars
+from propto.forked_workers import check_polars
 from propto.inference.labels import Labels
 from propto.views.result import STATISTICS, key_titles
 

@@ -23,9 +23,9 @@ from propto.decision.design.trial import is_number
 from propto.decision.loss.loss import Loss
 from propto.decision.risk.estimators import BY_LOSS, Estimator, loss_for
 from propto.decision.simulation.experiment import Experiment
-from propto.derivation.setting import Setting, shapes_without_data
+from propto.derivation.problem import Setting, shapes_without_data
 from propto.errors import DataError, ProptoError
-from propto.forks import check_polars
+from propto.forked_workers import check_polars
 from propto.language import Statement, parse_expression
 from propto.model import resolve
 from propto.views import planning as views

@@ -21,7 +21,7 @@ from propto.data.files.stray_rows import data_rows
 from propto.data.files.workbooks import workbook_sheet
 from propto.data.frames import Table, reading
 from propto.errors import DataError
-from propto.forks import check_polars
+from propto.forked_workers import check_polars
 from propto.model.structure import Wanted
 
 MOST_BYTES_IN_MEMORY = 64 << 20  # of text, or of the wanted columns of Parquet files

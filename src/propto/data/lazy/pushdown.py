@@ -15,7 +15,7 @@ from propto.algebra import build
 from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
 from propto.arrays import Array
-from propto.data import fingerprint, pooling
+from propto.data import aggregation, fingerprint
 from propto.data.in_memory import Answer, infinities_cancel
 from propto.data.lazy.rows import LazyRows, floats
 from propto.data.lazy.tallies import DistinctRows
@@ -165,7 +165,7 @@ class _Reduction:
     def _needed(self, weight: Expr, values: Sequence[Expr], grouped: bool, valid: Callable[[Array], Array]) -> Tallied:
         rows = self._distinct.of(weight, values, grouped, valid)
         if rows is None:
-            raise pooling.too_many_rows(self._rows.plan.request.name)
+            raise aggregation.too_many_rows(self._rows.plan.request.name)
         return rows
 
     def _sum(self, e: Expr, optional: bool) -> Array:
@@ -190,15 +190,15 @@ class _Reduction:
     def _tally(self, asked: Tally, optional: bool) -> Tallied:
         rows = (self._distinct.of if optional else self._needed)(asked.weight, asked.values, asked.grouped, _is_number)
         if rows is None:
-            return pooling.unknown_tally(len(asked.values))
-        return pooling.tallied(rows.group if asked.grouped else None, rows.values, rows.weight, len(rows.weight))
+            return aggregation.unknown_tally(len(asked.values))
+        return aggregation.tallied(rows.group if asked.grouped else None, rows.values, rows.weight, len(rows.weight))
 
     def _moments(self, asked: AskedMoments) -> CoMoments:
         if asked in self._first.moments:
             return self._second_pass(*self._first.moments[asked])
         rows = self._needed(asked.weight, asked.values, True, np.isfinite)
         values = np.array(rows.values).reshape(len(asked.values), len(rows.weight))
-        return pooling.comoments(values, rows.weight, rows.group, self._size)
+        return aggregation.comoments(values, rows.weight, rows.group, self._size)
 
     def _second_pass(self, weight: nw.Expr, values: list[nw.Expr], centres: list[nw.Expr]) -> CoMoments:
         query, size, width = _Query(list(self._rows.keys)), self._size, len(values)
@@ -218,7 +218,9 @@ class _Reduction:
         weights = gathered([total])
         offset = gathered(offsets) / np.where(weights > 0, weights, 1.0)
         square = gathered([products[min(i, j), max(i, j)] for i in range(width) for j in range(width)])
-        return pooling.recentred(weights[:, 0], gathered(points) + offset, square.reshape(size, width, width), offset)
+        return aggregation.recentred(
+            weights[:, 0], gathered(points) + offset, square.reshape(size, width, width), offset
+        )
 
     def _beside(self, centres: dict[str, nw.Expr]) -> Any:
         """The rows, each with its own group's centres."""

@@ -10,7 +10,7 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.program import Program
 from propto.arrays import Array
-from propto.data import merging, pooling
+from propto.data import aggregation, merging_batches
 from propto.data.lazy.rows import LazyRows, floats
 from propto.data.lazy.translation import number
 from propto.data.request import Tallied
@@ -50,7 +50,7 @@ class DistinctRows:
         groups = self._rows.groups(found) if grouped else None
         if groups is None:
             return np.zeros(len(found), np.intp)
-        labels, (_, own) = merging.united(self._rows.plan.request.keys, [self._labels, groups.labels])
+        labels, (_, own) = merging_batches.united(self._rows.plan.request.keys, [self._labels, groups.labels])
         if len(labels[0]) > len(self._labels[0]):
             raise self._rows.table.changed()
         return own[groups.codes]
@@ -77,16 +77,18 @@ class DistinctRows:
             return rows.table.fetch(frame.select(nw.col("weight").sum()))
         if self._would_exhaust_memory(frame, by):
             return None
-        found = rows.table.fetch(frame.group_by(by).agg(nw.col("weight").sum()).head(pooling.MOST_DISTINCT_ROWS + 1))
-        return found if len(found) <= pooling.MOST_DISTINCT_ROWS else None
+        found = rows.table.fetch(
+            frame.group_by(by).agg(nw.col("weight").sum()).head(aggregation.MOST_DISTINCT_ROWS + 1)
+        )
+        return found if len(found) <= aggregation.MOST_DISTINCT_ROWS else None
 
     def _would_exhaust_memory(self, frame: Any, by: list[str]) -> bool:
         """Databases spill a large grouping to disk, but Polars holds all of it."""
-        if self._used <= pooling.MOST_DISTINCT_ROWS or not frame.implementation.is_polars():
+        if self._used <= aggregation.MOST_DISTINCT_ROWS or not frame.implementation.is_polars():
             return False
         import polars as pl
 
         estimate = frame.to_native().select(pl.struct(by).hash().approx_n_unique())
         return bool(
-            self._rows.table.fetch(nw.from_native(estimate)).item() > _ESTIMATE_SLACK * pooling.MOST_DISTINCT_ROWS
+            self._rows.table.fetch(nw.from_native(estimate)).item() > _ESTIMATE_SLACK * aggregation.MOST_DISTINCT_ROWS
         )

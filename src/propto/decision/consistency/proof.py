@@ -20,7 +20,7 @@ from propto.decision.consistency.limits import Limits, Region, UndecidedError, m
 from propto.decision.consistency.prior_support import cases
 from propto.decision.simulation.planned_censoring import is_censored
 from propto.decision.simulation.statistic import ROWS, Aggregate, Statistic
-from propto.derivation.setting import Setting
+from propto.derivation.problem import Setting
 from propto.derivation.symbolic import Sym
 from propto.derivation.working import Working
 from propto.errors import ProptoError

@@ -15,10 +15,10 @@ from propto.data.columns import column_of
 from propto.data.request import next_row
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
+from propto.misspelt_labels import meant
 from propto.model import Query
 from propto.model.known_bounds import Knowledge
 from propto.model.structure import Parameter, Pick
-from propto.near_misses import meant
 
 
 class NewGroups:

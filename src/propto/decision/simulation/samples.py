@@ -11,7 +11,7 @@ import numpy as np
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, evaluate
 from propto.arrays import Array
-from propto.data import pooling
+from propto.data import aggregation
 from propto.data.request import AskedMoments, CoMoments, Request, Statistics, Tallied, Tally
 from propto.decision.simulation.statistic import AGGREGATES
 
@@ -71,7 +71,7 @@ def statistics_of(request: Request, environment: Environment, counts: Array) -> 
         weights = counts * full(asked.weight)
         kept = (weights > 0) & (asked not in spared)
         sample = np.nonzero(kept)[0] if asked.grouped else None
-        return pooling.tallied(sample, [full(e)[kept] for e in asked.values], weights[kept], int(kept.sum()))
+        return aggregation.tallied(sample, [full(e)[kept] for e in asked.values], weights[kept], int(kept.sum()))
 
     return Statistics(
         rows=counts.sum(axis=1).astype(np.int64),

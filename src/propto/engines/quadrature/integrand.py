@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from propto.algebra import build
+from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, compiled
 from propto.algebra.solve import crossings, switches
-from propto.algebra.staging import apart_from
 from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
 from propto.caching import cached_property

@@ -14,9 +14,9 @@ from propto.arrays import Array
 from propto.engines.nodes import Nodes
 from propto.engines.sampling.nuts import Chains
 from propto.engines.sampling.sample import generator_for, weighted_points
+from propto.inference.candidate_symmetries import exchanges
 from propto.inference.elimination import Pool
 from propto.inference.sampling.non_centred_density import NonCentredDensity
-from propto.inference.symmetries import exchanges
 
 
 class Folded:

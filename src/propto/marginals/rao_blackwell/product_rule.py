@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import Expr
 from propto.algebra.program import compiled
 from propto.algebra.solve import crossings, switches
-from propto.algebra.staging import apart_from
 from propto.arrays import Array, offsets_of, ragged, segment_max
 from propto.engines.conditional import Conditional, Solution
 from propto.engines.nodes import MOST_POINTS, Nodes, Resolution, joined

@@ -7,7 +7,7 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.node import Expr
-from propto.data import merging
+from propto.data import merging_batches
 from propto.data.request import CoMoments, Reduced, Request, Statistics, Tallied
 from propto.saved.recovery import UnrecoverableError, recovered
 from propto.saved.state import State
@@ -34,8 +34,8 @@ def restated(state: State, requests: Sequence[Request]) -> Reduced:
             if sorted(own.keys) != sorted(keys):
                 raise UnrecoverableError(f"the statistics of {request.name} for each {' and '.join(keys) or 'row'}")
             reordered = tuple(old.labels[own.keys][own.keys.index(key)] for key in keys)
-            labels[keys], (places,) = merging.united(keys, [reordered])
-            found = merging.spread(request, found, places, len(places))
+            labels[keys], (places,) = merging_batches.united(keys, [reordered])
+            found = merging_batches.spread(request, found, places, len(places))
         statistics.append(found)
     fingerprints = {request.name: old.fingerprints.get(request.name, 0) for request in requests}
     return Reduced(old.scalars, labels, tuple(statistics), fingerprints)

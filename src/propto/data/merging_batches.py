@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from propto.arrays import Array
-from propto.data import fingerprint, pooling
+from propto.data import aggregation, fingerprint
 from propto.data.groups import combinations
 from propto.data.in_memory import infinities_cancel
 from propto.data.label_types import joined, with_earlier_rounding
@@ -75,11 +75,11 @@ def spread(request: Request, statistics: Statistics, places: Array, size: int) -
 def within_limit(request: Request, statistics: Statistics) -> Statistics:
     """Refuses a tally that is too long to keep, or gives it up if only the evidence needs it."""
     for place, tally in enumerate(statistics.tallies):
-        if len(tally.weight) > pooling.MOST_DISTINCT_ROWS:
+        if len(tally.weight) > aggregation.MOST_DISTINCT_ROWS:
             if request.tallies[place] not in request.evidence_only:
-                raise pooling.too_many_rows(request.name)
+                raise aggregation.too_many_rows(request.name)
             tallies = list(statistics.tallies)
-            tallies[place] = pooling.unknown_tally(len(tally.values))
+            tallies[place] = aggregation.unknown_tally(len(tally.values))
             statistics = replace(statistics, tallies=tuple(tallies))
     return statistics
 
@@ -117,7 +117,7 @@ def _added(request: Request, first: Statistics, second: Statistics) -> Statistic
         first.left_out + second.left_out,
         tuple(map(np.add, first.sums, second.sums)),
         tuple(map(np.minimum, first.minima, second.minima)),
-        tuple(map(pooling.pooled, zip(first.moments, second.moments, strict=True))),
+        tuple(map(aggregation.pooled, zip(first.moments, second.moments, strict=True))),
         tuple(map(_both_tallies, request.tallies, first.tallies, second.tallies)),
         _provenance(first, second),
     )
@@ -132,8 +132,8 @@ def _provenance(first: Statistics, second: Statistics) -> Provenance | None:
 def _both_tallies(asked: Tally, first: Tallied, second: Tallied) -> Tallied:
     weight = np.concatenate([first.weight, second.weight])
     if np.isnan(weight).any():
-        return pooling.unknown_tally(len(asked.values))
+        return aggregation.unknown_tally(len(asked.values))
     kept = np.flatnonzero(weight)
     group = np.concatenate([first.group, second.group])[kept] if asked.grouped else None
     values = [np.concatenate(pair)[kept] for pair in zip(first.values, second.values, strict=True)]
-    return pooling.tallied(group, values, weight[kept], len(kept))
+    return aggregation.tallied(group, values, weight[kept], len(kept))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from propto.near_misses import meant
+from propto.misspelt_labels import meant
 
 
 @pytest.mark.parametrize(

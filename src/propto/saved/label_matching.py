@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from propto.arrays import Array
-from propto.data import merging
+from propto.data import merging_batches
 from propto.data.columns import number_in, spelt_twice
 from propto.data.request import Reduced, Request
 
@@ -49,9 +49,9 @@ def _with_text(reduced: Reduced, requests: Sequence[Request], keys: tuple[str, .
     if columns[place].dtype.kind == "U":
         return reduced
     columns[place] = _as_text(columns[place])
-    labels, (places,) = merging.united(keys, [tuple(columns)])
+    labels, (places,) = merging_batches.united(keys, [tuple(columns)])
     statistics = tuple(
-        merging.spread(request, each, places, len(places)) if request.keys == keys else each
+        merging_batches.spread(request, each, places, len(places)) if request.keys == keys else each
         for request, each in zip(requests, reduced.statistics, strict=True)
     )
     return replace(reduced, labels={**reduced.labels, keys: labels}, statistics=statistics)

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import sympy
 
+from propto.derivation.problem import Setting
 from propto.derivation.products import exponential
-from propto.derivation.setting import Setting
 from propto.derivation.symbolic import Sym, in_row
 from propto.views.notation import (
     ATOM,
