@@ -26,6 +26,13 @@ def test_hard_small_models_agree_with_a_slow_integral(seed):
     assert outcome.verdict == "agrees", outcome.detail
 
 
+# An integral over coefficients that rounding flattens where the noise vanishes, and a climb along a wall of 1e276.
+@pytest.mark.parametrize("seed", [719, 791])
+def test_hard_regressions_agree_with_their_references(seed):
+    outcome = examine(seed)
+    assert outcome.verdict == "agrees", outcome.detail
+
+
 @pytest.mark.parametrize("seed", [1, 3, 13, 15])
 def test_a_few_models_of_further_families_agree_with_scipy(seed):
     outcome = examine(seed, families)

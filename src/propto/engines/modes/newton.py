@@ -133,7 +133,7 @@ def _newton(target: Target, points: Array, heights: Array, bases: Array) -> tupl
     h = np.maximum(0.03, np.sqrt(1e-11 * np.abs(heights)))[:, None]  # large enough to stand clear of rounding
     probes = points[:, None] + h[:, None] * (stencil @ bases.transpose(0, 2, 1))
     rises = target(probes.reshape(-1, size)).reshape(count, -1) - heights[:, None]
-    usable = np.isfinite(rises).all(axis=1)
+    usable = (np.abs(rises) < 1e100).all(axis=1)  # a greater rise overflows in the eigenvalues
     ahead, behind, across = np.split(np.where(usable[:, None], rises, 0.0), [size, 2 * size], axis=1)
     curvature = -((ahead + behind) / h**2)[:, None] * unit
     curvature[:, first, second] = curvature[:, second, first] = (ahead[:, first] + ahead[:, second] - across) / h**2

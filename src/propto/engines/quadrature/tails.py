@@ -18,6 +18,7 @@ from propto.engines.quadrature.log_density import Curves
 _LINEAR_DISTANCES = np.array([1, 4, 16, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e16, 1e24, 1e32, 1e50, 1e100])
 _LOG_DISTANCES = np.array([1, 2, 4, 8, 16, 32, 64, 128, 230, 1e3, 1e4, 1e5, 1e7])
 _MODERATE = {True: 1e16, False: 64}  # by whether the coordinate is linear: beyond this, floats may overflow
+_FAR = {True: 1e16, False: 16}  # the nearest that a cliff ends the search
 _OPAQUE_REACH = {True: 1e32, False: 64}
 _MODEST = {True: 1e4, False: 16}
 _TELLING = {True: 1e6, False: 16}  # a tail that can be trusted only short of this shows nothing
@@ -50,8 +51,8 @@ def tail_profile(batch: Curves) -> TailProfile:
     ceiling = np.where(trusted, raw, -np.inf)
     ceiling = np.maximum(np.roll(ceiling, 1, axis=1), np.roll(ceiling, -1, axis=1))
     trusted |= finite & (raw + 3 * noise < ceiling - 40)  # noisy, but plainly far below a trusted neighbour
-    if curve.is_opaque and linear:
-        trusted &= ~_past_a_cliff(np.where(trusted, raw, np.nan), distances)
+    if curve.is_opaque:
+        trusted &= ~_past_a_cliff(np.where(trusted, raw, np.nan), distances, _FAR[linear])
     ended = (raw == -np.inf) if curve.is_opaque else ~finite & (raw != np.inf)
     values = np.where(trusted, raw, np.nan)
     improper = ~trusted.any(axis=1) & (raw == np.inf).any(axis=1)
@@ -98,14 +99,15 @@ def _probed(batch: Curves, linear: bool) -> tuple[Array, Array, Array]:
     return within(*np.where(lasting, np.inf, distances[-1])) if lasting.any() and not linear else (distances, u, raw)
 
 
-def _past_a_cliff(values: Array, distances: Array) -> Array:
-    """The probes beyond a moderate one where the density has long vanished: inner integrals break down out there."""
+def _past_a_cliff(values: Array, distances: Array, far: float) -> Array:
+    """The probes beyond a far one where the density has long vanished: inner integrals break down out there."""
     top = np.fmax.reduce(values, axis=1, keepdims=True)
     past = np.zeros(values.shape, dtype=bool)
-    for outward in (distances, -distances):
-        highest = np.fmax.reduce(values[:, outward >= _MODERATE[True]], axis=1, keepdims=True)
-        falling = values[:, outward == _MODERATE[True]] == highest
-        past |= falling & (highest < top - _CLIFF) & (outward > _MODERATE[True])
+    for step in (1, -1):
+        outward = values[:, ::step]
+        highest = np.fmax.accumulate(outward[:, ::-1], axis=1)[:, ::-1]  # from each probe on
+        cliff = (outward == highest) & (highest < top - _CLIFF) & (step * distances[::step] >= far)
+        past[:, ::step][:, 1:] |= np.logical_or.accumulate(cliff, axis=1)[:, :-1]
     return past
 
 
