@@ -6,6 +6,7 @@ from scipy import stats as st
 from scipy.special import logsumexp
 
 import propto as pp
+from propto.routing import switched
 
 WAVE = "P ~ {}; ph ~ Uniform(-pi, pi); y ~ Normal(sin(2 * pi * t / P + ph), 0.7)"
 BOUNDED = "Uniform(2, 120)"
@@ -104,10 +105,15 @@ def test_a_period_over_random_effects():
     assert_matches(pp.fit(text, t=t, y=y, g=g), "P", period, logs - np.log(118))
 
 
-def test_a_free_period_over_crossed_effects_is_refused():
+def test_a_free_period_over_crossed_effects_is_integrated_and_never_left_to_chains():
     text = "a[g] ~ Normal(0, 1); b[h] ~ Normal(0, 1); y ~ Normal(a[g] + b[h] + sin(2 * pi * t / P), 0.7)"
-    with pytest.raises(pp.ProptoError):
-        pp.fit(f"P ~ {BOUNDED}; {text}", t=DAYS, y=cycles(DAYS, phase=0), g=DAYS % 3, h=DAYS % 4)
+    y, g, h = cycles(DAYS, phase=0), DAYS % 3, DAYS % 4
+    period, spacing = periods(2, 120, 4000)
+    covariance = 0.49 * np.eye(100) + (g[:, None] == g) + (h[:, None] == h)
+    logs = st.multivariate_normal(cov=covariance).logpdf(y - np.sin(2 * np.pi * DAYS / period[:, None]))
+    assert_matches(pp.fit(f"P ~ {BOUNDED}; {text}", t=DAYS, y=y, g=g, h=h), "P", period, logs + spacing - np.log(118))
+    with switched("groups as coefficients"), pytest.raises(pp.ProptoError):
+        pp.Model(f"P ~ {BOUNDED}; {text}").fit(t=DAYS, y=y, g=g, h=h)
 
 
 def test_a_sampled_period_with_its_amplitude_and_offset():

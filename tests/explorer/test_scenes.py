@@ -40,7 +40,11 @@ def test_every_example_has_its_pictures(study, name):
     example = study(EXAMPLES[name])
     for view in ["Updating", "One step", "Trajectories"] if example.is_one_sample else ["One step"]:
         chart = VIEWS[view].scene(example, example.start()).chart
-        assert np.isfinite([chart.x.ends, chart.y.ends]).all() and len(chart.legend) >= 3
+        assert np.isfinite([chart.x.ends, chart.y.ends]).all()
+        if chart.y.names:  # a forest plot of the groups
+            assert [mark.label for mark in chart.legend] == ["own data alone", "posterior"]
+        else:
+            assert len(chart.legend) >= 3
 
 
 def test_a_named_input_has_one_slider_and_each_number_its_own(study):

@@ -12,6 +12,7 @@ from propto.inference import elimination, identical_groups
 from propto.inference.audit import fitted_log_joint
 from propto.inference.sampling import non_centred_density
 from propto.kernel import ledger
+from propto.routing import switched
 
 RANDOM = np.random.default_rng(5)
 G, H = np.repeat(np.arange(20), 3), np.tile(np.arange(3), 20)
@@ -84,4 +85,5 @@ def test_a_constant_that_the_evidence_drops(monkeypatch):
 def test_effects_that_a_sampler_gives_to_the_wrong_rows(monkeypatch):
     places = non_centred_density.places_among
     monkeypatch.setattr(non_centred_density, "places_among", lambda *arguments: np.roll(places(*arguments), 1))
-    refused(CROSSED, {name: column[:9] for name, column in DATA.items()})
+    with switched("groups as coefficients"):
+        refused(CROSSED, {name: column[:9] for name, column in DATA.items()})

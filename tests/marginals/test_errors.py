@@ -10,6 +10,7 @@ from scipy import stats as st
 
 import propto as pp
 from propto.api.results import result_of
+from propto.routing import switched
 from propto.views.result import as_data, as_text
 
 LEVELS = np.array([0.025, 0.5, 0.975])
@@ -117,7 +118,8 @@ def test_a_law_with_no_sd_has_the_error_of_its_median():
 def test_arviz_gets_the_chains_as_they_ran():
     random = np.random.default_rng(0)
     data = {"g": np.arange(12) % 3, "h": np.arange(12) % 4, "y": random.normal(size=12)}
-    post = pp.fit("a[g] ~ Cauchy(0, 1); b[h] ~ Cauchy(0, 1); y ~ Normal(a[g] + b[h], 1)", data)
+    with switched("groups as coefficients"):
+        post = pp.Model("a[g] ~ Cauchy(0, 1); b[h] ~ Cauchy(0, 1); y ~ Normal(a[g] + b[h], 1)").fit(data)
     (chains,) = post.joint.steps
     ran = chains.points.values["a"].reshape(4, -1, 3)
     assert np.array_equal(post.to_arviz(10**6).posterior["a"], ran)

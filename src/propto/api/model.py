@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from functools import lru_cache
 from typing import Any
 
@@ -30,7 +30,7 @@ class Model(ParsedModel):
     def completed(self, values: Mapping[str, Any]) -> Model:
         """With the distributions that `values` gives for names that stand after `~`, as in `theta ~ prior`."""
         given = [values.get(node.name) for node, _ in self.blanks]
-        if given and not any(isinstance(each, str) or hasattr(each, "dist") for each in given):
+        if given and all(each is None or (isinstance(each, Sized) and not isinstance(each, str)) for each in given):
             refuse_formula(self.text)
         return as_model(filled(self.text, self.blanks, values)) if self.blanks else self
 

@@ -78,8 +78,9 @@ def instead_of_distribution(name: str) -> str:
 def refuse_formula(text: str) -> None:
     """For text that is no model: one statement with terms where its distribution belongs is a regression formula."""
     if _FORMULA.fullmatch(text := text.strip()):
+        name = text.partition("~")[2].strip()
+        blank = f" If {name} is no column, pass a distribution as {name}=." if name.isidentifier() else ""
         raise ModelError(
             f"{text!r:.200} looks like a regression formula. Fit one with regress(formula, data), or 'propto regress' "
-            "on the command line. In a model, a distribution follows '~', as in y ~ Normal(a + b * x, sigma), or a "
-            "name for one that is passed by keyword."
+            f"on the command line. In a model, a distribution follows '~', as in y ~ Normal(a + b * x, sigma).{blank}"
         ) from None
