@@ -23,8 +23,9 @@ _NEARLY_SINGULAR = 1e-3  # an eigenvalue of the columns' correlations
 
 def residual_rounding(kernel: Kernel, environment: Environment, draw: Callable[[], Environment]) -> float:
     """How far it may move the log density at one posterior `draw`; with a scale for each group, the worst group's."""
+    if not (moments := [each for ledger in kernel.ledgers for each in ledger.centred.values()]):
+        return 0.0
     keys, worst = {each.name: each.keys for each in kernel.structure.parameters}, 0.0
-    moments = [each for ledger in kernel.ledgers for each in ledger.centred.values()]
     tables = {each.spread_name(apart) for each in moments for apart in each.spreads}
     for term in kernel.terms:
         for squares in (e for e in term.value.factors if e.op == "sum" and e.value.table in tables):

@@ -74,6 +74,8 @@ def sampled_law(averaging: Averaging, text: str) -> Law:
 def needs_draws(joint: Joint, query: Query) -> bool:
     """Whether it runs over groups whose parameters were integrated together, or that have covariates."""
     together = [joint.plan.structure.covariates, *(step.grouped for step in joint.steps)]
+    if not any(together):
+        return False
     used = query.value.free.union(*[step.parents for step in joint.ancestors(query.value.free) if step.keys])
     return any(not used.isdisjoint(names) for names in together)
 
