@@ -192,3 +192,11 @@ def test_pooled_effects_under_a_likelihood_that_is_not_normal():
     assert post["t"].mean() == pytest.approx(weight @ t, abs=0.015)
     assert post["s"].mean() == pytest.approx(weight @ s, abs=0.015)
     assert post.log_evidence == pytest.approx(np.log(likelihood.mean()), abs=0.02)
+
+
+def test_many_pooled_effects_over_an_integral_for_each_cell_are_left_to_chains():
+    pytest.importorskip("nutpie")
+    g, h = np.divmod(np.arange(44), 4)
+    y = np.random.default_rng(0).poisson(3, 44)
+    text = "t ~ Gamma(20, 40); u[g] ~ Normal(1, t); v[g, h] ~ Normal(0, 0.3); y ~ Poisson(exp(u[g] + v[g, h]))"
+    assert pp.fit(text, g=g, h=h, y=y).routes["u"] == "NUTS"

@@ -32,6 +32,7 @@ from propto.kernel.forms import recognise
 _CHAINS = 4
 _PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6, low_rank_modified_mass_matrix=False)
 _EFFECTS_AIM = 0.015  # in sd: several times better than the chains that it stands in for, from a tenth of their work
+_MOST_EFFECTS_OVER_INTEGRALS = 10
 _MOST_CYCLES = 2.0
 _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
 
@@ -69,7 +70,10 @@ def with_effects_given_spreads(problem: IntegrationProblem) -> Solved | str | No
         if form and form.family == "Normal" and not others and (piece.lower, piece.upper) == (MINUS_INF, INF):
             mean, sd = form.arguments.values()
             priors[name] = mean, sd
-    if target.density.is_opaque or all(sd.free.isdisjoint(pool.names) for _, sd in priors.values()):
+    effects = sum(not sd.free.isdisjoint(pool.names) for _, sd in priors.values())
+    if target.density.is_opaque and effects > _MOST_EFFECTS_OVER_INTEGRALS:
+        return "there are too many effects to search among, with an integral for each other group"
+    if target.density.is_opaque or not effects:
         return None
     if len(target.symmetry) > 1:
         return "the effects have mirror images"
