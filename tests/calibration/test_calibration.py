@@ -33,6 +33,11 @@ def test_hard_regressions_agree_with_their_references(seed):
     assert outcome.verdict == "agrees", outcome.detail
 
 
+def test_the_halves_of_a_censored_student_are_not_taken_for_a_jump():
+    outcome = examine(1190)
+    assert (outcome.verdict, outcome.method) == ("agrees", "quadrature, grid")
+
+
 @pytest.mark.parametrize("seed", [1, 3, 13, 15])
 def test_a_few_models_of_further_families_agree_with_scipy(seed):
     outcome = examine(seed, families)

@@ -7,6 +7,8 @@ at and beside the mass are split.
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from propto.algebra import build
@@ -32,7 +34,7 @@ def change_point(pool: Pool, environment: Environment) -> tuple[str, Array] | No
         for test in (e for e in term.walk() if e.op in ("lt", "le", "sign") and len(e.free & pool.names) == 1):
             (name,), known = test.free & pool.names, {**environment, **environment[summed.value.table].columns}
             for root in crossings(switches(test)[0], name) or ():
-                if root.free <= known.keys() and _may_jump(term, test, name, root):
+                if root.free <= known.keys() and _may_jump(term, test, name, root, known, pool.names):
                     found[name] = np.union1d(found.get(name, []), evaluate(root, known))
     if len(found) != 1:
         return None
@@ -45,10 +47,21 @@ def change_point(pool: Pool, environment: Environment) -> tuple[str, Array] | No
     return (name, cuts) if len(cuts) else None
 
 
-def _may_jump(term: Expr, test: Expr, name: str, root: Expr) -> bool:
-    """Whether the two sides of a test may differ where it switches. Those of a hinge do not."""
-    one, other = (build.rewrite(term, {test: side}.get) for side in (build.ZERO, build.ONE))
-    return build.substitute(one, {name: root}) is not build.substitute(other, {name: root})
+def _may_jump(term: Expr, test: Expr, name: str, root: Expr, known: Environment, unknown: Collection[str]) -> bool:
+    """Whether the two sides of a test may differ where it switches. Those of a hinge do not.
+
+    Nor do the halves of a distribution function, whose formulas differ: they are compared at arbitrary parameters.
+    """
+    sides = (build.rewrite(term, {test: side}.get) for side in (build.ZERO, build.ONE))
+    one, other = (build.substitute(side, {name: root}) for side in sides)
+    if one is other or not one.free | other.free <= {*known, *unknown}:
+        return one is not other
+    for point in np.random.default_rng(0).random((2, len(unknown))) * [[1.0], [1e9]]:
+        values = {**known, **dict(zip(sorted(unknown), point, strict=True))}
+        left, right = evaluate(one, values), evaluate(other, values)
+        if not (np.isfinite(left).all() and np.allclose(left, right, rtol=1e-12, atol=0)):
+            return True
+    return False
 
 
 def runs(pool: Pool, environment: Environment, name: str, cuts: Array) -> list[Stratum]:
