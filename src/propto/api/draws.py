@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from propto.api.fitted import Fitted, components, expressions_of, names_of
+from propto.api.fitted import Fitted, components, names_of
 from propto.api.options import checked_count
 from propto.arrays import Array
 from propto.errors import ModelError
@@ -27,7 +27,7 @@ def _keys(joint: Joint, name: str) -> tuple[str, ...]:
 def joint_draws(post: Fitted, n: int, seed: Any, in_chains: bool = False) -> dict[str, Array]:
     """With `in_chains`, any Markov chains are followed in their own order, so that there may be fewer than `n`."""
     joint, names, n = post.joint, names_of(post), checked_count(n, "The number of draws", 1)
-    queries = {text: joint.analysis.query(text) for text in expressions_of(post, names)}
+    queries = {text: joint.analysis.query(text) for name in names for text in components(joint, name)}
     check_room(n, sum(joint.labels(query.keys).size if query.keys else 1 for query in queries.values()))
     generator, vectors = generator_from(joint.seed if seed is None else seed), joint.plan.structure.vectors
     draws = along_chains(joint, n // _CHAINS, generator) if in_chains else None

@@ -49,8 +49,9 @@ class Fitted:
         if not isinstance(expression, str):
             raise ModelError(f"Ask with text, as in post['theta'], not with {expression!r}.")
         if parts := self.joint.plan.structure.vectors.get(expression):
+            example = expressions_of(self, [expression])[0]
             raise ModelError(
-                f"{expression} has {len(parts)} components. Ask for one, as in post[{parts[0]!r}], "
+                f"{expression} has {len(parts)} components. Ask for one, as in post[{example!r}], "
                 f"or see them all in post.summary() and post.draws(1000)[{expression!r}]."
             )
         return self.joint.analysis.query(expression)
@@ -98,4 +99,9 @@ def names_of(post: Fitted) -> list[str]:
 
 
 def expressions_of(post: Fitted, names: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(each for name in names for each in components(post.joint, name)))
+    """Their components, but not those that are plain numbers, such as the diagonal of a correlation matrix."""
+    quantities, found = post.joint.plan.structure.quantities, []
+    for name in names:
+        parts = components(post.joint, name)
+        found += [each for each in parts if each not in quantities or quantities[each].value.free] or parts
+    return list(dict.fromkeys(found))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from propto.language import parse, written
+from propto.language import parse, written_lines
 
 _OPTIONS = frozenset({"weights", "seed", "encoding"})  # a model's name must not pass for one
 
@@ -54,7 +54,7 @@ def arguments(values: Mapping[str, Any]) -> str:
 
 def recipe(text: str, lines: Sequence[str], verb: str, values: Mapping[str, Any], words: Sequence[str] = ()) -> Recipe:
     """`lines` follow the definition of `model`. `words` follow the model in the command, and then `values` do."""
-    model = "; ".join(map(written, parse(text)))
+    model = "; ".join(written_lines(parse(text)))
     settings = [word for name, value in values.items() for word in ("--set", _setting(name, value))]
     python = "\n".join(["import propto as pp", "", f"model = {model!r}", *lines])
     return Recipe(python, shlex.join(["propto", verb, model, *words, *settings]))

@@ -2,6 +2,6 @@
 
 from propto.language.parser import parse, parse_expression
 from propto.language.syntax import Statement
-from propto.language.writing import written
+from propto.language.writing import written, written_lines
 
-__all__ = ["Statement", "parse", "parse_expression", "written"]
+__all__ = ["Statement", "parse", "parse_expression", "written", "written_lines"]

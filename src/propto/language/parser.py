@@ -79,9 +79,9 @@ class Parser:
         statements: list[Statement] = []
         self.skip_breaks()
         while self._next.kind != "end":
-            if len(statements) == limits.STATEMENTS:
+            if len(statements) >= limits.STATEMENTS:
                 raise self._place.error(f"a model may have at most {limits.STATEMENTS:,} statements.")
-            statements.append(self._statement())
+            statements += _for_each_effect(self._statement())
             if self._next.kind != "end":
                 self.expect("break", "an operator or the end of the statement")
             self.skip_breaks()
@@ -193,6 +193,25 @@ class Parser:
             else:
                 arguments.append(self.expression())
         return Call(place, name, tuple(arguments), keywords)
+
+
+def _for_each_effect(statement: Statement) -> list[Statement]:
+    """A list of grouped names declares them. Any other list is of columns."""
+    items = statement.columns.items if statement.columns else ()
+    keys = [_keys_of(item) for item in items]
+    if not any(keys):
+        return [statement]
+    for item, own in zip(items, keys, strict=True):
+        if not own or own != keys[0] or len(set(own)) < len(own):
+            raise item.place.error("correlated effects need the same groups in their brackets, as in [a[g], b[g]].")
+    names = tuple(item for item in items if isinstance(item, Name))
+    return [replace(statement, place=n.place, name=n.name, keys=keys[0], columns=None, among=names) for n in names]
+
+
+def _keys_of(node: Node) -> tuple[str, ...]:
+    indices = node.indices if isinstance(node, Name) else ()
+    keys = tuple(each.name for each in indices if isinstance(each, Name) and not each.indices)
+    return keys if len(keys) == len(indices) else ()
 
 
 def _number(place: Place, text: str) -> Number:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
 from propto.errors import ModelError, ProptoError
@@ -95,6 +96,12 @@ class Statement:
     condition: Node | None = None
     columns: Items | None = None  # as in `[a, b] ~ ...`, whose name is that text
     observed: Node | None = None  # as in `log(y) ~ ...`, likewise
+    among: tuple[Name, ...] = ()  # `[a[g], b[g]] ~ ...` is a statement for each effect, and each lists them all
+
+    @property
+    def earlier(self) -> tuple[Name, ...]:
+        """The effects before this one in its list, on which its distribution is conditional."""
+        return tuple(takewhile(lambda each: each.name != self.name, self.among))
 
     @property
     def left(self) -> Node | None:

@@ -1,5 +1,7 @@
 """A syntax tree back to model text, which parses to the same tree."""
 
+from collections.abc import Iterable
+
 from propto.language import syntax
 from propto.language.syntax import PRECEDENCE, Call, Chain, Items, Label, Name, Node, Number, Statement, Unary
 
@@ -9,6 +11,7 @@ def written(node: Node | Statement) -> str:
         case Statement():
             condition = f" if {written(node.condition)}" if node.condition else ""
             name = node.name if node.left else written_name(node.name, node.keys)
+            name = written(Items(node.place, node.among)) if node.among else name
             return f"{name} {node.sign} {written(node.value)}{condition}"
         case Number():
             return node.text
@@ -28,6 +31,11 @@ def written(node: Node | Statement) -> str:
             first, *others = (_within(operand, _precedence(node) + 1) for operand in node.operands)
             signs = (sign if sign == "^" else f" {sign} " for sign in node.operators)
             return first + "".join(sign + other for sign, other in zip(signs, others, strict=True))
+
+
+def written_lines(statements: Iterable[Statement]) -> tuple[str, ...]:
+    """Correlated effects share a line."""
+    return tuple(written(each) for each in statements if not each.earlier)
 
 
 def written_name(name: str, keys: tuple[str, ...] = ()) -> str:

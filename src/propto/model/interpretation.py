@@ -68,7 +68,7 @@ class Interpretation(Declarations):
     def _parameter(self, statement: Statement) -> None:
         size = signatures.size_of(self.outline.calls[statement.name])
         self.scope.keys[statement.name] = statement.keys
-        if self.outline.calls[statement.name].name in signatures.MULTIVARIATE:
+        if self.outline.is_multivariate(statement.name):
             VectorStatement(self, statement).declare()
             return
         if size is None:
@@ -80,6 +80,8 @@ class Interpretation(Declarations):
 
     def _prior(self, statement: Statement, symbol: Expr, component: tuple[int, int] | None) -> Distribution:
         self.scope.values[statement.name] = symbol
+        if statement.among:
+            return VectorStatement(self, statement).effect(symbol)
         before = self.vectors[statement.name][component[0] - 1] if component and component[0] else None
         previous = self.parameters[before].symbol if before else None
         reader = Reader(self.scope, symbol, False, component, self._vague.get(symbol.name), previous)

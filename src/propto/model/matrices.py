@@ -32,6 +32,11 @@ class RegressionChain(NamedTuple):
     def scaled(self, factor: Expr) -> RegressionChain:
         return RegressionChain(self.rows, tuple(factor * variance for variance in self.variances))
 
+    def stretched(self, sds: Sequence[Expr]) -> RegressionChain:
+        """Of the components, each times its own factor."""
+        rows = square(len(sds), lambda i, j: self.rows[i][j] * sds[i] / sds[j])
+        return RegressionChain(rows, tuple(sd**2 * variance for sd, variance in zip(sds, self.variances, strict=True)))
+
     def mean_given(self, earlier: Sequence[Expr], means: Sequence[Expr]) -> Expr:
         """The mean of the component that follows these."""
         i = len(earlier)

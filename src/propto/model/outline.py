@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from propto.language import limits, written
+from propto.language import limits, written, written_lines
 from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Statement, children, near_miss, walk
 from propto.model.dates import Dates, microseconds_in, possible_dates
 from propto.model.distributions import signatures
@@ -94,8 +94,8 @@ class Outline:
         return dates
 
     def lines(self) -> tuple[str, ...]:
-        return tuple(
-            written(replace(each, value=signatures.shown(self.calls[name])) if name in self.calls else each)
+        return written_lines(
+            replace(each, value=signatures.shown(self.calls[name])) if name in self.calls else each
             for name, each in self.statements.items()
         )
 
@@ -136,6 +136,7 @@ class Outline:
         texts = _plain_names(labelled) + [name for name, call in variables.items() if call.name == "Categorical"]
         ordinal = [(n, e) for n, call in variables.items() for e in signatures.nested(call) if "cut" in e.keywords]
         texts += [name for name, call in ordinal if signatures.has_text_labels(call)]
+        rows = [name for name, call in variables.items() if call.name in signatures.VECTOR_ROWS]
         ends = [node for node in self._arguments(("until",)) if isinstance(node, Name)]
         return Wanted(
             variables=tuple(variables),
@@ -144,7 +145,7 @@ class Outline:
             texts=tuple(n for n in dict.fromkeys(texts) if n in self.inputs or n in self.calls),
             constants=tuple(name for name in dict.fromkeys(vectors) if name in self.inputs and name not in matrices),
             may_be_infinite=tuple(self._through_quantities({node.name: node for node in ends})),
-            vectors=tuple(name for name, call in variables.items() if call.name in signatures.VECTOR_ROWS),
+            vectors=tuple(filter(self.is_multivariate, rows)),
             may_be_dates=tuple(name for name in dict.fromkeys(_plain_names(dated)) if name in self.inputs),
             ranked=tuple(name for name, call in ordinal if "labels" not in call.keywords),
             equal_to_dates=tuple(dict.fromkeys(_plain_names(on_days))),
@@ -189,10 +190,13 @@ class Outline:
         return not any(map(self._is_vector, whole)) and not any(name in vectors for name in _plain_names(whole))
 
     def _is_vector(self, node: Node) -> bool:
-        call = self.calls.get(node.name) if isinstance(node, Name) and not node.indices else None
-        return isinstance(node, Items) or bool(
-            call and (call.name in signatures.MULTIVARIATE or "size" in call.keywords)
-        )
+        if isinstance(node, Name) and not node.indices and node.name in self.calls:
+            return self.is_multivariate(node.name) or "size" in self.calls[node.name].keywords
+        return isinstance(node, Items)
+
+    def is_multivariate(self, name: str) -> bool:
+        """Whether a variable is a whole vector or matrix. One of some correlated effects is not."""
+        return self.calls[name].name in signatures.MULTIVARIATE and not self.statements[name].among
 
     def listed_in(self, supplied: Collection[str]) -> list[str]:
         """The statements of the form `[a, b] ~ ...` or `log(y) ~ ...` that have a column among these."""
@@ -217,6 +221,8 @@ class Outline:
             self.calls[name] = signatures.spelt_out(statement.value)
             if statement.columns and self.calls[name].name not in signatures.VECTOR_ROWS:
                 raise statement.place.error("a list of columns can only be Multinomial or MvNormal.")
+            if statement.among and (self.calls[name].name != "MvNormal" or "size" in self.calls[name].keywords):
+                raise statement.value.place.error("a list of effects takes MvNormal(mean, sd=, corr=), with no size=.")
             if statement.observed and self.calls[name].name in signatures.MULTIVARIATE:
                 raise statement.place.error("an observed expression is one number. List several: [log(a), log(b)] ~")
             if (
@@ -233,7 +239,7 @@ class Outline:
             return
         for call in signatures.nested(self.calls[name]):
             yield from signatures.operands(call).values()
-        yield from filter(None, (statement.condition, statement.left))
+        yield from filter(None, (statement.condition, statement.left, *statement.earlier))
 
     def _names_in(self, nodes: Sequence[Node], owner: str) -> dict[str, Name]:
         calls = signatures.nested(self.calls[owner]) if owner in self.calls else ()

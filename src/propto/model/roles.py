@@ -150,5 +150,5 @@ class Roles:
                 continue
             if not statement.keys:
                 raise self._not_supplied(statement, f"cannot be one parameter, as its prior uses the column {name}")
-            if self.outline.calls[statement.name].name in signatures.MULTIVARIATE:
+            if self.outline.is_multivariate(statement.name):
                 raise statement.place.error(f"the prior of a vector cannot use a column, but this one uses {name}.")

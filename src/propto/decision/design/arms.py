@@ -85,8 +85,9 @@ class Arms:
             return None
 
         value, condition = _rewritten(statement.value, rule), statement.condition
-        name = in_arm(statement.name, label)
-        return replace(statement, name=name, keys=(), value=value, condition=condition and _rewritten(condition, rule))
+        name, condition = in_arm(statement.name, label), condition and _rewritten(condition, rule)
+        among = tuple(Name(each.place, in_arm(each.name, label), backticks=True) for each in statement.among)
+        return replace(statement, name=name, keys=(), value=value, condition=condition, among=among)
 
     def expression(self, text: str) -> Node:
         """With each `p['A']` as a plain name."""

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from fractions import Fraction
 
-from propto.language import written
+from propto.language import written_lines
 from propto.language.syntax import Call, Chain, Items, Node, Number
 from propto.model.distributions import signatures
 from propto.model.outline import Outline
@@ -26,18 +26,19 @@ POWERS: dict[str, dict[str, float]] = {
     "Exponential": {"rate": 0.5, "scale": -0.5},
     "InverseGaussian": {"shape": 1},
     "VonMises": {"kappa": 1},
+    "LKJ": {"eta": 1},
     **{name: {"shape": 0.5} for name in ("Weibull", "Pareto", "Lomax", "LogLogistic")},
 }
 
 
 def strengthened(outline: Outline, unknown: Collection[str], strength: float) -> str:
     """The model's text. Of the `unknown` variables, only those whose priors involve no other are changed."""
-    lines = []
+    statements = []
     for name, statement in outline.statements.items():
         if name in unknown and not any(each in unknown for each in outline.needs(name)):
             statement = replace(statement, value=signatures.shown(_stronger(outline.calls[name], strength)))
-        lines.append(written(statement))
-    return "\n".join(lines)
+        statements.append(statement)
+    return "\n".join(written_lines(statements))
 
 
 def _stronger(call: Call, strength: float) -> Call:

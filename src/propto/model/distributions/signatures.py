@@ -36,12 +36,13 @@ FORMS = {
     "Categorical": Signature((), ("p", "labels", "logit")),
     "Multinomial": Signature(("p",)),
     "Dirichlet": Signature(("alpha",), ("labels",)),
-    "MvNormal": Signature(("mean",), ("cov", "precision")),
+    "MvNormal": Signature(("mean",), ("cov", "precision", "sd", "corr")),
     "Wishart": Signature(("df", "scale")),
     "InverseWishart": Signature(("df", "scale")),
+    "LKJ": Signature(("eta",)),
 }
 VECTOR_ROWS = ("Multinomial", "MvNormal")
-JOINT_PRIORS = ("Dirichlet", "Wishart", "InverseWishart")
+JOINT_PRIORS = ("Dirichlet", "Wishart", "InverseWishart", "LKJ")
 MULTIVARIATE = VECTOR_ROWS + JOINT_PRIORS
 _NOT_EXPRESSIONS = ("distribution", "distributions", "size", "labels")
 _NAMES = {name.lower(): name for name in (*FAMILIES, *FORMS)}
@@ -57,6 +58,7 @@ _KNOWN_ELSEWHERE_AS = {
     "multivariatenormal": "MvNormal",
     "multi_normal": "MvNormal",
     "mvn": "MvNormal",
+    **dict.fromkeys(("lkjcorr", "lkj_corr", "lkj_corr_cholesky", "lkjcholeskycov"), "LKJ"),
     "cumulative": "OrderedLogistic",
     "fisk": "LogLogistic",
     "genextreme": "GEV",
@@ -88,7 +90,7 @@ def spelt_out(node: Node, layer: int = 1) -> Call:
         raise node.place.error("labels= belongs to a distribution that stands by itself. Inside another, use codes.")
     if name in MULTIVARIATE and layer > 1:
         raise node.place.error(f"{name} is not for one number, so it cannot stand inside another distribution.")
-    if "size" in node.keywords and name in MULTIVARIATE and name not in ("Dirichlet", "MvNormal"):
+    if "size" in node.keywords and name in MULTIVARIATE and name not in ("Dirichlet", "MvNormal", "LKJ"):
         raise node.place.error(f"{name} takes no size=, since its arguments give that.")
     keywords = _family_keywords(node, FAMILIES[name]) if name in FAMILIES else _form_keywords(node, name, layer)
     if "size" in node.keywords:
@@ -215,8 +217,8 @@ def _form_keywords(call: Call, name: str, layer: int) -> dict[str, Node]:
         raise call.place.error(f"{name} is missing its {' and '.join(missing)}. Write {usage}.")
     if name in ("Truncated", "Censored") and len(given) == 1:
         raise call.place.error(f"{name} needs one of {', '.join(f'{keyword}=' for keyword in optional)}.")
-    if name == "MvNormal" and len(given) != 2:
-        raise call.place.error("MvNormal needs either cov= or precision=.")
+    if name == "MvNormal" and given.keys() - {"mean"} not in ({"cov"}, {"precision"}, {"sd", "corr"}):
+        raise call.place.error("MvNormal needs either cov= or precision=, or both sd= and corr=.")
     if name == "Categorical" and ("p" in given) == ("logit" in given):
         raise call.place.error("Categorical needs either its p or logit=, as in Categorical([0.2, 0.8]).")
     if "until" in given and len(given) > 2:

@@ -11,8 +11,9 @@ from propto.families.family import POSITIVE, REAL, Domain
 from propto.language import limits
 from propto.language.syntax import Call
 from propto.model import matrices
+from propto.model.distributions.correlations import CORRELATION, from_partials
 from propto.model.distributions.reading import title
-from propto.model.distributions.requirements import Check, Order
+from propto.model.distributions.requirements import TOTAL, Check, Order
 from propto.model.known_bounds import Knowledge, number
 from propto.model.matrices import RegressionChain
 from propto.model.scope import Scope
@@ -53,6 +54,20 @@ class Arguments:
             raise argument.place.error(f"{keyword} must be square, but it is {len(rows)} by {min(widths)}.")
         self.require(keyword, [entry for row in rows for entry in row], REAL, f"each entry of {keyword}")
         return rows
+
+    def correlations(self, size: int | None) -> Matrix:
+        """`corr`, which for two components may be one number."""
+        argument = self.node.keywords["corr"]
+        if isinstance(value := self._scope.value(argument), tuple):
+            matrix = self.matrix("corr")
+            self.require("corr", [row[i] for i, row in enumerate(matrix)], TOTAL, "the diagonal of corr")
+            return matrix
+        if size not in (None, 2):
+            raise argument.place.error(f"for {size} components corr must be a matrix, such as R after R ~ LKJ(2).")
+        self.require("corr", [value], CORRELATION)
+        matrix, chain = from_partials(2, {(0, 1): value})
+        self._scope.chains[matrix, False] = chain
+        return matrix
 
     def _is_fixed(self, e: Expr) -> bool:
         return not self._known.involves_parameters(e) and e.free.isdisjoint(self._scope.columns)
