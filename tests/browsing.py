@@ -15,6 +15,13 @@ def find_chromium():
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 
+def require_chromium():
+    import pytest
+
+    if not find_chromium():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("These tests need chromium or google-chrome on PATH.")
+
+
 @contextmanager
 def explorer(*arguments):
     """The address of a running `propto explore`."""

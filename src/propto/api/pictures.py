@@ -18,7 +18,7 @@ from propto.errors import ProptoError
 from propto.language.writing import written_name
 from propto.marginals.own_intervals import grouped_in
 from propto.model.structure import Shape
-from propto.views.figures.chart import Chart
+from propto.views.figures.chart import Chart, caption_of
 from propto.views.figures.forest import MOST_STUDIES, Forest, pooled_query
 from propto.views.figures.groups import MOST_NAMED
 from propto.views.figures.overview import Shown, overview
@@ -156,16 +156,19 @@ def report(
     result = result_of(post, of=checked_texts(of, "of"), events=checked_texts(events, "events"), prob=prob)
     parameters = _parameters(post)
     others = [each.name for each in result.parameters if each.name not in post.joint.analysis.names]
-    figures: list[str] = []
+    figures: list[tuple[str, str]] = []
+    subject = "posterior" if post.joint.plan.structure.observations else "prior"
     notes, steps = [], []
     for names in [parameters, *([name] for name in others[:_MOST_FIGURES])]:
         try:
-            figures.append(svg(charts_of(post, names, prob=prob), salt=str(len(figures))))
+            sheet = charts_of(post, names, prob=prob)
+            caption = f"The {subject} of {', '.join(names)}. {caption_of(sheet)}"
+            figures.append((svg(sheet, salt=str(len(figures))), caption))
         except ProptoError as refusal:
             notes.append(f"There is no figure of {', '.join(names)}. {refusal}")
     if post.method == "closed form" and post.joint.plan.structure.observations:
         with suppress(ProptoError):
             steps = derivation_steps(post)
-    page = report_page(str(title), result, figures, notes, steps)
+    page = report_page(str(title), post.model.text, result, figures, notes, steps)
     with writing(path) as file:
         file.write_text(page, encoding="utf-8")

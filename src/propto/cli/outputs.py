@@ -42,6 +42,7 @@ output_options = stacked(  # the keywords of `emit`
     click.option("--null", type=float, metavar="X", help="Where a forest plot has its line of no effect."),
     click.option("--pooled", metavar="EXPR", help="A forest plot's pooled estimate."),
     file_option("--report", "Write a report as one HTML file."),
+    click.option("--title", metavar="TEXT", help="Of the report."),
 )
 
 
@@ -95,6 +96,7 @@ def emit(
     output: str | None,
     plot: str | None,
     report: str | None,
+    title: str | None,
     over: str | None,
     at: dict[str, Any],
     data: Any = None,  # those that a curve may show
@@ -107,6 +109,8 @@ def emit(
     drawing = {name: value for name, value in drawing.items() if value is not None}
     if drawing and plot is None:
         raise click.UsageError(f"--{next(iter(drawing))} goes with --plot FILE.")
+    if title is not None and report is None:
+        raise click.UsageError("--title goes with --report FILE.")
     if over is not None:
         if drawing:
             raise click.UsageError(f"--{next(iter(drawing))} cannot go with --over.")
@@ -121,5 +125,5 @@ def emit(
         write_output(post, output, of=of, events=events, prob=prob)
     write_plot(lambda figure: post.plot(figure, of=of, prob=prob, **drawing), plot)
     if report is not None:
-        post.report(report, of=of, events=events, prob=prob)
+        post.report(report, of=of, events=events, prob=prob, **({} if title is None else {"title": title}))
     click.echo(strict_json(as_data(result)) if as_json else as_text(result))

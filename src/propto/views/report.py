@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import date
 from html import escape
 from importlib.metadata import version
 from importlib.resources import files
@@ -20,7 +21,17 @@ section { margin-top: 28px; overflow-x: auto; }
 section > h2 { font-size: 13px; border-bottom: 1px solid #ddd; margin-bottom: 8px; }
 figure { margin: 12px 0; break-inside: avoid; }
 figure svg { max-width: 100%; height: auto; }
-footer { margin-top: 32px; font-size: 13px; }
+figcaption { font-size: 13px; color: #444; }
+pre { text-indent: 2em hanging each-line; }
+h1, p, figcaption { overflow-wrap: anywhere; }
+h2, h3, p:has(+ table, + .formula) { break-after: avoid; }
+tr, .formula { break-inside: avoid; }
+@media print {
+  body { margin: 0; font-size: 13px; }
+  figure svg { max-height: 21cm; }
+  section, .formula { overflow: visible; }
+  td[style*="left"] { overflow-wrap: anywhere; }
+}
 """
 
 
@@ -33,15 +44,29 @@ def preformatted(lines: Sequence[str], name: str = "") -> str:
     return f'<pre class="{name}">' + "\n".join(map(escaped, lines)) + "</pre>"
 
 
-def report_page(title: str, result: Result, figures: Sequence[str], notes: Sequence[str], steps: Sequence[Step]) -> str:
-    """`figures` are `svg` elements, and `notes` say why any is missing."""
+def _figure(number: int, svg: str, caption: str) -> str:
+    return f"<figure>{svg}<figcaption><b>Figure {number}.</b> {escaped(caption)}</figcaption></figure>"
+
+
+def report_page(
+    title: str,
+    text: str,
+    result: Result,
+    figures: Sequence[tuple[str, str]],
+    notes: Sequence[str],
+    steps: Sequence[Step],
+) -> str:
+    """`text` is the model's. `figures` are `svg` elements with their captions, and `notes` say why any is missing."""
     sections = {heading: preformatted(lines) for heading, lines in facts(result).items()}
+    if "#" in text:
+        written = preformatted(text.strip().expandtabs(4).splitlines())
+        sections["Model"] = written + paragraphs(["It was read as:"]) + sections["Model"]
     method, *remarks = closing_lines(result)
     sections |= {
         "Summary": tables_html(result_grids(result)) + paragraphs(remarks),
-        "Figures": "".join(f"<figure>{each}</figure>" for each in figures) + paragraphs(notes),
-        "Derivation": typeset(steps),
         "Method": paragraphs([method]),
+        "Figures": "".join(_figure(number, *each) for number, each in enumerate(figures, 1)) + paragraphs(notes),
+        "Derivation": typeset(steps),
     }
     body = "\n".join(f"<section><h2>{heading}</h2>{inside}</section>" for heading, inside in sections.items() if inside)
     return f"""<!DOCTYPE html>
@@ -55,8 +80,8 @@ def report_page(title: str, result: Result, figures: Sequence[str], notes: Seque
 </head>
 <body>
 <h1>{escaped(title)}</h1>
+<p class="quiet">Made on <time>{date.today()}</time> with propto {version("propto")}.</p>
 {body}
-<footer class="quiet">Made with propto {version("propto")}.</footer>
 </body>
 </html>
 """

@@ -12,10 +12,22 @@ from propto.views.steps import Step, html_sections
 
 # The converter's versions of \sim, \& and \infty are spaced or spelt wrongly.
 _MENDED = {("mi", "~"): ("mo", "∼"), ("mi", r"\&"): ("mi", "&"), ("mo", "∞"): ("mi", "∞")}
+_BREAKS = ("=", "∝", "+", "·")
 
 
 def mathml(latex: str) -> str:
-    return _written(convert_to_element(latex, display="block"))
+    """Browsers never break a `math` element, so there is one for each part after which a line may end."""
+    (row,) = convert_to_element(latex, display="block")
+    parts, depth = [""], 0
+    for element in row:
+        sign = html.unescape(element.text or "") if element.tag == "mo" else None
+        if sign in _BREAKS and not depth and parts[-1]:
+            parts.append("<mrow></mrow>")  # so that the sign keeps the space of one that stands between two terms
+        parts[-1] += _written(element)
+        depth += (sign in ("(", "[")) - (sign in (")", "]"))
+        if element.tag == "mspace" and not depth:
+            parts.append("")
+    return "".join(f"<math>{part}</math>" for part in parts if part)
 
 
 def _written(element: Element) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -83,6 +85,7 @@ class Chart:
     marks: list[Mark] = field(default_factory=list)
     title: str = ""
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text at the right: a cell for each name
+    caption: str = ""  # how to read it
 
     @property
     def layers(self) -> list[Mark]:
@@ -115,8 +118,24 @@ def shortened(text: str, most: int = 60) -> str:
     return text if len(text) <= most else text[: most // 2] + "…" + text[1 - most // 2 :]
 
 
-def names_of(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(shortened(text, 30) for text in texts)
+def names_of(texts: Iterable[str], most: int = 30) -> tuple[str, ...]:
+    """Short, but never alike: names that would be are cut again, about the place where they first differ."""
+    whole = [*map(printable, texts)]
+    names = [shortened(text, most) for text in whole]
+    alike = defaultdict(list)
+    for place, name in enumerate(names):
+        alike[name].append(place)
+    for places in alike.values():
+        if len(distinct := {whole[place] for place in places}) > 1:
+            shared = commonprefix(list(distinct))  # noqa: RUF071  (these are not paths)
+            cut = len(shared) - min(len(shared.rpartition(" ")[2]), 4)
+            for place, end in zip(places, names_of((whole[place][cut:] for place in places), 20), strict=True):
+                names[place] = f"{shared[:10]}…{end}"
+    return tuple(names)
+
+
+def caption_of(sheet: Iterable[Iterable[Chart]]) -> str:
+    return " ".join(dict.fromkeys(chart.caption for row in sheet for chart in row if chart.caption))
 
 
 def percent(prob: float) -> str:

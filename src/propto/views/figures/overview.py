@@ -12,7 +12,7 @@ from propto.laws.law import Law
 from propto.marginals.prior_and_likelihood import raw_estimates
 from propto.model import Query
 from propto.views.figures import groups
-from propto.views.figures.chart import Chart
+from propto.views.figures.chart import Chart, percent
 from propto.views.figures.density import law_chart, update_chart
 from propto.views.figures.forest import Forest, forest, is_ratio, with_null
 from propto.views.figures.pairs import pairs, shared_draws
@@ -46,6 +46,7 @@ def overview(
     if kind == "forest" or (kind is None and len(single) > _MOST_PANELS):
         names, laws, queries = zip(*single, strict=True)
         chart = groups.parameter_forest(names, laws, prob, all(map(is_ratio, queries)))
+        chart = replace(chart, caption="Each quantity's posterior median and intervals.")
         return [[with_null(chart, joint, queries, options.null)], *rows]
     if kind is None and not grouped and 1 < len(single) <= _MOST_PAIRED_UNASKED and _can_pair(single):
         return _pairs(joint, single, prob, prior)
@@ -56,7 +57,9 @@ def overview(
 
 def density(joint: Joint, shown: Shown, prob: float, prior: bool, widen: bool = True) -> Chart:
     name, law, query = shown
-    return update_chart(name, law, joint, query, prob, widen) if prior else law_chart(name, law, prob)
+    chart = update_chart(name, law, joint, query, prob, widen) if prior else law_chart(name, law, prob)
+    caption = f"Blue shows which values are probable, and the part that is marked is the {percent(prob)} interval."
+    return replace(chart, caption=caption)
 
 
 def _can_pair(single: Sequence[Shown]) -> bool:
@@ -67,6 +70,7 @@ def _pairs(joint: Joint, single: Sequence[Shown], prob: float, prior: bool) -> l
     if not _can_pair(single):
         raise ProptoError(f"A pairs plot needs 2 to {_MOST_PAIRED} quantities that involve no groups. Choose with of=.")
     marginals = [_briefly(density(joint, each, prob, prior, widen=False), each.name) for each in single]
+    marginals[-1] = replace(marginals[-1], caption="The dots are joint draws, which show how each two vary together.")
     return pairs(marginals, shared_draws(joint, [each.query for each in single]))
 
 
@@ -90,9 +94,13 @@ def _grouped(joint: Joint, shown: Shown, kind: str | None, prob: float, options:
         return [groups.group_densities(name, law, labels)]
     if kind == "forest":
         return [forest(joint, name, law, query, prob, options)]
-    charts = [] if kind == "shrinkage" else [groups.group_forest(name, law, labels, prob, is_ratio(query))]
+    charts = []
+    if kind != "shrinkage":
+        chart = groups.group_forest(name, law, labels, prob, is_ratio(query))
+        charts.append(replace(chart, caption="The groups are ranked from the highest estimate, with their intervals."))
     if (raw := raw_estimates(law, joint, query)) is not None:
-        charts.append(groups.shrinkage(name, law, raw, labels))
+        caption = "The further a dot is from the diagonal, the more the model moved that group's own estimate."
+        charts.append(replace(groups.shrinkage(name, law, raw, labels), caption=caption))
     if not charts:
         raise ProptoError(f"{name} has no raw estimates. They exist for a grouped parameter that the rows bear on.")
     return charts
