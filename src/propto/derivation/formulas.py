@@ -10,7 +10,7 @@ import sympy
 
 from propto.derivation.conversion import Converter
 from propto.derivation.products import multiplied_out, tidy
-from propto.derivation.symbolic import Sym
+from propto.derivation.symbolic import Surd, Sym
 
 
 class Unless(sympy.Function):  # type: ignore[misc]
@@ -46,7 +46,8 @@ class Formula:
     def whole(self) -> Sym:
         """One expression that is right with probability 1."""
         cases = [(case.value, case.condition) for case in self.cases if not case.is_tie]
-        return sympy.Piecewise(*cases, (self.general, True)) if cases else self.general
+        whole = sympy.Piecewise(*cases, (self.general, True)) if cases else self.general
+        return whole.replace(Surd, sympy.Pow)
 
 
 def _general(e: Sym, zero: Sym = None) -> Sym:

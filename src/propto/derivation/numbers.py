@@ -26,6 +26,7 @@ from propto.kernel.ledger import Ledger, group_index
 _DIGITS = (40, 80, 320, 1280)
 _PLAIN: dict[str, Callable[..., Any]] = {
     "Pow": operator.pow,
+    "Surd": operator.pow,
     "Max": max,
     "Min": min,
     "Abs": abs,

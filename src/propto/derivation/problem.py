@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -18,12 +18,12 @@ from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.derivation.conversion import Converter
 from propto.derivation.statistics import Names, SampleSymbols, Statistic
-from propto.derivation.symbolic import Sym
+from propto.derivation.symbolic import Sym, number
 from propto.errors import ModelError, ProptoError
 from propto.inference.argument_checks import check_ranges
 from propto.kernel.kernel import Kernel, Term, kernel_of
 from propto.kernel.ledger import conjuncts
-from propto.language.syntax import Name, Statement, walk
+from propto.language.syntax import Name, Number, Statement, walk
 from propto.model import resolve
 from propto.model.outline import Outline
 from propto.model.roles import Roles
@@ -94,8 +94,10 @@ def _check_ranges(kernel: Kernel) -> None:
 
 
 class Setting:
-    def __init__(self, structure: Structure, rows: int | None) -> None:
+    def __init__(self, structure: Structure, rows: int | None, decimals: Collection[Sym] = ()) -> None:
         self.structure, self.rows = structure, rows
+        self.decimals = decimals
+        """Those in the model's text. If it has any, its formulas are written in decimals too."""
         self.parameters = {parameter.name: parameter for parameter in structure.parameters}
         self._check()
         rules = [*structure.rules, *(rule for each in structure.observations for rule in each.rules)]
@@ -124,7 +126,9 @@ class Setting:
 
     @classmethod
     def of(cls, statements: Sequence[Statement], given: Mapping[str, Shape], rows: int | None = None) -> Setting:
-        return cls(resolve(statements, shapes_without_data(statements, given), has_data=True, joints=True), rows)
+        structure = resolve(statements, shapes_without_data(statements, given), has_data=True, joints=True)
+        numbers = [node.value for node in walk(*[each.value for each in statements]) if isinstance(node, Number)]
+        return cls(structure, rows, {number(each) for each in numbers if each % 1})
 
     def _check(self) -> None:
         structure = self.structure

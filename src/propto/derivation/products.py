@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 
 import sympy
 
-from propto.derivation.symbolic import Sym, power, special
+from propto.derivation.symbolic import Sym, power, special, written_power
 
 _MOST_TERMS = 120  # of a formula multiplied out; a larger one is left as it is
 _MOST_UNKNOWNS = 12
@@ -43,7 +43,7 @@ def exponential(log_value: Sym) -> Sym:
     rest = parts.pop(sympy.S.One, sympy.S.Zero)
     parts = {atom: c for atom, coefficient in parts.items() if (c := multiplied_out(coefficient)) != 0}
     gammas = {atom.args[0]: parts.pop(atom) for atom in list(parts) if isinstance(atom, sympy.loggamma)}
-    factors = [power(_undone(atom), coefficient) for atom, coefficient in parts.items()]
+    factors = [written_power(_undone(atom), coefficient) for atom, coefficient in parts.items()]
     return sympy.Mul(*factors, *_gamma_factors(gammas), sympy.exp(tidy_terms(rest)))
 
 

@@ -8,7 +8,7 @@ from propto.algebra.build import ONE
 from propto.derivation.families import NamedLaw
 from propto.derivation.products import exponential
 from propto.derivation.statistics import Statistic
-from propto.derivation.symbolic import Sym
+from propto.derivation.symbolic import Surd, Sym
 from propto.views.notation import (
     ATOM,
     OPERATOR,
@@ -23,7 +23,7 @@ from propto.views.notation import (
     listed,
     upright,
 )
-from propto.views.term_order import Arithmetic, decimal
+from propto.views.term_order import Arithmetic
 
 _FUNCTIONS = {
     "gamma": Math("Γ", r"\Gamma"),
@@ -82,9 +82,9 @@ class Writer(Arithmetic):
             return listed(map(self, e)).bracketed()
         if e.is_Add:
             return self._sum(e.args)
-        if e.is_Number and e >= 0 and (digits := decimal(e)):
+        if e.is_Number and e >= 0 and (digits := self._decimal(e)):
             return digits
-        if e.is_Mul or e.is_Pow or e.is_Number:
+        if e.is_Mul or e.is_Pow or e.is_Number or isinstance(e, Surd):
             return self._product(e)
         return self._function(e)
 

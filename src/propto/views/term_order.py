@@ -11,7 +11,7 @@ import sympy
 
 from propto.derivation.problem import Setting
 from propto.derivation.products import exponential
-from propto.derivation.symbolic import Sym, in_row
+from propto.derivation.symbolic import Surd, Sym, in_row
 from propto.views.notation import (
     ATOM,
     OPERATOR,
@@ -44,6 +44,11 @@ class Arithmetic(ABC):
         columns = {setting.convert.symbols[name] for each in setting.samples for name in each.observation.columns}
         return e.xreplace({column: in_row(column, setting.row) for column in columns})
 
+    def _decimal(self, value: Sym) -> Math | None:
+        """Where the model has no decimals, a fraction such as 5/2 stays one."""
+        is_simple = value.is_Rational and 1 < value.q < 10 and not self._setting.decimals
+        return None if is_simple else _digits(value)
+
     def _rank(self, e: Sym) -> tuple[object, ...]:
         kinds = {self._statistics[s].kind for s in e.free_symbols if s in self._statistics}
         rows = e.has(sympy.Indexed, sympy.Sum, sympy.Product, sympy.Integral)
@@ -56,9 +61,8 @@ class Arithmetic(ABC):
             return negative, not negative and rank[0] == _OVER_ROWS, term.is_number, rank
 
         terms = list(terms)
-        if {term.as_coeff_Mul()[0].as_numer_denom()[1] for term in terms} == {2} and not any(
-            term.as_coeff_Mul()[1].as_numer_denom()[1] != 1 for term in terms
-        ):
+        halves = {term.as_coeff_Mul()[0].as_numer_denom()[1] for term in terms} == {2}
+        if halves and all(term.as_coeff_Mul()[1].as_numer_denom()[1] == 1 for term in terms):
             negative, doubled = _signed(sympy.Add(*[2 * term for term in terms]))
             half = self._fraction(self(doubled), self(2))
             return filled("-{}", "-{}", half, level=SUM) if negative else half
@@ -113,12 +117,20 @@ class Arithmetic(ABC):
         above: list[Power] = []
         under: list[Power] = []
         aside: list[Power] = []
-        factors = sympy.Mul.make_args(rest)
+        factors, typed = sympy.Mul.make_args(rest), self._setting.decimals
         exponents = [factor.args[0] for factor in factors if isinstance(factor, sympy.exp)]
         factors = [factor for factor in factors if not isinstance(factor, sympy.exp)]
         for factor in factors + [sympy.exp(sympy.Add(*exponents), evaluate=False)] * bool(exponents):
             base, exponent = self._written_out(*(factor.args if factor.is_Pow else (factor, sympy.S.One)))
-            if exponent == sympy.S.Half and base.is_Integer and coefficient.is_Rational and coefficient.q % base == 0:
+            if (
+                typed
+                and base.is_Add
+                and exponent.is_Number
+                and ((scale := _common_scale(base)) ** exponent).is_Rational
+            ):
+                base, coefficient = sympy.Add(*[term / scale for term in base.args]), coefficient * scale**exponent
+            is_root = factor.is_Pow and exponent == sympy.S.Half and base.is_Integer and coefficient.is_Rational
+            if is_root and (coefficient.q % base == 0 or (typed and 1 / sympy.sqrt(sympy.pi) in factors)):
                 coefficient, exponent = coefficient * base, -exponent  # SymPy holds 1/√2 as √2/2
             unknown = not self._parameters.isdisjoint(base.free_symbols | exponent.free_symbols)
             if (
@@ -131,20 +143,37 @@ class Arithmetic(ABC):
                 under.append((base, -exponent))
             else:
                 (aside if isinstance(base, sympy.Product) else above).append((base, exponent))
-        is_decimal = decimal(coefficient) and (coefficient.as_numer_denom()[0] != 1 or coefficient < 1e-9)
-        ends = (coefficient, sympy.S.One) if is_decimal else coefficient.as_numer_denom()
-        for side, number in zip((above, under), ends, strict=True):
+        for side, number in zip((above, under), self._ends(coefficient, rest != 1), strict=True):
             side += [(number, sympy.S.One)] * (number != 1)
         return [pair for pair in above if pair[0] != 1], under, aside
 
+    def _ends(self, coefficient: Sym, may_divide: bool) -> tuple[Sym, Sym]:
+        """A number as its parts above the line and below it. One that the model has is kept as it is there."""
+        typed, (above, under) = self._setting.decimals, coefficient.as_numer_denom()
+        is_decimal = self._decimal(coefficient) and (above != 1 or coefficient < 1e-9 or coefficient in typed)
+        if may_divide and self._is_inverse(coefficient):
+            return sympy.S.One, 1 / coefficient
+        return (coefficient, sympy.S.One) if is_decimal else (above, under)
+
     def _written_out(self, base: Sym, exponent: Sym) -> Power:
-        """A product over the rows in full, and as one over a product if that is shorter."""
+        """A product over the rows in full, and as one over a product if that is shorter. Likewise for 1/0.7."""
+        if isinstance(base, Surd):
+            base, exponent = base.args[0], base.args[1] * exponent
+        if self._is_inverse(base):
+            return 1 / base, -exponent
         if base in self._statistics and self._statistics[base].kind == "product":
             factor = self.in_a_row(exponential(self._statistics[base].formula))
             base = sympy.Product(factor, (self._setting.row, 1, sympy.Dummy()))
         if isinstance(base, sympy.Product) and base.function.as_numer_denom()[0] == 1:
             return sympy.Product(1 / base.function, *base.limits), -exponent
         return base, exponent
+
+    def _is_inverse(self, value: Sym) -> bool:
+        """Whether a number reads better as one over a decimal."""
+        typed = self._setting.decimals
+        if not (typed and value.is_Rational and value > 0) or value in typed:
+            return False
+        return 1 / value in typed or (not _digits(value) and bool(_digits(1 / value)))
 
     def _factors(self, pairs: list[tuple[Sym, Sym]]) -> Math:
         alike = defaultdict(list)  # 2^(n/2) π^(n/2) is (2π)^(n/2), and √2 √v is √(2v)
@@ -167,7 +196,8 @@ class Arithmetic(ABC):
             return parts[0] if parts else self(1)
         parts = [part.within(POWER) for part in parts[:-1]] + [parts[-1].within(OPERATOR)]
         tight = parts[0].text.isdecimal() and not parts[1].text[0].isdecimal() and len(parts[1].text) < 3
-        text = parts[0].text + ("" if tight else " ") + " ".join(part.text for part in parts[1:])
+        gap = "" if tight else " · " if parts[1].text[0].isdecimal() and self._setting.decimals else " "
+        text = parts[0].text + gap + " ".join(part.text for part in parts[1:])
         latex = parts[0].latex
         for before, part in pairwise(parts):
             latex += r" \cdot " if part.latex[0].isdecimal() else " " if before.text.isdecimal() else r"\,"
@@ -198,9 +228,16 @@ def _difference_in(product: Sym) -> Sym | None:
     return next((each for each in sums if len(each.args) == 2 and each.as_coeff_Add()[0] == -1), None)
 
 
-def decimal(value: Sym) -> Math | None:
-    """Whole numbers and decimals as a user would have typed them. None for a fraction such as 1/2 or 2/7."""
-    if not value.is_finite or (value.is_Rational and value.q > 1 and (value.q < 10 or 10**20 % value.q)):
+def _common_scale(total: Sym) -> Sym:
+    """What to divide a sum by so that it reads n + 0.7, and not 10n + 7."""
+    parts = [term.as_coeff_Mul() for term in total.args]
+    scales = sorted((abs(number) for number, rest in parts if rest != 1 and number.is_Rational), reverse=True)
+    return next((each for each in scales if all(_digits(number / each) for number, _ in parts)), sympy.S.One)
+
+
+def _digits(value: Sym) -> Math | None:
+    """Whole numbers and decimals as a user would have typed them. None for a fraction such as 2/7."""
+    if not value.is_finite or (value.is_Rational and 10**20 % value.q):
         return None
     mantissa, _, exponent = (f"{float(value):.15g}" if abs(value) < 1e300 else f"{sympy.Float(value, 15)}").partition(
         "e"
