@@ -48,17 +48,19 @@ class Model(ParsedModel):
         """The posterior, given `data` (a path, a mapping or a frame) and any keyword values.
 
         `weights` names a column, or gives numbers, by which each row's log likelihood is multiplied. `seed` matters
-        only if some parameters must be sampled. `encoding` is that of a text file. A name that stands after `~` takes
-        text or a frozen SciPy distribution.
+        only if some parameters must be sampled, as does `accuracy`: the largest error to accept, in posterior sds,
+        unless the model uses that name. `encoding` is that of a text file. A name that stands after `~` takes text or
+        a frozen SciPy distribution.
         """
         if self.blanks:
             model, rest = completed(self, values)
             return model.fit(data, weights=weights, seed=seed, encoding=encoding, **rest)
+        values, accuracy = self.supplied(values, weights)
         source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
         analysis = self.checked_analysis(source)
         history = History(weights=weights) if isinstance(weights, str) else None
         try:
-            joint = Joint(analysis, reduce(source, analysis.requests), seed)
+            joint = Joint(analysis, reduce(source, analysis.requests), seed, accuracy)
         except VaryingCovariateError as error:
             raise error.with_rows(source) from None
         return Posterior(self, audited(joint, source), history)

@@ -1,7 +1,7 @@
 """Checks on the options that several calls share."""
 
-from collections.abc import Mapping
-from numbers import Integral
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,22 @@ def gathered(inputs: Any, values: Mapping[str, Any]) -> dict[str, Any]:
 
 def checked_seed(seed: Any) -> int:
     return 0 if seed is None else checked_count(seed, "seed", 0)
+
+
+class Accuracy(float):
+    """The option, given where it cannot be taken for data of that name."""
+
+
+def without_accuracy(values: Mapping[str, Any], names: Collection[Any]) -> tuple[dict[str, Any], float | None]:
+    """Keyword values, and the option `accuracy` from among them. It stays as data if it is among a model's `names`."""
+    rest, accuracy = dict(values), values.get("accuracy")
+    if "accuracy" in names and accuracy is not None and not isinstance(accuracy, Accuracy):
+        return rest, None
+    if rest.pop("accuracy", None) is None:
+        return rest, None
+    if not (isinstance(accuracy, Real) and 0 < float(accuracy) < 1):
+        raise ProptoError(f"accuracy is an error in posterior sds, between 0 and 1 as 0.01 is, not {accuracy!r:.80}.")
+    return rest, Accuracy(accuracy)
 
 
 def checked_texts(value: Any, what: str) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from propto.api.options import without_accuracy
 from propto.caching import Cache, cached_property
 from propto.data import Source
 from propto.errors import ModelError
@@ -43,6 +44,11 @@ class ParsedModel:
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.statements)
+
+    def supplied(self, values: Mapping[str, Any], weights: Any) -> tuple[dict[str, Any], float | None]:
+        """The keyword values that are data, and the option `accuracy`."""
+        wanted, column = self.wanted, weights if isinstance(weights, str) else None
+        return without_accuracy(values, (*wanted.variables, *wanted.inputs, *wanted.keys, column))
 
     def analysis(self, source: Source) -> Analysis:
         def analysed() -> Analysis:

@@ -15,7 +15,7 @@ from propto.api.marginal.numbers import largest, listed_groups, numbers_of
 from propto.api.options import checked_probability
 from propto.decision.priors import prior_data_conflict
 from propto.derivation import shrinkage
-from propto.engines.sampling.sample import TOLERANCE
+from propto.engines.sampling.sample import Sample
 from propto.errors import ProptoError
 from propto.views.result import Errors, ListedGroups, Numbers, Result, RowCounts
 
@@ -59,10 +59,11 @@ def _event_numbers(post: Fitted, event: str, every_group: bool) -> Numbers:
 def remarks_on(post: Fitted) -> list[str]:
     """All that is said beside the numbers."""
     discounted = ["Earlier rows are discounted."] * post.history.discounted
-    error = max([0.0, *(step.error for step in post.joint.steps if step.method == "sampling")])
-    rough = [f"The sample falls short of the usual {TOLERANCE} sd: a mean may be off by {error:.2g} sd."] * (
-        error > TOLERANCE
-    )
+    rough = [
+        f"The sample falls short of the usual {step.aim} sd: a mean may be off by {step.error:.2g} sd."
+        for step in post.joint.steps
+        if isinstance(step, Sample) and step.error > step.aim
+    ]
     return [*rough, *discounted, *shrinkage.remarks(post.joint), *prior_data_conflict.remarks(post.joint)]
 
 

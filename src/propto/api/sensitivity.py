@@ -89,6 +89,7 @@ class PriorSweep:
         self._first = first = model.completed(self._values)
         inputs = set(first.wanted.inputs) - set(first.wanted.constants)
         given = {name: value for name, value in values.items() if name not in self._blanks}
+        given, self._accuracy = first.supplied(given, self._weights)
         self._source: Source = open_source(data, given, first.wanted, **reading)
         self._unknown = [name for name in first.outline.calls if name not in self._source.shapes]
         in_priors = inputs.intersection(n for name in self._unknown for n in first.outline.needs(name))
@@ -138,7 +139,7 @@ class PriorSweep:
     def _fit(self, model: Model) -> Posterior:
         analysis = model.checked_analysis(self._source)
         history = History(weights=self._weights if isinstance(self._weights, str) else None)
-        return Posterior(model, audited(Joint(analysis, self._reduced(analysis), self._seed)), history)
+        return Posterior(model, audited(Joint(analysis, self._reduced(analysis), self._seed, self._accuracy)), history)
 
     def _reduced(self, analysis: Analysis) -> Reduced:
         """The rows are read again only if the prior changes what is asked of them."""

@@ -28,7 +28,8 @@ from propto.saved.writer import chunks_of
 def state_of(post: Fitted) -> State:
     joint = post.joint
     has_data, shapes = post.model.supply_of(joint.analysis)
-    return State(post.model.text, shapes, has_data, joint.analysis.requests, joint.reduced, post.history, joint.seed)
+    requests = joint.analysis.requests
+    return State(post.model.text, shapes, has_data, requests, joint.reduced, post.history, joint.seed, joint.accuracy)
 
 
 def updated(
@@ -47,6 +48,7 @@ def updated(
     """See `Posterior.update`."""
     batches = _with_batch(earlier.history.batches, batch)
     usual = earlier.history.weights
+    values, accuracy = model.supplied(values, usual if weights is None else weights)
     wanted = replace(model.wanted, first_row=next_row(earlier.reduced))
     source = open_source(data, values, wanted, weights=weights, encoding=encoding, usual_weights=usual)
     arrival = NewBatch(source, earlier, model.outline)
@@ -62,7 +64,8 @@ def updated(
     reduced = merge(old, new, requests, discount)
     discounted = earlier.history.discounted or bool(discount != 1 and any(each.rows.any() for each in old.statistics))
     history = History(batches, discounted, weights if isinstance(weights, str) else usual)
-    return audited(Joint(analysis, reduced, earlier.seed if seed is None else seed)), history
+    joint = Joint(analysis, reduced, earlier.seed if seed is None else seed, accuracy or earlier.accuracy)
+    return audited(joint), history
 
 
 def _with_batch(batches: tuple[str, ...], batch: str | None) -> tuple[str, ...]:
@@ -105,4 +108,4 @@ def reopened(model: ParsedModel, state: State) -> tuple[Analysis, State]:
 @np.errstate(all="ignore")
 def restored(model: ParsedModel, state: State) -> tuple[Joint, History]:
     analysis, state = reopened(model, state)
-    return audited(Joint(analysis, state.reduced, state.seed)), state.history
+    return audited(Joint(analysis, state.reduced, state.seed, state.accuracy)), state.history

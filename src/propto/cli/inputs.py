@@ -111,19 +111,22 @@ def read_settings(settings: tuple[str, ...] | list[str]) -> dict[str, Any]:
     return values
 
 
-def supplied(data: str | None, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """DATA and --set as the library's data and keywords. Names that are also options must go in a mapping."""
-    clashing = {name: value for name, value in values.items() if name in _OPTIONS}
+def supplied(data: str | None, values: dict[str, Any], accuracy: float | None = None) -> tuple[Any, dict[str, Any]]:
+    """DATA, --set and --accuracy as the library's data and keywords. Names that are options must go in a mapping."""
+    from propto.api.options import Accuracy
+
+    option = {} if accuracy is None else {"accuracy": Accuracy(accuracy)}
+    clashing = {name: value for name, value in values.items() if name in _OPTIONS or name in option}
     if clashing and data is not None:
         raise ProptoError(f"--set cannot give {', '.join(clashing)} beside DATA. Use another name in the model.")
-    return clashing or data, {name: value for name, value in values.items() if name not in clashing}
+    return clashing or data, {name: value for name, value in values.items() if name not in clashing} | option
 
 
 def fitted(model: str, data: str | None, values: dict[str, Any], **options: Any) -> Posterior:
-    """The fit that the arguments ask for. `options` are any of weights, encoding and seed."""
+    """The fit that the arguments ask for. `options` are any of weights, encoding, seed and accuracy."""
     from propto.api.model import fit
 
-    table, keywords = supplied(data, values)
+    table, keywords = supplied(data, values, options.pop("accuracy", None))
     return fit(model, table, **options, **keywords)
 
 
@@ -160,7 +163,11 @@ data_options = stacked(
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of a text file."),
 )
 seed_option = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Matters only where it samples.")
-fit_options = stacked(model_argument(), data_options, seed_option)  # the arguments of `fitted`
+sampling_options = stacked(
+    seed_option,
+    click.option("--accuracy", type=float, metavar="SD", help="The largest error to accept of a sample, such as 0.01."),
+)
+fit_options = stacked(model_argument(), data_options, sampling_options)  # the arguments of `fitted`
 loss_option = click.option(
     "--loss", default="quadratic", show_default=True, help="quadratic, absolute, zero-one or an expression in estimate."
 )

@@ -56,8 +56,11 @@ def environment_of(kernel: Kernel, reduced: Reduced) -> dict[str, Any]:
 
 
 class Joint:
-    def __init__(self, analysis: Analysis, reduced: Reduced, seed: int | None = None) -> None:
-        self.analysis, self.plan, self.reduced, self.seed = analysis, analysis.plan, reduced, seed
+    def __init__(
+        self, analysis: Analysis, reduced: Reduced, seed: int | None = None, accuracy: float | None = None
+    ) -> None:
+        self.analysis, self.plan, self.reduced = analysis, analysis.plan, reduced
+        self.seed, self.accuracy = seed, accuracy
         self.labels = Groupings(reduced, self.plan.structure)
         self.environment = self._environment()
         self.steps: tuple[Step, ...] = self.plan.steps
@@ -86,9 +89,12 @@ class Joint:
 
     def _integrate(self, remainder: Remainder) -> Expr:
         """Add the steps of the first engine that takes it on, and return what they leave of the log evidence."""
-        pool = remainder.pool
+        pool, problem = (
+            remainder.pool,
+            IntegrationProblem(remainder, self.environment, self.labels, self.seed, self.accuracy),
+        )
         try:
-            (steps, leftover), choice = solve(IntegrationProblem(remainder, self.environment, self.labels, self.seed))
+            (steps, leftover), choice = solve(problem)
         except DivergenceError:
             raise refusal(self, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER) from None
         views = [

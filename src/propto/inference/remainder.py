@@ -66,6 +66,7 @@ class IntegrationProblem:
     environment: dict[str, Any]  # to which a route may add statistics of its own
     labels: Groupings
     seed: int | None
+    accuracy: float | None = None  # the largest error that a sampled step may have, in sd, if the user has set one
 
     @property
     def pool(self) -> Pool:

@@ -89,7 +89,10 @@ def solve(problem: IntegrationProblem) -> tuple[Solved, Choice]:
         doubts = [f"Importance sampling failed, as {error.declined['importance sampling']}."] if problem.strata else []
         doubts.append(f"nutpie failed, as {error.declined['NUTS']}.")
     who = listed(tuple(problem.pool.parameters))
-    raise NotSettledError(" ".join([f"The posterior of {who} could not be sampled reliably.", *doubts, _ADVICE]))
+    goal, advice = "reliably", _ADVICE
+    if problem.accuracy:
+        goal, advice = f"to within {problem.accuracy:g} sd", "Ask for a larger accuracy, or leave it out."
+    raise NotSettledError(" ".join([f"The posterior of {who} could not be sampled {goal}.", *doubts, advice]))
 
 
 def _is_worth_nesting(target: Target, modes: int) -> bool:

@@ -116,7 +116,8 @@ class _Writer:
             known[name] = GroupTable(summands, index, self._labels(self._kept).size, dict(known))
         steps, leftovers = list(plan.steps), [plan.constant]
         for remainder in plan.remainders:
-            first, leftover = solve(IntegrationProblem(remainder, known, self._labels, self._problem.seed))
+            seed, accuracy = self._problem.seed, self._problem.accuracy
+            first, leftover = solve(IntegrationProblem(remainder, known, self._labels, seed, accuracy))
             steps, leftovers = first + steps, [*leftovers, leftover]
         environment.update(known)
         steps += [

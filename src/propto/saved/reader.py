@@ -35,6 +35,8 @@ def state_in(content: bytes) -> State:
     check(len(fingerprints) == len(variables), "a variable is there twice")
     seed = _optional(document, "seed", int)
     check(seed is None or seed >= 0, "the seed is negative")
+    accuracy = _optional(document, "accuracy", float)
+    check(accuracy is None or 0 < accuracy < 1, "the accuracy is not between 0 and 1")
     text = field(document, "model", str)
     if any("provenance" not in each for each in document["variables"]):  # from release 0.1.0
         text = with_quantities_by_row(text, [n for n, shape in shapes.items() if shape.kind in ("column", "matrix")])
@@ -46,6 +48,7 @@ def state_in(content: bytes) -> State:
         Reduced(scalars, labels, tuple(each.statistics for each in variables), fingerprints),
         _history(field(document, "history", dict)),
         seed,
+        accuracy,
     )
 
 

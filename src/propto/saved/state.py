@@ -17,3 +17,4 @@ class State:
     reduced: Reduced
     history: History
     seed: int | None
+    accuracy: float | None

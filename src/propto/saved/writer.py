@@ -26,6 +26,7 @@ def chunks_of(state: State) -> list[Any]:
         "model": state.text,
         "has_data": state.has_data,
         "seed": None if state.seed is None else int(state.seed),
+        "accuracy": state.accuracy,
         "history": {"batches": history.batches, "discounted": history.discounted, "weights": history.weights},
         "shapes": {name: asdict(shape) for name, shape in state.shapes.items()},
         "scalars": {name: repr(float(value)) for name, value in reduced.scalars.items()},

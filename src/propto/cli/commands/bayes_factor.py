@@ -30,7 +30,7 @@ def _from_log(log: float) -> str:
 @inputs.model_argument("model1")
 @inputs.model_argument("model0")
 @inputs.data_options
-@inputs.seed_option
+@inputs.sampling_options
 @json_option
 def command(model1: str, model0: str, data: str | None, values: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Weigh two models of the same data against each other. Above 1, the factor favours MODEL1.

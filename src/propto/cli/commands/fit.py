@@ -24,7 +24,8 @@ def command(model: str, data: str | None, values: dict[str, Any], save: str | No
       propto fit "p[arm] ~ Beta(1, 1); bought ~ Bernoulli(p[arm])" visits.csv --of "p['B'] / p['A'] - 1"
       propto fit returns.model "sales/*.parquet" --output stores.csv --json
     """
-    post = inputs.fitted(model, data, values, **{name: options.pop(name) for name in ("weights", "encoding", "seed")})
+    fitting = {name: options.pop(name) for name in ("weights", "encoding", "seed", "accuracy")}
+    post = inputs.fitted(model, data, values, **fitting)
     if save is not None:
         post.save(save)
     emit(post, data=rows_again(data, values), **options)

@@ -20,7 +20,7 @@ from propto.cli.outputs import emit, file_option, output_options, rows_again
 @inputs.settings_option("--prior", "priors", help='Replace a default prior, as in "b_x=Normal(0, 1)". Repeatable.')
 @click.option("--model-only", is_flag=True, help="Print the model text, and do not fit it.")
 @inputs.data_options
-@inputs.seed_option
+@inputs.sampling_options
 @output_options
 @file_option("--save", "Keep the posterior, for propto update and propto show.")
 def command(
@@ -39,7 +39,7 @@ def command(
     from propto.api.formulas.regress import formula_text, regress
 
     seed, given = options.pop("seed"), {name: options.pop(name) for name in ("family", "priors", "weights", "encoding")}
-    table, keywords = inputs.supplied(data, values)
+    table, keywords = inputs.supplied(data, values, options.pop("accuracy"))
     if model_only:
         click.echo(formula_text(formula, table, keywords, **given))
         return

@@ -33,7 +33,8 @@ def command(priors: tuple[str, ...], as_json: bool, plot: str | None, **options:
     model, data, values = map(options.pop, ("model", "data", "values"))
     if clashing := sorted(values.keys() & {"of", "prob"}):
         raise click.UsageError(f"--set cannot give {clashing[0]} to this command. Use another name in the model.")
-    table, keywords = inputs.supplied(data, values | ({"prior": list(priors)} if priors else {}))
+    values |= {"prior": list(priors)} if priors else {}
+    table, keywords = inputs.supplied(data, values, options.pop("accuracy"))
     found = sensitivity(model, table, **options, **keywords)
     write_plot(found.plot, plot)
     click.echo(strict_json({"table": found.table.to_dicts(), "notes": found.notes}) if as_json else found)

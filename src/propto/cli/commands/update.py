@@ -17,7 +17,7 @@ from propto.cli.outputs import emit, output_options
 )
 @click.option("--batch", metavar="NAME", help="Name this batch, so that it cannot be counted twice.")
 @output_options
-@inputs.seed_option
+@inputs.sampling_options
 def command(state: str, data: str | None, values: dict[str, Any], **outputs: Any) -> None:
     """Add a batch of data to a saved posterior.
 
@@ -35,7 +35,7 @@ def command(state: str, data: str | None, values: dict[str, Any], **outputs: Any
     options = {name: outputs.pop(name) for name in ("discount", "batch", "weights", "encoding", "seed")}
     if data is None and not values and options["discount"] == 1:
         raise click.UsageError("Give DATA, --set or --discount.")
-    table, keywords = inputs.supplied(data, values)
+    table, keywords = inputs.supplied(data, values, outputs.pop("accuracy"))
     announce = partial(click.echo, f"Waiting for another update of {state}.", err=True)
     with updating(state, table, announce, **options, **keywords) as post:
         emit(post, **outputs)

@@ -47,7 +47,8 @@ def may_be_nearly_normal(stratum: Stratum) -> bool:
 
 
 class ControlVariates(Sample):
-    def __init__(self, stratum: Stratum, seed: int | None) -> None:
+    def __init__(self, stratum: Stratum, seed: int | None, accuracy: float | None = None) -> None:
+        self._accuracy, self.aim = accuracy, min(TOLERANCE, accuracy or np.inf)
         self._stratum, self._seed, self.names = stratum, seed, stratum.names
         peak = stratum.peaks[0]
         self._centre, self._root, self._height = peak.centre, peak.root, peak.height
@@ -107,7 +108,7 @@ class ControlVariates(Sample):
             if count == wanted:
                 self._settle(*map(np.concatenate, zip(*batches, strict=True)))
                 progress.report(f"importance sampling, {2 * count:,} points, error {self.error:.2g} sd")
-                needed = count * (self.error / TOLERANCE) ** 2
+                needed = count * (self.error / self.aim) ** 2
                 if not needed < _MOST_PAIRS:
                     raise FailedCheckError("it is far from normal")
                 wanted = count if needed < count else int(min(1.15 * needed, 4 * count))
@@ -167,7 +168,7 @@ class ControlVariates(Sample):
     def _plain(self) -> Sample:
         """Control variates serve only linear forms, so anything else needs a plain sample, which is far larger."""
         try:
-            return by_importance([self._stratum], self._seed)
+            return by_importance([self._stratum], self._seed, self._accuracy)
         except FailedCheckError as doubt:
             raise NotSettledError(f"Only sums of {listed(self.names)} can be given accurately: {doubt}.") from None
 

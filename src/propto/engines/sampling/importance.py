@@ -37,6 +37,7 @@ from propto.engines.sampling.proposal import fitted
 from propto.engines.sampling.sample import (
     TOLERANCE,
     FailedCheckError,
+    InaccurateError,
     Sample,
     generator_for,
     resampled,
@@ -48,6 +49,7 @@ from propto.numerics.sobol import ShiftedSobol
 
 _WORK = 2e9  # in rows times points
 _MOST_NUMBERS = 2**24  # that are kept
+_MORE_WORK, _UTMOST_NUMBERS = 32, 2**25  # for an accuracy that is asked
 _MOST_IMAGES = 2**21
 _FEWEST_POINTS = 2**14
 _WORST_ERROR = 0.03  # beyond it chains do as well, and are more robust
@@ -116,29 +118,39 @@ def tail_probes_of(strata: list[Stratum], log_mass: float) -> Nodes:
     return replace(found, log_weight=found.log_weight - log_mass)
 
 
-def by_importance(strata: list[Stratum], seed: int | None) -> Importance:
+def by_importance(strata: list[Stratum], seed: int | None, accuracy: float | None = None) -> Importance:
     """In the plain coordinates, and then in stretched ones if long tails may have held the first sample back."""
     if not all(each.peaks for each in strata):
         raise FailedCheckError("the density has no clear peak")
     try:
-        plain = Importance(strata, seed, is_stretched=False)
+        plain = Importance(strata, seed, accuracy, is_stretched=False)
     except FailedCheckError:
-        return Importance(strata, seed, is_stretched=True)
+        return Importance(strata, seed, accuracy, is_stretched=True)
     if plain.error > TOLERANCE and plain.may_be_bettered:
         with suppress(FailedCheckError):
-            return min(plain, Importance(strata, seed, is_stretched=True), key=lambda each: each.error)
+            return min(plain, Importance(strata, seed, accuracy, is_stretched=True), key=lambda each: each.error)
     return plain
 
 
 class Importance(Sample):
-    def __init__(self, strata: list[Stratum], seed: int | None, *, is_stretched: bool, aim: float = TOLERANCE) -> None:
-        """`aim` is the error at which it stops."""
-        self._aim = aim
+    def __init__(
+        self,
+        strata: list[Stratum],
+        seed: int | None,
+        accuracy: float | None,
+        *,
+        is_stretched: bool,
+        aim: float = TOLERANCE,
+    ) -> None:
+        """`aim` is the error at which it stops. It must reach any `accuracy`, and may do more work for that."""
+        self._accuracy = accuracy or np.inf
+        self.aim = min(aim, self._accuracy)
         self._strata, self.names, self.is_stretched = strata, strata[0].names, is_stretched
         generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
         self._most = max(_FEWEST_POINTS, min(_WORK / cost, _MOST_NUMBERS / max(len(self.names), 16)))
         images = max(len(each.target.symmetry.core) for each in strata)  # of each point that is kept
         self._most = min(self._most, _MOST_IMAGES / images)
+        self._utmost = min(_MORE_WORK * self._most, _UTMOST_NUMBERS / max(len(self.names), 4) / images)
         self._is_cheap = cost * self._most < _WORK / 4
         pilot = _power_of_two(
             max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2 * TOLERANCE / aim, self._most / 64))
@@ -218,10 +230,14 @@ class Importance(Sample):
             self.error = caution(self._weight) * spread
             progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
             hopeless = count >= 4 * _FEWEST_POINTS and spread * np.sqrt(count / self._most) > _WORST_ERROR
-            if (self.error < self._aim and count >= _FEWEST_POINTS) or 2 * count > self._most or hopeless:
+            hopeless |= count >= 4 * _FEWEST_POINTS and spread * count / self._utmost > self._accuracy
+            most = self._utmost if self.error > self._accuracy else self._most
+            if (self.error < self.aim and count >= _FEWEST_POINTS) or 2 * count > most or hopeless:
                 break
         if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
             raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")
+        if self.error > self._accuracy:
+            raise InaccurateError(self.error * min(np.sqrt(count / self._utmost), 1))
         self.log_mass = build.const(float(top + np.log(self._weight.sum() / done)))
         kept, log_weight = (
             self._labelled(drawn, generator, evenly=True)

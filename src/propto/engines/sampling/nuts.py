@@ -23,10 +23,10 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.nodes import Nodes
-from propto.engines.sampling.batch_means import STANDARD_ERRORS
+from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS, BatchMeans, in_runs
 from propto.engines.sampling.bridge import bridged
 from propto.engines.sampling.diagnostics import effective_draws, normal_scores, r_hat
-from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for, weighted_points
+from propto.engines.sampling.sample import FailedCheckError, InaccurateError, Sample, generator_for, weighted_points
 from propto.errors import NotSettledError
 from propto.extras import require
 
@@ -34,6 +34,7 @@ _WORST_R_HAT, _WANTED_EFFECTIVE, _FEWEST_EFFECTIVE = 1.01, 1000, 400
 _HOPELESS_R_HAT, _HOPELESS_DIVERGENCES = 1.5, 0.05
 _WORST_EVIDENCE_ERROR = 0.15  # three standard errors of its log
 _MOST_STEPS = 400  # for each draw, on average
+_MOST_DRAWS, _MOST_NUMBERS = 100_000, 2**26  # of one chain, and in all, for an accuracy that is asked
 _COLUMNS_AT_ONCE = 256
 
 
@@ -155,16 +156,42 @@ def _finished(sampler: Any, counts: Counter[str], total: int, failures: list[Bas
 
 
 class Chains(Sample):
-    def __init__(self, density: Differentiable, starts: Array, probes: Nodes | None, seed: int | None) -> None:
+    def __init__(
+        self,
+        density: Differentiable,
+        starts: Array,
+        probes: Nodes | None,
+        seed: int | None,
+        accuracy: float | None = None,
+    ) -> None:
         self.probes = probes
         self._density, self._seed, self.grouped = density, seed, density.grouped
-        generator, effort = generator_for(seed, 3), _FIRST_EFFORT
+        generator, most = generator_for(seed, 3), min(_MOST_DRAWS, _MOST_NUMBERS // starts.size)
+        if accuracy and (best := STANDARD_ERRORS / np.sqrt(most * len(starts))) > accuracy:
+            raise InaccurateError(best)
+        effort = self._until_sound(starts, _FIRST_EFFORT, generator)
+        while accuracy and (error := self._largest_error()) > accuracy:
+            if (needed := effort.draws * (error / accuracy) ** 2) > most:
+                raise InaccurateError(error * np.sqrt(effort.draws / most))
+            effort = replace(effort, draws=BATCHES * (int(min(1.3 * needed, most)) // BATCHES + 1))
+            effort = self._until_sound(starts, effort, generator)
+
+    def _largest_error(self) -> float:
+        """That any parameter's marginal will state, by batch means."""
+        count = len(self.points.owner)
+        batches, weight = BatchMeans(in_runs(count), self.error), np.full((count, 1), 1 / count)
+        columns = (column for values in self.points.values.values() for column in values.reshape(count, -1).T)
+        return max(float(batches.error(weight, each[:, None])[0] / (each.std() or 1)) for each in columns)
+
+    def _until_sound(self, starts: Array, effort: Effort, generator: np.random.Generator) -> Effort:
+        """Run the chains until they pass their checks, and return the effort that it took."""
+        density = self._density
         for attempt in range(_ATTEMPTS):
             self._run = run(density, starts, effort, int(generator.integers(2**62)))
             values = density.values(self._run.points.reshape(-1, density.dimensions))
             self.points, self.names = weighted_points(values, np.zeros(len(starts) * effort.draws)), tuple(values)
             if not (faults := self._faults(_FEWEST_EFFECTIVE if attempt else _WANTED_EFFECTIVE)):
-                return
+                return effort
             diverged = self._run.divergences / len(self.points.owner)
             if self._r_hat > _HOPELESS_R_HAT or diverged > _HOPELESS_DIVERGENCES / 10**attempt:
                 break

@@ -27,8 +27,16 @@ class FailedCheckError(Exception):
     """A sample failed a check. The message says which, as a clause."""
 
 
+class InaccurateError(FailedCheckError):
+    """A sample is sound, but cannot be made large enough for the accuracy that was asked."""
+
+    def __init__(self, error: float) -> None:
+        super().__init__(f"the largest sample that it can take leaves an error of about {error:.2g} sd")
+
+
 class Sample(Numerical):
     method = "sampling"
+    aim = np.inf  # the error that it sets out to reach, if it is not content with passing its checks
     is_stretched = False  # whether its points reach far into heavy tails
     points: Nodes  # the whole sample; a `grouped` parameter has a column for each group
     probes: Nodes | None = None  # if there is a peak to send them from

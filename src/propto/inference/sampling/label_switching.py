@@ -63,8 +63,10 @@ class Folded:
 
 
 class Relabelled(Chains):
-    def __init__(self, density: Folded, starts: Array, probes: Nodes | None, seed: int | None) -> None:
-        super().__init__(density, starts, probes, seed)
+    def __init__(
+        self, density: Folded, starts: Array, probes: Nodes | None, seed: int | None, accuracy: float | None
+    ) -> None:
+        super().__init__(density, starts, probes, seed, accuracy)
         points = density.folded(self._run.points.reshape(-1, density.dimensions))
         self._run = replace(self._run, points=points.reshape(self._run.points.shape))
         dealt = density.moved(points, generator_for(seed, 7).permutation(len(points)) % len(density.group))

@@ -41,7 +41,7 @@ def with_control_variates(problem: IntegrationProblem) -> Solved | str:
     strata = problem.strata
     if not (len(strata) == 1 and problem.target and may_be_nearly_normal(strata[0])):
         return "the log density is not concave in unbounded, shared parameters"
-    return _unless_doubted(lambda: ControlVariates(strata[0], problem.seed))
+    return _unless_doubted(lambda: ControlVariates(strata[0], problem.seed, problem.accuracy))
 
 
 def with_importance_weights(problem: IntegrationProblem) -> Solved | str:
@@ -49,7 +49,7 @@ def with_importance_weights(problem: IntegrationProblem) -> Solved | str:
         return "some parameters have groups, or no values were found at which the data are possible"
     if any(each.is_improper for each in problem.strata):
         raise DivergenceError
-    return _unless_doubted(lambda: by_importance(problem.strata, problem.seed))
+    return _unless_doubted(lambda: by_importance(problem.strata, problem.seed, problem.accuracy))
 
 
 def with_effects_given_spreads(problem: IntegrationProblem) -> Solved | str | None:
@@ -82,7 +82,7 @@ def with_effects_given_spreads(problem: IntegrationProblem) -> Solved | str | No
         straight = conditional_laplace(target, priors)
         if (stratum := Stratum(straight, [straight.peak], tuple(pool.parameters))).is_improper:
             raise DivergenceError
-        return Importance([stratum], problem.seed, is_stretched=False, aim=_EFFECTS_AIM)
+        return Importance([stratum], problem.seed, problem.accuracy, is_stretched=False, aim=_EFFECTS_AIM)
 
     return _unless_doubted(sample)
 
@@ -126,9 +126,9 @@ def _chains(problem: IntegrationProblem) -> Sample:
         starts = points[-_CHAINS:]
     probes, folded = tail_probes_of(strata, peaks[0].log_mass) if peaks else None, Folded(density, pool, starts)
     if len(folded.group) == 1:
-        return Chains(density, starts, probes, problem.seed)
+        return Chains(density, starts, probes, problem.seed, problem.accuracy)
     folded.centre_on(_uphill(density, starts[0]))
-    return Relabelled(folded, starts, probes, problem.seed)
+    return Relabelled(folded, starts, probes, problem.seed, problem.accuracy)
 
 
 def _is_rival(peak: Peak, first: Peak, target: Target) -> bool:

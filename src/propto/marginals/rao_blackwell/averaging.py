@@ -54,6 +54,7 @@ _MOST_TENSOR_DIMENSIONS = 4
 _CHEAP_FIRST_LEVEL = 2
 _MANY_GROUPS = 100
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 4, 64  # groups
+_ERROR_OF_ONE_POINT = 0.2  # in sd: about the most that is left of a mean, once the low moments are matched
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
 
 
@@ -174,7 +175,9 @@ class Averaging:
         """How many points of a sample to average exact laws over. Variables that are drawn at each need plenty."""
         drawn = len(self.question.variables) > 2
         work = 2**13 if any(v.step.method == "quadrature" for v in self.question.variables) else 2**16
-        return max(work // len(self.groups), 4096) if drawn else min(max(work // len(self.groups), 256), 2**13)
+        usual = max(work // len(self.groups), 4096) if drawn else min(max(work // len(self.groups), 256), 2**13)
+        asked = (_ERROR_OF_ONE_POINT / (self.joint.accuracy or 1)) ** 2
+        return max(usual, int(min(asked, 32 * usual)))
 
     def _random_points(self, resolution: Resolution) -> tuple[Nodes, BatchMeans, Variable | None]:
         """Those of the first sampled variable, or else blank ones; what judges averages over them; that variable."""

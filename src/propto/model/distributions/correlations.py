@@ -72,7 +72,7 @@ def _sizes_in_use(name: str, roles: Roles) -> Iterator[int | None]:
             for node in walk(*[call.keywords[keyword] for keyword in ("sd", "mean") if keyword in call.keywords]):
                 if isinstance(node, Items):
                     yield len(node.items)
-                elif isinstance(node, Name) and not node.indices:
-                    own = outline.calls.get(node.name)
-                    shape = roles.shapes.get(node.name)
-                    yield from shape.sizes if shape else [own and signatures.size_of(own)]
+                elif isinstance(node, Name) and not node.indices and node.name in roles.shapes:
+                    yield from roles.shapes[node.name].sizes
+                elif isinstance(node, Name) and not node.indices and node.name in outline.calls:
+                    yield signatures.size_of(outline.calls[node.name])
