@@ -122,14 +122,14 @@ def _sorted(columns: list[Array], weight: Array | None, ordered: int) -> tuple[l
     if len(columns) == 1 and weight is None:
         distinct, counts = np.unique(columns[0], return_counts=True)
         return [distinct], counts.astype(float)
-    if len(columns) > ordered and _look_distinct(columns):
+    if len(columns) > ordered and look_distinct(columns):
         order = np.argsort(columns[0]) if ordered == 1 else np.lexsort((columns[1], columns[0]))
         return [column[order] for column in columns], np.ones(len(order)) if weight is None else weight[order]
     first, combination = distinct_rows(columns)
     return [column[first] for column in columns], np.bincount(combination, weight).astype(float)
 
 
-def _look_distinct(columns: list[Array]) -> bool:
+def look_distinct(columns: list[Array]) -> bool:
     """Whether a sample has next to no repeats. If every row had a twin, it would hold about 25 pairs."""
     length = len(columns[0])
     if length < _FEWEST_TO_SAMPLE:

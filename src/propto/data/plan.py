@@ -25,7 +25,7 @@ class RowPlan:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.matches: dict[str, tuple[str, str]] = {}  # symbol -> (column, label)
-        numeric = self._numeric
+        numeric = self.numeric
         self.condition, self.censored = numeric(request.condition), numeric(request.censored)
         self.rules = [Rule(numeric(rule.holds), rule.needs, self._supplied(rule.shown)) for rule in request.rules]
         self._operands = numeric(request.definition).free if request.definition else None
@@ -73,7 +73,8 @@ class RowPlan:
             return names
         return tuple(dict.fromkeys(n for name in names for n in (sorted(definition.free) if name == own else [name])))
 
-    def _numeric(self, e: Expr) -> Expr:
+    def numeric(self, e: Expr) -> Expr:
+        """Any comparison with a label that is new to the plan joins its `matches`."""
         if definition := self.request.definition:
             e = build.substitute(e, {self.request.name: build.call("hold", definition)})
 

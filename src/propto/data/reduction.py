@@ -95,7 +95,7 @@ class Router:
             if all(column.scalar for column in columns.values()) and not self._has_weights_in_memory(source.table):
                 return self._pushed_down(plan, source.table, columns)
             columns = {name: source.loaded(name) for name in elsewhere} | columns
-        return self._in_memory(plan, columns)
+        return in_memory.answer(self.rows(plan, columns))
 
     def _has_weights_in_memory(self, table: Table) -> bool:
         weights = self.source.weights
@@ -112,16 +112,16 @@ class Router:
         with table.reading():
             return pushed_down(LazyRows(plan, self.source, table, columns, weights))
 
-    def _in_memory(self, plan: RowPlan, columns: dict[str, Column]) -> Answer:
+    def rows(self, plan: RowPlan, columns: dict[str, Column]) -> CheckedRows:
         source, keys = self.source, plan.request.keys
         length = common_length(columns, plan.request.name)
         if keys and (keys, length) not in self._groups:
             self._groups[keys, length] = groups_of([columns[key] for key in keys], length)
-        weights = None if source.weights is None else self._weights(columns, length)
-        groups = self._groups.get((keys, length))
-        return in_memory.answer(
-            CheckedRows(plan, columns, length, source.scalars, source.wanted.may_be_infinite, weights, groups)
+        weights = (
+            source.own_weights.get(plan.request.name) if source.weights is None else self._weights(columns, length)
         )
+        groups = self._groups.get((keys, length))
+        return CheckedRows(plan, columns, length, source.scalars, source.wanted.may_be_infinite, weights, groups)
 
     def _weights(self, columns: dict[str, Column], length: int) -> Column | None:
         weights, table = self.source.weights, self.source.table

@@ -48,6 +48,7 @@ class Source:
         self.summaries: dict[str, Summary] = {}
         self.table: Table | None = None
         self.weights: Column | str | None = None  # a name is that of a column of the table
+        self.own_weights: Mapping[str, Column] = {}  # if there are none: each observed variable's, for rows in memory
         self.matched: frozenset[tuple[str, str]] = frozenset()  # columns, with labels that earlier batches had in them
 
     def supply(self, name: str, value: Any) -> None:

@@ -21,7 +21,7 @@ from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.model.structure import Observation
 
-_OPENING = "A Bayes factor compares two models of the same data, but"
+_OPENING = "Two models can be compared only on the same data, but"
 
 
 class _Seen:
