@@ -183,6 +183,7 @@ def test_known_standard_errors_give_the_weighted_mean():
         ("factor(h, levels=['w'])", "b_h_u b_h_v b_Intercept"),
         ("factor(k)", "b_k_1 b_k_2 b_k_3 b_k_4 b_k_5 b_Intercept"),
         ("running", "b_running b_Intercept"),
+        ("(1 | k) + (x | k)", "b_Intercept sd_k_Intercept sd_k_x cor_k r_k_Intercept r_k_x"),
         ("(x || k)", "b_Intercept sd_k_Intercept r_k_Intercept sd_k_x r_k_x"),
         ("(1 | k/g) + (1 | k)", "b_Intercept sd_k_Intercept r_k_Intercept sd_k__g_Intercept r_k__g_Intercept"),
     ],
@@ -317,7 +318,9 @@ def test_columns_that_repeat_each_other_are_refused_by_name(right, named):
     "marked",
     [
         *("§~ x", "normal§", "normal ~§", "normal ~ x +§", "normal ~ x §t", "normal ~ §xx", "normal ~ §(x + t"),
-        *("normal ~ x§^2", "normal ~ §2 * x", "normal ~ §s(x)", "normal ~ (x §| k)", "normal ~ x §| k", "normal ~ §."),
+        *("normal ~ x§^2", "normal ~ §2 * x", "normal ~ §te(x)", "normal ~ (x | k) + (t §| k)"),
+        *("normal ~ s(§g)", "normal ~ s(x§, k=5)", "normal ~ g:§s(x)", "normal ~ (g * h * x §| k)"),
+        *("normal ~ x §| k", "normal ~ §."),
         *("normal ~ (1 | §)", "normal ~ x:§(1 | k)", "normal ~ §lg(x)", "normal ~ §normal", "normal ~ x §~ t"),
         *("normal | §trial(k) ~ x", "normal | trials(§k) ~ x", "§cbind(k, t) ~ x", "normal ~ factor(§k + 1)"),
         *("normal ~ §__import__('os')", "normal ~ x§; a = 1", "§normal ~ 0", "normal ~ factor(h, levels=[§'z'])"),
@@ -406,3 +409,14 @@ def test_require_holds_for_the_rows_that_are_used_and_takes_only_inputs():
 def test_a_standardised_column_only_rescales_its_coefficient():
     post, plain = pp.regress("normal ~ I((x - mean(x)) / sd(x))", SMALL), pp.regress("normal ~ x", SMALL)
     assert post.log_evidence == pytest.approx(plain.log_evidence, abs=1e-4)
+
+
+def test_correlated_effects_are_those_written_by_hand():
+    text = text_of("normal ~ 0 + (g + x | k)", SMALL, priors={"cor": "LKJ(2)"})
+    s, sds = np.std(SMALL["normal"], ddof=1), [1, np.std(SMALL["g"] == "b", ddof=1), np.std(SMALL["x"], ddof=1)]
+    assert text.splitlines()[1:6] == [
+        *(f"sd_k_{n} ~ Exponential(scale={s / sd:.6g})" for n, sd in zip(("Intercept", "g_b", "x"), sds, strict=True)),
+        "cor_k ~ LKJ(eta=2)",
+        "[r_k_Intercept[k], r_k_g_b[k], r_k_x[k]] ~ MvNormal(0, sd=[sd_k_Intercept, sd_k_g_b, sd_k_x], corr=cor_k)",
+    ]
+    assert "mu = r_k_Intercept[k] + r_k_g_b[k] * (g == 'b') + r_k_x[k] * x" in text

@@ -22,9 +22,7 @@ Term: TypeAlias = tuple[str, ...]
 MOST_COEFFICIENTS = 300
 _ADDITIONS = ("trials", "cens", "se")
 _ELSEWHERE = {
-    **dict.fromkeys(
-        ("s", "te", "bs", "ns", "gp"), "Smooth terms are not available. For a curve, write x + I(x^2), or log(x)."
-    ),
+    **dict.fromkeys(("te", "t2", "bs", "ns", "gp"), "For a smooth curve in one column, write s(x)."),
     **dict.fromkeys(("C", "as.factor"), "Write factor(x)."),
     "poly": "Write the powers out, as in x + I(x^2).",
     "scale": "Write I((x - mean(x)) / sd(x)).",
@@ -50,6 +48,7 @@ class Formula:
     additions: dict[str, Node] = field(default_factory=dict)  # by "trials", "cens" or "se"
     terms: tuple[Term, ...] = ()
     offsets: list[Node] = field(default_factory=list)
+    smooths: dict[str, Name] = field(default_factory=dict)  # the columns of `s(x)`, which also adds the term `x`
     groupings: list[Grouping] = field(default_factory=list)
     variables: dict[str, Node] = field(default_factory=dict)  # by their names in terms
     keys: list[Name] = field(default_factory=list)
@@ -91,6 +90,7 @@ class _FormulaParser(Parser):
         self.expect("end", "'+' or the end of the formula")
         varying = [term for each in formula.groupings for term in each.terms]
         used = {name for term in (*formula.terms, *varying) for name in term}
+        used.update(map(written, formula.smooths.values()))
         formula.variables = {name: node for name, node in formula.variables.items() if name in used}
         return formula
 
@@ -134,6 +134,8 @@ class _FormulaParser(Parser):
                 sign = "-"
             if outermost and sign == "+" and self._is_call_of("offset"):
                 self._formula.offsets.append(self._only_argument("offset"))
+            elif outermost and sign == "+" and self._is_call_of("s"):
+                terms = self._counted(place, [*terms, self._smooth()])
             elif outermost and sign == "+" and self._is_grouping():
                 self._grouping()
             else:
@@ -145,6 +147,16 @@ class _FormulaParser(Parser):
                 self._depth -= 1
                 return terms
             sign = self._take().kind
+
+    def _smooth(self) -> Term:
+        self._at += 2
+        column = Name(self._place, self._name("a column"), backticks=True)
+        if not self._accept(")"):
+            raise self._place.error(
+                "s takes one column, and finds its own smoothness. For a curve in an expression, add that as a column. "
+                "For one in each group, edit the model's text to f[g, x] ~ Smooth(sd)."
+            )
+        return self._variable(self._formula.smooths.setdefault(column.name, column))
 
     def _is_call_of(self, name: str) -> bool:
         return self._next[:2] == ("name", name) and self._tokens[self._at + 1].kind == "("
@@ -209,8 +221,8 @@ class _FormulaParser(Parser):
 
     def _atom(self) -> list[Term]:
         place = self._place
-        if self._is_call_of("offset") or self._is_grouping():
-            raise place.error("an offset or a grouping can only be added to the whole formula, with '+'.")
+        if self._is_call_of("offset") or self._is_call_of("s") or self._is_grouping():
+            raise place.error("an offset, a smooth or a grouping can only be added to the whole formula, with '+'.")
         if self._accept("("):
             terms = self._sum([])
             self.expect(")", "'+' or ')' (arithmetic and comparisons go inside I(), as in I(x > 0))")
@@ -224,5 +236,8 @@ class _FormulaParser(Parser):
         else:
             is_plain, name = self._next.kind == "name", self._name("a column, a function or '('")
             node = self._call(place, name) if is_plain and self._accept("(") else Name(place, name, backticks=True)
+        return [self._variable(node)]
+
+    def _variable(self, node: Node) -> Term:
         self._formula.variables.setdefault(written(node), node)
-        return [(written(node),)]
+        return (written(node),)

@@ -10,7 +10,7 @@ would forbid them whatever the data say. There sd(x) is that of what the other c
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.algebra.printing import number_text
 from propto.errors import DataError, ModelError
+from propto.language import limits
 from propto.language.formula import Formula, parse_formula
 from propto.language.syntax import near_miss
 from propto.language.writing import written, written_name
@@ -30,6 +31,7 @@ from propto.regression.variables import Variables, operand
 _WIDTH = 2.5  # of a default prior, in units of s
 _NEARLY_REPEATED = 0.1  # of a column's sd, left by the others
 _DIGITS = 6
+_CLASSES = ("b", "sd", "sds", "cor")
 
 
 def model_text(text: str, given: Given, family: Any, priors: Any) -> str:
@@ -71,12 +73,19 @@ def _total(terms: Sequence[str]) -> str:
     return " + ".join(terms).replace(" + -", " - ").removeprefix("0 + ") or "0"
 
 
+class _Block(NamedTuple):
+    """Effects that vary by group, and are correlated if there are several."""
+
+    keys: tuple[str, ...]
+    columns: list[Column]
+
+
 class _Writer:
     def __init__(self, formula: Formula, variables: Variables, family: str) -> None:
         self._formula, self._variables, self._family = formula, variables, FAMILIES[family]
         self._columns = columns_of(formula.terms, variables.by_name)
-        self._varying = self._varying_columns()
-        self._priors: dict[str, tuple[tuple[str, ...], str]] = {}  # each parameter's keys and distribution
+        self._varying = self._blocks()
+        self._priors: dict[str, tuple[str, str]] = {}  # what stands before and after each `~`
         self._taken: set[str] = set()
 
         values, slopes = variables.survey.values, [column for column in self._columns if column.pieces]
@@ -84,7 +93,7 @@ class _Writer:
         trials = formula.additions.get("trials")
         self._y, self._trials = variables.response.value, values[trials] if trials else build.ONE
         self._offset = build.call("exp", offset) if self._family.link == "log" else offset
-        asked = [*map(_product, slopes), *(_product(column) for _, column in self._varying)]
+        asked = [*map(_product, slopes), *(_product(column) for block in self._varying for column in block.columns)]
         asked += [self._y, self._trials, self._offset]
         mean, covariance = variables.survey.moments(asked)
         if not np.isfinite(covariance).all():
@@ -97,17 +106,27 @@ class _Writer:
         if not self._s:
             raise DataError(f"{variables.response.text} does not vary, so it gives no scale for the default priors.")
 
-    def _varying_columns(self) -> list[tuple[tuple[str, ...], Column]]:
-        found: dict[tuple[frozenset[str], Expr], tuple[tuple[str, ...], Column]] = {}
+    def _blocks(self) -> list[_Block]:
+        """Without those whose effects are all in another."""
+        found: dict[frozenset[tuple[frozenset[str], Expr]], _Block] = {}
         for grouping in self._formula.groupings:
-            columns = columns_of(grouping.terms, self._variables.by_name)
-            if grouping.correlated and len(columns) > 1:
+            keys, columns = grouping.keys, columns_of(grouping.terms, self._variables.by_name)
+            if grouping.correlated and len(columns) > limits.WRITTEN_MATRIX:
                 raise grouping.place.error(
-                    "effects that are correlated within a group are not available. For independent ones write two "
-                    "bars, as in (x || g)."
+                    f"at most {limits.WRITTEN_MATRIX} effects may be correlated, but here are {len(columns)}. For "
+                    "independent ones write two bars, as in (x || g), or for a factor (1 | g) + (1 | g:f)."
                 )
-            for column in columns:
-                found.setdefault((frozenset(grouping.keys), _product(column)), (grouping.keys, column))
+            for own in [columns] if grouping.correlated else [[column] for column in columns]:
+                effects = frozenset((frozenset(keys), _product(column)) for column in own)
+                if any(effects <= other for other in found):
+                    continue
+                found = {other: block for other, block in found.items() if not other < effects}
+                if any(effects & other for other in found):
+                    raise grouping.place.error(
+                        "an effect here is in another term too. Join them, as in (x + z | g), or leave it out of one, "
+                        "as in (x | g) + (0 + z | g)."
+                    )
+                found[effects] = _Block(keys, own)
         return list(found.values())
 
     def _name(self, wish: str, is_parameter: bool = True) -> str:
@@ -122,7 +141,7 @@ class _Writer:
 
     def _parameter(self, wish: str, prior: str, keys: tuple[str, ...] = ()) -> str:
         name = self._name(wish)
-        self._priors[name] = keys, prior
+        self._priors[name] = written_name(name, keys), prior
         return name
 
     def _size(self, column: Column) -> float:
@@ -169,16 +188,31 @@ class _Writer:
 
     def _group_effects(self) -> list[str]:
         terms = []
-        for keys, column in self._varying:
-            stem = f"{'__'.join(map(cleaned, keys))}_{column.name}"
-            sd = self._parameter(f"sd_{stem}", f"Exponential(scale={_number(self._s / self._size(column))})")
-            terms.append(_times(written_name(self._parameter(f"r_{stem}", f"Normal(0, {sd})", keys), keys), column))
+        for keys, columns in self._varying:
+            stem = "__".join(map(cleaned, keys))
+            sds = [self._spread(f"sd_{stem}_{column.name}", self._size(column)) for column in columns]
+            if len(columns) == 1:
+                names = [self._parameter(f"r_{stem}_{columns[0].name}", f"Normal(0, {sds[0]})", keys)]
+            else:
+                prior = f"MvNormal(0, sd=[{', '.join(sds)}], corr={self._parameter(f'cor_{stem}', 'LKJ(1)')})"
+                names = [self._name(f"r_{stem}_{column.name}") for column in columns]
+                listed = f"[{', '.join(written_name(name, keys) for name in names)}]"
+                self._priors[listed] = listed, prior
+            terms += [_times(written_name(name, keys), column) for name, column in zip(names, columns, strict=True)]
         return terms
+
+    def _spread(self, wish: str, size: float = 1.0) -> str:
+        return self._parameter(wish, f"Exponential(scale={_number(self._s / size)})")
+
+    def _smooth(self, column: str) -> str:
+        prior = f"Smooth({self._spread(f'sds_{cleaned(column)}')})"
+        return written_name(self._parameter(f"s_{cleaned(column)}", prior, (column,)), (column,))
 
     def text(self, priors: Mapping[Any, Any]) -> str:
         family, additions = self._family, self._formula.additions
         names = {name: operand(node) for name, node in additions.items()}
-        terms = [*self._coefficients(names), *self._group_effects(), *map(operand, self._formula.offsets)]
+        terms = [*self._coefficients(names), *map(self._smooth, self._formula.smooths), *self._group_effects()]
+        terms += map(operand, self._formula.offsets)
         names["sum"] = " + ".join(terms) or "0"
         for name, prior in family.priors.items():
             is_known = name == "sigma" and "se" in names
@@ -187,7 +221,7 @@ class _Writer:
         law = family.law.format_map(names)
         if "cens" in additions:
             law = f"Censored({law}, right={written(additions['cens'])})"
-        lines = [f"{written_name(name, keys)} ~ {prior}" for name, (keys, prior) in self._chosen(priors).items()]
+        lines = [f"{left} ~ {prior}" for left, prior in self._chosen(priors).values()]
         lines += self._known_labels()
         lines += [f"{names[name]} = {value.format_map(names)}" for name, value in family.quantities.items()]
         return "\n".join([*lines, f"{self._variables.response.text} ~ {law}"])
@@ -201,10 +235,10 @@ class _Writer:
             for column, pieces in flags.items()
         ]
 
-    def _chosen(self, priors: Mapping[Any, Any]) -> dict[str, tuple[tuple[str, ...], str]]:
-        """With the user's priors. `b` stands for every coefficient but the intercept, and `sd` for every group sd."""
+    def _chosen(self, priors: Mapping[Any, Any]) -> dict[str, tuple[str, str]]:
+        """With the user's priors. A prefix, such as `b` or `sd`, stands for all that have it, but not the intercept."""
         chosen = dict(self._priors)
-        classes = {kind: [n for n in chosen if n.startswith(f"{kind}_") and n != "b_Intercept"] for kind in ("b", "sd")}
+        classes = {kind: [n for n in chosen if n.startswith(f"{kind}_") and n != "b_Intercept"] for kind in _CLASSES}
         for key in sorted(priors, key=lambda key: key not in classes):
             if not (names := [key] if key in chosen else classes.get(key)):
                 raise ModelError(

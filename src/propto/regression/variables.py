@@ -9,7 +9,7 @@ from propto.algebra.printing import number_text
 from propto.data.columns import EXACT_INTEGERS, FLAGS
 from propto.errors import DataError
 from propto.language.formula import Formula
-from propto.language.syntax import Call, Items, Label, Name, Node, Number, Unary, walk
+from propto.language.syntax import Call, Chain, Items, Label, Name, Node, Number, Unary, walk
 from propto.language.writing import name_of, written, written_name
 from propto.model.expressions import CONSTANTS, listed
 from propto.regression.design import Piece, Variable, cleaned
@@ -72,6 +72,13 @@ class Variables:
         self.columns = kinds.columns
         self._refuse_circles(response, [*formula.variables.values(), *formula.offsets, *formula.keys])
 
+        for node in formula.smooths.values():
+            if kinds.holds_dates(node.name):  # its straight part is in days from the first
+                formula.variables[written(node)] = Chain(
+                    node.place, (node, Call(node.place, "min", (node,), {})), ("-",)
+                )
+            elif kinds.is_text(node.name):
+                raise node.place.error(f"s needs numbers or dates, but {column_text(node.name)} is text.")
         factors = [node for node in formula.variables.values() if self._is_factor(node)]
         is_column = isinstance(response, Name) or _is_factor_call(response)
         if family == "ordinal" and not is_column:
