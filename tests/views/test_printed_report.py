@@ -8,6 +8,7 @@ from browsing import chromium, require_chromium
 from click.testing import CliRunner
 from pypdf import PdfReader
 
+import propto as pp
 from propto.cli import main
 from propto.views.figures.chart import names_of
 
@@ -53,6 +54,7 @@ def test_no_page_ends_with_a_heading(page, height):
 def test_it_says_what_it_is_about(page):
     assert page.title() == page.locator("h1").text_content() == TITLE
     assert (date.today() - date.fromisoformat(page.locator("time").text_content())).days in (0, 1)
+    assert "gauge.csv" in page.locator("body").inner_text() and "/gauge.csv" not in page.content()
     captions = page.locator("figure figcaption").all_text_contents()
     assert len(captions) == page.locator("figure").count() == 2 and "sqrt(v)" in captions[1]
 
@@ -61,6 +63,16 @@ def test_formulas_fit_the_width_and_their_brackets_stretch(page):
     assert page.locator(".formula").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
     brackets = page.locator("mo[stretchy=true]").evaluate_all("all => all.map(e => e.getBoundingClientRect().height)")
     assert max(brackets) > 30
+
+
+def test_the_names_of_the_files_last_through_updates_and_saving(tmp_path):
+    post = pp.fit("p ~ Beta(1, 1); x ~ Bernoulli(p)")
+    for day in range(12):
+        assert post.history.files == ("",) * (day > 10) + tuple(f"{each}.csv" for each in range(day))[-10:]
+        (tmp_path / f"{day}.csv").write_text("x\n1\n")
+        post.update(tmp_path / f"{day}.csv").save(tmp_path / "p.propto")
+        post = pp.load(tmp_path / "p.propto")
+    assert pp.fit(post.model, x=[0]).update(tmp_path / "0.csv").history.files == ("", "0.csv")
 
 
 def test_a_title_needs_a_report():

@@ -12,7 +12,7 @@ from propto.api.posterior import Posterior
 from propto.data import open_source, reduce
 from propto.inference.audit import audited
 from propto.inference.covariates import VaryingCovariateError
-from propto.inference.history import History
+from propto.inference.history import History, files_with
 from propto.inference.joint import Joint
 from propto.model.blanks import filled
 from propto.model.distributions.other_tools import refuse_formula
@@ -58,7 +58,7 @@ class Model(ParsedModel):
         values, accuracy = self.supplied(values, weights)
         source = open_source(data, values, self.wanted, weights=weights, encoding=encoding)
         analysis = self.checked_analysis(source)
-        history = History(weights=weights) if isinstance(weights, str) else None
+        history = History(weights=weights if isinstance(weights, str) else None, files=files_with(data))
         try:
             joint = Joint(analysis, reduce(source, analysis.requests), seed, accuracy)
         except VaryingCovariateError as error:

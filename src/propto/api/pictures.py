@@ -28,7 +28,7 @@ from propto.views.plots.sheet import on_screen, svg, writing
 if TYPE_CHECKING:
     from propto.views.steps import Step
 
-_MOST_DERIVED = 4
+MOST_DERIVED = 4
 _MOST_FIGURES = 8
 _quietly = np.errstate(all="ignore")
 
@@ -129,8 +129,8 @@ def derivation_steps(post: Fitted) -> list[Step]:
     from propto.views.derivation import Telling
 
     structure, wanted = post.joint.plan.structure, post.model.wanted
-    if len(structure.parameters) > _MOST_DERIVED:
-        raise ProptoError(f"The derivation is shown for models with at most {_MOST_DERIVED} parameters.")
+    if len(structure.parameters) > MOST_DERIVED:
+        raise ProptoError(f"The derivation is shown for models with at most {MOST_DERIVED} parameters.")
     columns = [name for each in structure.observations for name in each.columns if name in wanted.inputs]
     is_single = {int(each.rows.max(initial=0)) for each in post.joint.reduced.statistics} == {1}
     observed = [each.name for each in structure.observations]
@@ -169,6 +169,6 @@ def report(
     if post.method == "closed form" and post.joint.plan.structure.observations:
         with suppress(ProptoError):
             steps = derivation_steps(post)
-    page = report_page(str(title), post.model.text, result, figures, notes, steps)
+    page = report_page(str(title), post.model.text, post.history.files, result, figures, notes, steps)
     with writing(path) as file:
         file.write_text(page, encoding="utf-8")

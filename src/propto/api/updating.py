@@ -14,7 +14,7 @@ from propto.data.request import Statistics, next_row
 from propto.errors import DataError, ProptoError
 from propto.inference.analysis import Analysis
 from propto.inference.audit import audited
-from propto.inference.history import History
+from propto.inference.history import History, files_with
 from propto.inference.joint import Joint
 from propto.saved.batches import NewBatch
 from propto.saved.container import check
@@ -63,7 +63,9 @@ def updated(
         old, new = spelt_alike(old, new, requests)
     reduced = merge(old, new, requests, discount)
     discounted = earlier.history.discounted or bool(discount != 1 and any(each.rows.any() for each in old.statistics))
-    history = History(batches, discounted, weights if isinstance(weights, str) else usual)
+    files = earlier.history.files
+    files = files_with(data, files or ("",) * earlier.has_data) if source.has_data else files
+    history = History(batches, discounted, weights if isinstance(weights, str) else usual, files)
     joint = Joint(analysis, reduced, earlier.seed if seed is None else seed, accuracy or earlier.accuracy)
     return audited(joint), history
 

@@ -156,11 +156,14 @@ set_option = settings_option(
     "values",
     help="A number, a column (x=1,1,0,1), a vector (a=[1,2]) or x=Summary(n=5, mean=9.1, sd=0.4). Repeatable.",
 )
+encoding_option = click.option(
+    "--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of a text file."
+)
 data_options = stacked(
     data_argument,
     set_option,
     click.option("--weights", metavar="COLUMN", help="The column that weights each row."),
-    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of a text file."),
+    encoding_option,
 )
 seed_option = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Matters only where it samples.")
 sampling_options = stacked(

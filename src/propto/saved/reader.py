@@ -76,7 +76,8 @@ def _number(text: Any) -> float:
 
 
 def _history(record: dict[str, Any]) -> History:
-    return History(_texts(record, "batches"), field(record, "discounted", bool), _optional(record, "weights", str))
+    batches, files = _texts(record, "batches"), _texts(record, "files") if "files" in record else ()
+    return History(batches, field(record, "discounted", bool), _optional(record, "weights", str), files)
 
 
 def _shape(record: Any) -> Shape:

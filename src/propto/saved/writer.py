@@ -27,7 +27,7 @@ def chunks_of(state: State) -> list[Any]:
         "has_data": state.has_data,
         "seed": None if state.seed is None else int(state.seed),
         "accuracy": state.accuracy,
-        "history": {"batches": history.batches, "discounted": history.discounted, "weights": history.weights},
+        "history": asdict(history),
         "shapes": {name: asdict(shape) for name, shape in state.shapes.items()},
         "scalars": {name: repr(float(value)) for name, value in reduced.scalars.items()},
         "groupings": [

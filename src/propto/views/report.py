@@ -51,6 +51,7 @@ def _figure(number: int, svg: str, caption: str) -> str:
 def report_page(
     title: str,
     text: str,
+    data_files: Sequence[str],
     result: Result,
     figures: Sequence[tuple[str, str]],
     notes: Sequence[str],
@@ -61,6 +62,9 @@ def report_page(
     if "#" in text:
         written = preformatted(text.strip().expandtabs(4).splitlines())
         sections["Model"] = written + paragraphs(["It was read as:"]) + sections["Model"]
+    if data_files:
+        names = ", ".join(name or "other data" for name in data_files)
+        sections["Data"] = paragraphs([f"From {names}."]) + sections["Data"]
     method, *remarks = closing_lines(result)
     sections |= {
         "Summary": tables_html(result_grids(result)) + paragraphs(remarks),
