@@ -13,6 +13,7 @@ from propto.data.label_types import joined, with_earlier_rounding
 from propto.data.provenance import Provenance
 from propto.data.request import CoMoments, Reduced, Request, Statistics, Tallied, Tally
 from propto.errors import ProptoError
+from propto.model.structure import FROM_FIRST_FIT
 
 
 def merge(old: Reduced, new: Reduced, requests: Sequence[Request], discount: float = 1.0) -> Reduced:
@@ -33,7 +34,8 @@ def merge(old: Reduced, new: Reduced, requests: Sequence[Request], discount: flo
         with np.errstate(all="ignore"):
             statistics.append(within_limit(request, _added(request, _discounted(earlier, discount), later)))
     prints = {name: (value + new.fingerprints[name]) % fingerprint.MODULUS for name, value in old.fingerprints.items()}
-    return Reduced(new.scalars, {keys: labels for keys, (labels, _) in unions.items()}, tuple(statistics), prints)
+    scalars = {**new.scalars, **{name: each for name, each in old.scalars.items() if name.endswith(FROM_FIRST_FIT)}}
+    return Reduced(scalars, {keys: labels for keys, (labels, _) in unions.items()}, tuple(statistics), prints)
 
 
 def united(keys: tuple[str, ...], sets: Sequence[tuple[Array, ...]]) -> tuple[tuple[Array, ...], list[Array]]:

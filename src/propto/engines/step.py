@@ -31,6 +31,7 @@ from propto.kernel.forms import Form
 
 Method = Literal["closed form", "quadrature", "sampling"]
 METHODS: tuple[Method, ...] = ("closed form", "quadrature", "sampling")
+COEFFICIENT = "@basis"
 Pins = tuple[tuple[tuple[str, ...], int], ...]  # single groups, each as its key columns and its number
 
 
@@ -224,6 +225,11 @@ class Numerical(Step):
 
 def pinned_name(name: str, group: int) -> str:
     return f"{name.removesuffix('#u')}@{group}{'#u' if name.endswith('#u') else ''}"
+
+
+def coefficient_name(name: str, place: int) -> str:
+    """Of a basis that stands in for this parameter. Users see only the parameter's name."""
+    return f"{name}{COEFFICIENT}{place}"
 
 
 def least_exact(steps: Iterable[Step]) -> Method:

@@ -84,6 +84,7 @@ class Pool:
             return frozenset((parameter.of,))
         parts = [e for piece in parameter.pieces for e in (piece.lower, piece.upper)]
         parts += map(log_prior, parameter.pieces) if len(parameter.pieces) > 1 else ()
+        parts += [parameter.process.sd] if parameter.process else []
         return frozenset().union(*[e.free for e in parts]) & self.names - {parameter.name}
 
     def ready(self) -> list[Parameter]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ from propto.inference.covariates import covariate_values
 from propto.inference.elimination import group_count
 from propto.inference.identical_groups import GroupTable, alike
 from propto.inference.labels import Groupings
+from propto.inference.processes.markov import gaps_of
+from propto.inference.processes.smooth import Curve, larger_bases, with_bases, with_ranges
 from propto.inference.refusals import refusal
 from propto.inference.remainder import DivergenceError, IntegrationProblem, Remainder
 from propto.inference.residual_rounding import residual_rounding
@@ -52,6 +54,8 @@ def environment_of(kernel: Kernel, reduced: Reduced) -> dict[str, Any]:
         ledger.fill(environment, statistics)
     if kernel.extremes:
         environment |= covariate_values(kernel, Groupings(reduced, kernel.structure), environment)
+    if any(each.is_lag for each in kernel.structure.parameters):
+        environment |= gaps_of(kernel.structure, Groupings(reduced, kernel.structure))
     return environment
 
 
@@ -59,24 +63,31 @@ class Joint:
     def __init__(
         self, analysis: Analysis, reduced: Reduced, seed: int | None = None, accuracy: float | None = None
     ) -> None:
-        self.analysis, self.plan, self.reduced = analysis, analysis.plan, reduced
+        self.analysis, self.plan, self.reduced = analysis, analysis.plan, with_ranges(reduced, analysis.structure)
         self.seed, self.accuracy = seed, accuracy
         self.labels = Groupings(reduced, self.plan.structure)
+        with np.errstate(all="ignore"), progress.task():
+            self._solve({})
+            while self.curves and (sizes := larger_bases(self.curves, self.steps, self.environment, self.draws)):
+                self._solve(sizes)
+
+    def _solve(self, sizes: Mapping[str, int]) -> None:
+        """`sizes` are those of the smooths' bases, if the usual ones will not do."""
         self.environment = self._environment()
         self.steps: tuple[Step, ...] = self.plan.steps
-        with np.errstate(all="ignore"), progress.task():
-            if self.plan.kernel.ranges:
-                check_ranges(self.plan.kernel, self.environment)
-            self._check_data()
-            self._choices: dict[str, Choice] = {}
-            self._leftovers = [self._integrate(remainder) for remainder in analysis.remainders]
-            self.method = least_exact(self.steps) if self._leftovers else self.plan.method
-            self.roots: dict[Step, Root] = {step: root for step in self.steps if (root := step.solve(self))}
-            for step, root in self.roots.items():
-                if fault := root.solution.fault():
-                    raise self.refusal(step, fault[1], int(root.groups[fault[0]]))
-            if len(self.roots) < len(self.steps):
-                self._check_children()
+        if self.plan.kernel.ranges:
+            check_ranges(self.plan.kernel, self.environment)
+        self._check_data()
+        self._choices: dict[str, Choice | None] = {}
+        self.curves: dict[str, Curve] = {}
+        self._leftovers = [self._integrate(remainder, sizes) for remainder in self.analysis.remainders]
+        self.method = least_exact(self.steps) if self._leftovers else self.plan.method
+        self.roots: dict[Step, Root] = {step: root for step in self.steps if (root := step.solve(self))}
+        for step, root in self.roots.items():
+            if fault := root.solution.fault():
+                raise self.refusal(step, fault[1], int(root.groups[fault[0]]))
+        if len(self.roots) < len(self.steps):
+            self._check_children()
 
     def _environment(self) -> dict[str, Any]:
         environment = environment_of(self.plan.kernel, self.reduced)
@@ -87,16 +98,21 @@ class Joint:
                 environment[name] = GroupTable(summands, group_index(keys).name, size, dict(environment))
         return environment
 
-    def _integrate(self, remainder: Remainder) -> Expr:
+    def _integrate(self, remainder: Remainder, sizes: Mapping[str, int]) -> Expr:
         """Add the steps of the first engine that takes it on, and return what they leave of the log evidence."""
         pool, problem = (
             remainder.pool,
             IntegrationProblem(remainder, self.environment, self.labels, self.seed, self.accuracy),
         )
+        curves = {
+            name: Curve(each, problem, sizes.get(name)) for name, each in pool.parameters.items() if each.is_smooth
+        }
+        self.curves |= curves
         try:
-            (steps, leftover), choice = solve(problem)
+            (steps, leftover), choice = with_bases(problem, curves) if curves else solve(problem)
         except DivergenceError:
-            raise refusal(self, list(map(pool.conditional, pool.parameters.values())), Status.IMPROPER) from None
+            suspects = [pool.conditional(each) for each in pool.parameters.values() if not each.process]
+            raise refusal(self, suspects, Status.IMPROPER) from None
         views = [
             Gathered(name, view.keys, [view.of], self.labels.places_of(view, view.keys, False))
             for name, view in pool.views.items()

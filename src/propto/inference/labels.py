@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from propto.arrays import Array, distinct_rows
+from propto.caching import cached_property
+from propto.data.columns import column_of, days_in, number_in, shown
 from propto.data.label_types import matches
 from propto.data.request import Reduced
 from propto.errors import DataError, ModelError
@@ -48,6 +50,52 @@ class Labels:
             )
         return int(matching.argmax())
 
+    @cached_property
+    def are_dates(self) -> bool:
+        """Of the last key, as is all that follows, which serves a process along it."""
+        return bool(column_of(self.keys[-1], self.columns[-1]).holds_dates())
+
+    @cached_property
+    def positions(self) -> Array:
+        """As numbers, with dates in days."""
+        key, labels = self.keys[-1], self.columns[-1]
+        if labels.dtype.kind == "U":
+            found = np.array([*map(days_in if self.are_dates else number_in, labels.tolist())], dtype=float)
+        else:
+            found = replace(column_of(key, labels), as_days=True).numbers().astype(float)
+        if not np.isfinite(found).all():
+            raise DataError(
+                f"{key} = {shown(labels[np.isfinite(found).argmin()])}, but a RandomWalk, AR1 or Smooth runs along its "
+                "last key, which must hold finite numbers, or dates such as '2024-01-31'."
+            )
+        return found
+
+    def position_of(self, label: str | float) -> float:
+        number = (days_in if self.are_dates else number_in)(_text(label) if label == label else "")
+        if number is None or not np.isfinite(number):
+            needs = "a date such as '2024-01-31'" if self.are_dates else "a finite number"
+            raise ModelError(f"{self.keys[-1]} must be {needs}, as in the fit, but here it is {label!r}.")
+        return number
+
+    @cached_property
+    def copies(self) -> Array:
+        """Each group's number among the distinct labels of the other keys."""
+        return distinct_rows(list(self.columns[:-1]) or [np.zeros(self.size)])[1]
+
+    @cached_property
+    def previous(self) -> Array:
+        """The group before each in its copy. The first has itself."""
+        order, found = np.lexsort((self.positions, self.copies)), np.arange(self.size)
+        same = np.diff(self.copies[order]) == 0
+        found[order[1:][same]] = order[:-1][same]
+        return found
+
+    def in_copy(self, labels: Sequence[str | float]) -> Array:
+        """The groups that have these labels of the other keys, in order."""
+        first = Labels(self.keys[:-1], self.columns[:-1], self.rows).find(labels) if labels else 0
+        groups = np.flatnonzero(self.copies == self.copies[first]) if self.size else np.arange(0)
+        return groups[np.argsort(self.positions[groups], kind="stable")]
+
 
 class Groupings:
     """The `Labels` of any keys in one set of data, each found on first use."""
@@ -72,7 +120,8 @@ class Groupings:
     def places_of(self, parameter: Parameter, finer: tuple[str, ...], of_data: bool) -> Array:
         """Likewise, among a parameter's own groups, or for a view among those of the parameter that it shows."""
         own = self._keys[parameter.of or parameter.name]
-        return places_among(parameter.keys, self(own).columns, *self._holding(parameter.keys, finer, of_data))
+        places = places_among(parameter.keys, self(own).columns, *self._holding(parameter.keys, finer, of_data))
+        return np.asarray(self(own).previous[places]) if parameter.is_lag else places
 
     def _holding(
         self, keys: tuple[str, ...], finer: tuple[str, ...], of_data: bool

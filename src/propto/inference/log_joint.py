@@ -31,7 +31,8 @@ from propto.model.structure import Parameter, Simplex
 class LogJoint:
     """Without `constants`, the terms that involve no parameter are left out, as an improper prior's total must be.
 
-    A Wishart prior is left out with its likelihood. It is in closed form, and shares no term with the rest.
+    A Wishart prior is left out with its likelihood. It is in closed form, and shares no term with the rest. So is the
+    prior of a `Smooth`, whose step accounts for it.
     """
 
     def __init__(self, kernel: Kernel, constants: bool) -> None:
@@ -39,7 +40,7 @@ class LogJoint:
         whole = {name for each in structure.joints for name in each.names}
         self._keys = {each.name: each.keys for each in structure.parameters}
         own = [in_statistics(each) for each in structure.parameters if each.name not in whole and not each.of]
-        terms = [Term(_log_prior(each), each.keys) for each in own]
+        terms = [Term(_log_prior(each), each.keys) for each in own if not each.is_smooth]
         terms += [Term(_log_dirichlet(each), each.keys) for each in structure.joints if isinstance(each, Simplex)]
         terms += [*kernel.terms, *(Term(penalty(each.value), each.keys) for each in kernel.constraints)]
         together: dict[tuple[tuple[str, ...], bool], list[Expr]] = defaultdict(list)
@@ -65,20 +66,28 @@ class LogJoint:
     def _total(
         self, programs: list[Program], labels: Groupings, environment: Environment, points: Mapping[str, Array]
     ) -> Array:
-        count = len(next(iter(points.values())))
-        total = np.zeros(count)
-        for ((keys, of_data), e), program in zip(self._sums.items(), programs, strict=True):
-            if not keys:
-                total += program({**environment, **points})[0]
-                continue
-            groups = labels.columns(keys, of_data)
-            known: dict[str, Any] = {**environment, group_index(keys).name: np.arange(len(groups[0]))}
-            for name in e.free & points.keys():
-                known[name] = points[name].reshape(count, -1)
-                if (own := self._keys[name]) and labels(own).columns is not groups:
-                    known[name] = known[name][:, labels.places(own, keys, of_data)]
-            total += np.broadcast_to(program(known)[0], (count, len(groups[0]))).sum(axis=1)
-        return total
+        terms = [Term(e, keys) for (keys, _), e in self._sums.items()]
+        parts = [in_groups(t, self._keys, labels, environment, points, p) for t, p in zip(terms, programs, strict=True)]
+        return sum((each.sum(axis=1) for each in parts), np.zeros(len(next(iter(points.values())))))
+
+
+def in_groups(
+    term: Term,
+    keys: Mapping[str, tuple[str, ...]],
+    labels: Groupings,
+    environment: Environment,
+    points: Mapping[str, Array],
+    program: Program | None = None,
+) -> Array:
+    """A term, or a `program` made from it, with shape (points, groups or 1). `keys` has each parameter's own."""
+    count, of_data = len(next(iter(points.values()))), group_index(term.keys).name in term.value.free
+    groups = labels.columns(term.keys, of_data) if term.keys else (np.zeros(1),)
+    known: dict[str, Any] = {**environment, group_index(term.keys).name: np.arange(len(groups[0]))}
+    for name in term.value.free & points.keys():
+        known[name] = points[name].reshape(count, -1)
+        if (own := keys.get(name)) and labels(own).columns is not groups:
+            known[name] = known[name][:, labels.places(own, term.keys, of_data)]
+    return np.broadcast_to((program or Program([term.value]))(known)[0], (count, len(groups[0])))
 
 
 def _log_prior(parameter: Parameter) -> Expr:

@@ -124,7 +124,8 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
         if first.kind == "atom" and not others and not parameter.keys:
             fixed[parameter.name] = first.lower
             continue
-        parameters[parameter.name] = replace(parameter, pieces=pieces)
+        process = parameter.process and replace(parameter.process, sd=settled(parameter.process.sd))
+        parameters[parameter.name] = replace(parameter, pieces=pieces, process=process)
         for place, piece in enumerate(pieces):
             if piece.log_total is not ZERO and piece.log_total.free.isdisjoint(
                 {*names, group_index(parameter.keys).name}
@@ -132,7 +133,7 @@ def pool_of(kernel: Kernel) -> tuple[Pool, dict[str, Expr], dict[str, Term]]:
                 prior_totals[f"{parameter.name} {place}" if others else parameter.name] = Term(
                     piece.log_total, parameter.keys
                 )
-        if not others and parameter.name not in joint:
+        if not others and parameter.name not in joint and not parameter.is_smooth:
             log_total = ZERO if parameter.name in prior_totals else first.log_total
             terms.append(Term(first.log_density - log_total, parameter.keys))
     terms, constraints = ([Term(settled(t.value), t.keys) for t in each] for each in (terms, constraints))
@@ -179,9 +180,9 @@ def _eliminate_blocks(pool: Pool, kernel: Kernel, fixed: dict[str, Expr]) -> Non
 
 
 def _eliminate_groups(pool: Pool) -> bool:
-    """False, with the pool unchanged, if groupings cross or a group has too many parameters for quadrature."""
+    """False, with the pool unchanged, if groupings cross, groups are tied, or each has too many parameters."""
     groupings = ({each.keys for each in pool.parameters.values()} | {term.keys for term in pool.terms}) - {()}
-    if len(groupings) > 1:
+    if len(groupings) > 1 or any(each.process for each in pool.parameters.values()):
         return False
     trial, deepest = pool.copy(), 2 if all(each.keys for each in pool.parameters.values()) else 1
     while grouped := [parameter for parameter in trial.ready() if parameter.keys]:

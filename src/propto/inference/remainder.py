@@ -38,7 +38,7 @@ class Remainder:
         views = {name: each for name, each in pool.parameters.items() if each.of}
         own = {name: each for name, each in pool.parameters.items() if name not in views}
         self.pool = pool = replace(pool, parameters=own, views=views)
-        self.is_grouped = any(parameter.keys for parameter in pool.parameters.values())
+        self.is_grouped = any(each.keys for each in pool.parameters.values()) or any(term.keys for term in pool.terms)
         self.discrete = [name for name, parameter in pool.parameters.items() if not is_continuous(parameter)]
         self.replanned: Cache[Any, Any] = Cache(most=8)  # with its groups written out, for each layout of them
 

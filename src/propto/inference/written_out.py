@@ -58,6 +58,8 @@ class _Replanned(NamedTuple):
 
 def written_out(problem: IntegrationProblem, solve: Callable[[IntegrationProblem], Solved]) -> Solved | str:
     """`solve` takes on whatever the new plan leaves."""
+    if any(each.process for each in problem.pool.parameters.values()):
+        return "a process ties its groups together"
     counts: dict[Keys, int] = defaultdict(int)
     for each in problem.pool.parameters.values():
         counts[each.keys] += problem.labels(each.keys).size if each.keys else 0

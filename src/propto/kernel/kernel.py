@@ -99,7 +99,11 @@ def _extremes(structure: Structure, ledgers: list[Ledger]) -> dict[str, list[tup
 
 
 def in_statistics(parameter: Parameter) -> Parameter:
-    """With each column in its prior replaced by the group's own value."""
+    """With each column in its prior replaced by the group's own value. So are a process's gaps."""
+    if parameter.process:
+        index = group_index(parameter.keys)
+        own = build.substitution({each.name: build.at(each.name, index, True) for each in parameter.process.arrays})
+        return replace(parameter, pieces=tuple(piece.changed(own) for piece in parameter.pieces))
     if not parameter.columns:
         return parameter
 

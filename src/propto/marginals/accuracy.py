@@ -34,7 +34,10 @@ class Accuracy:
         self._law, self._steps = law, joint.steps
         if query is not None:
             self._steps = joint.ancestors(query.value.free | {pick.parameter for pick in query.picks.values()})
-        self._integrated = max((step.error_in(joint) for step in self._steps if step.method != "sampling"), default=0.0)
+        curves = [step for step in self._steps if step in joint.curves.values()]
+        exact = [step for step in self._steps if step.method != "sampling" and step not in curves]
+        self._truncated = max((step.error for step in curves), default=0.0)  # which moves quantiles as it does the mean
+        self._integrated = max((step.error_in(joint) for step in exact), default=0.0)
         self._integrated += joint.rounding
         sampled = [step.error for step in self._steps if step.method == "sampling"]
         self._sampled = 0.0 if law.is_sampled() else max(sampled, default=0.0)  # a sampled law has counted it
@@ -62,6 +65,7 @@ class Accuracy:
 
     def _relative(self, own: Array, centre: Array, integrated: float, sampled: float) -> Array:
         """In closed form, what is too small to be seen counts as a formula's rounding, which is never stated."""
+        integrated += self._truncated
         closed = least_exact(self._steps) == "closed form"
         if closed and not integrated and not own.any():
             return np.zeros(self._law.size)

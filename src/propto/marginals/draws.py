@@ -1,6 +1,7 @@
 """Draws of any expression of the parameters, with checks on their seed and number."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,9 @@ def values_drawn(
 ) -> list[Array]:
     """The queries at the same joint draws, fresh unless they are given, each with shape (count, groups or 1)."""
     draws = draws or joint.draws(count, generator) or {"#none": np.empty(count)}  # every parameter may be fixed
+    picks = {name: pick for query in queries for name, pick in query.picks.items()}  # which may be tied to each other
     with np.errstate(all="ignore"):
-        return [values_at(joint, query, draws) for query in queries]
+        return [values_at(joint, replace(query, picks=picks) if query.picks else query, draws) for query in queries]
 
 
 def in_batches(joint: Joint, query: Query, count: int, generator: np.random.Generator) -> Iterator[Array]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from propto import laws
 from propto.algebra import build
+from propto.algebra.build import INF, MINUS_INF
 from propto.algebra.enclosure import enclose
 from propto.algebra.node import CONDITIONS, Expr, Intractable
 from propto.algebra.program import cache_of, evaluate
@@ -25,10 +26,12 @@ from propto.engines.sampling.sample import generator_for, resampled
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
+from propto.inference.processes.markov import is_origin
 from propto.kernel.ledger import group_index
 from propto.laws import quantile_table
 from propto.laws.approximate import Approximate, event_law
 from propto.laws.law import Law
+from propto.marginals.picks import Picked
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.law import is_stepped
@@ -91,16 +94,14 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
     keys = {each.name: each.keys for each in structure.parameters} | {
         n: c.keys for n, c in structure.covariates.items()
     }
-    viewed = {each.name: each.of for each in structure.parameters if each.of}
     draws = draws | {name: joint.environment[name][None] for name in structure.covariates}
-    value, known = build.substitute(query.value, joint.plan.fixed), dict(joint.environment)
-    for name, pick in query.picks.items():
-        parameter = viewed.get(pick.parameter, pick.parameter)
-        known[name] = draws[parameter][:, [joint.labels(keys[parameter]).find(pick.labels)]]
+    picked = Picked(joint, query.picks)
+    value, known = build.substitute(query.value, joint.plan.fixed | picked.values), joint.environment | picked.at(draws)
     for name in value.free & draws.keys():
         if keys.get(name):
             own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
-            known[name] = draws[name][:, places_among(own.keys, own.columns, wanted.keys, wanted.columns)]
+            places = places_among(own.keys, own.columns, wanted.keys, wanted.columns)
+            known[name] = np.where(is_origin(structure, joint.labels, name)[places], 0.0, draws[name][:, places])
         else:
             known[name] = draws[name][:, None]
     shape = count, len(joint.groups(query.keys))
@@ -195,7 +196,7 @@ def _ends(joint: Joint, value: Expr, picked: dict[str, str]) -> tuple[float, flo
             build.const(float(joint.environment[name].min())),
             build.const(float(joint.environment[name].max())),
         )
-    boxes |= {name: boxes[parameter] for name, parameter in picked.items() if name in value.free}
+    boxes |= {name: boxes.get(parameter, (MINUS_INF, INF)) for name, parameter in picked.items() if name in value.free}
     try:
         lowest, highest = (evaluate(end, joint.environment) for end in enclose(value, boxes))
     except Intractable:  # as a sum over a table's rows is

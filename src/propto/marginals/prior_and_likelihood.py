@@ -56,7 +56,7 @@ def _before_data(analysis: Analysis, names: frozenset[str]) -> Analysis | None:
     kept: list[Parameter] = []
     for parameter in reversed(analysis.structure.parameters):
         if parameter.name in names | together:
-            if parameter.of or parameter.columns:
+            if parameter.of or parameter.columns or parameter.process:
                 return None
             names |= _prior_uses(parameter)
             kept.insert(0, replace(parameter, keys=()))
@@ -88,7 +88,8 @@ def log_prior_shape(joint: Joint, parameter: Parameter) -> Callable[[Array], Arr
     """The log density up to a constant, which even an improper prior has, unless it depends on other parameters."""
     piece, *others = parameter.pieces
     is_joint = any(parameter.name in each.names for each in joint.plan.structure.joints)
-    if others or is_joint or parameter.columns or piece.kind == "atom" or _prior_uses(parameter) & joint.analysis.names:
+    is_tied = is_joint or parameter.process or parameter.of or _prior_uses(parameter) & joint.analysis.names
+    if others or is_tied or parameter.columns or piece.kind == "atom":
         return None
     lower, upper = (evaluate(end, joint.environment) for end in (piece.lower, piece.upper))
 

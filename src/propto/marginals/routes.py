@@ -17,8 +17,7 @@ from propto.algebra import build
 from propto.algebra.node import CONDITIONS, Expr
 from propto.arrays import Array
 from propto.caching import cached_property
-from propto.engines.conditional import Conditional
-from propto.engines.step import pinned_name
+from propto.engines.conditional import Conditional, standard_normal
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import as_label
@@ -32,6 +31,7 @@ from propto.marginals.cornish_fisher import law_from_cumulants
 from propto.marginals.discrete import listed_law
 from propto.marginals.independence import with_parts_merged
 from propto.marginals.near_bounds import bounded_variables, law_near_bounds
+from propto.marginals.picks import Picked
 from propto.marginals.question import Question, Variable, question_of
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.floor_means import Floored, floor_terms
@@ -47,32 +47,20 @@ _MOST_APART = 200  # groups that each get a question of their own
 _planned_question = lru_cache(maxsize=1024)(question_of)
 
 
-def pinned(joint: Joint, query: Query) -> tuple[Expr, set[tuple[tuple[str, ...], int]]]:
+def pinned(joint: Joint, query: Query) -> tuple[Expr, Picked]:
     """The value with fixed parameters put in and picked groups under their pinned names, and those groups."""
-    value, pins = query.value, set()
-    if joint.plan.fixed:
-        value = build.substitute(value, joint.plan.fixed)
-    for name, pick in query.picks.items():
-        if covariate := joint.plan.structure.covariates.get(pick.parameter):
-            number = joint.environment[pick.parameter][joint.labels(covariate.keys).find(pick.labels)]
-            value = build.substitute(value, {name: build.const(float(number))})
-            continue
-        parameters = {each.name: each for each in joint.plan.structure.parameters}
-        parameter = parameters[parameters[pick.parameter].of or pick.parameter]
-        group = joint.labels(parameter.keys).find(pick.labels)
-        value = build.substitute(
-            value, {name: build.symbol(pinned_name(parameter.name, group), parameter.symbol.nonnegative)}
-        )
-        pins.add((parameter.keys, group))
-    return value, pins
+    picked = Picked(joint, query.picks)
+    values = joint.plan.fixed | picked.values
+    return build.substitute(query.value, values) if values else query.value, picked
 
 
 def question_for(joint: Joint, query: Query) -> Question:
-    value, pins = pinned(joint, query)
+    value, picked = pinned(joint, query)
     if whole := value.free & joint.plan.structure.covariates.keys():
         raise ProptoError(f"This uses the covariate {min(whole)}, so it can be done for only one group at a time.")
     ask = _planned_question if joint.steps is joint.plan.steps else question_of
-    question = ask(value, query.keys, joint.steps, tuple(sorted(pins)))
+    pins = tuple(sorted({(keys, group) for _, keys, group in picked.groups.values()}))
+    question = ask(value, query.keys, (*map(standard_normal, picked.noise), *joint.steps), pins)
     if any(variable.varies_by_group and variable.step.keys != query.keys for variable in question.variables):
         raise ProptoError(
             "An expression can run over only one set of groups. Pick single groups of the others, as in p['A']."

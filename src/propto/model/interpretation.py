@@ -15,6 +15,7 @@ from propto.model.distributions import signatures
 from propto.model.distributions.categories import categorical, number_categories, ordered
 from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.pieces import Piece
+from propto.model.distributions.processes import declare_process
 from propto.model.distributions.reading import Reader, Vague, title
 from propto.model.distributions.requirements import RuleBook, names_in
 from propto.model.expressions import Value, entries, truth
@@ -70,6 +71,9 @@ class Interpretation(Declarations):
         self.scope.keys[statement.name] = statement.keys
         if self.outline.is_multivariate(statement.name):
             VectorStatement(self, statement).declare()
+            return
+        if size is None and self.outline.calls[statement.name].name in signatures.PROCESSES:
+            declare_process(self, statement)
             return
         if size is None:
             self._scalar_parameter(statement, statement.name, None)

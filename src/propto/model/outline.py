@@ -148,8 +148,15 @@ class Outline:
             vectors=tuple(filter(self.is_multivariate, rows)),
             may_be_dates=tuple(name for name in dict.fromkeys(_plain_names(dated)) if name in self.inputs),
             ranked=tuple(name for name, call in ordinal if "labels" not in call.keywords),
+            ordered=self._ordered_keys(nodes),
             equal_to_dates=tuple(dict.fromkeys(_plain_names(on_days))),
         )
+
+    def _ordered_keys(self, nodes: Sequence[Node]) -> tuple[str, ...]:
+        """The last key of each process, and the columns that stand in its place."""
+        along = {name: self.statements[name].keys for name, c in self.calls.items() if c.name in signatures.PROCESSES}
+        uses = [node.indices[-1] for node in nodes if isinstance(node, Name) and node.name in along and node.indices]
+        return tuple(dict.fromkeys([*(key for keys in along.values() for key in keys[-1:]), *_plain_names(uses)]))
 
     def _whole_arguments(self) -> list[str]:
         """The names in vector and matrix arguments that must themselves be a vector or a matrix, if not one number.

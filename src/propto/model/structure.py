@@ -23,6 +23,7 @@ from propto.model.distributions.distribution import Distribution
 from propto.model.distributions.pieces import Piece
 
 ROW = "row"
+FROM_FIRST_FIT = "#first"  # ends the name of a scalar that no batch supplies, and that every update keeps
 
 Matrix: TypeAlias = tuple[tuple[Expr, ...], ...]
 
@@ -42,6 +43,7 @@ class Wanted:
     equal_to_dates: tuple[str, ...] = ()  # those texts that are compared with a label such as '2024-01-31'
     first_row: int = 1  # where the key `row` starts counting, if the data have no such column
     ranked: tuple[str, ...] = ()  # those variables whose distinct numbers are the categories of an OrderedLogistic
+    ordered: tuple[str, ...] = ()  # those keys along which a process runs, which are numbers or dates
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,21 @@ class Range:
 
 
 @dataclass(frozen=True)
+class Process:
+    """A prior along the last of a parameter's keys. The other keys give independent copies."""
+
+    kind: str  # "RandomWalk", "AR1" or "Smooth"
+    name: str
+    sd: Expr
+    rho: Expr = ONE
+
+    @property
+    def arrays(self) -> tuple[Expr, Expr]:
+        """In a Markov prior: each group's distance from the one before it, and whether there is one, as 1 or 0."""
+        return symbol(f"{self.name}#gap", True), symbol(f"{self.name}#follows", True)
+
+
+@dataclass(frozen=True)
 class Parameter:
     """One scalar unknown, or one for each group."""
 
@@ -88,10 +105,16 @@ class Parameter:
     ranges: tuple[Range, ...]
     of: str = ""  # for a view such as `s[home]`, the parameter whose values it takes. It has no prior of its own
     columns: frozenset[str] = frozenset()  # those that its prior uses, each constant within a group
+    process: Process | None = None
+    is_lag: bool = False  # whether it is the view of each group's predecessor along the last key, or else of itself
 
     @property
     def name(self) -> str:
         return self.symbol.name
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.process is not None and self.process.kind == "Smooth"
 
 
 class Covariate(NamedTuple):
@@ -188,6 +211,11 @@ class Pick(NamedTuple):
 
     parameter: str
     labels: tuple[str | float, ...]  # in the order of the parameter's keys
+    in_new_copy: bool = False  # of a process: whether the fit has no copy with these labels
+
+    @property
+    def name(self) -> str:
+        return f"{self.parameter}[{', '.join(map(repr, self.labels))}]"
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def are_dates(cells: Cells, column: str, name: str, wanted: Wanted) -> bool:
 
     Text that is only tested for equality stays text if it is a key, or is already spelt as the model spells dates.
     """
-    needed = name in wanted.may_be_dates
+    needed = name in wanted.may_be_dates + wanted.ordered
     if not needed and (name not in wanted.equal_to_dates or name in wanted.keys + wanted.variables):
         return False
     values = cells.frame.select(_text(column)).filter(~pl.col(column).is_in(BLANKS))

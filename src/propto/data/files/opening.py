@@ -115,7 +115,7 @@ class _Files:
 
     def _typed(self, sheets: list[Sheet], small: bool) -> pl.LazyFrame:
         wanted, parts = self._wanted, []
-        labelled = {*wanted.keys, *wanted.texts}
+        labelled = {*wanted.keys, *wanted.texts}.difference(wanted.ordered)
         for sheet in sheets:
             places = self._match(sheet.header, sheet.title)
             label_places = [place for name, place in places.items() if name in labelled]

@@ -43,7 +43,7 @@ def each_row(joint: Joint, new: NewRows, inputs: Inputs, prob: float) -> RowAnsw
             _check_labelled(groups, kind.distribution)
             batch = RowBatch(groups.extended(), kind.table.columns, groups.picks, new.name)
             found.numbers[:, rows] = _summaries(batch, groups, kind, (1 - prob) / 2)[:, kind.places]
-            found.is_new[rows] = bool(groups.new)
+            found.is_new[rows] = bool(groups.new) or groups.has_new_labels
     return found
 
 

@@ -18,7 +18,7 @@ from propto.inference.joint import Joint
 from propto.misspelt_labels import meant
 from propto.model import Query
 from propto.model.known_bounds import Knowledge
-from propto.model.structure import Parameter, Pick
+from propto.model.structure import Parameter, Pick, Process
 
 
 class NewGroups:
@@ -26,6 +26,7 @@ class NewGroups:
         self._joint = joint
         self._parameters = {parameter.name: parameter for parameter in joint.plan.structure.parameters}
         self.picks: dict[str, Pick] = {}
+        self.has_new_labels = False  # whether a process is wanted in a new copy, or a Markov one at a new label
         self._new: dict[str, Parameter] = {}  # parents first
 
     def keys_above(self, names: Iterable[str]) -> tuple[str, ...]:
@@ -34,6 +35,7 @@ class NewGroups:
         names = [each for name in names for each in self._joint.plan.structure.vectors.get(name, (name,))]
         for parameter in (self._parameters[name] for name in names if name in self._parameters):
             above = {name for piece in parameter.pieces for name in piece.log_density.free} - {parameter.name}
+            above |= parameter.process.sd.free if parameter.process else set()
             keys += [*parameter.keys, *self.keys_above(sorted(above))] if parameter.keys else []
             keys += [key for view in self._parameters.values() if view.of == parameter.name for key in view.keys]
             keys += sorted(parameter.columns)  # a new group's covariates, which are as constant as its labels
@@ -64,7 +66,10 @@ class NewGroups:
             renamed = {own: labels[key] for own, key in zip(viewed.keys, parameter.keys, strict=True)}
             return self._in_group(viewed, {**labels, **renamed})
         pick = Pick(parameter.name, tuple(_label(labels[key]) for key in parameter.keys))
-        symbol = build.symbol(f"{parameter.name}[{', '.join(map(repr, pick.labels))}]", parameter.symbol.nonnegative)
+        symbol = build.symbol(pick.name, parameter.symbol.nonnegative)
+        if parameter.process:
+            self.picks[symbol.name] = self._along(parameter.process, pick, labels)
+            return symbol
         try:
             self._joint.labels(parameter.keys).find(pick.labels)
             self.picks[symbol.name] = pick
@@ -78,12 +83,26 @@ class NewGroups:
                 self._new[symbol.name] = replace(parameter, symbol=symbol, keys=(), pieces=pieces)
         return symbol
 
+    def _along(self, process: Process, pick: Pick, labels: Mapping[str, Any]) -> Pick:
+        """A process can be picked anywhere along its key."""
+        fitted = self._joint.labels(self._parameters[pick.parameter].keys)
+        try:
+            positions = fitted.positions[fitted.in_copy(pick.labels[:-1])]
+        except ProptoError:
+            self._check_labels(fitted.keys, pick.labels[:-1])
+            for argument in (process.sd, process.rho):
+                self.placed(argument, labels)
+            self.has_new_labels = True
+            return pick._replace(in_new_copy=True)
+        self.has_new_labels |= process.kind != "Smooth" and fitted.position_of(pick.labels[-1]) not in positions
+        return pick
+
     def _check_labels(self, keys: tuple[str, ...], labels: Sequence[str | float]) -> None:
         try:
             columns = self._joint.labels(keys).columns
         except ProptoError:  # no data are grouped in this way
             return
-        for key, column, label in zip(keys, columns, labels, strict=True):
+        for key, column, label in zip(keys, columns, labels, strict=False):
             if column.dtype.kind not in "iufb" or isinstance(label, str):
                 check_spelling(key, str(label), map(str, np.unique(column)))
 

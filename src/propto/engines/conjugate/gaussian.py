@@ -25,7 +25,7 @@ from propto.caching import Cache, cached_property
 from propto.engines.conditional import standard_normal
 from propto.engines.conjugate.qr import triangles
 from propto.engines.coordinates import LEAST_SCALE
-from propto.engines.step import Block, Step
+from propto.engines.step import COEFFICIENT, Block, Step
 from propto.kernel.squares import Square, as_square
 
 _ENTRIES_AT_ONCE = 1 << 21
@@ -235,4 +235,5 @@ def _rows(square: Square, environment: Environment) -> Table:
 
 
 def listed(names: list[str] | tuple[str, ...]) -> str:
+    names = list(dict.fromkeys(name.partition(COEFFICIENT)[0] for name in names))
     return ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:3])}, ..., {names[-1]}"

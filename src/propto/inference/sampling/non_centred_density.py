@@ -107,7 +107,12 @@ class NonCentredDensity:
         name, keys = mapped.name, self.grouped.get(mapped.name, ())
         self._maps[name], z = mapped, build.symbol(f"{name}#z")
         self._coordinates[name], terms = z, [Term(mapped.log_jacobian, keys)]
-        if normal := self._normal_prior(mapped):
+        if process := self._pool.parameters[name].process:  # in units of its sd, and a first value in its own
+            gap, follows = (build.at(each.name, group_index(keys), True) for each in process.arrays)
+            width = process.sd * (follows + (1 - follows) * gap**0.5)
+            self._coordinates[name] = self._tape.named(self._among(Term(width, keys), data=False) * z)
+            terms.append(Term(ln(width), keys))
+        elif normal := self._normal_prior(mapped):
             tape, each = self._tape, np.ones(self._labels(keys).size if keys else ())
             mean, variance = (self._among(Term(part, keys), data=False) for part in normal)
             precision, slope = tape.constant(site.precision * each, True), tape.constant(site.slope * each)

@@ -79,6 +79,11 @@ class Reader:
                 return self._mixture(node)
             case "Truncated":
                 return self._truncated(node)
+            case "RandomWalk" | "AR1" | "Smooth":
+                raise node.place.error(
+                    f"{node.name} can only be the whole prior of a parameter, as in level[time] ~ {title(node)}. "
+                    "Add that parameter to the mean of what is observed."
+                )
             case "Density" | "Mass" | "Flat" | "Jeffreys":
                 return self._custom(node, *self._bounds(node))
         return self._standard(node)

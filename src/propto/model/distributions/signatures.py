@@ -37,10 +37,14 @@ FORMS = {
     "Multinomial": Signature(("p",)),
     "Dirichlet": Signature(("alpha",), ("labels",)),
     "MvNormal": Signature(("mean",), ("cov", "precision", "sd", "corr")),
+    "RandomWalk": Signature(("sd",)),
+    "AR1": Signature(("rho", "sd")),
+    "Smooth": Signature(("sd",)),
     "Wishart": Signature(("df", "scale")),
     "InverseWishart": Signature(("df", "scale")),
     "LKJ": Signature(("eta",)),
 }
+PROCESSES = ("RandomWalk", "AR1", "Smooth")
 VECTOR_ROWS = ("Multinomial", "MvNormal")
 JOINT_PRIORS = ("Dirichlet", "Wishart", "InverseWishart", "LKJ")
 MULTIVARIATE = VECTOR_ROWS + JOINT_PRIORS

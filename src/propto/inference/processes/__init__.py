@@ -1,0 +1,1 @@
+"""What `RandomWalk`, `AR1` and `Smooth` need of their labels."""
