@@ -90,6 +90,16 @@ CASES = {
         (True, f"m ~ Normal(0, 2); u[g] ~ Normal(m, 8); {COUNTS}", trials(6, 1, 2), ["m"]),
         (False, NORMAL_GROUPS, measured(6), ["m"]),
     ],
+    "short sums": [
+        (
+            True,
+            "m ~ Gamma(8, 1); N[g] ~ Poisson(m); x ~ Binomial(N[g], 0.4)",
+            {"x": [1, 2, 2], "g": [0, 0, 1]},
+            ["m", "N"],
+        ),
+        (True, "m ~ Gamma(600, 1); N[g] ~ Poisson(m); x ~ Binomial(N[g], 0.01)", {"x": [1, 2], "g": [0, 0]}, ["N"]),
+        (False, "N ~ Poisson(8); x ~ Binomial(N, 0.4)", {"x": [1, 2]}, ["N"]),
+    ],
     "thinned rows": [(True, ROBUST, rows(1500), ["m", "s"]), (False, ROBUST, rows(100), ["m"])],
     "polynomial surrogate": [
         (True, ROBUST, rows(1000), ["m", "s", "m / s"]),

@@ -30,6 +30,7 @@ class Shortcut(StrEnum):
     LEAVES = "leaves one by one"
     LOG_CONCAVE = "log-concave bracketing"
     TRAPEZOID = "inner trapezoid rule"
+    SHORT_SUMS = "short sums"
     THINNED_ROWS = "thinned rows"
     SURROGATE = "polynomial surrogate"
     INTERPOLATED_GRID = "interpolated grid"

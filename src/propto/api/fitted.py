@@ -13,10 +13,11 @@ from propto.algebra.node import CONDITIONS
 from propto.api.guard import guarded
 from propto.api.marginal.marginal import Marginal
 from propto.api.parsed_model import ParsedModel
-from propto.caching import Cache
+from propto.caching import Cache, cached_property
 from propto.errors import ModelError
 from propto.inference.history import History
 from propto.inference.joint import Joint
+from propto.marginals.rao_blackwell.averaging import PRINTING
 from propto.marginals.routes import routed_law
 from propto.model import Query
 from propto.routing import Choice
@@ -44,6 +45,10 @@ class Fitted:
     def log_evidence(self) -> float:
         """The log marginal density of the data, with every constant."""
         return self.joint.log_evidence
+
+    @cached_property
+    def _printing(self) -> Fitted:
+        return Fitted(self.model, self.joint.given({PRINTING: True}), self.history)
 
     def _query(self, expression: str) -> Query:
         if not isinstance(expression, str):
@@ -81,6 +86,12 @@ class Fitted:
         if value.op not in CONDITIONS and value not in (ZERO, ONE):
             raise ModelError(f"prob needs an event, such as '{event} > 0', but {event} is a number.")
         return self[event].pmf(1)
+
+
+def for_print(post: Fitted) -> Fitted:
+    """Where averages are costly, over three dimensions or over integrals, a copy that refines them less."""
+    numerical = [step for step in post.joint.steps if step.method == "quadrature"]
+    return post._printing if any(step.parents or len(step.names) > 2 for step in numerical) else post
 
 
 def components(joint: Joint, name: str) -> list[str]:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from propto.api.fitted import Fitted, expressions_of, names_of
+from propto.api.fitted import Fitted, expressions_of, for_print, names_of
 from propto.api.guard import guarded
 from propto.api.marginal.marginal import Marginal
 from propto.api.marginal.numbers import largest, listed_groups, numbers_of
@@ -89,10 +89,14 @@ def result_of(
     prob: float = 0.95,
     every_group: bool = False,
 ) -> Result:
-    """The parameters and named quantities, then the expressions in `of`. Of many groups, only the first few."""
+    """The parameters and named quantities, then the expressions in `of`.
+
+    Unless `every_group` is asked for, it is for a print: the first few of many groups, to the digits that are shown.
+    """
+    shown = post if every_group else for_print(post)
     joint, structure, prob = post.joint, post.joint.plan.structure, checked_probability(prob)
     for text in expressions_of(post, of):
-        post[text]  # what was asked for by name is refused outright, if it has no distribution
+        shown[text]  # what was asked for by name is refused outright, if it has no distribution
     log_evidence = None
     with suppress(ProptoError):
         log_evidence = post.log_evidence
@@ -107,11 +111,11 @@ def result_of(
         steps=steps,
         prob=prob,
         parameters=tuple(
-            _expression_numbers(post, text, prob, every_group) for text in expressions_of(post, [*names_of(post), *of])
+            _expression_numbers(shown, text, prob, every_group) for text in expressions_of(post, [*names_of(post), *of])
         ),
         events=tuple(_event_numbers(post, event, every_group) for event in events),
         method=post.method,
-        error=error_of(post),
+        error=error_of(shown),
         log_evidence=log_evidence,
         remarks=(*_by_row_remarks(post), *remarks_on(post)),
     )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -36,6 +36,7 @@ from propto.routing import Shortcut
 
 _DRAWS_AT_ONCE = 50_000
 _MANY_GROUPS = 64
+_SOLUTIONS_KEPT, _MOST_MEMBERS_KEPT = 8, 10_000  # so that several questions can share the integrals at the same nodes
 
 
 class Conditional(Step):
@@ -93,11 +94,18 @@ class Conditional(Step):
                 return root.solution, root.members(groups)
         elif self.solution:
             return self.solution, groups
-        if parents:
-            return self.solution_for(given), np.arange(len(groups))
-        some, members = np.unique(groups, return_inverse=True)
-        latest = cache_of(fit.environment).get(self, lambda: Cache(most=1))
-        return latest.get(some.tobytes(), lambda: self.solution_for(StepBatch(fit, {}, some))), members
+        some, members = (groups, np.arange(len(groups))) if parents else np.unique(groups, return_inverse=True)
+        solve = partial(self.solution_for, StepBatch(fit, parents, some))
+        if parents and (self.has_formulas or len(groups) > _MOST_MEMBERS_KEPT):
+            return solve(), members
+        latest = cache_of(fit.environment).get(self, lambda: Cache(most=_SOLUTIONS_KEPT if parents else 1))
+        inputs = [id(fit.environment.get(name)) for name in self._read]  # a kept solution holds them alive
+        return latest.get((some.tobytes(), *(parents[n].tobytes() for n in sorted(parents)), *inputs), solve), members
+
+    @cached_property
+    def _read(self) -> set[str]:
+        """Its inputs, which a query may be given other values of."""
+        return {e.name for part in self.parts for e in part.walk() if e.op in ("sym", "at")}
 
     def solution_for(self, given: StepBatch) -> Solution:
         """With exactly the batch's members."""
@@ -209,6 +217,7 @@ class Solution:
     def __init__(self, conditional: Conditional, environment: Environment, size: int) -> None:
         self.conditional, self.environment, self.size = conditional, environment, size
         self._numerical: Cache[Span, Quadrature] = Cache()
+        self._sums: Cache[Span, tuple[laws.Law, Array]] = Cache()
 
     def _full(self, e: Expr) -> Array:
         return np.broadcast_to(evaluate(e, self.environment), self.size)
@@ -221,7 +230,12 @@ class Solution:
             NonCentredLaws(span.non_centring, self._quadrature(span), self.environment) if span.non_centring else None
         )
 
+    def _summed(self, span: Span) -> tuple[laws.Law, Array]:
+        return self._sums.get(span, lambda: span.integrand.summed(self.environment, self.size))
+
     def _span_law(self, span: Span) -> laws.Law:
+        if span.integer and self.conditional.parents:
+            return self._summed(span)[0]
         if span.formula is None:
             return non_centred.law if (non_centred := self._non_centred(span)) else self._quadrature(span)
         law = law_of(span.formula, *span.arguments(self.environment))
@@ -229,6 +243,8 @@ class Solution:
 
     def _span_mass(self, span: Span) -> Array:
         """Infinite if the kernel is improper, and NaN if its integral could not be found."""
+        if span.integer and self.conditional.parents:
+            return self._summed(span)[1]
         if span.formula is None:
             return self._quadrature(span).integral.log_mass
         return np.where(self._is_proper(span), self._full(span.log_mass), np.inf)

@@ -24,6 +24,7 @@ class Resolution(NamedTuple):
     level: int = 0
     reach: int = 1
     probes: bool = False
+    coarse: bool = False  # whether a grid's levels start one lower, as few digits are wanted
 
 
 @dataclass(frozen=True)

@@ -58,15 +58,20 @@ class Grid:
         top = self.logs.max()
         return float(top + np.log(np.exp(self.logs - top).sum())) + self.log_cell
 
-    def thinned(self, axes: Array) -> Grid:
-        """With every other entry along the chosen axes."""
-        skip = 1 + axes.astype(int)
+    def thinned(self, skip: Array) -> Grid:
+        """With one entry in so many along each axis."""
         start = -self.first % skip
         return Grid(
             (self.first + start) // skip,
             self.step * skip,
             self.logs[tuple(map(slice, start, [None] * len(skip), skip))],
         )
+
+    def summed(self, axes: tuple[int, ...]) -> Grid:
+        """With one entry, at the peak, for all of each of these axes."""
+        top, first = self.logs.max(), self.first.copy()
+        first[list(axes)] = 0
+        return Grid(first, self.step, np.log(np.exp(self.logs - top).sum(axis=axes, keepdims=True)) + top)
 
     def interpolated(self, step: Array) -> Grid:
         """On a finer step, with no new evaluations. What is below the interpolant's ripples is left out."""

@@ -12,9 +12,10 @@ from functools import partial
 import numpy as np
 
 from propto.algebra import build
+from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
-from propto.caching import cached_property
+from propto.caching import Cache, cached_property
 from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.cubature.grid import STRETCH, Grid, GridTolerances, LogDensity, dilated, grown, resolved, stretched
 from propto.engines.cubature.partition_of_unity import PartitionOfUnity
@@ -26,7 +27,7 @@ from propto.engines.quadrature.panel_law import PanelLaw
 from propto.engines.quadrature.panels import Panels
 from propto.engines.quadrature.tails import diverges
 from propto.engines.step import Numerical
-from propto.engines.target_density import Target
+from propto.engines.target_density import Target, in_coordinates
 from propto.numerics.gauss_legendre import gauss
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import ROUNDING
@@ -46,6 +47,7 @@ _COSTLY = 300  # rows, from which a surrogate is worth trying
 _APART = 6.0  # in widths: nearer peaks share a grid
 _STEPS_IN_A_PANEL = 9
 _MOST_PEAKS = 200
+_NODES_KEPT = 6
 
 
 def cubature(target: Target, found: list[Peak], budget: float) -> Cubature | None:
@@ -117,8 +119,9 @@ class Cubature(Numerical):
             regions = [(grown(f, step, d, None, budget), d) for f, d in zip(self._shares, self._depths, strict=True)]
             self._division = PartitionOfUnity(self.peaks, regions)
         base = [resolved(f, len(anchor), own, self._quick_budget) for f, own in zip(self._quick, by_peak, strict=True)]
-        self._grids: dict[tuple[int, int, int], list[Grid]] = {(1, 1, -1): base}
-        self._lines: dict[tuple[int, int], Lines] = {}
+        self._grids: dict[tuple[int, int, tuple[int, ...]], list[Grid]] = {(1, 1, ()): base}
+        self._lines: dict[tuple[int, ...], Lines] = {}
+        self._nodes: Cache[Resolution, Nodes] = Cache(most=_NODES_KEPT)
         self._log_total = self._total(base)
         self.error = float(np.max([grid.roughness().max() for grid in base] * np.exp(-lightness))) / 100
         self.error += 0.0 if self._anchored else noise
@@ -174,12 +177,12 @@ class Cubature(Numerical):
     def _total(grids: list[Grid]) -> float:
         return float(np.logaddexp.reduce([grid.log_mass for grid in grids]))
 
-    def _grids_at(self, level: int, reach: int = 1, kept_axis: int = -1) -> list[Grid]:
-        """Level 1 is the fitted grid, and level 0 every other point of it. `kept_axis` keeps its step."""
-        axes = np.arange(len(self.maps)) != kept_axis
+    def _grids_at(self, level: int, reach: int = 1, kept: tuple[int, ...] = ()) -> list[Grid]:
+        """Level 1 is the fitted grid, 0 every second point of it, and -1 every third, except along the `kept` axes."""
+        axes = np.array([axis not in kept for axis in range(len(self.maps))])
         if level <= 0:
-            return [grid.thinned(axes) for grid in self._grids_at(1, reach)]
-        key = (level, reach, kept_axis if level > 1 else -1)
+            return [grid.thinned(np.where(axes, 2 - level, 1)) for grid in self._grids_at(1, reach)]
+        key = (level, reach, kept if level > 1 else ())
         if key not in self._grids:
             finer = np.where(axes, 2 ** ((1 - level) / 2), 1.0)
             shares, budget = (self._quick, self._quick_budget) if reach == 1 else (self._shares, self._budget)
@@ -188,7 +191,7 @@ class Cubature(Numerical):
                 grid.interpolated(grid.step * finer)
                 if interpolate and Shortcut.INTERPOLATED_GRID.take()
                 else grown(share, grid.step * finer, depth * np.sqrt(reach), grid, 4 * budget)
-                for share, depth, grid in zip(shares, self._depths, self._grids[1, 1, -1], strict=True)
+                for share, depth, grid in zip(shares, self._depths, self._grids[1, 1, ()], strict=True)
             ]
         return self._grids[key]
 
@@ -201,7 +204,10 @@ class Cubature(Numerical):
         return rays(self._target, self.peaks[0], self.peaks[0].height + self._log_total)
 
     def nodes(self, resolution: Resolution) -> Nodes:
-        grids = self._grids_at(resolution.level, resolution.reach)
+        return self._nodes.get(resolution, lambda: self._found_nodes(resolution))
+
+    def _found_nodes(self, resolution: Resolution) -> Nodes:
+        grids = self._grids_at(_level_of(resolution), resolution.reach)
         total, parts = self._total(grids), []
         for peak, depth, grid in zip(self.peaks, self._depths, grids, strict=True):
             live = grid.logs > grid.logs.max() - depth * np.sqrt(resolution.reach)
@@ -224,10 +230,17 @@ class Cubature(Numerical):
         moved = [self._target.values(points + shift) for shift in (0.0, *(0.3 * peak.root.T))]
         return np.exp(grid.logs[live] - grid.logs.max()), moved
 
-    def lines(self, level: int, axis: int) -> Lines:
-        """The grids as lines along an axis. Between its points, a line's density is their band-limited interpolant."""
-        if (level, axis) not in self._lines:
-            grids = self._grids_at(level, kept_axis=axis)
+    def idle_axes(self, e: Expr) -> list[int]:
+        """Those along which an expression stays the same."""
+        names = in_coordinates(e, self.maps).free
+        used = [each.u.name in names for each in self.maps]
+        return [axis for axis in range(len(used)) if not any(peak.root[used, axis].any() for peak in self.peaks)]
+
+    def lines(self, resolution: Resolution, axis: int, idle: tuple[int, ...]) -> Lines:
+        """The grids as lines along an axis, summed over the `idle` ones. Between its points a line is band-limited."""
+        level = _level_of(resolution)
+        if (level, axis, *idle) not in self._lines:
+            grids = [grid.summed(idle) for grid in self._grids_at(level, kept=(axis, *idle))]
             parts = [
                 _lines_of(peak, grid, axis, self._total(grids)) for peak, grid in zip(self.peaks, grids, strict=True)
             ]
@@ -237,8 +250,8 @@ class Cubature(Numerical):
             size = len(log_weight)
             panels = Panels(size, np.repeat(np.arange(size), counts), middle, half, density)
             law = PanelLaw(panels, _Stretched("line", np.full(size, -np.inf), np.full(size, np.inf), np.zeros(size)))
-            self._lines[level, axis] = Lines(log_weight, base, direction, law)
-        return self._lines[level, axis]
+            self._lines[level, axis, *idle] = Lines(log_weight, base, direction, law)
+        return self._lines[level, axis, *idle]
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         z, first = generator.uniform(-1, 1, (count, len(self.maps))), self.peaks[0]
@@ -261,6 +274,10 @@ class Cubature(Numerical):
                 peak.centre + stretched(_drawn(grid, int((chosen == n).sum()), generator)) @ peak.root.T
             )
         return self._target.values(points)
+
+
+def _level_of(resolution: Resolution) -> int:
+    return max(resolution.level, 0) - resolution.coarse
 
 
 def _interpolation(grid: Grid, axis: int) -> tuple[Array, Array, Array]:

@@ -17,6 +17,7 @@ VALUE, COORDINATE, OFFSET = "value", "coordinate", "offset"
 """What nodes hold: the variable, its coordinate, and the coordinate's offset from the anchor."""
 
 RAYS = 4
+_FAINT = 1e-5  # of the mass: a panel's misfit is a negligible part of the whole, but not of so little
 _ORDERS = (8, 12, 17, ORDER)
 
 
@@ -65,13 +66,24 @@ class GaussRules:
                 )
             place, middle, half = divided(place, middle, half, level, order, cuts, lattice)
             offsets = nodes_in(middle, half, lattice, order)
-            logs = at_nodes(integral.normalised, members[place], middle, half, lattice, gauss(order)[0])
+            logs = at_nodes(self._log_density, members[place], middle, half, lattice, gauss(order)[0])
         log_weight = logs + np.log(weights_in(half, lattice, order))
         if lattice:  # a panel of one integer needs one node
             log_weight[half <= 1, 0], log_weight[half <= 1, 1:] = logs[half <= 1, 0], -np.inf
         row, column = np.nonzero(log_weight > -np.inf)
         core = Nodes.plain(place[row], self._values(offsets[row, column], members[place[row]]), log_weight[row, column])
         return joined([core, self._probes(members)]) if resolution.probes and len(panels.half) else core
+
+    def _log_density(self, offset: Array, owner: Array) -> Array:
+        """Where each value would be an integral, the polynomials serve, except in the tails."""
+        integral = self.integral
+        if integral.lattice or not integral.batch.curve.is_opaque:
+            return integral.normalised(offset, owner)
+        density = integral.panels.tail(offset.ravel(), np.repeat(owner, offset.shape[1]), 1)[1].reshape(offset.shape)
+        half = integral.panels.half[integral.panels.locate(offset[:, 0], owner)[0]]
+        logs, faint = np.log(density), ~(density.min(axis=1) * half > _FAINT)
+        logs[faint] = integral.normalised(offset[faint], owner[faint])
+        return np.asarray(logs)
 
     def _values(self, offset: Array, owner: Array) -> dict[str, Array]:
         coordinate = self.integral.coordinate

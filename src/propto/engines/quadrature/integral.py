@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -50,6 +51,13 @@ class IntegralSpec:
         )
 
 
+def _listed(found: Cover, anchor: Array, offset: Array, owner: Array) -> Array:
+    """The log density at integers that the search has been to already."""
+    assert found.values is not None
+    places = np.searchsorted(keyed(found.owner, found.right), keyed(owner[:, None], anchor[owner, None] + offset))
+    return np.asarray(found.values[places])
+
+
 class Integral:
     """Members whose `status` is not fine have a log mass of inf, -inf or NaN, and perhaps no panels."""
 
@@ -68,8 +76,9 @@ class Integral:
         error = np.sqrt(noise * ROUNDING) if self.anchored else noise
         tolerance = np.maximum(PANEL_AROUND_INTEGRAL if opaque else PANEL, error / 10)
         owner, left, right = (each[searchable[found.owner]] for each in (found.owner, found.left, found.right))
+        f = partial(_listed, found, anchor) if opaque and found.values is not None else self.log_density
         self.panels, self.log_rise, misfit = refined(
-            self.log_density, batch.size, owner, left - anchor[owner], right - anchor[owner], tolerance, self.lattice
+            f, batch.size, owner, left - anchor[owner], right - anchor[owner], tolerance, self.lattice
         )
         self.error = np.where(searchable, 30 * misfit + error, noise + 30)
         log_mass = self.log_rise

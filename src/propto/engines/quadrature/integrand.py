@@ -21,6 +21,9 @@ from propto.engines.quadrature.law import Quadrature
 from propto.engines.quadrature.log_concave import quick_log_mass
 from propto.engines.quadrature.log_density import ROUGH, Curve, Curves
 from propto.engines.quadrature.narrow_peaks import PeakScan
+from propto.engines.quadrature.short_sums import short_sums
+from propto.laws.law import Law
+from propto.laws.stacked import Stacked
 from propto.parallel import each_block
 from propto.routing import Shortcut
 
@@ -65,10 +68,15 @@ class Integrand:
         def some(start: int) -> Array:
             chosen = [each[start : start + _MEMBERS_AT_ONCE] if np.size(each) > 1 else each for each in flat]
             problem = self.problem(environment, chosen, min(_MEMBERS_AT_ONCE, size - start))
-            if not Shortcut.TRAPEZOID.take():
-                return Integral(problem).rough_log_mass
-            log_mass, difficult = quick_log_mass(problem.batch, ROUGH in environment)
-            if len(rest := np.flatnonzero(difficult)):
+            log_mass, rest = np.empty(problem.batch.size), np.arange(problem.batch.size)
+            if self._plain.kind == "lattice":
+                found, rest = short_sums(problem)
+                for members, law in found:
+                    log_mass[members] = law.log_mass
+            elif Shortcut.TRAPEZOID.take():
+                log_mass, difficult = quick_log_mass(problem.batch, ROUGH in environment)
+                rest = np.flatnonzero(difficult)
+            if len(rest):
                 log_mass[rest] = Integral(problem.take(rest)).rough_log_mass
             return log_mass
 
@@ -76,6 +84,19 @@ class Integrand:
 
     def law(self, environment: Environment, size: int) -> Quadrature:
         return Quadrature(self.problem(environment, compiled(*self.arguments)(environment), size))
+
+    def summed(self, environment: Environment, size: int) -> tuple[Law, Array]:
+        """The laws of an integer, and their log masses, where no nodes are wanted."""
+        problem = self.problem(environment, compiled(*self.arguments)(environment), size)
+        found, rest = short_sums(problem)
+        parts: list[tuple[Array, Law, Array]] = [(members, law, law.log_mass) for members, law in found]
+        if len(rest) or not parts:
+            general = Quadrature(problem.take(rest))
+            parts.append((rest, general, general.integral.log_mass))
+        members, each, log_masses = zip(*parts, strict=True)
+        order = np.argsort(np.concatenate(members))
+        part, place = ragged(np.array(list(map(len, members))))
+        return Stacked(each, part[order], place[order]) if each[1:] else each[0], np.concatenate(log_masses)[order]
 
     def problem(self, environment: Environment, arguments: list[Any], size: int) -> IntegralSpec:
         lower, upper = (np.full(size, np.ravel(bound), dtype=float) for bound in arguments[:2])

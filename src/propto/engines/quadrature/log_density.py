@@ -174,14 +174,14 @@ class Curves:
 
     def bends_down(self) -> Array:
         """Which members are proved concave between their limits, kinks and all."""
-        if self.curve.bend is None or self.curve.kind == "lattice":
+        if self.curve.bend is None:
             return np.zeros(self.size, dtype=bool)
         ends = {_LEFT.name: self.low, _RIGHT.name: self.high}
         return np.asarray(self.run(self.curve.greatest_bend, np.arange(self.size), ends, "hulls")[0] <= 0)
 
     def is_concave(self) -> Array:
         """Which members are proved to be smooth and concave on the whole line."""
-        whole = np.isinf(self.low) & np.isinf(self.high) & self.curve.is_smooth
+        whole = np.isinf(self.low) & np.isinf(self.high) & (self.curve.is_smooth and self.curve.kind != "lattice")
         return np.asarray(whole & self.bends_down() if whole.any() else whole)
 
 

@@ -47,6 +47,7 @@ class Cover:
     width: Array  # and roughly the width of that peak
     status: Array
     log_beyond: Array
+    values: Array | None = None  # the log density, if the intervals are single integers, in order
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def every_integer(batch: Curves) -> Cover | None:
     peak[owner[values == top[owner]]] = u[values == top[owner]]
     kept = (status[owner] == Status.FINE) & ((values > -np.inf) | (np.isnan(values) & batch.curve.is_opaque))
     nothing = np.full(batch.size, -np.inf)
-    return Cover(owner[kept], u[kept] - 0.5, u[kept] + 0.5, peak, np.ones(batch.size), status, nothing)
+    return Cover(owner[kept], u[kept] - 0.5, u[kept] + 0.5, peak, np.ones(batch.size), status, nothing, values[kept])
 
 
 def one_by_one(found: Cover) -> Cover:

@@ -49,7 +49,9 @@ from propto.numerics.tolerances import NEGLIGIBLE_MASS, NESTED_AVERAGE
 from propto.routing import Shortcut
 
 ORIGIN = "#origin"  # in a set of random points, the place of the shared point that each point grew from
+PRINTING = "#printing"  # in an environment, says that an average needs only the digits that a print shows
 
+_PRINTED = 3e-5  # in probability, which moves a quantile by less than the last digit that is shown
 _MOST_TENSOR_DIMENSIONS = 4
 _CHEAP_FIRST_LEVEL = 2
 _MANY_GROUPS = 100
@@ -72,6 +74,7 @@ class Averaging:
         many = len(groups) > _MANY_GROUPS and compressible and not self.is_random and Shortcut.NODE_COMPRESSION.take()
         cheap = question.dimensions == 2 and len(groups) == 1 and self._has_cheap_points
         self.first_level = -len(ORDERS) if many else _CHEAP_FIRST_LEVEL if cheap else 0
+        self.is_coarse = PRINTING in joint.environment and not many
 
     @property
     def _has_cheap_points(self) -> bool:
@@ -91,10 +94,15 @@ class Averaging:
 
     @property
     def tolerance(self) -> float:
-        """What is worth aiming for where groups are integrated numerically at every point; otherwise 0."""
+        """What is worth aiming for in a print, or where groups are integrated numerically at every point; else 0."""
         variables = self.question.variables
         nested = any(v.step.keys and v.parents and v.step.method != "closed form" for v in variables)
-        return max([NESTED_AVERAGE * nested, *(v.step.tolerance for v in variables)])
+        return max([_PRINTED * self.is_coarse, NESTED_AVERAGE * nested, *(v.step.tolerance for v in variables)])
+
+    @property
+    def left_out(self) -> float:
+        """The mass of the lightest points, which an average of probabilities does without."""
+        return max(self.tolerance / 20, NEGLIGIBLE_MASS)
 
     @cached_property
     def last(self) -> Variable | None:
@@ -115,7 +123,8 @@ class Averaging:
         axis = squarest_axis(
             self.last.step, lambda values, count: parts_at(self.joint, self.question.value, others | values, count)
         )
-        return GridLines(self.joint, self.last.step, axis)
+        idle = self.last.step.idle_axes(self.question.value)
+        return GridLines(self.joint, self.last.step, axis, tuple(each for each in idle if each != axis))
 
     @cached_property
     def probe(self) -> Nodes:
@@ -158,7 +167,7 @@ class Averaging:
             return self._random_nodes(shared, resolution)
         if resolution.level >= 0:
             points = self._grown(origin(), shared, resolution, 0)
-            return points if resolution.probes else _pruned(points, max(self.tolerance / 20, NEGLIGIBLE_MASS))
+            return points if resolution.probes else _pruned(points, self.left_out)
         whole = self._grown(origin(), shared, resolution._replace(level=1), 0)
         maps = [each for variable in shared for each in variable.maps]
         few = compressed(self.joint, whole, maps, ORDERS[resolution.level]) if len(maps) <= 4 else None
@@ -197,7 +206,7 @@ class Averaging:
         return self._random_points(Resolution(level))[1]
 
     def _grown(self, points: Nodes, variables: Sequence[Variable], resolution: Resolution, done: int) -> Nodes:
-        value = self.question.value
+        value, resolution = self.question.value, resolution._replace(coarse=self.is_coarse)
         if not self.is_random:
             alone = list(variables) == [*self.question.variables] == [self.last] and not self.question.keys
             kinked = alone and resolution.reach == 1 and (switches(value) or flanks(value)) and self._grid_lines
@@ -218,7 +227,8 @@ class Averaging:
         others = [variable for variable in self.question.variables if variable != self.last]
         shares: Array | float = 1.0
         if self._grid_lines:
-            points, law = self._grid_lines.crossed(self.nodes(others, [], resolution, members)[0], resolution)
+            points = self.nodes(others, [], resolution, members)[0]
+            points, law = self._grid_lines.crossed(points, resolution._replace(coarse=self.is_coarse))
             along = self._along_lines(self._grid_lines, law, points)
         else:
             points, (value,) = self.nodes(others, [self.question.value], resolution, members)
@@ -270,8 +280,10 @@ class Averaging:
 
 def _pruned(points: Nodes, mass: float) -> Nodes:
     """Without its lightest points, which have this much mass between them."""
-    order = np.argsort(points.log_weight)
-    return points[np.sort(order[np.cumsum(np.exp(points.log_weight[order])) > mass])]
+    ordered = np.sort(points.log_weight)
+    return (
+        points[points.log_weight >= ordered[(np.cumsum(np.exp(ordered)) > mass).argmax()]] if len(ordered) else points
+    )
 
 
 def _hugs_a_bound(law: laws.Law) -> bool:

@@ -182,8 +182,10 @@ class ChangeOfVariable:
         return np.sort(np.fmin(np.fmax(np.concatenate(cuts), lower), upper), axis=0)
 
     def probability(self, event: Expr, level: Array | float = 0.0) -> Array:
+        return self._probability(event, level, self._cuts(event, level))
+
+    def _probability(self, event: Expr, level: Array | float, cuts: Array) -> Array:
         law, count = self._law, len(self._members)
-        cuts = self._cuts(event, level)
         lower, upper = (np.broadcast_to(end, (1, count)) for end in law.support())
         left, right = np.concatenate([lower, cuts]), np.concatenate([cuts, upper])
         inner = np.where(np.isfinite(left), left + 1e-3 * np.abs(left) + 1e-3, right - 1e-3 * np.abs(right) - 1e-3)
@@ -216,7 +218,8 @@ class ChangeOfVariable:
         return self.probability(call("le", self._value, LEVEL), x)
 
     def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
-        return self.cdf(x), np.exp(self.logpdf(x))
+        cuts = self._cuts(event := call("le", self._value, LEVEL), x)
+        return self._probability(event, x, cuts), np.exp(self._log_density(x, cuts))
 
     def sf(self, x: Array) -> Array:
         return self.probability(call("lt", LEVEL, self._value), x)
@@ -225,9 +228,11 @@ class ChangeOfVariable:
         return self.probability(call("eq", self._value, LEVEL), x)
 
     def logpdf(self, x: Array) -> Array:
+        return self._log_density(x, self._cuts(call("le", self._value, LEVEL), x))
+
+    def _log_density(self, x: Array, cuts: Array) -> Array:
         if self._slope is None or self._law.kind == "discrete":
             return np.full(len(self._members), np.nan if self._slope is None else -np.inf)
-        cuts = self._cuts(call("le", self._value, LEVEL), x)
         value, slope = self._run([self._value, self._slope], self._members, {self._name: cuts})
         attained = np.abs(value - x) <= 1e-9 * (np.abs(x) + np.abs(slope * cuts)) + 1e-13 * np.abs(slope)
         attained &= np.isfinite(x)

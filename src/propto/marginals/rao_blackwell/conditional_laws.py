@@ -22,9 +22,10 @@ from propto.laws.affine import Affine
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
 from propto.marginals.rao_blackwell.product_rule import evaluated, staged
-from propto.numerics.roots import invert
+from propto.numerics.roots import first_integer, invert
 
 POINTS_AT_ONCE = 400_000
+_WHOLE = 2**53  # floats hold every integer up to this
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,17 @@ class ConditionalLaws:
         return np.concatenate([self.averaged(np.zeros(len(part), dtype=np.intp), part, "logpdf")[0] for part in parts])
 
     def inverted(self, owner: Array, q: Array, step: int, start: Array, scale: Array, kind: str) -> Array:
-        """Quantiles from the lower end (step 1) or the upper one, by Newton's method."""
+        """Quantiles from the lower end (step 1) or the upper one, by Newton's method, or by search on the integers."""
+        if isinstance(self.law, Law) and self.law.kind == "discrete" and not len(self.law.atoms()):
+
+            def reached(n: Array, going: Array) -> Array:
+                mass = self.averaged(owner[going], n[going] + 0.0, "cdf" if step == 1 else "sf")[0]
+                return np.asarray(step * mass >= step * q[going])
+
+            ends = np.full(len(q), _WHOLE)
+            found = first_integer(reached, -ends, ends, np.clip(start, -_WHOLE, _WHOLE).astype(np.int64))
+            if (np.abs(found) < _WHOLE - 1).all():
+                return found + 0.0
 
         def tail(x: Array, active: Array) -> tuple[Array, Array]:
             if step == -1:

@@ -37,7 +37,8 @@ def squarest_axis(grid: Cubature, functions: Callable[[dict[str, Array], int], A
     share = slopes / (np.linalg.norm(slopes, axis=0) + 1e-300)
     against = np.minimum((share < 0) @ weight, (share > 0) @ weight) / weight.sum()
     steepness = np.minimum(share**-2.0, 1e4) @ weight / weight.sum()
-    return int(np.argmin((steepness * np.where(against > 0, 1e3 * (1 + 1e4 * against), 1)).sum(axis=1)))
+    cost = (steepness * np.where(against > 0, 1e3 * (1 + 1e4 * against), 1)).sum(axis=1)
+    return int(np.lexsort([cost, (np.abs(share) < 1e-6).all(axis=(1, 2))])[0])
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class GridLines:
     joint: Joint
     grid: Cubature
     axis: int
+    idle: tuple[int, ...]  # other axes, which move no parameter that is asked about
 
     def written(self, e: Expr) -> Expr:
         """`e` at the distance `ALONG` on a line."""
@@ -56,7 +58,7 @@ class GridLines:
 
     def crossed(self, points: Nodes, resolution: Resolution) -> tuple[Nodes, PanelLaw]:
         """The product of the points and the grid's lines, and for each pair the law of the position on its line."""
-        lines = self.grid.lines(resolution.level, self.axis)
+        lines = self.grid.lines(resolution, self.axis, self.idle)
         count, parts = len(lines.log_weight), {"base": lines.base, "slope": lines.direction}
         values = {f"#{part}{n}": column for part, each in parts.items() for n, column in enumerate(each.T)}
         nodes = Nodes.plain(np.zeros(count, dtype=np.intp), {**values, "#line": np.arange(count)}, lines.log_weight)

@@ -40,6 +40,7 @@ _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labelli
 _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
 _MOST_LEVELS = 36
 _MOST_WORK = 5e7  # in points with a formula, or several seconds: an answer that is usable by then is refined no further
+_MOST_PRINTED_WORK = 1e6
 _NUMERICAL_COST = 40  # of a point whose law is a numerical one
 _GROUPS_AT_ONCE = 20_000
 _QUANTILES_KEPT = 4
@@ -97,6 +98,7 @@ class RaoBlackwell(Law):
             accuracy = accuracy._replace(worst=max(accuracy.worst, RANDOM_PROBABILITY.worst))
         units, previous, work = np.ones(len(owner)), np.zeros(len(owner)), 0
         cost = 1 if averaging.last and averaging.last.step.has_formulas else _NUMERICAL_COST
+        budget = _MOST_PRINTED_WORK if averaging.is_coarse else _MOST_WORK
 
         def at_level(level: int, active: Array, answer: Array) -> tuple[Array, Array, Array]:
             nonlocal work
@@ -104,7 +106,7 @@ class RaoBlackwell(Law):
             unmoved = (fresh == answer[active]) | self._is_exact
             change = np.where(unmoved, 0.0, np.abs(fresh - answer[active]) / units[active])
             work += cost * points * (level > 0)
-            enough = (work > _MOST_WORK) & (np.fmax(change, previous[active] / 4) <= accuracy.worst)
+            enough = (work > budget) & (np.fmax(change, previous[active] / 4) <= accuracy.worst)
             answer[active], previous[active], self._finest = fresh, change, max(self._finest, level)
             return answer, change, enough | self._is_exact
 
@@ -117,6 +119,7 @@ class RaoBlackwell(Law):
             raise NotSettledError(
                 f"The distribution of {self._text} could not be computed accurately. Use draws instead."
             )
+        error += averaging.left_out * (error > 0)
         return _Refined(answer, np.where(error > 0, _CAUTION * error * units, 0.0), level, owner, self)
 
     def _errors(self, found: _Refined, noise: Callable[[BatchMeans], Attempt]) -> Array:

@@ -147,7 +147,11 @@ def _by_nodes(averaging: Averaging) -> Averaged:
     wanted_accuracy = RANDOM_MOMENT if averaging.is_random else QUADRATURE if exact else MOMENT
     tolerance = np.inf if averaging.is_sampled else max(wanted_accuracy.tolerance, averaging.tolerance)
     value, variables = averaging.question.value, averaging.question.variables
-    is_spectral = len(variables) == 1 and variables[0].step.is_spectral and is_smooth(value, value.free)
+    last, linear = averaging.last, _linear_part(averaging)
+    summed = [v.step for v in variables if not (linear and v == last and v.step.is_standard_normal)]
+    is_spectral = (
+        len(summed) == 1 and summed[0].is_spectral and is_smooth(value, value.free) and not averaging.is_coarse
+    )
     aim = Schedule(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level, is_spectral=is_spectral)
     parts = []
     for members in _chunks(averaging):

@@ -135,6 +135,8 @@ def _steps(joint: Joint, e: Expr, variable: Variable, points: Nodes) -> list[Exp
 
 def product(points: Nodes, nodes: Nodes, which: Array, resolution: Resolution) -> Nodes:
     """Pair point i with each node whose owner is which[i]. Negligible pairs, and pairs of probes, are left out."""
+    if not points.values and len(which) == 1 and not nodes.owner.any():  # the origin
+        return nodes
     starts = offsets_of(nodes.owner, int(which.max(initial=0)) + 1)
     counts = np.diff(starts)[which]
     if counts.sum() > 2 * MOST_POINTS:

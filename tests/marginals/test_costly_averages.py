@@ -1,0 +1,79 @@
+"""Small models whose averages have many points, or an integral at each."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import propto as pp
+from propto.api.results import result_of
+
+
+def legendre(low, high, count):
+    x, w = np.polynomial.legendre.leggauss(count)
+    return low + (high - low) * (x + 1) / 2, w * (high - low) / 2
+
+
+def printed(post):
+    return {each.name: each for each in result_of(post).parameters}
+
+
+def test_an_unknown_count_at_each_site():
+    y = np.array([[3, 5, 4], [1, 0, 2], [6, 4, 7], [0, 0, 0]])
+    model = "lam ~ Gamma(6, 1); p ~ Beta(4, 4); N[site] ~ Poisson(lam); y ~ Binomial(N[site], p)"
+    post = pp.fit(model, y=y.ravel(), site=np.repeat(range(4), 3))
+    (lam, by_lam), (p, by_p), n = legendre(0, 45, 150), legendre(0, 1, 80), np.arange(150)
+    seen = stats.binom.pmf(y[..., None, None], n, p[:, None]).prod(axis=1)
+    cells = stats.poisson.pmf(n, lam[:, None])[:, None] * seen[:, None]  # site, lam, p, N
+    weight = np.outer(by_lam * stats.gamma.pdf(lam, 6), by_p * stats.beta.pdf(p, 4, 4)) * cells.sum(-1).prod(0)
+    masses = np.einsum("lp,slpn->sn", weight / weight.sum(), cells / cells.sum(-1, keepdims=True))
+    assert post.log_evidence == pytest.approx(np.log(weight.sum()), abs=1e-6)
+    assert post["N"].mean() == pytest.approx(masses @ n, abs=1e-4)
+    assert post["N"].pmf(7) == pytest.approx(masses[:, 7], abs=2e-5)
+    assert post["N"].sf(9.5) == pytest.approx(masses[:, 10:].sum(1), abs=2e-5)
+    for q in (0.025, 0.5, 0.975):
+        assert post["N"].ppf(q).tolist() == (masses.cumsum(1) < q).sum(1).tolist()
+
+
+def test_a_count_with_a_second_peak_far_beyond_its_first():
+    model = "m ~ Uniform(2, 3); N[g] ~ Poisson(m); y ~ Mixture([0.5, 0.5], [Normal(N[g], 1), Normal(N[g] - 80, 0.01)])"
+    post = pp.fit(model, y=[-25.0], g=[0])  # N = 55 has a prior of exp(-120), and N = 0 a likelihood of exp(-312)
+    assert post["N"].mean() == pytest.approx([55])
+
+
+def test_a_length_that_one_axis_of_the_grid_leaves_alone():
+    """One outcome with even odds changes the law of no even function, so the length has Rayleigh's."""
+    priors = "a ~ Normal(0, 1); b ~ Normal(0, 1); c ~ Normal(0, 1)"
+    length = printed(pp.fit(f"{priors}; y ~ Bernoulli(logit=a + b + c); r = sqrt(a^2 + b^2)", y=[1]))["r"]
+    law = stats.rayleigh()
+    right = [law.mean(), law.std(), *law.ppf([0.5, 0.025, 0.975])]
+    assert length.errors.interval < 0.02
+    assert np.ravel(list(length.columns.values())) == pytest.approx(right, abs=length.errors.interval * law.std())
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (
+            "a ~ LogNormal(1, 0.4); b ~ Gamma(3, 5); c ~ Normal(0, 2); s ~ Gamma(4, 8)\n"
+            "y ~ Normal(a * exp(-b * x) + c, s)",
+            {"x": [0, 1, 2, 3, 5, 8], "y": [3.4, 1.9, 1.6, 0.4, 0.6, 0.1]},
+        ),
+        (
+            "m ~ Normal(0, 1); s ~ LogNormal(0, 0.5); u[g] ~ Logistic(m, s); k ~ Binomial(12, logit=u[g])",
+            {"g": range(4), "k": [0, 3, 4, 9]},
+        ),
+    ],
+)
+def test_a_print_agrees_with_the_full_answers_to_its_digits(model, data):
+    post = pp.fit(model, **data)
+    for name, shown in printed(post).items():
+        full = post[name]
+        assert max(shown.errors.mean, shown.errors.interval) < 2e-3
+        assert np.all(
+            np.abs(shown.columns["mean"] - np.ravel(full.mean())) <= (shown.errors.mean + full.error) * full.std()
+        )
+        allowed = (shown.errors.interval + full.interval_error()) * full.std()
+        for key, value in zip(
+            ("sd", "median", "lower", "upper"), (full.std(), full.median(), *full.interval()), strict=True
+        ):
+            assert np.all(np.abs(shown.columns[key] - np.ravel(value)) <= allowed), (name, key)
