@@ -1,4 +1,4 @@
-"""The 14 jobs. An answer has a column for each quantity, and rows for the mean, sd and the ends of a 95% interval.
+"""The jobs. An answer has a column for each quantity, and rows for the mean, sd and the ends of a 95% interval.
 
 A side is ("module.function", *arguments). The function does what is done once, such as compiling, and returns another
 from the data to the answer. Sides and references are named, so that a process imports only the one that it runs.
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import samples
+from cases import CASE_JOBS
 
 COIN = "theta ~ Beta(2, 2); x ~ Bernoulli(theta)"
 WEIBULL = "shape ~ LogNormal(0, 1); scale ~ LogNormal(2, 1); t ~ Censored(Weibull(shape, scale), right=running)"
@@ -43,8 +44,13 @@ class Job(NamedTuple):
     whole_process: bool = False
     absolute: bool = False  # whether errors are plain differences, not in sd
 
+    unseen, most_memory = False, np.inf  # see `cases`
+
     def data(self, size, seed):
         return self.sample(np.random.default_rng(seed), size)
+
+    def reference_for(self, data):
+        return named(self.reference)(**data)
 
     def errors(self, answer, reference):
         """The worst error in the first row (the means), and in the others, over the columns that the reference has."""
@@ -102,5 +108,6 @@ JOBS = {
             "references.pooled_claims", _nutpie("pooled_claims"), 20, 1e-4),
     14: Job("probability of best and expected loss, 5 arms", samples.arms, 5, ("ours.comparison", ARMS, "theta[g]"),
             "references.arms", {"bayesian-testing": ("peers_direct.arms",)}, 5, absolute=True),
+    **CASE_JOBS,
 }
 # fmt: on

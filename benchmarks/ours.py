@@ -27,3 +27,27 @@ def comparison(text, name):
         return np.array([table["prob_best"].to_numpy(), table["expected_loss"].to_numpy()])
 
     return solve
+
+
+def _after_imports(fit, names):
+    """Nothing of the model is worked out beforehand. A small one has been fitted, so that imports are not timed."""
+
+    def solve(data):
+        post = fit(data)
+        return np.concatenate([summary(post[name]) for name in names], axis=1)
+
+    def warm(_):
+        rng = np.random.default_rng(0)
+        rows = {"j": np.arange(60) % 6, "k": np.arange(60) // 12, "z": rng.poisson(3, 60)}
+        summary(pp.regress("z ~ (1 | j) + (1 | k)", rows, family="poisson")["r_j_Intercept"])
+
+    solve.warm = warm
+    return solve
+
+
+def unseen(text, *names):
+    return _after_imports(lambda data: pp.fit(text, data), names)
+
+
+def regression(formula, *names):
+    return _after_imports(lambda data: pp.regress(formula, data), names)

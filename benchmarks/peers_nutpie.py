@@ -12,11 +12,14 @@ class Sampler:
     def __init__(self, model, statistics, *names):
         self.model, self.statistics, self.names = model, statistics, names
 
-    def warm(self, data):
-        """Compile for data of this shape. A short run is enough, and a full one can take a minute."""
+    def compile(self, data):
         with pm.Model() as model:
             self.model(**{name: pm.Data(name, value) for name, value in self.statistics(**data).items()})
         self.compiled = nutpie.compile_pymc_model(model, var_names=self.names)
+
+    def warm(self, data):
+        """Compile for data of this shape. A short run is enough, and a full one can take a minute."""
+        self.compile(data)
         self(data, draws=10, tune=10, maxdepth=3)
 
     def __call__(self, data, draws=chains.DRAWS, **options):

@@ -86,4 +86,6 @@ def work(number, side, size, seconds=0, **extra):
 def measure(number, side, size, seconds, **extra):
     if JOBS[number].whole_process:
         return repeated(lambda: work(number, side, size, **extra), seconds)
+    if JOBS[number].unseen:  # each repeat needs a process of its own; the first fills any disk cache of compiled code
+        return min((work(number, side, size, seconds, **extra) for _ in range(2)), key=lambda run: run.seconds)
     return work(number, side, size, seconds, **extra)

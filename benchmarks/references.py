@@ -2,7 +2,7 @@
 
 import numpy as np
 from grids import ENDS, posterior, summary
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, optimize, sparse, special, stats
 
 CHECKED = 200
 
@@ -135,3 +135,46 @@ def arms(g, n, k):
     winning = law.pdf(x) * np.column_stack([np.delete(below, arm, axis=1).prod(axis=1) for arm in g])
     best = integrate.trapezoid(x * winning, x, axis=0).sum()
     return np.array([integrate.trapezoid(winning, x, axis=0), best - law.mean()])
+
+
+def ratings(student, lecturer, department, service, rating):
+    """The two coefficients and four sds, under a formula's default priors.
+
+    Given the sds, the students are eliminated and the rest factorised densely. The sds are then importance sampled.
+    """
+    s, rows, means = rating.std(ddof=1), np.arange(len(rating)), np.array([rating.mean(), service.mean()])
+    first, second, third = (
+        sparse.csr_array((np.ones(len(rows)), (rows, np.unique(each, return_inverse=True)[1])))
+        for each in (student, lecturer, department)
+    )
+    fixed = np.column_stack([np.ones(len(rows)), service - means[1], rating - means[0]])
+    rest = sparse.hstack([second, third, fixed], format="csr")  # the response is its last column
+    gram, cross, counts = (rest.T @ rest).toarray(), first.T @ rest, first.sum(axis=0)
+    sizes, uncentred = [second.shape[1], third.shape[1], 1, 1], np.array([[1, -means[1]], [0, 1]])
+
+    def given(logs):
+        """The log density of the sds' logs, then the coefficients' means and variances."""
+        *sds, sigma = np.exp(logs)
+        ratios = np.repeat(sigma / np.array([*sds[1:], 2.5 * s, 2.5 * s / service.std(ddof=1)]), sizes) ** 2
+        pivots = counts + (sigma / sds[0]) ** 2
+        left = gram - (cross.T @ sparse.diags_array(1 / pivots) @ cross).toarray()
+        root = np.linalg.cholesky(left + np.diag([*ratios, 0]))
+        determinant = np.log(pivots * (sds[0] / sigma) ** 2).sum() + np.log(root.diagonal()[:-1] ** 2 / ratios).sum()
+        log_density = -len(rows) * logs[3] - determinant / 2 - (root[-1, -1] / sigma) ** 2 / 2
+        half = uncentred @ np.linalg.inv(root[-3:-1, -3:-1]).T
+        mean = half @ root[-1, -3:-1] + [means[0], 0]
+        return log_density + (logs - np.exp(logs) / s).sum(), *mean, *(sigma**2 * (half**2).sum(axis=1))
+
+    widths = 1 / np.sqrt([first.shape[1], *sizes[:2], 2 * len(rows)])
+    start = np.log([0.3, 0.5, 0.1, 1.2])
+    top = optimize.minimize(lambda z: -given(start + widths * z)[0], np.zeros(4), tol=0.01, options={"eps": 1e-4})
+    peak = start + widths * top.x
+    bends = [2 * given(peak)[0] - given(peak + step)[0] - given(peak - step)[0] for step in np.diag(widths)]
+    proposal = stats.t([30, 30, 4, 30])  # the departments are few, so their sd has a long tail towards 0
+    z = proposal.ppf(stats.qmc.Sobol(4, seed=0).random(512))
+    logs = peak + z * widths / np.sqrt(bends)
+    found = np.array([given(each) for each in logs])
+    weights = special.softmax(found[:, 0] - proposal.logpdf(z).sum(axis=1))
+    values = np.column_stack([found[:, 1:3], np.exp(logs)])
+    variances = weights @ (values - weights @ values) ** 2 + [*(weights @ found[:, 3:]), 0, 0, 0, 0]
+    return np.vstack([weights @ values, np.sqrt(variances), np.full((2, 6), np.nan)])

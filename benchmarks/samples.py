@@ -58,3 +58,16 @@ def arms(rng, count):
     """Close arms, which convert at 10% to 11%, with about 5000 visitors each."""
     n = rng.integers(4000, 6000, count)
     return {"g": np.arange(count), "n": n, "k": rng.binomial(n, np.linspace(0.1, 0.11, count))}
+
+
+def grouped(rng, rows, groups):
+    """An intercept for each group and one slope, behind both a measurement and a flag."""
+    g, x = rng.integers(groups, size=rows), rng.normal(size=rows)
+    eta = rng.normal(0, 0.7, groups)[g] + 0.5 * x
+    return {"g": g, "x": x, "y": rng.normal(eta), "flag": rng.random(rows) < 1 / (1 + np.exp(-eta))}
+
+
+def drifting(rng, steps):
+    """A level that wanders about as far whatever the number of steps, behind both a measurement and a count."""
+    level = np.cumsum(rng.normal(0, 1 / np.sqrt(steps), steps))
+    return {"t": np.arange(steps), "y": rng.normal(level), "k": rng.poisson(np.exp(2 + level))}

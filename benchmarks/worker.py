@@ -16,7 +16,7 @@ KEPT_COLUMNS = 1000  # more than any reference has; a child's peak memory starts
 
 def prepared(job, side):
     if side == "reference":
-        return lambda data: named(job.reference)(**data)
+        return job.reference_for
     function, *arguments = job.ours if side == "propto" else job.peers[side]
     return named(function)(*arguments)
 
@@ -35,7 +35,7 @@ def timed(number, side, size, seconds):
         times.append(time.perf_counter() - start)
         if seed == 0:
             first = answer[:, :KEPT_COLUMNS].copy()
-        if time.perf_counter() > deadline and (len(times) >= 3 or sum(times) > seconds):
+        if job.unseen or (time.perf_counter() > deadline and (len(times) >= 3 or sum(times) > seconds)):
             break
         del data, answer
     return times, first

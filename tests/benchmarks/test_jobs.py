@@ -24,6 +24,6 @@ def test_our_answer_is_within_the_job_s_tolerance(worker, number, size):
 
 
 def test_every_job_is_covered(worker):
-    assert {*SIZES, *SAME_WORK_AS} == set(worker.JOBS)
+    assert {*SIZES, *SAME_WORK_AS} == {number for number, job in worker.JOBS.items() if not job.unseen}
     for number, twin in SAME_WORK_AS.items():
         assert worker.JOBS[number].ours == worker.JOBS[twin].ours
