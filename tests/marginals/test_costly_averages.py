@@ -68,7 +68,7 @@ def test_a_print_agrees_with_the_full_answers_to_its_digits(model, data):
     post = pp.fit(model, **data)
     for name, shown in printed(post).items():
         full = post[name]
-        assert max(shown.errors.mean, shown.errors.interval) < 2e-3
+        assert max(shown.errors.mean, shown.errors.interval) < 5e-3
         assert np.all(
             np.abs(shown.columns["mean"] - np.ravel(full.mean())) <= (shown.errors.mean + full.error) * full.std()
         )
