@@ -18,7 +18,7 @@ from propto.algebra.build import MINUS_INF
 from propto.algebra.logs import log_sum
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, cache_of, evaluate
-from propto.arrays import Array
+from propto.arrays import Array, distinct_rows
 from propto.caching import Cache, cached_property
 from propto.engines.conjugate.scalar import law_of, written
 from propto.engines.coordinates import Coordinate, Mapped
@@ -154,10 +154,14 @@ class Conditional(Step):
         """A member for each of these groups, at each of these rows of its parents' draws."""
         shape = len(rows), len(groups)
         parents = {n: np.broadcast_to(known[n][rows].reshape(len(rows), -1), shape).ravel() for n in self.parents}
-        solution = self.solution_for(StepBatch(fit, parents, np.tile(groups, len(rows))))
+        groups = np.tile(groups, len(rows))
+        first, which = (groups, groups) if self.has_formulas else distinct_rows([groups, *parents.values()])
+        if repeats := len(first) < len(groups):  # as draws of discrete parents do
+            parents, groups = {name: values[first] for name, values in parents.items()}, groups[first]
+        solution = self.solution_for(StepBatch(fit, parents, groups))
         if fault := solution.fault():
-            raise fit.refusal(self, fault[1], int(groups[fault[0] % len(groups)]))
-        return solution.law
+            raise fit.refusal(self, fault[1], int(groups[fault[0]]))
+        return solution.law.take(which) if repeats else solution.law
 
     def describe(self, environment: Environment) -> str:
         if self.method == "quadrature":

@@ -20,10 +20,10 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, cache_of, evaluate
 from propto.algebra.solve import switches
 from propto.algebra.tables import Table
-from propto.arrays import Array, distinct_rows
+from propto.arrays import Array
 from propto.caching import Cache, cached_property
 from propto.engines.conditional import standard_normal
-from propto.engines.conjugate.qr import triangles
+from propto.engines.conjugate.qr import inverses, quick_triangles, shortened, triangles
 from propto.engines.coordinates import LEAST_SCALE
 from propto.engines.step import COEFFICIENT, Block, Step
 from propto.kernel.squares import Square, as_square
@@ -75,7 +75,7 @@ class _Factors:
     def root(self) -> Array:
         """Times its transpose, the covariance."""
         flat = self._flat[:, None, None]
-        return np.where(flat, np.nan, np.linalg.inv(np.where(flat, np.eye(self.factor.shape[1]), self.factor)))
+        return np.where(flat, np.nan, inverses(np.where(flat, np.eye(self.factor.shape[1]), self.factor)))
 
     @cached_property
     def mean(self) -> Array:
@@ -95,8 +95,11 @@ class Gaussian(Block):
             for s in squares
         ]
         outputs = [self._outputs(square) for square in squares]
-        self.parts = [*(e for each in outputs for e in each), *(node for square in squares for node, _ in square.sums)]
         self._programs = [Program(each) for each in outputs]
+        self._scales = [Program([self._scale(square)]) for square in squares]
+        self._inputs = [frozenset().union(*[e.free for e in each]) for each in outputs]
+        outputs = [[self._scale(square), *each] for square, each in zip(squares, outputs, strict=True)]
+        self.parts = [*(e for each in outputs for e in each), *(node for square in squares for node, _ in square.sums)]
         symbols = {e for each in outputs for output in each for e in output.walk() if e.op == "sym"}
         self._given = tuple(sorted((e for e in symbols if e.name in unknowns), key=lambda e: e.name))
         self.parents = frozenset(e.name for e in self._given) | (self._precision.free & unknowns)
@@ -117,8 +120,14 @@ class Gaussian(Block):
             -self._precision * residual / 2,
         )
 
+    def _scale(self, square: Square) -> Expr:
+        """The part of its weight that all its rows share."""
+        return scale if square.sums and (scale := square.weight / self._precision).nonnegative else ONE
+
     def _outputs(self, square: Square) -> list[Expr]:
-        weight = build.mul(square.weight / self._precision, *[inside for _, inside in square.sums])
+        weight = build.mul(
+            square.weight / self._precision / self._scale(square), *[inside for _, inside in square.sums]
+        )
         return [weight, square.intercept, *square.slopes.values()]
 
     def _node(self, function: Any, *first: Any, more: tuple[Expr, ...] = ()) -> Expr:
@@ -137,32 +146,48 @@ class Gaussian(Block):
         """The fits, and which of them belongs to each set of parents' values."""
         arrays = np.broadcast_arrays(*given)
         flat = [each.ravel() for each in arrays]
-        first, which = distinct_rows(flat) if flat else (np.zeros(1, dtype=np.intp), np.zeros(1, dtype=np.intp))
-        points = [each[first] for each in flat]
+        first, which = _runs(flat, arrays[0].size if arrays else 1)
+        points = {e.name: each[first] for e, each in zip(self._given, flat, strict=True)}
         fits = cache_of(environment).get(self, lambda: Cache(most=_KEPT))
-        fit = fits.get(
-            b"".join(each.tobytes() for each in points), lambda: self._solve(environment, points, len(first))
-        )
+        key = b"".join(each.tobytes() for each in points.values())
+        fit = fits.get(key, lambda: self._solve(environment, points, len(first)))
         return fit, which.reshape(arrays[0].shape if arrays else ())
 
-    def _solve(self, environment: Environment, points: list[Array], count: int) -> _Factors:
-        size = len(self.names)
-        rows = [_rows(square, environment) for square in self._squares]
-        height = max(sum(len(table.weight) for table in rows), size + 1)
-        column = {name: n for n, name in enumerate(self.names)}
-        parts = [(np.empty((0, size + 1, size + 1)), np.empty(0, dtype=bool))]
-        step = max(1, _ENTRIES_AT_ONCE // (height * (size + 1)))
+    def _solve(self, environment: Environment, points: dict[str, Array], count: int) -> _Factors:
+        width = len(self.names) + 1
+        tables = [_rows(square, environment) for square in self._squares]
+        step = max(1, _ENTRIES_AT_ONCE // (max(sum(len(table.weight) for table in tables), width) * width))
+        triangle, flat = np.empty((width, width, count)).T, np.zeros(count, dtype=bool)
         for start in range(0, count, step):
-            given = {e.name: values[start : start + step, None] for e, values in zip(self._given, points, strict=True)}
-            design, top = np.zeros((min(step, count - start), height, size + 1)), 0
-            for square, program, table in zip(self._squares, self._programs, rows, strict=True):
-                weight, *entries = program({**environment, **table.columns, **given})
-                root, band = np.sqrt(weight * table.weight), design[:, top : top + len(table.weight)]
-                for place, entry in zip([size, *map(column.get, square.slopes)], entries, strict=True):
-                    band[:, :, place] = root * entry
-                top += len(table.weight)
-            parts.append(triangles(design, weights_vary=bool(self._given)))
-        return _Factors(*map(np.concatenate, zip(*parts, strict=True)))
+            some = np.arange(start, min(start + step, count))
+            if count > 1:
+                triangle[some], stiff = quick_triangles(self._design(environment, tables, points, some, True))
+                some = some[stiff]
+            if len(some):
+                design = self._design(environment, tables, points, some, False)
+                triangle[some], flat[some] = triangles(design, weights_vary=bool(self._given))
+        return _Factors(triangle, flat)
+
+    def _design(
+        self, environment: Environment, tables: list[Table], points: dict[str, Array], some: Array, shorten: bool
+    ) -> Array:
+        """Shape (points, rows, coefficients + 1). Rows that a run of points share can be shortened just once."""
+        width, column = len(self.names) + 1, {name: n for n, name in enumerate(self.names)}
+        points, bands = {name: values[some] for name, values in points.items()}, []
+        for square, program, scale, inputs, table in zip(
+            self._squares, self._programs, self._scales, self._inputs, tables, strict=True
+        ):
+            first, which = _runs([points[name] for name in inputs & points.keys()], len(some))
+            columns = {name: values[:, None] for name, values in table.columns.items()}
+            weight, *entries = program({**environment, **columns, **{n: each[first] for n, each in points.items()}})
+            root, band = np.sqrt(weight * table.weight[:, None]), np.zeros((width, len(table.weight), len(first)))
+            for place, entry in zip([width - 1, *map(column.get, square.slopes)], entries, strict=True):
+                band[place] = root * entry
+            if shorten and len(table.weight) > width and len(first) < len(some):
+                band = shortened(band.T).T
+            bands.append(band.take(which, axis=2) * np.sqrt(scale({**environment, **points})[0]))
+        missing = max(width - sum(band.shape[1] for band in bands), 0)
+        return np.concatenate([*bands, np.zeros((width, missing, len(some)))], axis=1).T
 
     def express(self, e: Expr) -> tuple[Expr, list[Step]]:
         """Each linear form of the block in `e` is normal, so that `e` needs only as many variables as it has forms."""
@@ -219,6 +244,14 @@ class Gaussian(Block):
         size = np.abs(fit.mean[which]) + 1e20 * LEAST_SCALE  # floats cannot tell points apart in a narrower law
         resolved = (np.abs(fit.factor[which]) @ size[..., None]).max(axis=(-2, -1)) * np.sqrt(precision) < 1e14
         return np.where(resolved, log_height - precision * squares.sum(axis=(-2, -1)) / 2, np.nan)
+
+
+def _runs(columns: list[Array], count: int) -> tuple[Array, Array]:
+    """The first row of each run of equal rows, and each row's run. Grids and nested integrals repeat values in runs."""
+    starts = np.arange(count) == 0
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(starts), np.cumsum(starts) - 1
 
 
 def _rows(square: Square, environment: Environment) -> Table:

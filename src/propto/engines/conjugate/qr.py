@@ -2,6 +2,7 @@
 
 A variance near 0 makes some rows so heavy that reflections round the others away, and the design looks singular though
 it is not. Its rank is then judged from rows of equal length, and the heavy rows are rotated in first, one at a time.
+Many small designs that are far from that take the modified Gram-Schmidt method instead, all at once.
 """
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from propto.arrays import Array
 
 _FLAT, _STIFF = 1e-12, 1e-7  # a diagonal entry over the length of its column
+_SMALL = 2000  # operations for one matrix, below which LAPACK's cost is mostly that of the call
 
 
 def triangles(design: Array, weights_vary: bool) -> tuple[Array, Array]:
@@ -23,6 +25,40 @@ def triangles(design: Array, weights_vary: bool) -> tuple[Array, Array]:
         rows, size = np.take_along_axis(rows, np.argsort(-length, axis=1), axis=1), design.shape[-1] - 1
         triangle[stiff] = _rotated(np.concatenate([rows[:, :size], _reflected(rows[:, size:])], axis=1))
     return triangle, flat
+
+
+def quick_triangles(design: Array) -> tuple[Array, Array]:
+    """The triangles, and which designs are too stiff, or too near the ends of the floats, for them to be trusted."""
+    triangle = shortened(design)
+    diagonal = np.abs(np.einsum("nii->ni", triangle))
+    usable = (_least_share(triangle) > _STIFF) & (diagonal[:, :-1].min(axis=1) > 1e-140) & (diagonal[:, -1] < np.inf)
+    return triangle, np.flatnonzero(~usable)
+
+
+def shortened(design: Array) -> Array:
+    """As many rows as columns, with the same sums of products."""
+    count, height, width = design.shape
+    if count < 4 * width**2 or height * width**2 > _SMALL:
+        return _reflected(design)
+    columns, triangle = design.T.copy(), np.zeros((width, width, count))
+    for n, column in enumerate(columns):
+        products = np.einsum("rk,crk->ck", column, columns[n:])
+        square = np.where(products[0] > 0, products[0], np.inf)  # a column of zeros takes nothing from the others
+        triangle[n:, n] = products / np.sqrt(square)
+        columns[n + 1 :] -= (products[1:] / square)[:, None] * column
+    return triangle.T
+
+
+def inverses(triangle: Array) -> Array:
+    count, size, _ = triangle.shape
+    if count < 4 * size**2 or size**3 > _SMALL:
+        return np.linalg.inv(triangle)
+    columns, inverse = triangle.T, np.zeros((size, size, count))
+    for n in reversed(range(size)):
+        inverse[n, n] = 1
+        inverse[:, n] -= np.einsum("rk,crk->ck", columns[n + 1 :, n], inverse[:, n + 1 :])
+        inverse[:, n] /= columns[n, n]
+    return inverse.T
 
 
 def _reflected(design: Array) -> Array:

@@ -72,7 +72,8 @@ class GaussRules:
             log_weight[half <= 1, 0], log_weight[half <= 1, 1:] = logs[half <= 1, 0], -np.inf
         row, column = np.nonzero(log_weight > -np.inf)
         core = Nodes.plain(place[row], self._values(offsets[row, column], members[place[row]]), log_weight[row, column])
-        return joined([core, self._probes(members)]) if resolution.probes and len(panels.half) else core
+        has_tails = len(panels.half) and not np.isfinite(integral.batch.high - integral.batch.low).all()
+        return joined([core, self._probes(members)]) if resolution.probes and has_tails else core
 
     def _log_density(self, offset: Array, owner: Array) -> Array:
         """Where each value would be an integral, the polynomials serve, except in the tails."""
