@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from propto.errors import DataError, ImproperError, ModelError, NotSettledError, ProptoError
 
 if TYPE_CHECKING:
+    from propto.api.checking.compare import compare
     from propto.api.derivations import conjugate_prior, derive
     from propto.api.formulas.regress import regress
     from propto.api.marginal.marginal import Marginal
@@ -25,6 +26,7 @@ _HOMES = {
     "Posterior": "api.posterior",
     "Summary": "data.summary",
     "bayes_factor": "api.priors",
+    "compare": "api.checking.compare",
     "conjugate_prior": "api.derivations",
     "consistency": "api.planning.consistency",
     "derive": "api.derivations",
@@ -49,6 +51,7 @@ __all__ = [
     "ProptoError",
     "Summary",
     "bayes_factor",
+    "compare",
     "conjugate_prior",
     "consistency",
     "derive",

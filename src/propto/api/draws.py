@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from propto.api.fitted import Fitted, components, names_of
+from propto.api.guard import guarded
 from propto.api.options import checked_count
 from propto.arrays import Array
 from propto.errors import ModelError
 from propto.extras import require
 from propto.inference.joint import Joint
 from propto.inference.labels import Labels
-from propto.marginals.draws import check_room, generator_from, values_drawn
+from propto.marginals.draws import check_room, generator_from, values_drawn, width_of
 from propto.marginals.from_samples import along_chains
 
 _CHAINS = 4  # as nutpie runs; other draws are independent, but ArviZ's diagnostics need several chains
@@ -24,14 +26,13 @@ def _keys(joint: Joint, name: str) -> tuple[str, ...]:
     return max((joint.analysis.query(each).keys for each in components(joint, name)), key=len)
 
 
-def joint_draws(post: Fitted, n: int, seed: Any, in_chains: bool = False) -> dict[str, Array]:
-    """With `in_chains`, any Markov chains are followed in their own order, so that there may be fewer than `n`."""
+def joint_draws(post: Fitted, n: int, seed: Any, given: dict[str, Array] | None = None) -> dict[str, Array]:
+    """Those of the parameters may be `given`."""
     joint, names, n = post.joint, names_of(post), checked_count(n, "The number of draws", 1)
     queries = {text: joint.analysis.query(text) for name in names for text in components(joint, name)}
     check_room(n, sum(joint.labels(query.keys).size if query.keys else 1 for query in queries.values()))
     generator, vectors = generator_from(joint.seed if seed is None else seed), joint.plan.structure.vectors
-    draws = along_chains(joint, n // _CHAINS, generator) if in_chains else None
-    tables = dict(zip(queries, values_drawn(joint, list(queries.values()), n, generator, draws), strict=True))
+    tables = dict(zip(queries, values_drawn(joint, list(queries.values()), n, generator, given), strict=True))
 
     def values(name: str) -> Array:
         if name in vectors:
@@ -48,11 +49,17 @@ def _coordinate(labels: Labels) -> Array:
     return np.array([labels.written(group) for group in range(labels.size)])
 
 
-def to_arviz(post: Fitted, n: int, seed: Any) -> Any:
+@guarded
+def to_arviz(post: Fitted, n: int, seed: Any, data: Any, values: Mapping[str, Any]) -> Any:
+    """Any Markov chains are followed in their own order, so that there may be fewer than `n` draws."""
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its notice of coming changes
         arviz = require("arviz", "arviz", "to_arviz")
     per_chain = -(-checked_count(n, "The number of draws", _CHAINS) // _CHAINS)
-    draws, joint = joint_draws(post, _CHAINS * per_chain, seed, in_chains=True), post.joint
+    joint, n = post.joint, _CHAINS * per_chain
+    check_room(n, width_of(joint))
+    generator = generator_from(joint.seed if seed is None else seed)
+    given = along_chains(joint, per_chain, generator) or joint.draws(n, generator) or {"#none": np.empty(n)}
+    draws = joint_draws(post, n, generator, given)
     if clashing := draws.keys() & {"chain", "draw"}:
         raise ModelError(f"ArviZ keeps the name {min(clashing)} for itself. Use another in the model.")
     coords: dict[str, Any] = {}
@@ -66,8 +73,17 @@ def to_arviz(post: Fitted, n: int, seed: Any) -> Any:
         if parts and all(part.endswith("']") for part in parts):
             coords[f"{name}_category"] = [part[len(name) + 2 : -2].replace("''", "'") for part in parts]
             dims[name].append(f"{name}_category")
-    chains = {name: values.reshape(_CHAINS, -1, *values.shape[1:]) for name, values in draws.items()}
-    groups = {"posterior": chains}
+    groups = {"posterior": draws}
+    if data is not None or values:
+        from propto.api.checking.arviz_groups import row_groups
+        from propto.api.checking.rows import OwnRows
+
+        more, numbers = row_groups(OwnRows(post, data, None, values), given, generator)
+        groups |= more
+        coords |= {f"{name}_row": each for name, each in numbers.items()}
+        dims |= {name: [f"{name}_row"] for name in numbers}
+    for title in groups.keys() - {"observed_data"}:
+        groups[title] = {name: each.reshape(_CHAINS, -1, *each.shape[1:]) for name, each in groups[title].items()}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # it guesses that few draws are transposed
         if arviz.__version__.startswith("0."):  # Python 3.11 can have no later one
             return arviz.from_dict(**groups, coords=coords, dims=dims)

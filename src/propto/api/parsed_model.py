@@ -45,10 +45,14 @@ class ParsedModel:
     def outline(self) -> Outline:
         return Outline(self.statements)
 
+    @property
+    def names(self) -> set[str]:
+        """Those that data may supply."""
+        return {*self.wanted.variables, *self.wanted.inputs, *self.wanted.keys}
+
     def supplied(self, values: Mapping[str, Any], weights: Any) -> tuple[dict[str, Any], float | None]:
         """The keyword values that are data, and the option `accuracy`."""
-        wanted, column = self.wanted, weights if isinstance(weights, str) else None
-        return without_accuracy(values, (*wanted.variables, *wanted.inputs, *wanted.keys, column))
+        return without_accuracy(values, (*self.names, weights if isinstance(weights, str) else None))
 
     def analysis(self, source: Source) -> Analysis:
         def analysed() -> Analysis:

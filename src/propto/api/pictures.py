@@ -147,12 +147,16 @@ def report(
     events: str | Sequence[str] = (),
     prob: float = 0.95,
     title: str = "Posterior report",
-    **unknown: Any,
+    data: Any = None,
+    **values: Any,
 ) -> None:
-    """`of` and `events` add expressions and probabilities to the parameters and named quantities."""
+    """`of` and `events` add expressions and probabilities. The fit's `data`, with any keywords, add its check."""
+    from propto.api.checking.pictures import check_sheet
+    from propto.api.checking.rows import OwnRows
     from propto.views.report import report_page
 
-    refuse_unknown(unknown, "of, events, prob and title")
+    refuse_unknown({} if data is not None else values, "of, events, prob, title and data")
+    rows = None if data is None else OwnRows(post, data, None, values)
     result = result_of(post, of=checked_texts(of, "of"), events=checked_texts(events, "events"), prob=prob)
     parameters = _parameters(post)
     others = [each.name for each in result.parameters if each.name not in post.joint.analysis.names]
@@ -166,6 +170,11 @@ def report(
             figures.append((svg(sheet, salt=str(len(figures))), caption))
         except ProptoError as refusal:
             notes.append(f"There is no figure of {', '.join(names)}. {refusal}")
+    try:
+        for charts in check_sheet(rows) if rows else ():
+            figures.append((svg([charts], salt=str(len(figures))), f"A check of the fit. {caption_of([charts])}"))
+    except ProptoError as refusal:
+        notes.append(f"There is no check of the fit. {refusal}")
     if post.method == "closed form" and post.joint.plan.structure.observations:
         with suppress(ProptoError):
             steps = derivation_steps(post)

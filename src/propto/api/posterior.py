@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     import polars as pl
 
+    from propto.api.checking.loo import LeaveOneOut
     from propto.views.checks import PredictiveCheck
 
 
@@ -45,11 +46,14 @@ class Posterior(Fitted):
 
         return joint_draws(self, n, seed)
 
-    def to_arviz(self, n: int = 4000, seed: Any = None) -> Any:
-        """About `n` draws in four chains, for ArviZ. Markov chains are given as they ran, so they may hold fewer."""
+    def to_arviz(self, n: int = 4000, seed: Any = None, data: Any = None, **values: Any) -> Any:
+        """About `n` draws in four chains, for ArviZ. Markov chains are given as they ran, so they may hold fewer.
+
+        The fit's own `data` add the groups `log_likelihood`, `observed_data` and `posterior_predictive`.
+        """
         from propto.api.draws import to_arviz
 
-        return to_arviz(self, n, seed)
+        return to_arviz(self, n, seed, data, values)
 
     def __repr__(self) -> str:
         from propto.api.results import result_of
@@ -90,6 +94,12 @@ class Posterior(Fitted):
 
         return check(self, statistic, data, **options)
 
+    def loo(self, data: Any = None, /, by: str | list[str] | None = None, **values: Any) -> LeaveOneOut:
+        """How well each row of the fit's own data is predicted from the others, or each group of the column `by`."""
+        from propto.api.checking.loo import loo
+
+        return loo(self, data, by, values)
+
     def update(
         self, data: Any = None, /, *, discount: float = 1, batch: str | None = None, **options: Any
     ) -> Posterior:
@@ -112,10 +122,14 @@ class Posterior(Fitted):
         return _unpickled, (self.model, to_bytes(self))
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the posterior with Matplotlib, or a curve `over` an input, and return the figure."""
+        """Draw the posterior with Matplotlib, a curve `over` an input, or a check on `data`, and return the figure."""
         from propto.api.pictures import charts_of
         from propto.views.plots.sheet import on_screen
 
+        if options.get("kind") == "check":
+            from propto.api.checking.pictures import check_charts
+
+            return on_screen(check_charts(self, **{name: each for name, each in options.items() if name != "kind"}), ax)
         if "over" in options:
             from propto.api.rows.curves import curve_charts
 

@@ -14,10 +14,11 @@ from propto.api.guard import guarded
 from propto.api.marginal.marginal import Marginal
 from propto.api.marginal.numbers import numbers_beside, statistics_of
 from propto.api.options import checked_count
-from propto.data import open_source, reduce
+from propto.data import Source, open_source, reduce
 from propto.decision.predictive.new_rows import Inputs, NewRows
 from propto.decision.predictive.prediction import predicted
 from propto.errors import DataError, ProptoError
+from propto.inference.analysis import Analysis
 from propto.views.checks import PredictiveCheck
 from propto.views.result import Numbers, paragraphs
 from propto.views.tables import printable
@@ -83,6 +84,21 @@ def summary_of(new: Prediction, prob: float, above: Sequence[float], every_group
     return [replace(first, refusals=refusals + new.total + new.notes), *others]
 
 
+def with_constants(post: Fitted, source: Source) -> Analysis:
+    """Give the source those constants of the fit that it lacks. It must supply the same variables."""
+    joint = post.joint
+    for name, shape in post.model.supply_of(joint.analysis)[1].items():
+        if name not in source.shapes and name in post.model.wanted.inputs and shape.kind in ("scalar", "constant"):
+            entries = [v for each, v in joint.reduced.scalars.items() if name in (each, each.partition("[")[0])]
+            if entries:
+                source.supply(name, np.reshape(entries, shape.sizes)[()])
+                source.shapes[name] = shape
+    analysis = post.model.checked_analysis(source, joint.reduced.scalars)
+    if analysis.names != joint.analysis.names:
+        raise DataError("These data must supply the same variables as those of the fit.")
+    return analysis
+
+
 def check(
     post: Fitted,
     statistic: Any,
@@ -105,15 +121,7 @@ def check(
         raise ProptoError("A fit does not keep its rows, so pass the data too, as in post.check('max(x)', table).")
     if weights is None and _had_weights(post):
         raise ProptoError("The fit had weights. Pass them to the check too, or weights=1 for single rows.")
-    for name, shape in post.model.supply_of(joint.analysis)[1].items():
-        if name not in source.shapes and name in post.model.wanted.inputs and shape.kind in ("scalar", "constant"):
-            entries = [v for each, v in joint.reduced.scalars.items() if name in (each, each.partition("[")[0])]
-            if entries:
-                source.supply(name, np.reshape(entries, shape.sizes)[()])
-                source.shapes[name] = shape
-    analysis = post.model.checked_analysis(source, joint.reduced.scalars)
-    if analysis.names != joint.analysis.names:
-        raise DataError("These data must supply the same variables as those of the fit.")
+    analysis = with_constants(post, source)
     reduce(source, analysis.requests)  # for its refusals of rows that the model rules out
     with np.errstate(all="ignore"):
         replication = Replication(joint, analysis.structure, source, statistic)

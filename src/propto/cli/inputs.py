@@ -6,7 +6,7 @@ import csv
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -130,6 +130,20 @@ def fitted(model: str, data: str | None, values: dict[str, Any], **options: Any)
     return fit(model, table, **options, **keywords)
 
 
+def each_fitted(models: Sequence[str], data: str | None, values: dict[str, Any], **options: Any) -> list[Posterior]:
+    """Several models of the same data. Each is spared the values that only the others use."""
+    from propto.api.model import as_model
+
+    if data == "-":
+        raise ProptoError("The data are read more than once, so give a file, not standard input.")
+    names = [{*m.completed(values).names, *(node.name for node, _ in m.blanks)} for m in map(as_model, models)]
+    spared = [set().union(*names) - own for own in names]
+    return [
+        fitted(text, data, {name: value for name, value in values.items() if name not in others}, **options)
+        for text, others in zip(models, spared, strict=True)
+    ]
+
+
 def stacked(*decorators: Decorator) -> Decorator:
     """Several arguments and options as one decorator."""
     return lambda command: reduce(lambda done, each: each(done), reversed(decorators), command)
@@ -159,12 +173,12 @@ set_option = settings_option(
 encoding_option = click.option(
     "--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of a text file."
 )
-data_options = stacked(
-    data_argument,
+reading_options = stacked(
     set_option,
     click.option("--weights", metavar="COLUMN", help="The column that weights each row."),
     encoding_option,
 )
+data_options = stacked(data_argument, reading_options)
 seed_option = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Matters only where it samples.")
 sampling_options = stacked(
     seed_option,

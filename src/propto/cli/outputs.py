@@ -15,6 +15,7 @@ from propto.cli.inputs import Decorator, settings_option, stacked
 if TYPE_CHECKING:
     from propto.api.posterior import Posterior
 
+_MOST_CHECKED = 5_000_000  # rows that a report brings into memory unasked
 PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
@@ -37,7 +38,7 @@ output_options = stacked(  # the keywords of `emit`
     plot_option,
     click.option("--over", metavar="COLUMN", help="Let --plot draw each --of as a curve over this input."),
     settings_option("--at", help="For --over: where to hold another input, or its own range, as x=0,10. Repeatable."),
-    click.option("--kind", metavar="KIND", help="Of the plot: density, pairs, forest or shrinkage."),
+    click.option("--kind", metavar="KIND", help="Of the plot: density, pairs, forest, shrinkage or check."),
     click.option("--scale", metavar="FUNCTION", help="Draw on this scale, such as exp."),
     click.option("--null", type=float, metavar="X", help="Where a forest plot has its line of no effect."),
     click.option("--pooled", metavar="EXPR", help="A forest plot's pooled estimate."),
@@ -86,6 +87,14 @@ def rows_again(data: str | None, values: Mapping[str, Any]) -> Any:
     return (values or None) if data in (None, "-") else data
 
 
+def rows_to_check(post: Posterior, data: str | None, values: Mapping[str, Any], encoding: str) -> dict[str, Any]:
+    """The same as the keywords of a check, if all the rows are at hand."""
+    own = {name: each for name, each in values.items() if name in post.model.names or name == post.history.weights}
+    if data == "-" or not (data or own) or any(type(each).__name__ == "Summary" for each in own.values()):
+        return {}
+    return {"data": own} if data is None else {"data": data, "encoding": encoding, **own}
+
+
 def emit(
     post: Posterior,
     *,
@@ -100,6 +109,7 @@ def emit(
     over: str | None,
     at: dict[str, Any],
     data: Any = None,  # those that a curve may show
+    checked: Mapping[str, Any] | None = None,  # from `rows_to_check`
     **drawing: Any,
 ) -> None:
     """Write the files that were asked for, then print the posterior. `drawing` has the options of the plot."""
@@ -123,7 +133,13 @@ def emit(
         from propto.api.frames import write_output
 
         write_output(post, output, of=of, events=events, prob=prob)
-    write_plot(lambda figure: post.plot(figure, of=of, prob=prob, **drawing), plot)
+    rows = sum(int(each.rows.sum()) for each in post.joint.reduced.statistics)
+    drawing |= (checked or {}) if drawing.get("kind") == "check" else {"of": of, "prob": prob}
+    write_plot(lambda figure: post.plot(figure, **drawing), plot)
     if report is not None:
-        post.report(report, of=of, events=events, prob=prob, **({} if title is None else {"title": title}))
+        more = {
+            **(checked if checked and 0 < rows <= _MOST_CHECKED else {}),
+            **({} if title is None else {"title": title}),
+        }
+        post.report(report, of=of, events=events, prob=prob, **more)
     click.echo(strict_json(as_data(result)) if as_json else as_text(result))

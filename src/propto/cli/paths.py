@@ -16,6 +16,13 @@ def read(ctx: click.Context, parameter: click.Parameter, path: str | None) -> st
     return _noted(ctx, "read", parameter.human_readable_name, path)
 
 
+def read_all(ctx: click.Context, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """The same for several models, and then the data."""
+    for place, path in enumerate(paths, 1):
+        _noted(ctx, "read", "DATA" if place == len(paths) else f"MODEL {place}", path)
+    return paths
+
+
 def written(ctx: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
     """The callback of an option that names a file to write."""
     return _noted(ctx, "written", parameter.opts[0], path)

@@ -25,6 +25,9 @@ class Gathered(Step):
     def describe(self, environment: Environment) -> str:
         return ""
 
+    def design_of(self, name: str) -> tuple[Sequence[str], Array] | None:
+        return (self._sources, np.eye(len(self._sources))) if isinstance(self._places, slice) else None
+
     def draws_given(self, fit: Fit, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
         return {self.names[0]: np.column_stack([known[name] for name in self._sources])[:, self._places]}
 

@@ -135,6 +135,10 @@ class Step(ABC):
         """The same four numbers, without errors, for each row of slopes: shape (4, forms). None if it has no way."""
         return None
 
+    def design_of(self, name: str) -> tuple[Sequence[str], Array] | None:
+        """If this `grouped` parameter is linear in some parents: those, and a row of their slopes for each group."""
+        return None
+
     def picked(self, pins: Pins) -> Step:
         """Without its `grouped` parameters, except in these groups, where they go by their `pinned_name`s."""
         return self

@@ -1,21 +1,12 @@
 """`propto bayes-factor`."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from propto.cli import inputs
 from propto.cli.outputs import json_option, strict_json
-from propto.errors import ProptoError
-
-if TYPE_CHECKING:
-    from propto.api.model import Model
-
-
-def _names(model: "Model", values: dict[str, Any]) -> set[str]:
-    wanted = model.completed(values).wanted
-    return {*wanted.variables, *wanted.inputs, *wanted.keys, *(node.name for node, _ in model.blanks)}
 
 
 def _from_log(log: float) -> str:
@@ -39,16 +30,9 @@ def command(model1: str, model0: str, data: str | None, values: dict[str, Any], 
     Example:
       propto bayes-factor "p ~ Beta(1, 1); k ~ Binomial(20, p)" "p ~ Point(0.5); k ~ Binomial(20, p)" --set k=16
     """
-    from propto.api.model import as_model
     from propto.api.priors import bayes_factor
 
-    if data == "-":
-        raise ProptoError("Each model reads the data, so give a file, not standard input.")
-    first, second = (_names(as_model(text), values) for text in (model1, model0))
-    fits = [
-        inputs.fitted(text, data, {name: value for name, value in values.items() if name not in others}, **options)
-        for text, others in ((model1, second - first), (model0, first - second))
-    ]
+    fits = inputs.each_fitted([model1, model0], data, values, **options)
     log = bayes_factor(*fits, log=True)
     if as_json:
         click.echo(strict_json({"bayes_factor": bayes_factor(*fits) if abs(log) < 700 else _from_log(log), "log": log}))

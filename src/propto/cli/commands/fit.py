@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import emit, file_option, output_options, rows_again
+from propto.cli.outputs import emit, file_option, output_options, rows_again, rows_to_check
 
 
 @click.command()
@@ -28,4 +28,4 @@ def command(model: str, data: str | None, values: dict[str, Any], save: str | No
     post = inputs.fitted(model, data, values, **fitting)
     if save is not None:
         post.save(save)
-    emit(post, data=rows_again(data, values), **options)
+    emit(post, data=rows_again(data, values), checked=rows_to_check(post, data, values, fitting["encoding"]), **options)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from propto.cli import inputs
-from propto.cli.outputs import emit, file_option, output_options, rows_again
+from propto.cli.outputs import emit, file_option, output_options, rows_again, rows_to_check
 
 
 @click.command()
@@ -46,4 +46,4 @@ def command(
     post = regress(formula, table, seed=seed, **given, **keywords)
     if save is not None:
         post.save(save)
-    emit(post, data=rows_again(data, values), **options)
+    emit(post, data=rows_again(data, values), checked=rows_to_check(post, data, values, given["encoding"]), **options)

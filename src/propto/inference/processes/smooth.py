@@ -7,7 +7,7 @@ curve. The largest such move, in posterior sd, is the error that the fit states.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -91,6 +91,9 @@ class Curve(Step):
 
     def describe(self, environment: Environment) -> str:
         return f"{self.parameter.name}: a smooth curve, through {self.basis.size} basis functions"
+
+    def design_of(self, name: str) -> tuple[Sequence[str], Array] | None:
+        return None if self.parameter.keys[:-1] else ([each.name for each in self.coefficients], self.design)
 
     def draws_given(self, fit: Fit, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
         values = np.stack([np.reshape(known[each.name], (size, -1)) for each in self.coefficients], axis=-1)

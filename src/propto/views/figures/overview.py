@@ -32,7 +32,7 @@ def overview(
 ) -> list[list[Chart]]:
     """Rows of charts: first the single quantities, and then a row for each one that runs over groups."""
     if kind is not None and kind not in KINDS:
-        raise ProptoError(f"kind must be one of {', '.join(KINDS)}, but it is {kind!r}.")
+        raise ProptoError(f"kind must be one of {', '.join(KINDS)} or check, but it is {kind!r}.")
     single = [each for each in shown if not each.query.keys]
     grouped = [each for each in shown if each.query.keys]
     if kind == "pairs":

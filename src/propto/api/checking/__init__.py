@@ -1,0 +1,1 @@
+"""Checking a fit against its rows, and comparing fits."""

@@ -1,0 +1,146 @@
+"""Leave-one-out cross-validation: the log density of each fold, given all the rows outside it.
+
+The posterior's own points are reweighted where that gives a fold its accuracy. Any other fold is fitted again.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from propto import progress
+from propto.arrays import Array
+from propto.caching import cached_property
+from propto.data import Source
+from propto.engines.step import least_exact
+from propto.errors import ImproperError, NotSettledError, ProptoError
+from propto.inference.joint import Joint
+from propto.numerics.tolerances import ROUNDING, ErrorLimits
+from propto.validation.folds import Folds, HeldOut, independent_sets
+from propto.validation.observed import Observed
+from propto.validation.refits import bounding, log_mass, refitted
+from propto.validation.reweighting import Estimates
+
+_LIMITS = {  # of a fold's log density, by the method of its fit. Past the worst error, it is refitted
+    "closed form": ErrorLimits(2e-9, 1e-8),
+    "quadrature": ErrorLimits(2e-5, 1e-4),
+    "sampling": ErrorLimits(0.035, 0.05),
+}
+_FOR_PICTURES = ErrorLimits(0.05, 0.5)
+_BUDGETS = {"closed form": 3e5, "quadrature": 2e7, "sampling": 2e8}  # in rows times points: about one refit
+_REFITTED = "refitted"
+
+
+class LeftOut:
+    """`words` names a fold in a refusal. `only` asks for some folds, roughly, for a picture: any other is NaN."""
+
+    def __init__(
+        self, source: Source, folds: Folds, single_rows: bool, words: Callable[[int], str], only: Array | None = None
+    ) -> None:
+        self.folds, self._source, self._single_rows, self._words = folds, source, single_rows, words
+        self._is_lenient = only is not None
+        self._twin: Array
+        distinct, self._twin = folds.distinct() if single_rows else (folds, np.arange(folds.size))
+        self._wanted = np.arange(distinct.size) if only is None else np.unique(self._twin[only])
+        self._original = dict(zip(distinct.variables, folds.variables, strict=True))
+        self._refits: list[tuple[str, Array, Array]] = []  # a variable's name, a refitted fold, and its forecast
+        self._parts: list[tuple[tuple[HeldOut, ...], Array, Estimates]] = []
+        with progress.task():
+            for variables in independent_sets(distinct.variables):
+                self._solve(variables, distinct.count)
+        elpd, error = np.zeros((2, distinct.size))
+        routes: Counter[str] = Counter()
+        for _, own, estimates in self._parts:
+            elpd[own] += estimates.elpd[own]
+            error[own] += estimates.error[own]
+            names = [_REFITTED, *(way.name for way, _ in estimates.passes)]
+            counts = np.bincount(estimates.origin[own] + 1, np.bincount(self._twin)[own])
+            for name, count in zip(names, counts.astype(int).tolist(), strict=False):
+                routes[name] += count
+        self.elpd, self.error, self.routes = elpd[self._twin], error[self._twin], dict(+routes)
+        self.total_error = sum(estimates.total_error for *_, estimates in self._parts)
+
+    def _solve(self, variables: tuple[HeldOut, ...], count: Array) -> None:
+        joint = variables[0].rows.joint
+        steps = joint.ancestors(frozenset().union(*[each.rows.parameters for each in variables]))
+        method = least_exact(steps)
+        held = np.zeros(len(count) + 1, dtype=int)
+        for each in variables:
+            held[each.fold] += 1
+        folds = self._wanted[held[self._wanted] > 0]
+        estimates = Estimates(
+            count, _FOR_PICTURES if self._is_lenient else _LIMITS[method], _BUDGETS[method] + 10 * len(self._twin)
+        )
+        estimates.error[np.setdiff1d(np.arange(len(count)), folds, assume_unique=True)] = 0.0
+        free = np.setdiff1d(folds, bounding(variables), assume_unique=True)
+        estimates.reweight(variables, free, self._single_rows, method != "sampling")
+        doubtful = folds[~(estimates.error[folds] <= estimates.limits.worst)]
+        estimates.origin[doubtful] = -1
+        for done, fold in enumerate(doubtful.tolist()):
+            progress.report(f"leave-one-out, refit {done + 1:,} of {len(doubtful):,}")
+            original = int(np.argmax(self._twin == fold))
+            try:
+                estimates.elpd[fold], estimates.error[fold] = self._refit(variables, fold, original)
+            except (ImproperError, NotSettledError) as refusal:
+                estimates.elpd[fold] = np.nan
+                if not self._is_lenient:
+                    raise type(refusal)(
+                        f"{self._words(original)} cannot be predicted from the rest. {refusal}"
+                    ) from None
+        self._parts.append((variables, folds, estimates))
+
+    def _changed(self, variables: Sequence[HeldOut], original: int, put_back: bool) -> dict[Observed, Array]:
+        weights = {each.rows: each.rows.weight for each in self.folds.variables}
+        for each in map(self._original.__getitem__, variables):
+            weights[each.rows] = each.rows.weight + (each.fold == original) * (put_back * each.scored - each.removed)
+        return weights
+
+    def _refit(self, variables: tuple[HeldOut, ...], fold: int, original: int) -> tuple[float, float]:
+        joint, one = variables[0].rows.joint, np.array([fold])
+        without = refitted(joint, self._source, self._changed(variables, original, False))
+        is_sampled, elpd, error = without.method == "sampling", np.nan, np.inf
+        if self._single_rows or is_sampled:
+            ahead = [_in_refit(each, without, fold) for each in variables]
+            for method in dict.fromkeys([without.method, "sampling"]):  # draws serve where there are no nodes
+                estimates = Estimates(np.ones(fold + 1), _LIMITS[method], _BUDGETS["quadrature"])
+                estimates.reweight(ahead, one, self._single_rows, method != "sampling")
+                if estimates.origin[fold] >= 0:
+                    break
+            if self._single_rows:
+                self._refits += [(each.rows.name, one, found) for each, _, found in estimates.forecasts(one)]
+            elpd, error = estimates.elpd[fold], estimates.error[fold]
+            if is_sampled and error <= estimates.limits.worst:
+                return elpd, error
+        whole = joint
+        if any((each.removed != each.scored)[each.fold == fold].any() for each in variables):
+            whole = refitted(joint, self._source, self._changed(variables, original, True))
+        doubt = sum(step.error_in(fit) for fit in (whole, without) for step in fit.steps)
+        if is_sampled and error < doubt:
+            return elpd, error
+        masses = log_mass(whole), log_mass(without)
+        if not np.isfinite(elpd := float(masses[0] - masses[1])):
+            raise ProptoError(f"{self._words(original)} has no finite density, given the rest.")
+        return elpd, doubt + 4 * ROUNDING * abs(float(masses[0]))
+
+    @cached_property
+    def forecasts(self) -> list[Array]:
+        """For single rows: each variable's `Forecast` of its rows, from the other rows. Shape (3, rows)."""
+        by_fold = {each.rows.name: np.full((3, self._twin.max() + 1), np.nan) for each in self._original}
+        with progress.task():
+            for _, own, estimates in self._parts:
+                for each, folds, values in estimates.forecasts(own):
+                    by_fold[each.rows.name][:, folds] = values
+        for name, folds, values in self._refits:
+            by_fold[name][:, folds] = values
+        return [by_fold[each.rows.name][:, self._twin[each.fold]] for each in self.folds.variables]
+
+
+def _in_refit(variable: HeldOut, without: Joint, fold: int) -> HeldOut:
+    """The same rows under a fit that has already lost the fold's."""
+    rows = replace(
+        variable.rows, joint=without, weight=variable.rows.weight - (variable.fold == fold) * variable.removed
+    )
+    return replace(variable, rows=rows, removed=np.zeros(len(variable.fold)))

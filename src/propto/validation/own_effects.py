@@ -1,0 +1,248 @@
+"""Ratios with a group's own parameter integrated out, given every other parameter.
+
+A row of a small group has too much say in its group's parameter for any reweighting of that parameter to be trusted.
+Given the others, the parameter's density is its prior times the likelihood of the group's rows. That is integrated
+with the fold's rows and without them, by a trapezoid rule that is centred on the peak and whose steps widen outwards.
+Every other node gives the error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.node import Expr
+from propto.algebra.program import compiled
+from propto.algebra.solve import is_smooth
+from propto.arrays import Array, distinct_rows, offsets_of, ragged
+from propto.engines.coordinates import Mapped
+from propto.inference.elimination import log_prior
+from propto.inference.normalising_constants import computable
+from propto.kernel.forms import recognise
+from propto.kernel.kernel import in_statistics
+from propto.kernel.ledger import group_index
+from propto.marginals.question import Variable
+from propto.model.structure import Parameter
+from propto.validation.folds import HeldOut, summed
+from propto.validation.observed import Observed
+from propto.validation.points import MOST_DIMENSIONS, Points, Rule, draw_rules, node_rules
+from propto.validation.ratios import Evaluator, Plain, Ratios, Way, dimensions, in_few_variables
+
+_STEP, _HALF_COUNT, _STRETCH = 0.6, 16, 2.5  # at level 0, in widths of the peak; beyond the last, steps widen
+_ROUNDS = 30
+
+
+def _own_effect(variables: Sequence[HeldOut]) -> Parameter | None:
+    """Of the continuous grouped parameters that only these rows depend on, the one with most groups."""
+    joint = variables[0].rows.joint
+    structure = joint.plan.structure
+    tied = {each.of for each in structure.parameters} | {name for each in structure.joints for name in each.names}
+    for each in structure.parameters:
+        tied |= frozenset().union(*[e.free for piece in each.pieces for e in piece.parts]) - {each.name}
+    bounds = [e for each in variables for part in each.rows.observation.parts for e in part.constraints]
+    tied = tied.union(*[e.free for e in bounds])
+    used = {name for each in variables for name in each.rows.groups} - tied
+    found = [p for p in structure.parameters if p.name in used and not p.of]
+    found = [each for each in found if [piece.kind for piece in each.pieces] == ["continuous"]]
+    return max(found, key=lambda each: joint.labels(each.keys).size, default=None)
+
+
+class _Members(NamedTuple):
+    """One variable's rows in the groups that some folds touch, in order of those groups."""
+
+    rows: Observed
+    group: Array  # each row's place among those groups
+    held: Array  # those rows that are in the folds, in order of their pieces
+    piece: Array  # each one's pair of a fold and a group
+    removed: Array
+    scored: Array
+    outputs: tuple[Expr, ...]  # the log likelihood and the forecast
+
+
+class OwnEffect(Way):
+    name = "own effect integrated out"
+    has_levels = True
+
+    def __init__(self, variables: Sequence[HeldOut], effect: Parameter) -> None:
+        super().__init__(variables)
+        self._effect, (piece,) = effect, in_statistics(effect).pieces
+        self._grouped = [each for each in variables if effect.name in each.rows.groups]
+        self._others = [each for each in variables if effect.name not in each.rows.groups]
+        self._u = u = build.symbol(f"{effect.name}#own")
+        fixed, names = build.substitution(self.joint.plan.fixed), self.joint.analysis.names
+        prior, lower, upper = (fixed(computable(e)) for e in (piece.log_density, piece.lower, piece.upper))
+        form = recognise(prior, effect.symbol, lower, upper, names)
+        self._into: Callable[[Expr], Expr]
+        if form and form.family == "Normal" and not form.truncated:  # non-centred, since its sd may be next to 0
+            mean, sd = form.arguments.values()
+            self._into, self._prior = build.substitution({effect.name: mean + sd * u}), -(u**2) / 2
+        else:
+            mapped = Mapped(effect.name, u, lower, upper)
+            self._into, self._prior = mapped.into, mapped.into(prior) + mapped.log_jacobian
+        self._parents = (log_prior(piece).free | lower.free | upper.free) & names - {
+            *self.joint.plan.fixed,
+            effect.name,
+        }
+        self.names = self._parents.union(*[each.rows.parameters for each in variables]) - {effect.name}
+        self._nodes: Sequence[Variable] | None = None
+        self._values: dict[str, Expr] = {}
+        self._by_group = [np.argsort(self._group_of(each), kind="stable") for each in self._grouped]
+
+    @classmethod
+    def of(cls, variables: Sequence[HeldOut], on_nodes: bool) -> OwnEffect | None:
+        if (effect := _own_effect(variables)) is None:
+            return None
+        way = cls(variables, effect)
+        if on_nodes:
+            names = sorted(way.names)
+            found = in_few_variables(way.joint, [way.joint.plan.structure.symbols[name] for name in names])
+            if found is None or dimensions(found[1]) > MOST_DIMENSIONS:
+                return None
+            way._values, way._nodes = dict(zip(names, found[0], strict=True)), found[1]
+        return way
+
+    @property
+    def spares_draws(self) -> bool:
+        """Whether the other parameters can be drawn without the effect."""
+        return all(self._effect.name not in step.names for step in self.joint.ancestors(self.names))
+
+    def _group_of(self, variable: HeldOut) -> Array:
+        return np.asarray(variable.rows.groups[self._effect.name][variable.rows.cell])
+
+    def in_order(self, folds: Array) -> Array:
+        rows, owner = self._grouped[0].rows_of(folds)
+        group = np.zeros(len(folds), dtype=np.intp)
+        group[owner] = self._group_of(self._grouped[0])[rows]
+        return folds[np.argsort(group, kind="stable")]
+
+    def rules(self, folds: Array) -> Iterator[Rule]:
+        if self._nodes is None:
+            return draw_rules(self.joint, self.names, 500)
+        smooth = all(is_smooth(each.rows.log_likelihood, self.names) for each in self.variables)
+        return node_rules(self.joint, self._nodes, smooth)
+
+    def _members(self, folds: Array) -> tuple[list[_Members], Array, Array, Array]:
+        """Also the groups, and for each piece, its fold's place and its group's."""
+        held = [each.rows_of(folds) for each in self._grouped]
+        group_of = [self._group_of(each) for each in self._grouped]
+        owners = np.concatenate([owner for _, owner in held])
+        groups, own = np.unique(
+            np.concatenate([group[rows] for group, (rows, _) in zip(group_of, held, strict=True)]), return_inverse=True
+        )
+        first, pieces = distinct_rows([owners, own])
+        members = []
+        by_variable = np.split(pieces, np.cumsum([len(rows) for rows, _ in held])[:-1])
+        for each, group, order, (rows, _), piece in zip(
+            self._grouped, group_of, self._by_group, held, by_variable, strict=True
+        ):
+            starts = offsets_of(group[order], self.joint.labels(self._effect.keys).size)
+            place, within = ragged(starts[groups + 1] - starts[groups])
+            chosen = order[starts[groups][place] + within]
+            position = np.empty(len(group), dtype=np.intp)
+            position[chosen] = np.arange(len(chosen))
+            rows, piece = rows[np.argsort(piece, kind="stable")], np.sort(piece)
+            outputs = tuple(map(self._into, (each.rows.log_likelihood, *each.rows.forecast)))
+            weights = each.removed[rows], each.scored[rows]
+            members.append(_Members(each.rows.take(chosen), place, position[rows], piece, *weights, outputs))
+        return members, groups, owners[first], own[first]
+
+    def evaluator(self, folds: Array, level: int) -> Evaluator:
+        members, groups, fold_of, group_of = self._members(folds)
+        labels, keys, u = self.joint.labels, self._effect.keys, self._u.name
+        parents = [each for each in self.joint.plan.structure.parameters if each.name in self._parents]
+        places = {each.name: labels.places_of(each, keys, False)[groups] for each in parents if each.keys}
+        others = Plain(self._others, None, {}).evaluator(folds, level) if self._others else None
+        stays = sum(summed(each.rows.weight, each.group, len(groups))[group_of] for each in members)
+        emptied = np.isclose(stays, sum(summed(each.removed, each.piece, len(group_of)) for each in members), 1e-12, 0)
+        level = level if self._nodes is None else max(level - 1, 0)
+        t = np.arange(-(count := _HALF_COUNT * 2**level * (4 + level) // 4), count + 1) * _STEP / 2**level
+        offsets, log_steps = (
+            each[:, None, None] for each in (_STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH)))
+        )
+
+        def at(points: Points, forecasts: bool) -> Ratios:
+            values = points.values
+            if self._nodes is not None:
+                found = compiled(*self._values.values())({**self.joint.environment, **values})
+                values = {n: np.broadcast_to(v, len(points)) for n, v in zip(self._values, found, strict=True)}
+            above = {n: values[n][:, places[n]] if n in places else values[n][:, None] for n in self._parents}
+            of_groups = {**self.joint.environment, **above, group_index(keys).name: groups}
+
+            def known_at(rows: Observed, group: Array) -> dict[str, Any]:
+                own = {name: each[:, group] if name in places else each for name, each in above.items()}
+                return rows.known(values) | own | {group_index(keys).name: groups[group]}
+
+            known = [known_at(each.rows, each.group) for each in members]
+
+            def logs_at(nodes: Array) -> tuple[Array, Any, list[Array]]:
+                """Each group's prior and likelihood, and each row's, at nodes of shape (count, points, groups)."""
+                likelihood, shares = np.zeros(()), []
+                for each, own in zip(members, known, strict=True):
+                    shares.append(compiled(each.outputs[0])(own | {u: nodes[..., each.group]})[0])
+                    likelihood = likelihood + summed(shares[-1] * each.rows.weight, each.group, len(groups))
+                return compiled(self._prior)(of_groups | {u: nodes})[0], likelihood, shares
+
+            centre, width = _peaks(lambda nodes: np.add(*logs_at(nodes)[:2]), (len(points), len(groups)))
+            nodes = centre + width * offsets
+            prior, likelihood, shares = logs_at(nodes)
+            prior, without, back = prior + log_steps, likelihood[..., group_of], np.zeros(1)
+            whole = prior + likelihood
+            for each, share in zip(members, shares, strict=True):
+                without -= summed(share[..., each.held] * each.removed, each.piece, len(group_of))
+                if (each.scored != each.removed).any():
+                    gain = share[..., each.held] * (each.scored - each.removed)
+                    back = back + summed(gain, each.piece, len(group_of))
+            without[..., emptied] = 0.0  # exactly, however large the terms that cancel
+            without += prior[..., group_of]
+            log_whole, whole_error, _ = (each[..., group_of] for each in _integral(whole))
+            log_without, error, weight = _integral(without)
+            scored: Any = 0.0
+            if back.ndim > 1:
+                log_back, back_error, _ = _integral(whole[..., group_of] + back)
+                scored, error = summed(log_back - log_whole, fold_of, len(folds)), error + back_error
+            totals = [summed(each, fold_of, len(folds)) for each in (log_without - log_whole, error + whole_error)]
+            by_variable = {}
+            for variable, each in zip(self._grouped, members, strict=True) if forecasts else ():
+                group = each.group[each.held]
+                own = known_at(each.rows.take(each.held), group) | {u: nodes[..., group]}
+                results = compiled(*each.outputs[1:])(own)
+                share = weight[..., each.piece]
+                means = np.array([np.where(share > 1e-30, share * result, 0.0).sum(axis=0) for result in results])
+                by_variable[variable] = summed(means, fold_of[each.piece], len(folds))
+            if others:
+                rest = others.at(Points(values, points.log_weight, points.is_probe), forecasts)
+                totals[0], scored = totals[0] + rest.without, scored + rest.scored
+                by_variable |= dict(zip(self._others, rest.forecasts, strict=False))
+            return Ratios(totals[0], scored, totals[1], [by_variable[each] for each in self.variables if forecasts])
+
+        return Evaluator(at, (len(t) + 12) * sum(len(each.group) for each in members) + (others.work if others else 0))
+
+
+def _peaks(log_density: Callable[[Array], Array], shape: tuple[int, int]) -> tuple[Array, Array]:
+    """Roughly where each density peaks, and how wide it is there, by Newton's method on differences of that width."""
+    centre, width = np.zeros(shape), np.ones(shape)
+    for _ in range(_ROUNDS):
+        left, middle, right = log_density(centre + width * np.array([-1.0, 0.0, 1.0])[:, None, None])
+        bend = np.nan_to_num(2 * middle - left - right, nan=64.0)
+        furthest, bend = np.maximum(4, 1 / width), np.maximum(bend, 1e-3)
+        step = np.clip(np.nan_to_num((right - left) / 2 / bend), -furthest, furthest)
+        change = np.clip(bend**-0.5, 1 / 16, 2)
+        centre, width = centre + width * step, width * change
+        if (np.abs(step) < change).all() and (np.abs(np.log(change)) < 0.5).all():
+            break
+    return centre, width
+
+
+def _integral(logs: Array) -> tuple[Array, Array, Array]:
+    """The log of the sum over the first axis, its relative error, and each term's share.
+
+    Halving a trapezoid rule's step about squares its error. A power of 1.5 is taken, to be safe.
+    """
+    top = np.fmax.reduce(logs, axis=0)
+    terms = np.exp(np.fmax(logs - top, -np.inf))
+    total = terms.sum(axis=0)
+    error = np.abs(2 * terms[::2].sum(axis=0) / total - 1) ** 1.5 + 3 * (terms[0] + terms[-1]) / total
+    return top + np.log(total), error, terms / total

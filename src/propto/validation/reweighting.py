@@ -1,0 +1,181 @@
+"""Leave-one-out by reweighting the posterior's points, with an error for each fold.
+
+A fold's predictive density is a ratio of two averages over the points. Nodes are refined until two sets agree and the
+probes beyond them hold nothing. Draws are multiplied until three standard errors are small, along with what the tail
+of the weights would add if it went on. Only the folds that have not settled go on to the next set, or the next way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from propto import progress
+from propto.arrays import Array
+from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS
+from propto.numerics.refinement import OverBudgetError
+from propto.numerics.tolerances import ErrorLimits
+from propto.validation.folds import HeldOut
+from propto.validation.own_effects import OwnEffect
+from propto.validation.points import Points, Rule
+from propto.validation.ratios import NormalMean, Plain, Ratios, Way
+
+_BLOCK, _CHUNK = 1 << 16, 1 << 18  # numbers evaluated at once, and ratios held at once
+_LUCK = 30  # a change that falls by more than this from one rough set of nodes to the next may be a fluke
+_TAIL, _BEYOND = 20, 1000  # weights that show a tail's shape, and how many times as many draws it is followed to
+
+
+def _ways(variables: Sequence[HeldOut], folds: Array, single_rows: bool, on_nodes: bool) -> Iterator[tuple[Way, Array]]:
+    """Each with the folds that it can serve, the quickest first."""
+    if not on_nodes:
+        own, plain = OwnEffect.of(variables, on_nodes), Plain(variables, None, {})
+        yield from ((way, folds) for way in ([plain] if own is None else [own] if own.spares_draws else [plain, own]))
+        return
+    held = np.array([np.bincount(each.rows_of(folds)[1], minlength=len(folds)) > 0 for each in variables])
+    alone, left = held & (held.sum(axis=0) == 1) & single_rows, np.ones(len(folds), dtype=bool)
+    for each, own_folds in zip(variables, alone, strict=True):
+        if own_folds.any() and (normal := NormalMean.of(each)):
+            yield normal, folds[own_folds]
+            left &= ~own_folds
+    if left.any() and (own := OwnEffect.of(variables, on_nodes)):
+        yield own, folds[left]
+    sets = [([each], own_folds & left, True) for each, own_folds in zip(variables, alone, strict=True)]
+    for some, own_folds, is_alone in [*sets, (list(variables), ~alone.any(axis=0), False)]:
+        if own_folds.any() and (on_all := Plain.on_nodes(some, is_alone)):
+            yield on_all, folds[own_folds]
+
+
+class Estimates:
+    """The best that has been found for each fold."""
+
+    def __init__(self, count: Array, limits: ErrorLimits, budget: float) -> None:
+        """`budget` is the work, in rows times points, that one fold may cost before a refit is the better way."""
+        self.limits, self._count, self._budget = limits, count, budget
+        self.elpd, self.error = np.full(len(count), np.nan), np.full(len(count), np.inf)
+        self.origin = np.full(len(count), -1)  # among `passes`
+        self.passes: list[tuple[Way, Rule]] = []
+        self._total_errors: list[float] = []  # of each pass over draws, in the folds that it settled
+
+    def reweight(self, variables: Sequence[HeldOut], folds: Array, single_rows: bool, on_nodes: bool) -> None:
+        for way, served in _ways(variables, folds, single_rows, on_nodes):
+            self._improve(way, served)
+            if (self.error[folds] <= self.limits.tolerance).all():
+                break
+
+    def _improve(self, way: Way, folds: Array) -> None:
+        folds, latest = way.in_order(folds[self.error[folds] > self.limits.tolerance]), np.nan
+        coarse, change = np.ones(len(folds), dtype=bool), np.full(len(folds), np.inf)
+        with suppress(OverBudgetError):
+            for rule in way.rules(folds) if len(folds) else ():
+                is_drawn = rule.floor is not None
+                due = coarse if is_drawn and rule.level else np.ones(len(folds), dtype=bool)
+                if (is_drawn and rule.level and not way.has_levels) or not due.any():
+                    continue
+                elpd, error, inner = np.full((3, len(folds)), np.nan)
+                elpd[due], error[due], inner[due] = self._pass(way, rule, folds[due])
+                if is_drawn:
+                    coarse = inner > self.limits.tolerance / 3
+                    hope = ~due | (np.sqrt(rule.growth) * self.limits.worst > np.minimum(error, 1.0))
+                    hope |= coarse & (not rule.level)
+                else:
+                    before, change = change, np.nan_to_num(np.abs(elpd - latest), nan=np.inf)
+                    error += np.maximum(change, before / _LUCK) if rule.is_rough else change if rule.size > 1 else 0.0
+                    hope = ~np.isnan(inner)
+                better = error + inner < self.error[folds]
+                self.elpd[folds[better]], self.error[folds[better]] = elpd[better], (error + inner)[better]
+                self.origin[folds[better]] = len(self.passes) - 1
+                going = hope & (self.error[folds] > self.limits.tolerance)
+                folds, latest, coarse, change = (each[going] for each in (folds, elpd, coarse, change))
+                if not len(folds):
+                    break
+
+    def _pass(self, way: Way, rule: Rule, folds: Array) -> Array:
+        """Each fold's estimate, the error of its average, and that of its ratios. NaN if it would cost too much."""
+        self.passes.append((way, rule))
+        found, influence = np.full((3, len(folds)), np.nan), np.zeros(rule.size)
+        for some, points, ratios in _evaluated(way, rule, folds, False, self._budget):
+            progress.report(f"leave-one-out, {len(folds) - some.start:,} to go at {rule.size:,} points")
+            if points.is_probe.any() and np.ndim(ratios.error):
+                ratios.without[points.is_probe & (ratios.error > 0.1)] = np.nan  # so far out, it tells nothing
+            log_without, without, beyond = _weighed(points, ratios.without)
+            log_scored, scored, further = _weighed(points, ratios.scored)
+            inner = (
+                np.where(without > 0, without * np.fmin(ratios.error, 1.0), 0.0).sum(axis=0)
+                if np.ndim(ratios.error)
+                else 0.0
+            )
+            error = beyond + further
+            if rule.floor is not None:
+                moves = scored - without
+                error = _sampling_error(moves, rule.floor) + _unseen(without) + _unseen(scored)
+                settled = error + inner <= self.limits.worst
+                influence += moves[:, settled] @ self._count[folds[some]][settled]
+            found[0, some], found[1, some], found[2, some] = log_scored - log_without, error, inner
+        self._total_errors.append(np.nan if rule.floor is None else _sampling_error(influence[:, None], rule.floor)[0])
+        return found
+
+    @property
+    def total_error(self) -> float:
+        """The errors of folds that come from the same draws largely cancel."""
+        own = np.bincount(self.origin + 1, self._count * self.error, len(self.passes) + 1)
+        return float(np.fmin(own, [np.nan, *self._total_errors]).sum())
+
+    def forecasts(self, folds: Array) -> Iterator[tuple[HeldOut, Array, Array]]:
+        """A variable, some of these folds, and its forecasts of them, at the points that gave their estimates."""
+        for place, (way, rule) in enumerate(self.passes):
+            own = way.in_order(folds[self.origin[folds] == place])
+            for some, points, ratios in _evaluated(way, rule, own, True, np.inf):
+                progress.report(f"residuals, {len(own) - some.start:,} to go")
+                weight = _weighed(points, ratios.without)[1]
+                for variable, each in zip(way.variables, ratios.forecasts, strict=True):
+                    yield variable, own[some], np.where(weight > 0, weight * each, 0.0).sum(axis=1)
+
+
+def _evaluated(
+    way: Way, rule: Rule, folds: Array, forecasts: bool, budget: float
+) -> Iterator[tuple[slice, Points, Ratios]]:
+    at_once = max(_CHUNK // rule.size, 16)
+    for start in range(0, len(folds), at_once):
+        some = folds[start : start + at_once]
+        at, work = way.evaluator(some, rule.level)
+        if work * rule.size > budget * len(some):
+            continue
+        points, step = rule.for_cells(way.cells(some)), max(_BLOCK // max(work, 1), 1)
+        parts = [at(points[first : first + step], forecasts) for first in range(0, len(points), step)]
+        without, scored, error, by_variable = zip(*parts, strict=True)
+        numbers = [np.concatenate(each) if np.ndim(each[0]) else each[0] for each in (without, scored, error)]
+        joined = [np.concatenate(each, axis=1) for each in zip(*by_variable, strict=True)]
+        yield slice(start, start + len(some)), points, Ratios(numbers[0], numbers[1], numbers[2], joined)
+
+
+def _weighed(points: Points, log_ratio: Array | float) -> tuple[Array, Array, Array | float]:
+    """The log of the total of the new weights, those as shares, and the share that the probes would add."""
+    logs = points.log_weight + log_ratio
+    core = logs
+    if has_probes := points.is_probe.any():
+        negligible = np.isnan(logs) & (points.log_weight < -30)
+        core = np.where(points.is_probe | negligible, -np.inf, logs)
+    top = core.max(axis=0)
+    weight = np.exp(core - top)
+    total = weight.sum(axis=0)
+    beyond = np.nansum(np.exp(np.where(points.is_probe, logs, -np.inf) - top), axis=0) / total if has_probes else 0.0
+    return top + np.log(total), weight / total, beyond
+
+
+def _sampling_error(moves: Array, floor: float) -> Array:
+    """From each draw's effect on the estimate. Runs of draws allow for chains, and `floor` for a finite sample."""
+    runs = np.add.reduceat(moves, np.arange(BATCHES) * len(moves) // BATCHES, axis=0)
+    alone, together = (np.sqrt(np.einsum("ij,ij->j", each, each)) for each in (moves, runs))
+    return np.asarray(np.maximum(STANDARD_ERRORS * np.maximum(alone, together), floor * np.sqrt(len(moves)) * alone))
+
+
+def _unseen(weight: Array) -> Array:
+    """The share of a weight too rare to have been drawn, if the largest go on as Hill's estimate of their tail says."""
+    excess, found = weight - weight.min(axis=0), np.zeros(weight.shape[1])
+    if len(uneven := np.flatnonzero(excess.max(axis=0) > _TAIL * excess.mean(axis=0))):
+        top = np.log(np.partition(excess[:, uneven], -_TAIL, axis=0)[-_TAIL:] + 1e-300)
+        shape = (top[1:] - top[0]).mean(axis=0)
+        found[uneven] = np.exp(top[0] + shape * np.log(_TAIL * _BEYOND)) / _BEYOND
+    return found
