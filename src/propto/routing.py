@@ -33,6 +33,7 @@ class Shortcut(StrEnum):
     SHORT_SUMS = "short sums"
     THINNED_ROWS = "thinned rows"
     SURROGATE = "polynomial surrogate"
+    REGRESSED_SCALES = "regressed scales"
     INTERPOLATED_GRID = "interpolated grid"
     SPECTRAL = "spectral convergence"
     FEW_GROUPS = "formulas for a few groups"

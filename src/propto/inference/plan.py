@@ -21,6 +21,7 @@ from propto.engines.conjugate.gaussian import gaussian_block
 from propto.engines.conjugate.wishart import Wishart
 from propto.engines.step import Method, Step, least_exact
 from propto.inference.elimination import ModelTerms, Pool, mixture_priors
+from propto.inference.latent.structure import latent_structure
 from propto.inference.normalising_constants import without_integrals
 from propto.kernel.kernel import Kernel, Term, in_statistics, kernel_of
 from propto.kernel.ledger import group_index
@@ -81,12 +82,12 @@ def plan_for(structure: Structure) -> Plan:
     return Plan(kernel, fixed, *eliminated(whole), prior_totals, conditions)
 
 
-def eliminated(whole: Pool) -> tuple[tuple[Step, ...], tuple[Pool, ...], Expr]:
-    """A plan's steps, remainders and constant."""
+def eliminated(whole: Pool, *, group_by_group: bool = False) -> tuple[tuple[Step, ...], tuple[Pool, ...], Expr]:
+    """A plan's steps, remainders and constant. `group_by_group` leaves nothing for the multilevel engine."""
     steps: list[Step] = []
     remainders = []
     for pool in whole.apart():
-        if _eliminate_groups(pool):
+        if _eliminate_groups(pool, group_by_group):
             _eliminate_shared(pool)
             for rest in pool.apart():
                 if len(rest.parameters) == 1:
@@ -179,7 +180,7 @@ def _eliminate_blocks(pool: Pool, kernel: Kernel, fixed: dict[str, Expr]) -> Non
             pool.eliminate(Wishart(joint, [each for each in kernel.scatters if each.matrix == joint.name]))
 
 
-def _eliminate_groups(pool: Pool) -> bool:
+def _eliminate_groups(pool: Pool, at_any_cost: bool) -> bool:
     """False, with the pool unchanged, if groupings cross, groups are tied, or each has too many parameters."""
     groupings = ({each.keys for each in pool.parameters.values()} | {term.keys for term in pool.terms}) - {()}
     if len(groupings) > 1 or any(each.process for each in pool.parameters.values()):
@@ -189,10 +190,19 @@ def _eliminate_groups(pool: Pool) -> bool:
         step = _closed(trial, grouped) or innermost(trial, grouped)
         if nesting(step) > deepest or (nesting(step) and _has_many_cutpoints(pool)):
             return False
+        if not at_any_cost and not trial.steps and (nesting(step) or grouped[1:]) and _is_multilevel(pool):
+            return False
         trial.eliminate(step)
     trial.sum_groups()
     pool.adopt(trial)
     return True
+
+
+def _is_multilevel(pool: Pool) -> bool:
+    """Whether Normal effects hang from so many shared parameters that no grid over those is quick."""
+    if sum(not each.keys for each in pool.parameters.values()) < MOST_BY_QUADRATURE:
+        return False
+    return not isinstance(structure := latent_structure(pool), str) and structure.is_pooled
 
 
 def _has_many_cutpoints(pool: Pool) -> bool:

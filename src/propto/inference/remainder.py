@@ -20,6 +20,7 @@ from propto.engines.target_density import Density, Target
 from propto.errors import DataError, ImproperError, NotSettledError, ProptoError
 from propto.inference.elimination import Pool
 from propto.inference.labels import Groupings
+from propto.inference.latent.structure import LatentStructure, latent_structure
 from propto.inference.plan import innermost, is_continuous
 from propto.inference.sampling.change_points import change_point, runs
 from propto.inference.sampling.enumeration import cases
@@ -45,6 +46,10 @@ class Remainder:
     @cached_property
     def density(self) -> Density:
         return self.pool.density()
+
+    @cached_property
+    def latent(self) -> LatentStructure | str:
+        return latent_structure(self.pool)
 
     @cached_property
     def nested(self) -> Solved:

@@ -15,12 +15,13 @@ from propto.algebra.solve import switches
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.cubature.step import cubature
 from propto.engines.modes.multistart import Peak
+from propto.engines.sampling.sample import FailedCheckError
 from propto.engines.target_density import Target
 from propto.errors import NotSettledError
 from propto.inference.plan import MOST_BY_QUADRATURE
 from propto.inference.remainder import IntegrationProblem, Solved, nested
 from propto.inference.sampling import samplers
-from propto.inference.written_out import written_out
+from propto.inference.written_out import MOST_COEFFICIENTS, written_out
 from propto.routing import Choice, NoRouteError, Route, first_answer
 
 _GRID_WORK = {2: 3e8, 3: 3e9}  # in rows times points; in two dimensions nested quadrature is a good second choice
@@ -60,6 +61,26 @@ def _by_nesting(problem: IntegrationProblem) -> Solved | str:
     return problem.remainder.nested
 
 
+def _multilevel(problem: IntegrationProblem) -> Solved | str:
+    if isinstance(structure := problem.remainder.latent, str):
+        return structure
+    sizes = [problem.labels(each.keys).size for each in structure.effects.values() if each.keys]
+    if not all(sizes):
+        return "there are no rows"
+    if (
+        not structure.is_pooled
+        and sum(sizes) <= MOST_COEFFICIENTS
+        and not any(e.process for e in structure.effects.values())
+    ):
+        return "its few groups have fixed priors, so they are plain coefficients"
+    from propto.inference.latent.route import solved  # a small fit must not wait for scipy.sparse
+
+    try:
+        return solved(structure, problem)
+    except FailedCheckError as doubt:
+        return str(doubt)
+
+
 def _as_coefficients(problem: IntegrationProblem) -> Solved | str:
     """Chains are quicker on the groups as they stand, so they are not tried on the coefficients."""
 
@@ -67,12 +88,13 @@ def _as_coefficients(problem: IntegrationProblem) -> Solved | str:
         found = samplers.with_effects_given_spreads(rest) if len(rest.pool.parameters) > MOST_BY_QUADRATURE else None
         if isinstance(found, str):
             raise NotSettledError(found)
-        return found or first_answer(ROUTES[1:-1], rest)[0]
+        return found or first_answer(ROUTES[2:-1], rest)[0]
 
     return written_out(problem, solved)
 
 
 ROUTES: tuple[Route[IntegrationProblem, Solved], ...] = (
+    Route("multilevel", _multilevel, is_shortcut=True),
     Route("groups as coefficients", _as_coefficients, is_shortcut=True),
     Route("grid", _on_grid),
     Route("nested quadrature", _by_nesting),

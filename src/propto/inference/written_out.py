@@ -67,7 +67,7 @@ def written_out(problem: IntegrationProblem, solve: Callable[[IntegrationProblem
         return "there are no groups"
     largest, reason = max(counts, key=counts.__getitem__), "there are too many groups"
     for kept in (largest, ()) if total > _FEW_COEFFICIENTS else ((), largest):
-        if 0 < total - counts.get(kept, 0) <= MOST_COEFFICIENTS:
+        if total - counts.get(kept, 0) <= MOST_COEFFICIENTS:
             try:
                 return _Writer(problem, kept).solved(solve)
             except _UnsuitedError as error:
@@ -140,7 +140,7 @@ class _Writer:
         by_name = {each.name: each for each in parameters}
         model = ModelTerms((*likelihood, *mixture_priors(parameters)), self._pool.model.unknowns.union(by_name))
         whole = Pool(by_name, [*terms, *(term for _, term in written)], list(constraints), [], model)
-        steps, pools, constant = eliminated(whole)
+        steps, pools, constant = eliminated(whole, group_by_group=True)
         return _Replanned(ledgers, steps, [*map(Remainder, pools)], constant, sums_over_groups(steps, pools, constant))
 
     def _levels(self, parameter: Parameter) -> list[Expr]:

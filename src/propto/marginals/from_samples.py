@@ -7,7 +7,9 @@ The mean and sd are refused where the Pareto k of the values says that they may 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +20,12 @@ from propto.algebra.enclosure import enclose
 from propto.algebra.node import CONDITIONS, Expr, Intractable
 from propto.algebra.program import cache_of, evaluate
 from propto.arrays import Array
+from propto.engines.latent.effects import normal_effects
 from propto.engines.nodes import Resolution
 from propto.engines.sampling.batch_means import BatchMeans, in_runs
 from propto.engines.sampling.diagnostics import WORST_PARETO_K, has_remote_variance, pareto_k
 from propto.engines.sampling.nuts import Chains
-from propto.engines.sampling.sample import generator_for, resampled
+from propto.engines.sampling.sample import Sample, generator_for, resampled
 from propto.errors import NotSettledError, ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
@@ -83,40 +86,55 @@ def needs_draws(joint: Joint, query: Query) -> bool:
     return any(not used.isdisjoint(names) for names in together)
 
 
-def is_in_chains(joint: Joint, query: Query) -> bool:
-    """Whether those groups were sampled as they stand, and not written out as coefficients."""
-    return any(not query.value.free.isdisjoint(step.grouped) for step in _chains(joint))
+def is_fitted_whole(joint: Joint, query: Query) -> bool:
+    """Whether those groups were fitted as they stand, and not written out as coefficients."""
+    steps = [*(step for step in joint.steps if step.method == "sampling"), *normal_effects(joint.steps)]
+    return any(not query.value.free.isdisjoint(step.grouped) for step in steps)
 
 
-def values_at(joint: Joint, query: Query, draws: dict[str, Array]) -> Array:
-    """A query at joint draws: shape (draws, groups), with one column if it does not run over groups."""
+def values_at(joint: Joint, query: Query, draws: dict[str, Array], only: Array | None = None) -> Array:
+    """A query at joint draws: a column for each group, or for `only` these, or just one if it has none."""
     structure, count = joint.plan.structure, len(next(iter(draws.values())))
     keys = {each.name: each.keys for each in structure.parameters} | {
         n: c.keys for n, c in structure.covariates.items()
     }
     draws = draws | {name: joint.environment[name][None] for name in structure.covariates}
-    picked = Picked(joint, query.picks)
+    picked, groups = Picked(joint, query.picks), joint.groups(query.keys) if only is None else only
     value, known = build.substitute(query.value, joint.plan.fixed | picked.values), joint.environment | picked.at(draws)
     for name in value.free & draws.keys():
         if keys.get(name):
             own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
-            places = places_among(own.keys, own.columns, wanted.keys, wanted.columns)
+            places = places_among(own.keys, own.columns, wanted.keys, wanted.columns)[groups]
             known[name] = np.where(is_origin(structure, joint.labels, name)[places], 0.0, draws[name][:, places])
+            known[name] = known[name].astype(float, copy=False)
         else:
             known[name] = draws[name][:, None]
-    shape = count, len(joint.groups(query.keys))
-    return np.broadcast_to(evaluate(value, known), shape)
+    return np.broadcast_to(evaluate(value, known), (count, len(groups)))
 
 
-def values_along_chains(joint: Joint, query: Query) -> Array:
-    """The same at joint draws that follow any chains from start to end, and are the same each time."""
+class JointSample(NamedTuple):
+    draws: dict[str, Array]
+    log_weight: Array  # a column
+    batch_means: BatchMeans
 
-    def drawn() -> dict[str, Array]:
-        generator = generator_for(joint.seed, 6)
+
+def joint_sample(joint: Joint) -> JointSample:
+    """Draws of every parameter that are the same each time. They follow any chains, or else any weighted groups."""
+
+    def drawn() -> JointSample:
+        generator, floor = generator_for(joint.seed, 6), max(step.error for step in joint.steps)
+        weighted = [step for step in joint.steps if isinstance(step, Sample) and step.grouped]
+        if not (draws := along_chains(joint, None, generator)) and weighted:
+            points = weighted[0].points
+            draws = joint.draws(len(points.owner), generator, points.values)
+            return JointSample(draws, points.log_weight[:, None], replace(weighted[0].batch_means, floor=floor))
         width = sum(len(joint.groups(each.keys)) for each in joint.plan.structure.parameters)
-        return along_chains(joint, None, generator) or joint.draws(min(_DRAWS, 200 + _MOST_DRAWN // width), generator)
+        draws = draws or joint.draws(min(_DRAWS, 200 + _MOST_DRAWN // width), generator)
+        count = len(next(iter(draws.values())))
+        return JointSample(draws, np.full((count, 1), -np.log(count)), BatchMeans(in_runs(count), floor))
 
-    return values_at(joint, query, cache_of(joint.environment).get(joint.steps, drawn))
+    found: JointSample = cache_of(joint.environment).get(joint.steps, drawn)
+    return found
 
 
 def _chains(joint: Joint) -> list[Chains]:
@@ -132,25 +150,28 @@ def along_chains(joint: Joint, longest: int | None, generator: np.random.Generat
     return joint.draws(steps[0].chains[0] * int(length), generator, given)
 
 
-def drawn_law(joint: Joint, query: Query, text: str) -> Law:
+def drawn_law(joint: Joint, query: Query, text: str, only: Array | None) -> Law:
     """For a query that runs over sampled groups, which would be too many to give each its own copy of the points."""
-    values = values_along_chains(joint, query)
+    draws, log_weight, batch_means = joint_sample(joint)
+    values, weight = values_at(joint, query, draws, only), np.exp(log_weight[:, 0])
     refuse_undefined(np.isnan(values).mean(axis=0), text)
 
     @cache
     def moments() -> tuple[Array, Array]:
         for base in denominators(query.value):
-            signs = values_along_chains(joint, Query(base, query.keys, query.picks))
+            signs = values_at(joint, Query(base, query.keys, query.picks), draws, only)
             if ((signs < 0).any(axis=0) & (signs > 0).any(axis=0)).any():
                 raise _heavy(text)
         if not np.isfinite(ends).all():
-            _check_tails(values, text)
-        return values.mean(axis=0), values.var(axis=0, ddof=1)
+            _check_tails(
+                values[resampled(log_weight[:, 0], _TAIL_POINTS, generator_for(0, 0))] if np.ptp(weight) else values,
+                text,
+            )
+        mean = weight @ values
+        return mean, weight @ (values - mean) ** 2 / (1 - weight @ weight)
 
     picked = {name: pick.parameter for name, pick in query.picks.items()}
     ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked)
-    log_weight = np.full((len(values), 1), -np.log(len(values)))
-    batch_means = BatchMeans(in_runs(len(values)), max(step.error for step in joint.steps))
     return _estimated(query.value, values, log_weight, ends, moments, batch_means)
 
 

@@ -18,6 +18,7 @@ from propto.algebra.node import CONDITIONS, Expr
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.conditional import Conditional, standard_normal
+from propto.engines.latent.effects import normal_effects
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.labels import as_label
@@ -30,6 +31,7 @@ from propto.marginals.closed_form import linear_law, student_law
 from propto.marginals.cornish_fisher import law_from_cumulants
 from propto.marginals.discrete import listed_law
 from propto.marginals.independence import with_parts_merged
+from propto.marginals.mixed_normal import mixed_normal_law
 from propto.marginals.near_bounds import bounded_variables, law_near_bounds
 from propto.marginals.picks import Picked
 from propto.marginals.question import Question, Variable, question_of
@@ -125,9 +127,14 @@ class Asked:
         return law if (kinds := self._groups[1]) is None else Repeated(law, kinds)
 
 
+def _mixed_normal(asked: Asked) -> Law | str:
+    laws = (mixed_normal_law(asked.joint, asked.query, step, asked.only) for step in normal_effects(asked.joint.steps))
+    return next(filter(None, laws), "it is not linear in effects that are exactly Normal given their scales")
+
+
 def _group_by_group(asked: Asked) -> Law | str:
     joint, query = asked.joint, asked.query
-    if not from_samples.needs_draws(joint, query) or from_samples.is_in_chains(joint, query):
+    if not from_samples.needs_draws(joint, query) or from_samples.is_fitted_whole(joint, query):
         return "it does not run over groups that have covariates, or were written out as coefficients"
     groups = joint.groups(query.keys) if asked.only is None else asked.only
     if len(groups) > _MOST_APART:
@@ -141,7 +148,7 @@ def _group_by_group(asked: Asked) -> Law | str:
 def _joint_draws(asked: Asked) -> Law | str:
     if not from_samples.needs_draws(asked.joint, asked.query):
         return "it does not run over groups that were sampled together"
-    return asked.wanted(from_samples.drawn_law(asked.joint, asked.query, asked.text))
+    return from_samples.drawn_law(asked.joint, asked.query, asked.text, asked.only)
 
 
 def _picked_groups(asked: Asked) -> Law | str:
@@ -251,6 +258,7 @@ def _rao_blackwell(asked: Asked) -> Law:
 
 
 ROUTES: tuple[Route[Asked, Law], ...] = (
+    Route("mixture of Normals", _mixed_normal, is_shortcut=True),
     Route("group by group", _group_by_group),
     Route("joint draws", _joint_draws),
     Route("picked groups apart", _picked_groups),

@@ -55,8 +55,9 @@ class Expectation:
         groups, joint = self.groups[members], self._joint
         self._values[groups] = values
         if self.from_draws:
-            drawn = from_samples.values_along_chains(joint, replace(self._query, value=e))
-            return np.asarray(drawn.mean(axis=0)[members])
+            draws, log_weight, _ = from_samples.joint_sample(joint)
+            drawn = from_samples.values_at(joint, replace(self._query, value=e), draws)
+            return np.asarray(np.exp(log_weight[:, 0]) @ drawn[:, members])
         joint = joint.given({self._name: float(values[0])})
         question, means = self._question(e), np.full(len(groups), np.nan)
         closing_in = [build.call("lt", cusp.args[0], width) for cusp in cusps(question.value) for width in _WIDTHS]

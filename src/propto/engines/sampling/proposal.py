@@ -77,6 +77,12 @@ class Proposal:
         top = logs.max(axis=0)
         return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))
 
+    def refitted(self, points: Array, weight: Array, most_parts: int) -> Proposal:
+        """Moved towards these weighted points, with its heaviest parts split if it may have more."""
+        parts = _split(self.parts, most_parts)
+        turns = 4 if len(parts) == 1 else 16
+        return Proposal(_refitted(parts, points, _tempered(weight, len(weight) / 10), turns), self.stretch)
+
     def _log_density_over(self, group: Moves, points: Array) -> Array:
         """The mean of the density at each point's images: that of a point which is then moved at random."""
         plain, own = (
@@ -124,10 +130,7 @@ def fitted(
             best, best_size, log_mass = proposal, size, float(log_weight.max() + np.log(weight.mean()))
         if turn and (size > _GOOD_ENOUGH * count or idle > (1 if best_size > count / 2 else 3)):
             break
-        parts = _split(proposal.parts, most_parts) if turn else proposal.parts
-        proposal = Proposal(
-            _refitted(parts, points, _tempered(weight, count / 10), 4 if len(parts) == 1 else 16), stretch
-        )
+        proposal = proposal.refitted(points, weight, most_parts if turn else len(proposal.parts))
     if len(target.density.moves) and best_size < _GOOD_ENOUGH * count:
         best = _extended(best, target, generator)
     return best, log_mass

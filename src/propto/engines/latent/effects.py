@@ -1,0 +1,186 @@
+"""The step for effects that are exactly Normal given the scales."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from propto.algebra import build
+from propto.algebra.build import ONE, ZERO
+from propto.algebra.node import Expr
+from propto.algebra.program import Environment
+from propto.arrays import Array, distinct_rows, ragged
+from propto.caching import Cache, cached_property
+from propto.engines.conjugate.gaussian import Gaussian, listed
+from propto.engines.nodes import Resolution
+from propto.engines.quadrature.tails import diverges
+from propto.engines.sampling.batch_means import BatchMeans
+from propto.engines.sampling.sample import Sample
+from propto.engines.step import Fit, Pins, Step, pinned_name
+from propto.parallel import blocks_of
+
+if TYPE_CHECKING:  # every marginal imports this module, and a small fit must not wait for scipy.sparse
+    from propto.engines.latent.sparse_cholesky import Factor
+    from propto.engines.latent.working_model import Given, WorkingModel
+
+_USUAL_WORK = 4e8  # nanoseconds, for the nodes of a mixture
+_MOST_KEPT = 2e7  # entries of factors
+
+
+class Mixture(NamedTuple):
+    """Nodes of the scales, with the effects' means and factors there, a block of nodes at a time."""
+
+    known: dict[str, Any]
+    weight: Array
+    batch_means: BatchMeans
+    means: Array
+    factors: list[Factor]
+
+
+class Effects(Step):
+    method = "closed form"
+    log_mass = ZERO  # the scales' step has it
+
+    def __init__(self, working: WorkingModel, scales: Sample | None) -> None:
+        self._working, model = working, working.model
+        self.model, self.scales, self.names, self.grouped = model, scales, tuple(model.places), model.grouped
+        self.parents = frozenset(scales.names if scales else ())
+        self._picks: Cache[Pins, Step] = Cache(most=8)
+
+    def describe(self, environment: Environment) -> str:
+        given = f", given {listed(self.scales.names)}" if self.scales else ""
+        return f"{listed(self.names)} ~ jointly Normal{given}; integrated out exactly"
+
+    def given(self, scales: Mapping[str, Array], some: slice | Array) -> Given:
+        values = {name: scales[name][some] for name in self.parents}
+        return self._working.given(values, np.ones((1, max(map(len, values.values()), default=1))))
+
+    @cached_property
+    def has_light_tails(self) -> bool:
+        """Whether every scale has a finite variance, so that a few nodes can stand for them."""
+        probes = self.scales and self.scales.probes
+        return not probes or not any(diverges(probes, 2 * np.log1p(abs(probes.values[n])))[0] for n in self.parents)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        model, values, weight, batch_means = self.model, dict[str, Array](), np.ones(1), BatchMeans(np.zeros(1, int))
+        if self.scales:
+            most = min(_USUAL_WORK / model.cost, _MOST_KEPT / model.elimination.slots)
+            count = int(np.clip(most, 16, 1024 * max(1, (0.005 / self.scales.aim) ** 2)))
+            nodes, batch_means = self.scales.fewer(count, Resolution())
+            values, weight = nodes.values, np.exp(nodes.log_weight)
+
+        def work(some: slice) -> tuple[Array, Factor]:
+            given = self.given(values, some)
+            given.factor.covariances  # noqa: B018
+            return given.effects(), given.factor
+
+        means, factors = zip(*model.in_blocks(work, len(weight)), strict=True)
+        return Mixture({**model.environment, **values}, weight, batch_means, np.hstack(means), list(factors))
+
+    def moments(self, places: Array, slopes: Sequence[Array]) -> tuple[Array, Array]:
+        """Of linear forms at the mixture's nodes. Each term has a place for each form, and slopes by form and node."""
+        mixture, (first, second) = self.mixture, np.triu_indices(len(places))
+        slots = self.model.elimination.slot_of(places[first].ravel(), places[second].ravel()).reshape(len(first), -1)
+        variances, start = [], 0
+        for factor in mixture.factors:
+            own, start = (
+                np.array([each[:, start : start + len(factor.sound)] for each in slopes]),
+                start + len(factor.sound),
+            )
+            if (slots >= 0).all():
+                pairs = zip(first, second, slots, strict=True)
+                variances.append(
+                    sum(own[i] * own[j] * factor.covariances[slot] * (1 + (i != j)) for i, j, slot in pairs)
+                )
+            else:
+                runs = blocks_of(places.shape[1], max(2**21 // (self.model.size * len(factor.sound)), 1))
+                variances.append(np.vstack([self._solved(factor, places[:, run], own[:, run]) for run in runs]))
+        means = sum(slope * mixture.means[place] for place, slope in zip(places, slopes, strict=True))
+        return np.asarray(means), np.hstack(variances)
+
+    def _solved(self, factor: Factor, places: Array, slopes: Array) -> Array:
+        """Variances that need covariances beyond the factor's pattern."""
+        forms = np.zeros((self.model.size, *slopes.shape[1:]))
+        for place, slope in zip(places, slopes, strict=True):
+            forms[place, np.arange(len(place))] += slope
+        return np.asarray((factor.whitened(forms) ** 2).sum(axis=0))
+
+    def picked(self, pins: Pins) -> Step:
+        places = {name: int(own[0]) for name, own in self.model.places.items() if name not in self.grouped}
+        for name, own in self.grouped.items():
+            places |= {pinned_name(name, g): int(self.model.places[name][g]) for keys, g in sorted(pins) if keys == own}
+        return self._picks.get(pins, lambda: _Picked(self, places))
+
+    def draws_given(self, fit: Fit, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        """Draws that share their scales share a factor."""
+        first, kind = distinct_rows([known[name] for name in sorted(self.parents)] or [np.zeros(size)])
+        order, counts = np.argsort(kind, kind="stable"), np.bincount(kind)
+        starts, seed = np.cumsum(counts) - counts, generator.integers(2**62)
+        found = np.empty((size, self.model.size))
+
+        def work(some: slice) -> None:
+            given, own = self.given(known, first[some]), np.random.default_rng([seed, some.start])
+            member, copy = ragged(counts[some])
+            for copies in blocks_of(counts[some].max(), max(2**21 // given.whitened_mean.size, 1)):
+                inside = (copies.start <= copy) & (copy < copies.stop)
+                noise = own.standard_normal((self.model.size, copy[inside].max() + 1 - copies.start, len(first[some])))
+                drawn = given.factor.coloured(given.whitened_mean[:, None] + noise)
+                rows = order[starts[some][member[inside]] + copy[inside]]
+                found[rows] = drawn[:, copy[inside] - copies.start, member[inside]].T
+
+        self.model.in_blocks(work, len(first))
+        return self.model.named(found.T)
+
+    def witnesses_given(
+        self, fit: Fit, known: Environment, levels: Array, generator: np.random.Generator
+    ) -> tuple[dict[str, Array], Array]:
+        given, noise = self.given(known, slice(None)), generator.standard_normal((self.model.size, len(levels), 1))
+        noise = noise if not self.parents else noise.mT
+        x = given.factor.coloured(given.whitened_mean[:, None] + noise).reshape(self.model.size, -1)
+        return self.model.named(x), given.log_density(noise.reshape(self.model.size, -1))
+
+
+def normal_effects(steps: Iterable[Step]) -> list[Effects]:
+    return [step for step in steps if isinstance(step, Effects)]
+
+
+class _Moments(NamedTuple):
+    mean: Array  # shape (points, effects)
+    root: Array  # times its transpose, the covariance
+
+
+class _Picked(Gaussian):
+    """The coefficients and a few groups, as a question about those sees them."""
+
+    log_mass = ZERO
+
+    def __init__(self, effects: Effects, places: dict[str, int]) -> None:
+        self._effects, self._places, self.names, self.parents = effects, places, tuple(places), effects.parents
+        self._precision, self._given = ONE, tuple(map(build.symbol, sorted(self.parents)))
+
+    def express(self, e: Expr) -> tuple[Expr, list[Step]]:
+        """Only the effects that it uses are solved for."""
+        used = {name: place for name, place in self._places.items() if name in e.free}
+        if not used:
+            return e, []
+        return super().express(e) if len(used) == len(self.names) else _Picked(self._effects, used).express(e)
+
+    def _solve(self, environment: Environment, points: list[Array], count: int) -> _Moments:  # type: ignore[override]
+        effects, places = self._effects, list(self._places.values())
+        scales = {e.name: values for e, values in zip(self._given, points, strict=True)}
+        units = np.zeros((effects.model.size, len(places), 1))
+        units[places, range(len(places))] = 1
+
+        def work(some: slice) -> tuple[Array, Array]:
+            given = effects.given(scales, some)
+            whitened = np.nan_to_num(given.factor.whitened(units).transpose(2, 0, 1))
+            mean = np.einsum("nik,in->nk", whitened, given.whitened_mean)
+            return mean, np.asarray(np.linalg.qr(whitened, mode="r")).mT
+
+        return _Moments(*map(np.concatenate, zip(*effects.model.in_blocks(work, count), strict=True)))
+
+    def describe(self, environment: Environment) -> str:
+        return self._effects.describe(environment)

@@ -1,0 +1,177 @@
+"""With a Normal likelihood the effects are exactly Normal given the scales, so only the scales are sampled.
+
+Where one point costs much, the density of the scales is replaced by a regression on a few of them, whose error is
+measured by leaving each out. The effects' laws are then mixtures over a small sample with the same low moments.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.special import ndtri
+
+from propto import progress
+from propto.algebra.program import Environment
+from propto.arrays import Array
+from propto.engines.latent.scales import Collapsed, Profiles, climbed
+from propto.engines.latent.weighted_scales import WeightedScales
+from propto.engines.latent.working_model import LatentModel, WorkingModel
+from propto.engines.modes.newton import Peak
+from propto.engines.nodes import Nodes, Resolution
+from propto.engines.sampling.batch_means import BatchMeans
+from propto.engines.sampling.importance import Stratum, by_importance
+from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for, resampled
+from propto.engines.target_density import Target
+from propto.numerics.sobol import sobol_points
+from propto.routing import Shortcut
+
+_AIM, _ROUGH_AIM = 0.005, 0.02
+_CHEAP, _COSTLY = 2e4, 1.5e5  # nanoseconds for a point
+_USUAL_WORK, _WORK_OF_QUESTION, _MOST_WORK = 4e8, 2e9, 2e10
+_SPREAD = 1.35  # of the regression's points, in normal scores, so that they reach the tails
+
+
+def collapsed(model: LatentModel, prior: Target) -> Collapsed:
+    working = WorkingModel(model)
+
+    def block(points: Array) -> Array:
+        given = working.given(prior.values(points), np.ones((1, len(points))))
+        return np.asarray(model.log_density(given.known, given.effects()) - given.log_density())
+
+    def log_integral(points: Array) -> Array:
+        return np.concatenate(model.in_blocks(lambda some: block(points[some]), len(points)))
+
+    return Collapsed(prior.density, prior.environment, log_integral, model.cost)
+
+
+def sampled_scales(target: Collapsed, starts: Array, accuracy: float | None, seed: int | None) -> Sample:
+    """Scales with several peaks, or that profiles do not suit, go to the general importance sampler."""
+    peaks = climbed(target, starts[: 1 if target.work > _COSTLY else None])
+    try:
+        if peaks[1:]:
+            raise FailedCheckError("the scales have several modes")
+        return _about(target, peaks[0], accuracy, seed)
+    except FailedCheckError:
+        stratum = Stratum(target, peaks, tuple(each.name for each in target.density.maps))
+        if target.work > _COSTLY or stratum.is_improper or np.isnan(target.unchecked(_flanks(peaks[0]))).any():
+            raise
+        return by_importance([stratum], seed, accuracy)
+
+
+def _flanks(peak: Peak) -> Array:
+    return np.asarray(peak.centre + np.vstack([peak.root.T, -peak.root.T]) * 12)
+
+
+def _about(target: Collapsed, peak: Peak, accuracy: float | None, seed: int | None) -> Sample:
+    profiles = Profiles(target, peak)
+    if target.work > _COSTLY and Shortcut.REGRESSED_SCALES.take():
+        with suppress(FailedCheckError):
+            return _Regressed(target, peak, profiles, accuracy, seed)
+    most = int(np.clip((_MOST_WORK if accuracy else _USUAL_WORK) / target.work, 4096, 2**20 if accuracy else 2**16))
+    fewest = 4096 if target.work < _CHEAP else 2048
+    return _Scales(target, peak, profiles, (fewest // 4, fewest, most), _AIM, accuracy, seed)
+
+
+class _Scales(WeightedScales):
+    """A question of the effects pays for each distinct value of the scales, so beyond a budget values repeat."""
+
+    @property
+    def _most_distinct(self) -> int:
+        return max(int(_WORK_OF_QUESTION / self._work), 24)
+
+    @property
+    def _work(self) -> int:
+        return self._target.work
+
+    def fewer(self, count: int, resolution: Resolution) -> tuple[Nodes, BatchMeans]:
+        if not self._most_distinct < count < len(self.points.owner):
+            return super().fewer(count, resolution)
+        points, judge = super().fewer(self._most_distinct, Resolution())
+        copies = count // self._most_distinct
+        again = np.repeat(np.arange(self._most_distinct), copies)
+        points = replace(points[again], log_weight=points.log_weight[again] - np.log(copies))
+        controls = None if judge.controls is None else judge.controls[again]
+        return points, replace(judge, batch=judge.batch[again], controls=controls)
+
+    def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
+        if size <= self._most_distinct or len(self.points.owner) <= self._most_distinct:
+            return super().draw(size, generator)
+        points = self.fewer(self._most_distinct, Resolution())[0]
+        return points[generator.permutation(resampled(points.log_weight, size, generator))].values
+
+
+class _Regressed(_Scales):
+    """Sampled from the profiles times a polynomial correction. The audit still sees the density itself."""
+
+    def __init__(
+        self, true: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | None, seed: int | None
+    ) -> None:
+        self._true, size, aim = true, true.dimensions, min(_ROUGH_AIM, accuracy or 1)
+        everything = _SPREAD * ndtri(sobol_points(size, 12, generator_for(seed, 9)))
+        count, logs = max(_USUAL_WORK // true.work // 2, len(_terms(size, 2)) * 2 + 4), np.empty(0)
+        while True:
+            scores = everything[: int(count)]
+            points, log_slope = profiles(scores[len(logs) :])
+            logs = np.append(logs, true(points) + log_slope + (scores[len(logs) :] ** 2).sum(axis=1) / 2)
+            self._misfit, terms, slopes = min(
+                (_regression(scores, logs, n) for n in range(2, 6)), key=lambda fit: fit[0]
+            )
+            progress.report(f"fitting the scales, {len(logs)} points, error {self._misfit:.2g} sd")
+            if self._misfit < 0.75 * aim:
+                break
+            if (count := 2 * count) > min(len(everything) / 2, _MOST_WORK / true.work) or not np.isfinite(logs).all():
+                raise FailedCheckError("no polynomial follows the density of the scales")
+
+        def log_density(points: Array) -> Array:
+            scores, log_slope = profiles.inverse(points)
+            return np.asarray(_design(scores, terms) @ slopes - (scores**2).sum(axis=1) / 2 - log_slope)
+
+        def log_integral(points: Array) -> Array:
+            return log_density(points) - Target.__call__(true, points)
+
+        stand_in, self._count = replace(true, log_integral=log_integral, work=0), len(logs)
+        super().__init__(stand_in, peak, profiles, (2048, 16384, 2**17), aim / 4, None, seed)
+        self.error += self._misfit
+        self.batch_means = replace(self.batch_means, floor=self.error)
+
+    @property
+    def _work(self) -> int:
+        return self._true.work
+
+    def describe(self, environment: Environment) -> str:
+        return f"{super().describe(environment)}, on a curve fitted to {self._count} values of their density"
+
+    def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        points = self._profiles(generator.uniform(-1, 1, (count, self._true.dimensions)))[0]
+        return self._values(points), self._true(points) - self._true.log_jacobian(points)
+
+
+def _terms(size: int, degree: int) -> list[tuple[int, ...]]:
+    return [each for power in range(degree + 1) for each in combinations_with_replacement(range(size), power)]
+
+
+def _design(scores: Array, terms: list[tuple[int, ...]]) -> Array:
+    """Products of the scores, which level off beyond the points that were fitted."""
+    bounded = 4 * np.tanh(scores.T / 4)
+    return np.array([bounded[list(each)].prod(axis=0) for each in terms]).T
+
+
+def _regression(scores: Array, logs: Array, degree: int) -> tuple[float, list[tuple[int, ...]], Array]:
+    """The error that its misfit may leave in a mean, in sd; its terms; and their slopes.
+
+    No mean moves by more than the misfit's root mean square, and little of that lies along any one function.
+    """
+    terms = _terms(scores.shape[1], degree)
+    if len(scores) < 1.5 * len(terms) or not np.isfinite(logs).all():
+        return np.inf, terms, np.zeros(len(terms))
+    root = np.exp((logs - logs.max() - (scores**2).sum(axis=1) * (1 - _SPREAD**-2) / 2) / 2)
+    basis, triangle = np.linalg.qr(_design(scores, terms) * root[:, None] ** 0.5)
+    values = (logs - logs.max()) * root**0.5
+    left_out = (values - basis @ (basis.T @ values)) / (1 - (basis**2).sum(axis=1))
+    slopes = np.linalg.solve(triangle, basis.T @ values)
+    slopes[0] += logs.max()
+    misfit = np.sqrt(root @ left_out**2 / (root @ root))
+    return float(misfit * np.clip(3 / np.sqrt(len(scores)), 0.25, 1)), terms, slopes

@@ -1,0 +1,145 @@
+"""Importance weights for draws from the working model, with the largest grouping integrated out group by group.
+
+Weights for all the effects at once degenerate as the groups grow in number. But given the rest, the groups of the
+largest grouping, the leaves, are independent. Each is averaged over a few nodes: evenly spaced quantiles of a widened
+Normal, shifted at random. The shift makes that rule unbiased, so too few nodes cost efficiency and never accuracy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from propto.algebra.node import Expr
+from propto.algebra.program import Environment
+from propto.arrays import Array
+from propto.engines.latent import predictor_symbol
+from propto.engines.latent.sparse_cholesky import totals
+from propto.engines.latent.terms import RowTerm, value_of
+from propto.engines.latent.working_model import Given, LatentModel
+
+_WIDENING = 1.9  # at which three nodes integrate a Normal best
+_NODES, _MOST_NODES = (3, 4, 6, 9, 14), 81  # along each of a group's effects, and in all
+
+
+class Weighed(NamedTuple):
+    """A batch of points. Arrays by node have the node first, and the group and the point last."""
+
+    given: Given
+    effects: Array  # with the leaves at their means under the working model
+    log_weight: Array
+    by_group: Array  # each group's part of that
+    moves: Array  # of each leaf from there, by node
+    shares: Array  # of each group's mass, by node
+
+    def drawn(self, uniforms: Array, places: Array) -> Array:
+        """The effects, with each group at the node that its uniform number picks."""
+        chosen = (np.cumsum(self.shares[:-1], axis=0) < uniforms).sum(axis=0)
+        effects = self.effects.copy()
+        effects[places] += np.take_along_axis(self.moves, chosen[None, None], 0)[0]
+        return effects
+
+
+@dataclass(frozen=True)
+class Rule:
+    """So many nodes along each of a group's effects. With 0, a draw and its mirror image."""
+
+    along: int
+
+    def scores(self, uniforms: Array) -> tuple[Array, float]:
+        """Standard normals by node, from uniforms of shape (leaves, groups, points), and how far they are widened."""
+        if not self.along:
+            return np.multiply.outer([-1.0, 1.0], np.abs(ndtri(uniforms / 2)) * _signs(uniforms)), 1.0
+        steps = np.array([*product(range(self.along), repeat=len(uniforms))], dtype=np.intp)
+        each = ndtri((np.arange(self.along)[:, None, None, None] + uniforms) / self.along)
+        return each[steps, np.arange(len(uniforms))], _WIDENING
+
+
+def _signs(uniforms: Array) -> Array:
+    """Independent of the sizes, from a far digit; the first leaf's are all 1, which keeps the nodes in order."""
+    signs = np.where(uniforms * 2**16 % 1 < 0.5, 1.0, -1.0)
+    signs[:1] = 1.0
+    return signs
+
+
+class Leaves:
+    def __init__(self, model: LatentModel) -> None:
+        self._model, self.places = model, model.leaf_places
+        own, groups = self.places.ravel(), self.places.shape[1]
+        self._parts = {
+            term: (
+                [p._replace(designs={by: d[:, own] for by, d in p.designs.items()}) for p in term.predictors],
+                totals(term.leaf, groups, term.weight).tocsr(),
+            )
+            for term in model.terms
+            if term.leaf is not None
+        }
+        self.rows = sum(len(term.weight) for term in self._parts)
+
+    @property
+    def rules(self) -> list[Rule]:
+        """From the cheapest."""
+        lattices = [Rule(along) for along in _NODES if along ** len(self.places) <= _MOST_NODES]
+        return lattices if len(self.places) == 1 else [Rule(0), *lattices] if len(self.places) else [Rule(1)]
+
+    def nodes_of(self, rule: Rule) -> int:
+        return int(rule.along ** len(self.places)) if rule.along else 2
+
+    def _at_nodes(self, term: RowTerm, known: Environment, effects: Array, moves: Array) -> Iterator[dict[str, Any]]:
+        """What the term reads, with the leaves at each node in turn; just once if it has none."""
+        base = term.at(known, effects)
+        if term.leaf is None:
+            yield base
+            return
+        for move in moves.reshape(len(moves), -1, moves.shape[-1]):
+            moved = base.copy()
+            for number, each in enumerate(self._parts[term][0]):
+                name = predictor_symbol(number).name
+                moved[name] = each.linear(base, move)
+                moved[name] += base[name]
+            yield moved
+
+    def gradient(self, weighed: Weighed) -> Array:
+        """Of the log density in the effects, averaged over the leaves' nodes."""
+        total = np.zeros(weighed.effects.shape)
+        for term in (term for term in self._model.terms if term.predictors):
+            slopes, known = 0.0, {**weighed.given.known, **term.columns}
+            for values, share in self.values_by_node(term, term.slopes, weighed):
+                slopes = slopes + values * share
+            for predictor, slope in zip(term.predictors, np.asarray(slopes), strict=True):
+                total += predictor.gathered(known, slope * term.weight[:, None])
+        return total
+
+    def values_by_node(self, term: RowTerm, wanted: Sequence[Expr], weighed: Weighed) -> Iterator[tuple[Array, Any]]:
+        """These expressions on a term's rows at each node, and the node's share in each row."""
+        nodes = self._at_nodes(term, weighed.given.known, weighed.effects, weighed.moves)
+        for share, known in zip(weighed.shares, nodes, strict=False):
+            values = term.values(wanted, known)
+            values = values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0.0, neginf=0.0)
+            yield values, 1.0 if term.leaf is None else share[term.leaf]
+
+    def weighed(self, given: Given, rule: Rule, normals: Array, uniforms: Array) -> Weighed:
+        """`normals` are for the other effects, and `uniforms` shift the nodes."""
+        noise, known = np.concatenate([np.zeros((self.places.size, normals.shape[1])), normals]), given.known
+        effects, (scores, widening) = given.effects(noise), rule.scores(uniforms)
+        roots, ratios = given.factor.leading(self.places)
+        moves = scores * (widening / roots)
+        for (i, j), ratio in reversed(ratios.items()):
+            moves[:, i] -= ratio * moves[:, j]
+        logs = np.einsum("klgn,klgn->kgn", scores, scores) / 2 + len(roots) * np.log(widening)
+        log_weight = -given.log_density(noise)
+        for term in self._model.terms:
+            for node, values in enumerate(self._at_nodes(term, known, effects, moves)):
+                if term.leaf is None:
+                    log_weight += term.total(values)
+                else:
+                    logs[node] += self._parts[term][1] @ value_of(term.summand, values)
+        logs = np.fmax(logs, -1e300)
+        shares = np.exp(logs - (top := logs.max(axis=0)))
+        by_group = top + np.log((mass := shares.sum(axis=0)) / len(logs))
+        return Weighed(given, effects, log_weight + by_group.sum(axis=0), by_group, moves, shares / mass)

@@ -1,0 +1,167 @@
+"""The density of the scales once the effects are integrated out, and coordinates in which it is nearly Normal.
+
+The log of an sd has a long left tail, and may have a wall on its right. As one sd nears 0 the others
+settle, so the ridge bends. Each scale in turn is therefore profiled, with the later ones kept on the ridge, and is then
+measured in the normal scores of its profile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from propto.arrays import Array
+from propto.engines.modes.newton import Climber, Peak
+from propto.engines.sampling.sample import FailedCheckError
+from propto.engines.target_density import Target
+
+_LADDER = np.array([1.2, 2.5, 4, 6.5, 10, 16, 26, 42, 70])  # in widths of the peak
+_DEEP, _DEEP_ENOUGH = 7.5, 6.0  # in log density, where a profile ends, and where it may if it can go no further
+_NARROW = 0.08  # a width, in a log or logit, across which no ridge bends
+_KNOTS, _REACH = 600, 5.0
+_RIVAL = 9.0  # a second peak matters if it has no more than this much less log mass
+
+
+@dataclass(frozen=True, eq=False)
+class Collapsed(Target):
+    """The scales' own terms, plus the log of the integral over the effects, which takes `work` nanoseconds a point."""
+
+    log_integral: Callable[[Array], Array]
+    work: int
+
+    def unchecked(self, points: Array) -> Array:
+        """NaN where rounding has taken the digits."""
+        own = super().__call__(points)
+        return np.where(own > -np.inf, own + self.log_integral(points), own) if len(points) else own
+
+    def __call__(self, points: Array) -> Array:
+        return np.asarray(np.fmax(self.unchecked(points), -np.inf))
+
+    @property
+    def cost(self) -> int:
+        return 10 + self.work // 50
+
+
+def climbed(target: Target, starts: Array, bases: Array | None = None) -> list[Peak]:
+    """The peaks that matter, the heaviest first."""
+    if not target.dimensions:
+        return [Peak(starts[0], np.eye(0), float(target(starts[:1])[0]))]
+    climber = Climber(target)
+    climber.climb(starts, bases)
+    if not climber.peaks or any(each.height > climber.top + 0.5 for each in climber.strays):
+        raise FailedCheckError("the scales have no clear peak")
+    return [peak for peak in climber.peaks if peak.log_mass > climber.peaks[0].log_mass - _RIVAL]
+
+
+class _Axis(NamedTuple):
+    """Tables of normal scores, of distances along the axis, and of the ridge's places on all the axes."""
+
+    scores: Array
+    distances: Array
+    ridge: Array
+
+    def aside(self, along: Array) -> Array:
+        return np.column_stack([np.interp(along, self.distances, each) for each in self.ridge.T])
+
+
+class Profiles:
+    """A triangular map from normal scores to the scales' coordinates, which takes the widest scale first."""
+
+    def __init__(self, target: Collapsed, peak: Peak) -> None:
+        order = np.argsort(-np.linalg.norm(peak.root, axis=1))
+        self._centre, self._root = peak.centre, np.empty_like(peak.root)
+        self._root[order] = np.linalg.cholesky(peak.root[order] @ peak.root[order].T)
+        size, height = len(order), target(self._centre[None])[0]
+        axis, sign, going = np.tile(np.arange(size), 2), np.repeat([-1, 1], size), np.arange(2 * size)
+        follows = (axis[:, None] < np.arange(size)) & (np.linalg.norm(self._root, axis=0)[axis, None] > _NARROW)
+        drops, ridge = np.full((2 * size, len(_LADDER)), np.nan), np.zeros((2 * size, len(_LADDER), size))
+        for rung, distance in enumerate(_LADDER):
+            if not len(going):
+                break
+            if rung > 1:
+                stride = (distance - _LADDER[rung - 1]) / (_LADDER[rung - 1] - _LADDER[rung - 2])
+                ridge[:, rung] = ridge[:, rung - 1] + stride * (ridge[:, rung - 1] - ridge[:, rung - 2])
+            guess = ridge[going, rung] + distance * sign[going, None] * np.eye(size)[axis[going]]
+            heights, steps = self._onto_ridge(target, guess, follows[going])
+            drops[going, rung], ridge[going, rung] = height - heights, ridge[going, rung] + steps
+            going = going[drops[going, rung] < _DEEP]
+        self._axes = [_tabulated(drops[n::size], ridge[n::size]) for n in range(size)]
+
+    def _onto_ridge(self, target: Collapsed, guess: Array, follows: Array) -> tuple[Array, Array]:
+        """A Newton step along each axis that follows, and the log mass across the ridge that it leads to."""
+        line, axis = np.nonzero(follows)
+        aside = np.eye(guess.shape[1])[axis]
+        heights = target(self._centre + np.vstack([guess, guess[line] - aside, guess[line] + aside]) @ self._root.T)
+        heights, behind, ahead = np.split(heights, [len(guess), len(guess) + len(line)])
+        bend = np.clip(np.nan_to_num(2 * heights[line] - behind - ahead, nan=1.0), 0.25, 100)
+        slope, steps = np.nan_to_num((ahead - behind) / 2, posinf=0.0, neginf=0.0), np.zeros(guess.shape)
+        steps[line, axis] = step = np.clip(slope / bend, -3, 3)
+        gains = step * (slope - bend * step / 2) - np.log(bend) / 2
+        return heights + np.bincount(line, gains, len(guess)), steps
+
+    def __call__(self, scores: Array) -> tuple[Array, Array]:
+        """The points, and the log of the Jacobian at each."""
+        whitened, log_slope = np.zeros(scores.shape), np.full(len(scores), np.linalg.slogdet(self._root)[1])
+        for n, axis in enumerate(self._axes):
+            along, slope = _interpolated(scores[:, n], axis.scores, axis.distances)
+            whitened += axis.aside(along)
+            whitened[:, n] += along
+            log_slope += np.log(slope)
+        return self._centre + whitened @ self._root.T, log_slope
+
+    def inverse(self, points: Array) -> tuple[Array, Array]:
+        """The scores, and the same Jacobian."""
+        scores = (points - self._centre) @ np.linalg.inv(self._root).T
+        log_slope = np.full(len(scores), np.linalg.slogdet(self._root)[1])
+        for n, axis in enumerate(self._axes):
+            scores -= axis.aside(scores[:, n])
+            scores[:, n], slope = _interpolated(scores[:, n], axis.distances, axis.scores)
+            log_slope -= np.log(slope)
+        return scores, log_slope
+
+
+def _interpolated(x: Array, knots: Array, values: Array) -> tuple[Array, Array]:
+    """Linearly, and beyond the ends too; with the slopes."""
+    cell = np.clip(np.searchsorted(knots, x) - 1, 0, len(knots) - 2)
+    slope = (np.diff(values) / np.diff(knots))[cell]
+    return values[cell] + slope * (x - knots[cell]), slope
+
+
+def _tabulated(drops: Array, ridge: Array) -> _Axis:
+    """From how far the log density has dropped, and where the ridge lies, at the rungs on either side."""
+    from scipy.interpolate import Akima1DInterpolator
+
+    (back, behind), (forth, ahead) = map(_side, drops)
+    places, drops = np.concatenate([-back[::-1], forth]), np.concatenate([behind[::-1], ahead])
+    ridge = np.vstack([ridge[0, : len(back)][::-1], ridge[1, : len(forth)]])
+    smooth = np.column_stack([np.log(2 * drops / places**2), ridge / places[:, None]])
+    ends = [_extended(back, behind), _extended(forth, ahead)]
+    t = np.sinh(np.linspace(-np.arcsinh(ends[0][0] / 2), np.arcsinh(ends[1][0] / 2), _KNOTS)) * 2
+    inside = np.clip(t, places[0], places[-1])
+    smooth = Akima1DInterpolator(places, smooth, method="makima")(inside)
+    beyond = np.where(t < 0, ends[0][1], ends[1][1]) * abs(t - inside)
+    density = np.exp(-np.exp(smooth[:, 0]) * inside**2 / 2 - beyond)
+    mass = np.concatenate([[0], np.cumsum(np.diff(t) * (density[1:] + density[:-1]))])
+    kept = np.abs(scores := ndtri(mass / mass[-1])) < _REACH
+    return _Axis(scores[kept], t[kept], (smooth[:, 1:] * t[:, None])[kept])
+
+
+def _side(drops: Array) -> tuple[Array, Array]:
+    """The rungs of the ladder as far as the first that is deep, and the drops at them."""
+    count = int(np.argmax(np.append(~(drops < _DEEP), True)))
+    count += count < len(drops) and bool(np.isfinite(drops[count]))
+    if not count or drops[count - 1] < _DEEP_ENOUGH:
+        raise FailedCheckError("the density of the scales does not fall away before rounding hides it")
+    if drops[:count].min() < -1:
+        raise FailedCheckError("the scales have several modes")
+    return _LADDER[:count], np.maximum(drops[:count], 0.05)
+
+
+def _extended(places: Array, drops: Array) -> tuple[float, float]:
+    """How far a tail reaches if it goes on falling as it last did, and that slope."""
+    slope = max((drops[-1] - np.append(0, drops)[-2]) / (places[-1] - np.append(0, places)[-2]), 0.1)
+    return places[-1] + max(20 - drops[-1], 0) / slope, slope

@@ -1,0 +1,271 @@
+"""The Cholesky factors of many sparse precision matrices that share one pattern, all computed at once.
+
+Unknowns are eliminated in rounds. No two in a round are neighbours, so a round is a few array operations however many
+it holds. A grouping takes one round, nested groupings one each, and a chain loses every other member in each, which is
+cyclic reduction. What is left when rounds no longer pay is the dense block, which LAPACK factors. The same rounds, run
+backwards, give the covariances on the pattern (Takahashi's equations). The batch is always the last axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from propto.arrays import Array, ragged
+from propto.caching import cached_property
+from propto.errors import ProptoError
+
+MOST_DENSE = 5000
+_MOST_PAIRS = 30_000_000  # in a round
+_BLAS_SPEED = 40  # multiplications in a matrix product, for the price of one on gathered pairs
+_LEAST_PIVOT = 1e-11  # of its diagonal entry; below it, fewer than five digits are left
+_JITTER = 2e-15  # of the diagonal, so that rounding alone cannot make a pivot negative
+
+
+class _Round(NamedTuple):
+    """Slots hold its pivots, then its links to later unknowns, and then all that belongs to later rounds."""
+
+    unknowns: slice
+    pivots: slice
+    links: slice
+    owner: Array  # of each link, within the round
+    other: Array  # its far end
+    to_owner: Any  # sparse matrices that total the links by either end
+    to_other: Any
+    first: Array  # of each pair of one unknown's links; or, if the round is worked densely, of columns
+    second: Array
+    to_slot: Any  # totals the pairs by the later slot that they update
+    column: Array | None  # of each link, among the unknowns that a densely worked round touches
+
+
+class Elimination:
+    """The order and the storage for one pattern. `blocks` list all the unknowns, the first `leading` to go whole."""
+
+    def __init__(self, pattern: Any, blocks: Sequence[Array], leading: int = 0) -> None:
+        self.size = size = pattern.shape[0]
+        rounds, rest = _rounds(pattern, blocks, leading)
+        if len(rest) > MOST_DENSE:
+            raise ProptoError(
+                f"The crossed groups leave {len(rest):,} effects that must be solved for together, and at most "
+                f"{MOST_DENSE:,} fit in memory. Merge or drop rare levels in all but the largest grouping."
+            )
+        self.order = np.concatenate([*(chosen for chosen, _, _ in rounds), rest])
+        self.place = np.argsort(self.order)
+        self.dense, self.first_dense = len(rest), size - len(rest)
+        starts = np.cumsum([0, *(len(chosen) for chosen, _, _ in rounds)])
+        keys = [np.sort((start + i) * size + self.place[j]) for start, (_, i, j) in zip(starts, rounds, strict=False)]
+        self._keys = np.concatenate([*keys, [size * size]])
+        links = np.cumsum([0, *map(len, keys)])
+        self._pivot = np.arange(self.first_dense) + np.repeat(links[:-1], np.diff(starts))
+        self._link = np.arange(len(self._keys)) + np.append(np.repeat(starts[1:], np.diff(links)), 0)
+        self.dense_slot = self.first_dense + int(links[-1])
+        self.slots = self.dense_slot + self.dense**2
+        self.diagonal = self._slots(np.arange(size), np.arange(size))
+        self.rounds = [self._round(starts[n], starts[n + 1], int(links[n]), own) for n, own in enumerate(keys)]
+        self.cost = 12 * self.slots + 3 * sum(map(_work, self.rounds)) + self.dense**3 // (3 * _BLAS_SPEED)
+
+    def slot_of(self, i: Array, j: Array) -> Array:
+        """Where the entries of these pairs of unknowns are stored; -1 for those outside the filled pattern."""
+        i, j = self.place[i], self.place[j]
+        return self._slots(np.minimum(i, j), np.maximum(i, j))
+
+    def _slots(self, low: Array, high: Array) -> Array:
+        slots = self.dense_slot + (high - self.first_dense) * self.dense + low - self.first_dense
+        early = np.flatnonzero(low < self.first_dense)
+        low, high = low[early], high[early]
+        found = np.searchsorted(self._keys, keys := low * self.size + high)
+        slots[early] = np.where(
+            low == high, self._pivot[low], np.where(self._keys[found] == keys, self._link[found], -1)
+        )
+        return np.asarray(slots)
+
+    def _round(self, start: int, stop: int, earlier_links: int, keys: Array) -> _Round:
+        owner, other = np.divmod(keys - start * self.size, self.size)
+        degrees, touched = np.bincount(owner, minlength=stop - start), np.flatnonzero(np.bincount(other))
+        first_link = stop + earlier_links
+        column: Array | None = None
+        if _dense_work(len(degrees), len(touched)) < _pairs(degrees):
+            (first, second), column = np.triu_indices(len(touched)), np.searchsorted(touched, other)
+            slots = self._slots(touched[first], touched[second])
+            first, second, slots = (each[slots >= 0] for each in (first, second, slots))
+        else:
+            first, ahead = ragged(np.cumsum(degrees)[owner] - np.arange(len(owner)))
+            second = first + ahead
+            slots = self._slots(other[first], other[second])
+        end = first_link + len(keys)
+        spans = slice(start, stop), slice(start + earlier_links, first_link), slice(first_link, end)
+        to_ends = totals(owner, stop - start), totals(other - stop, self.size - stop)
+        return _Round(*spans, owner, other, *to_ends, first, second, totals(slots - end, self.slots - end), column)
+
+
+def totals(owner: Array, size: int, weight: Array | None = None) -> Any:
+    """The sparse matrix that adds up rows by their owner."""
+    weight = np.ones(len(owner)) if weight is None else weight
+    return sparse.csc_array((weight, owner, np.arange(len(owner) + 1)), shape=(size, len(owner)))
+
+
+def _pairs(degrees: Array) -> int:
+    return int(degrees @ (degrees + 1.0) / 2)
+
+
+def _dense_work(count: int, touched: int) -> int:
+    return count * touched * (touched + _BLAS_SPEED) // _BLAS_SPEED + touched**2 // 2
+
+
+def _work(each: _Round) -> int:
+    if each.column is None:
+        return len(each.first)
+    return _dense_work(each.to_owner.shape[0], int(each.column.max()) + 1)
+
+
+def _rounds(pattern: Any, blocks: Sequence[Array], leading: int) -> tuple[list[tuple[Array, Array, Array]], Array]:
+    """Each round's unknowns and links, from a place among those to any later unknown; and the unknowns left."""
+    left, graph = np.arange(pattern.shape[0]), sparse.csr_array(pattern, dtype=bool)
+    rounds: list[tuple[Array, Array, Array]] = []
+    block = np.empty(len(left), dtype=np.intp)
+    block[np.concatenate(blocks)] = np.repeat(np.arange(len(blocks)), [*map(len, blocks)])
+    while len(left):
+        sizes, is_leading = np.bincount(block[left], minlength=len(blocks)), len(rounds) < leading
+        for number in [len(rounds)] if is_leading else np.argsort(-sizes, kind="stable")[: (sizes > 3).sum()]:
+            chosen = _independent(graph, np.flatnonzero(block[left] == number))
+            others = np.flatnonzero(np.bincount(chosen, minlength=len(left)) == 0)
+            if is_leading or 5 * len(chosen) >= sizes[number]:
+                links = graph[chosen][:, others]
+                touched = int(np.count_nonzero(np.bincount(links.indices)))
+                work = min(_pairs(np.diff(links.indptr)), _dense_work(len(chosen), touched))
+                if work < _MOST_PAIRS and work < _dense_work(len(chosen), len(left)):
+                    break
+                if is_leading and touched <= MOST_DENSE:
+                    break
+        else:
+            break
+        rounds.append((left[chosen], ragged(np.diff(links.indptr))[0], left[others][links.indices]))
+        left, graph = left[others], graph[others][:, others] + sparse.csr_array(links.T @ links)
+    return rounds, left
+
+
+def _independent(graph: Any, candidates: Array) -> Array:
+    """Those that come before all their neighbours among the candidates, with every other one put first."""
+    among, place = graph[candidates][:, candidates], np.arange(len(candidates))
+    rank, i = place + len(place) * (place % 2), ragged(np.diff(among.indptr))[0]
+    return np.asarray(np.delete(candidates, i[rank[among.indices] < rank[i]]))
+
+
+class Factor:
+    """Of the matrices whose entries, shape (slots, batch), are given. It overwrites them.
+
+    Vectors have shape (unknowns, copies, batch). A member is not `sound` if rounding has taken its digits.
+    """
+
+    def __init__(self, elimination: Elimination, entries: Array) -> None:
+        self._plan, self._entries, count = elimination, entries, entries.shape[1]
+        entries[elimination.diagonal] = diagonal = entries[elimination.diagonal] * (1 + _JITTER)
+        for each in elimination.rounds:
+            links = entries[each.links]
+            ratios = links / entries[each.pivots][each.owner]
+            if each.column is None:
+                products = links[each.first] * ratios[each.second]
+            else:
+                products = (_spread(each, links).mT @ _spread(each, ratios))[:, each.first, each.second].T
+            entries[each.links.stop :] -= each.to_slot @ products
+            entries[each.links] = ratios
+        block = entries[elimination.dense_slot :].T.reshape(count, elimination.dense, elimination.dense)
+        self._lower = _cholesky(block)
+        self._roots = np.sqrt(entries[elimination.diagonal[: elimination.first_dense]])
+        roots = np.concatenate([self._roots, np.einsum("nii->in", self._lower)])
+        self.sound = (roots**2 > _LEAST_PIVOT * diagonal).all(axis=0)
+        self.log_root_determinant = np.log(roots).sum(axis=0)
+
+    def whitened(self, vectors: Array) -> Array:
+        """The factor's inverse times these, in the order of elimination."""
+        plan = self._plan
+        x = np.broadcast_to(vectors, (*vectors.shape[:2], len(self.sound)))[plan.order]
+        for each in plan.rounds:
+            passed = x[each.unknowns][each.owner] * self._entries[each.links, None]
+            x[each.unknowns.stop :] -= _totalled(each.to_other, passed)
+        x[: plan.first_dense] /= self._roots[:, None]
+        _substitute(self._lower, x[plan.first_dense :], transposed=False)
+        return np.asarray(x)
+
+    def coloured(self, white: Array) -> Array:
+        """The inverse of its transpose times these: from standard normals, draws; after `whitened`, a solution."""
+        plan, x = self._plan, white.copy()
+        _substitute(self._lower, x[plan.first_dense :], transposed=True)
+        x[: plan.first_dense] /= self._roots[:, None]
+        for each in reversed(plan.rounds):
+            x[each.unknowns] -= _totalled(each.to_owner, x[each.other] * self._entries[each.links, None])
+        return np.asarray(x[plan.place])
+
+    def leading(self, unknowns: Array) -> tuple[Array, dict[tuple[int, int], Array]]:
+        """For the leading blocks, shape (blocks, groups): the roots of their pivots, and each group's multipliers."""
+        pairs = combinations(range(len(unknowns)), 2)
+        ratios = {(i, j): self._entries[self._plan.slot_of(unknowns[i], unknowns[j])] for i, j in pairs}
+        return self._roots[self._plan.place[unknowns]], ratios
+
+    @cached_property
+    def covariances(self) -> Array:
+        """The entries of the inverse, in the same slots."""
+        plan, found = self._plan, np.zeros_like(self._entries)
+        if plan.dense**2 > len(self.sound):
+            inverse = np.array([lapack.dpotri(each.T, lower=False)[0].T for each in self._lower])
+        else:
+            unit = np.eye(plan.dense)[:, :, None].repeat(len(self.sound), axis=2)
+            _substitute(self._lower, unit, transposed=False)
+            inverse = np.einsum("kin,kjn->nij", unit, unit)
+        found[plan.dense_slot :] = inverse.reshape(len(self.sound), -1).T
+        for each in reversed(plan.rounds):
+            ratios, later = self._entries[each.links], each.to_slot.T @ found[each.links.stop :]
+            if each.column is None:
+                links = totals(each.first, len(ratios)) @ (later * ratios[each.second])
+                links += totals(each.second, len(ratios), 1.0 * (each.first != each.second)) @ (
+                    later * ratios[each.first]
+                )
+            else:
+                among = np.zeros((len(self.sound), *[each.column.max() + 1] * 2))
+                among[:, each.first, each.second] = among[:, each.second, each.first] = later.T
+                links = (_spread(each, ratios) @ among)[:, each.owner, each.column].T
+            found[each.links] = -links
+            found[each.pivots] = 1 / self._entries[each.pivots] + each.to_owner @ (links * ratios)
+        return np.asarray(found)
+
+
+def _spread(each: _Round, links: Array) -> Array:
+    """A round's links as dense matrices, with the batch first."""
+    assert each.column is not None
+    shape = each.to_owner.shape[0], int(each.column.max()) + 1
+    if len(links) == shape[0] * shape[1]:
+        return np.ascontiguousarray(links.T).reshape(-1, *shape)
+    matrices = np.zeros((links.shape[1], *shape))
+    matrices[:, each.owner, each.column] = links.T
+    return matrices
+
+
+def _totalled(matrix: Any, values: Array) -> Array:
+    return np.asarray(matrix @ values.reshape(-1, values.shape[1] * values.shape[2])).reshape(-1, *values.shape[1:])
+
+
+def _cholesky(matrices: Array) -> Array:
+    """From their lower triangles; NaN for one that is not positive definite."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        halves = np.array_split(matrices, 2)
+        return np.concatenate([*map(_cholesky, halves)]) if len(matrices) > 1 else np.full(matrices.shape, np.nan)
+
+
+def _substitute(lower: Array, x: Array, transposed: bool) -> None:
+    """Solve triangular systems in place: row by row for the whole batch, or member by member if that is shorter."""
+    count, size, _ = lower.shape
+    if size > count / 3:
+        for n, each in enumerate(lower):
+            x[..., n] = lapack.dtrtrs(each.T, x[..., n], lower=False, trans=not transposed)[0]
+        return
+    matrix = np.ascontiguousarray(lower.transpose(2, 1, 0) if transposed else lower.transpose(1, 2, 0))
+    for i in reversed(range(size)) if transposed else range(size):
+        done = slice(i + 1, None) if transposed else slice(i)
+        x[i] = (x[i] - np.einsum("jn,jcn->cn", matrix[i, done], x[done])) / matrix[i, i]

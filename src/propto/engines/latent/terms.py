@@ -1,0 +1,118 @@
+"""The terms of a log density that reach the effects through linear predictors, bound to their rows.
+
+Arrays have a row for each of a term's rows, and a column for each set of values of the scales. "Scales" stands for all
+the parameters that are not effects or coefficients: sds, correlations, a dispersion, cutpoints.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from propto.algebra.build import ONE, ZERO
+from propto.algebra.calculus import derivative
+from propto.algebra.node import Expr
+from propto.algebra.program import Environment, compiled
+from propto.arrays import Array, ragged
+from propto.engines.latent import predictor_symbol
+
+
+def value_of(e: Expr, known: Environment) -> Any:
+    return 1.0 if e is ONE else compiled(e)(known)[0]
+
+
+class Predictor(NamedTuple):
+    """The offset, plus the shift, plus the sum of each multiplier times its design times the effects."""
+
+    designs: Mapping[Expr, Any]  # sparse matrices by their multipliers, which involve the scales or are 1
+    offset: Array
+    shift: Expr
+
+    def linear(self, known: Environment, x: Array) -> Array:
+        parts = [design @ x if by is ONE else (design @ x) * value_of(by, known) for by, design in self.designs.items()]
+        return np.asarray(sum(parts[1:], parts[0]))
+
+    def intercept(self, known: Environment) -> Array:
+        return self.offset[:, None] if self.shift is ZERO else self.offset[:, None] + value_of(self.shift, known)
+
+    def gathered(self, known: Environment, values: Array) -> Any:
+        """The transpose of `linear`, applied to values by row."""
+        return sum(design.T @ (values * value_of(by, known)) for by, design in self.designs.items())
+
+
+@dataclass(frozen=True, eq=False)
+class RowTerm:
+    """The weighted sum over some rows of an expression of the scales, the columns and the predictors' symbols."""
+
+    summand: Expr
+    predictors: Sequence[Predictor]
+    weight: Array
+    columns: Mapping[str, Array]  # each of shape (rows, 1)
+    precision: Expr | None = None  # if it is linear in its one predictor, 0; if a square, its curvature
+    leaf: Array | None = None  # each row's group in the leaves, if it involves them
+
+    def at(self, known: Environment, x: Array) -> dict[str, Any]:
+        """With the columns, and the predictors' values at these effects."""
+        known = {**known, **self.columns}
+        for number, each in enumerate(self.predictors):
+            known[predictor_symbol(number).name] = values = each.linear(known, x)
+            if each.shift is not ZERO or each.offset.any():
+                values += each.intercept(known)
+        return known
+
+    def values(self, wanted: Sequence[Expr], known: Environment) -> Array:
+        """Shape (expressions, rows, points), from what `at` gives."""
+        shape = known[predictor_symbol(0).name].shape
+        return np.array([np.broadcast_to(each, shape) for each in compiled(*wanted)(known)])
+
+    def total(self, known: Environment) -> Any:
+        values = value_of(self.summand, known)
+        return self.weight @ values if np.ndim(values) == 2 else self.weight.sum() * values
+
+    @property
+    def slopes(self) -> list[Expr]:
+        return [derivative(self.summand, predictor_symbol(n).name) for n in range(len(self.predictors))]
+
+
+class Quadratic(NamedTuple):
+    """Pull times predictors, less half their quadratic form under `factor` times `curvature`, on a term's rows."""
+
+    term: RowTerm
+    curvature: Array  # shape (predictors, predictors, rows)
+    factor: Expr = ONE
+    pull: Array | None = None  # shape (predictors, rows, features): it may vary with features of the scales
+
+    def entries(self) -> Iterator[tuple[Expr, Array, Array, Array, Array | None]]:
+        """Of the precision: a multiplier, both unknowns, a value, and the row if the multiplier varies by row."""
+        for (j, first), (k, second) in product(enumerate(self.term.predictors), repeat=2):
+            for (one, left), (other, right) in product(first.designs.items(), second.designs.items()):
+                multiplier, weight = self.factor * one * other, self.curvature[j, k]
+                if multiplier is ZERO:
+                    continue
+                if multiplier.free.isdisjoint(self.term.columns):
+                    weighted = right.data * np.repeat(weight, np.diff(right.indptr))
+                    both = left.T @ sparse.csr_array((weighted, right.indices, right.indptr), right.shape)
+                    yield multiplier, both.indices, ragged(np.diff(both.indptr))[0], both.data, None
+                else:
+                    row = ragged(np.diff(left.indptr))[0]
+                    a, place = ragged(np.diff(right.indptr)[row])
+                    row, b = row[a], right.indptr[row[a]] + place
+                    yield multiplier, left.indices[a], right.indices[b], left.data[a] * right.data[b] * weight[row], row
+
+    def gradient(self, known: Environment, features: Array) -> Any:
+        """In the effects, where they are all 0."""
+        known, predictors = {**known, **self.term.columns}, self.term.predictors
+        factor, total = value_of(self.factor, known), 0.0
+        shifted = [k for k, each in enumerate(predictors) if each.shift is not ZERO or each.offset.any()]
+        for j, each in enumerate(predictors):
+            parts = [] if self.pull is None else [self.pull[j] @ features[: self.pull.shape[2]]]
+            if self.factor is not ZERO:
+                parts += [self.curvature[j, k, :, None] * predictors[k].intercept(known) * -factor for k in shifted]
+            if parts:
+                total = total + each.gathered(known, sum(parts[1:], parts[0]))
+        return total

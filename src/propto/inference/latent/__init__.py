@@ -1,0 +1,1 @@
+"""Finding a multilevel model in a remainder, and handing it to `engines.latent`."""

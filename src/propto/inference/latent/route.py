@@ -1,0 +1,42 @@
+"""The route that takes a multilevel model to `engines.latent`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from propto.algebra import build
+from propto.arrays import Array
+from propto.engines.latent.corrected import Approximation, Corrected
+from propto.engines.latent.effects import Effects
+from propto.engines.latent.exact import collapsed, sampled_scales
+from propto.engines.latent.working_model import WorkingModel
+from propto.engines.modes.newton import Climber
+from propto.engines.sampling.sample import FailedCheckError
+from propto.engines.target_density import Target
+from propto.inference.latent.design import latent_model
+from propto.inference.latent.structure import LatentStructure
+from propto.inference.remainder import IntegrationProblem, Solved
+
+_STARTS = 3  # scattered ones, where points are cheap
+
+
+def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
+    model, prior = latent_model(structure, problem), Target(structure.scales, problem.environment)
+    start = _start(prior)
+    if not structure.is_exact:
+        return [Corrected(Approximation(model, prior, start), problem.accuracy, problem.seed)], build.ZERO
+    target = collapsed(model, prior)
+    if not prior.dimensions:
+        if not np.isfinite(log_mass := target(start[None])[0]):
+            raise FailedCheckError("the data and the priors leave some effects undetermined")
+        return [Effects(WorkingModel(model), None)], build.const(float(log_mass))
+    starts = np.vstack([start, prior.scattered(_STARTS, np.random.default_rng(0))])
+    scales = sampled_scales(target, starts, problem.accuracy, problem.seed)
+    return [scales, Effects(WorkingModel(model), scales)], build.ZERO
+
+
+def _start(prior: Target) -> Array:
+    """Where the scales' own terms are highest, since priors show the units of the data."""
+    origin = np.zeros((1, prior.dimensions))
+    peaks = Climber(prior).climb(origin) if prior.dimensions else []
+    return peaks[0].centre if peaks else origin[0]
