@@ -41,6 +41,7 @@ from propto.inference.residual_rounding import residual_rounding
 from propto.inference.routes import solve
 from propto.kernel.kernel import Kernel
 from propto.kernel.ledger import group_index
+from propto.model.structure import Parameter
 from propto.numerics.tolerances import QUADRATURE
 from propto.routing import Choice
 
@@ -120,6 +121,12 @@ class Joint:
         self.steps = (*steps, *views, *self.steps)
         self._choices |= dict.fromkeys(pool.names, choice)
         return leftover
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """The model's, and the coefficients that stand in for its smooths."""
+        coefficients = [each for curve in self.curves.values() for each in curve.coefficients]
+        return {each.name: each for each in (*self.plan.structure.parameters, *coefficients)}
 
     @property
     def routes(self) -> dict[str, Choice]:

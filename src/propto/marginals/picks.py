@@ -33,7 +33,7 @@ class Picked:
         self.values: dict[str, Expr] = {}  # of the picks, by their names
         self.groups: dict[str, tuple[str, tuple[str, ...], int]] = {}  # each pinned name's parameter, keys and group
         self.noise: list[str] = []
-        self._parameters = {each.name: each for each in structure.parameters} if picks else {}
+        self._parameters = joint.parameters if picks else {}
         copies: dict[Pick, dict[str, float]] = defaultdict(dict)
         for name, pick in picks.items():
             if covariate := structure.covariates.get(pick.parameter):

@@ -28,7 +28,7 @@ CONVOLUTION, RANDOM_CONVOLUTION = ErrorLimits(1e-8, 3e-5), ErrorLimits(1e-4, 1e-
 # A chance of being best is stated with its error, so even a rough one is of use. Each node of shared parameters costs
 # a whole integral, so less is asked where there are any.
 RANKING, SHARED_RANKING, RANDOM_RANKING = ErrorLimits(1e-8, 0.05), ErrorLimits(1e-6, 0.05), ErrorLimits(3e-4, 0.05)
-SMOOTH = ErrorLimits(3e-3, 0.05)  # in sd, of the basis that stands in for a smooth
+SMOOTH = ErrorLimits(5e-3, 0.05)  # in sd, of the basis that stands in for a smooth
 
 # Other answers are built on an integral in one variable, where digits are cheap. It keeps six at worst.
 QUADRATURE = ErrorLimits(1e-9, 1e-6)

@@ -20,6 +20,7 @@ from propto.data.source import columns_in
 from propto.decision.predictive.inputs import cells
 from propto.decision.predictive.new_rows import Opened
 from propto.errors import ProptoError
+from propto.inference.processes.markov import is_whole
 from propto.language import parse_expression, written
 from propto.language.syntax import Call, Name, Node, near_miss, walk
 from propto.numerics.special.elementary import MICROSECONDS_A_DAY
@@ -51,7 +52,9 @@ def curve_chart_of(post: Fitted, of: str, over: str, data: Any, prob: float, hel
         new.opened(None, {}, None, None).source.wanted,
         {name: value for name, value in held.items() if name != over},
     )
-    if over in wanted.keys or (over in wanted.texts and over not in wanted.may_be_dates):
+    if (over in wanted.keys and over not in wanted.ordered) or (
+        over in wanted.texts and over not in wanted.may_be_dates
+    ):
         raise ProptoError(f"{over} holds labels, so there is no curve over it. predict gives an answer for each.")
     levels, labelled = {}, {*wanted.keys, *wanted.texts}
     for name in (name for name in new.needs if name != over):
@@ -67,7 +70,9 @@ def curve_chart_of(post: Fitted, of: str, over: str, data: Any, prob: float, hel
             f"That would be {len(sets):,} curves, but from 1 to {_MOST_CURVES} can be drawn. "
             f"Choose some with {next(iter(levels))}=[...]."
         )
-    x, are_dates = _range(over, held.get(over), seen, _POINTS if len(sets) <= _FEW_CURVES else _POINTS_OF_MANY)
+    ends = held.get(over, None if seen else _fitted_ends(post, over))
+    x, are_dates = _range(over, ends, seen, _POINTS if len(sets) <= _FEW_CURVES else _POINTS_OF_MANY)
+    x = _in_steps(post, over, x)
     grid: dict[str, Any] = {name: [each[place] for each in sets for _ in x] for place, name in enumerate(levels)}
     grid[over] = np.tile((x * MICROSECONDS_A_DAY).astype("M8[us]") if are_dates else x, len(sets))
     fixed = {name: np.tile(v, (len(grid[over]), 1)) for name, v in others.items() if _is_matrix(post, name)}
@@ -81,6 +86,16 @@ def curve_chart_of(post: Fitted, of: str, over: str, data: Any, prob: float, hel
         dots = [_dots(seen, over, values, each) for each in (own if labelled & levels.keys() else own[:1])]
     title = _written({name: value for name, value in others.items() if name in new.needs})
     return curve_chart(of, replace(Axis.around(over, x), dates=are_dates), x, curves, dots, prob, title)
+
+
+def _in_steps(post: Fitted, over: str, x: Array) -> Array:
+    """The points moved to whole steps from the labels, if a Markov process has all its labels at such steps."""
+    for each in post.joint.plan.structure.parameters:
+        if each.is_lag and each.keys[-1] == over and len(positions := post.joint.labels(each.keys).positions):
+            steps = np.unique(np.rint(x - positions[0]))
+            if is_whole(positions - positions[0]).all() and len(steps) > 1:
+                return np.asarray(positions[0] + steps)
+    return x
 
 
 def _overlap(values: Array, band: Array) -> bool:
@@ -111,6 +126,14 @@ def _labels(post: Fitted, name: str, seen: Opened | None) -> list[Any]:
     raise ProptoError(f"Give the labels of {name} to draw, as in {name}=['A', 'B'], or pass data=.")
 
 
+def _fitted_ends(post: Fitted, over: str) -> Array | None:
+    """The first and last labels, if a process runs along this key."""
+    for each in post.joint.plan.structure.parameters:
+        if each.process and each.keys[-1] == over and (labels := post.joint.labels(each.keys)).size:
+            return labels.columns[-1][[labels.positions.argmin(), labels.positions.argmax()]]
+    return None
+
+
 def _range(over: str, ends: Any, seen: Opened | None, count: int) -> tuple[Array, bool]:
     """Evenly spaced values, and whether they are dates, which are in days."""
     column: Column | None = seen.columns.get(over) if seen else None
@@ -118,9 +141,9 @@ def _range(over: str, ends: Any, seen: Opened | None, count: int) -> tuple[Array
         shape, (column, *_) = columns_in(over, ends)
         if shape != (2,):
             raise ProptoError(f"Give the range of {over} as (lower, upper), not as {ends!r:.80}.")
-        column.as_days = bool(column.holds_dates())
     if column is None:
         raise ProptoError(f"A fit does not keep its rows, so pass data=, or a range as in {over}=(0, 10).")
+    column.as_days = bool(column.holds_dates())
     values, missing = cells(column, ())
     if missing.all() or not 0 < np.ptp(values := values[~missing]) < np.inf:
         raise ProptoError(f"A curve needs two different, finite values of {over}.")

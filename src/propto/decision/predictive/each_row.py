@@ -36,6 +36,11 @@ class RowAnswers(NamedTuple):
 
 
 def each_row(joint: Joint, new: NewRows, inputs: Inputs, prob: float) -> RowAnswers:
+    if joint.curves and len(inputs.counts):
+        along, new.groups = new.along_curves(inputs), NewGroups(joint)
+        new.kind(along, rows_by_labels(along)[0], 1)
+        picked = [joint.parameters.get(pick.parameter) for pick in new.groups.picks.values()]
+        inputs = inputs if any(each and (each.of or each.name) in joint.curves for each in picked) else along
     found = RowAnswers(np.full((4, len(inputs.counts)), np.nan), np.zeros(len(inputs.counts), dtype=bool))
     for rows in rows_by_labels(inputs):
         groups = new.groups = NewGroups(joint)  # so that no row's question holds the groups of others

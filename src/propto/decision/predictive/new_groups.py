@@ -4,27 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from propto import queries
 from propto.algebra import build
+from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import Expr
 from propto.data.columns import column_of
 from propto.data.request import next_row
 from propto.errors import ProptoError
+from propto.families import FAMILIES
 from propto.inference.joint import Joint
 from propto.misspelt_labels import meant
 from propto.model import Query
+from propto.model.distributions.distribution import Standard
 from propto.model.known_bounds import Knowledge
 from propto.model.structure import Parameter, Pick, Process
+
+_REST = "#rest"
 
 
 class NewGroups:
     def __init__(self, joint: Joint) -> None:
         self._joint = joint
-        self._parameters = {parameter.name: parameter for parameter in joint.plan.structure.parameters}
+        self._parameters = joint.parameters
         self.picks: dict[str, Pick] = {}
         self.has_new_labels = False  # whether a process is wanted in a new copy, or a Markov one at a new label
         self._new: dict[str, Parameter] = {}  # parents first
@@ -41,8 +47,11 @@ class NewGroups:
             keys += sorted(parameter.columns)  # a new group's covariates, which are as constant as its labels
         return tuple(dict.fromkeys(keys))
 
-    def placed(self, e: Expr, labels: Mapping[str, Any]) -> Expr:
-        """`e` on a row with these labels. A parameter whose keys have none still stands for each group."""
+    def placed(self, e: Expr, labels: Mapping[str, Any], inputs: Mapping[str, Expr] | None = None) -> Expr:
+        """`e` on a row with these labels. A parameter whose keys have none still stands for each group.
+
+        A smooth may find its last key among the `inputs` instead.
+        """
 
         def rule(part: Expr) -> Expr | None:
             if part.op == "is":
@@ -52,6 +61,13 @@ class NewGroups:
                     check_spelling(column.name, str(label), compared)
                 return build.const(int(column_of(column.name, np.array([label])).equals(part.value)[0] == 1))
             parameter = self._parameters.get(part.name) if part.op == "sym" else None
+            if (
+                parameter
+                and parameter.is_smooth
+                and (key := parameter.keys[-1]) not in labels
+                and key in (inputs or {})
+            ):
+                return self.placed(self._curve_at(parameter, (inputs or {})[key]), labels)
             if parameter is None or labels.keys().isdisjoint(parameter.keys):
                 return None
             if missing := [key for key in parameter.keys if key not in labels]:
@@ -82,6 +98,13 @@ class NewGroups:
                 pieces = tuple(piece.changed(lambda e: self.placed(own(e), labels)) for piece in parameter.pieces)
                 self._new[symbol.name] = replace(parameter, symbol=symbol, keys=(), pieces=pieces)
         return symbol
+
+    def _curve_at(self, parameter: Parameter, position: Expr) -> Expr:
+        """Right for each row by itself. What the basis leaves out is not tied from one position to another."""
+        curve, rest = self._joint.curves[parameter.name], build.symbol(parameter.name + _REST)
+        self._new[rest.name] = Parameter(rest, (), Standard(FAMILIES["Normal"], rest, (ZERO, ONE)).pieces, (), ())
+        factors = [*(each.symbol for each in curve.coefficients), curve.sd * rest]
+        return build.add(*[build.opaque(partial(curve.basis.column, k), position) * e for k, e in enumerate(factors)])
 
     def _along(self, process: Process, pick: Pick, labels: Mapping[str, Any]) -> Pick:
         """A process can be picked anywhere along its key."""
@@ -119,7 +142,7 @@ class NewGroups:
     @property
     def new(self) -> tuple[str, ...]:
         """The parameters of groups that the fit did not have."""
-        return tuple(self._new)
+        return tuple(name for name in self._new if not name.endswith(_REST))
 
     def teach(self, known: Knowledge) -> None:
         for name, parameter in {**self._parameters, **self._new}.items():

@@ -20,6 +20,7 @@ from propto.decision.predictive.new_groups import NewGroups
 from propto.decision.simulation.prior_predictive import require, value_of
 from propto.errors import DataError, ProptoError
 from propto.inference.joint import Joint
+from propto.inference.labels import as_label
 from propto.language import Statement, parse, parse_expression
 from propto.language.syntax import Call, Name, Node, near_miss, walk
 from propto.language.writing import name_of
@@ -127,6 +128,19 @@ class NewRows:
         labels, numbers = ({n: np.broadcast_to(v, length)[kept] for n, v in each.items()} for each in (labels, numbers))
         dates = {**structure.dates, **{name: s.dates for name, s in source.shapes.items() if s.dates is not None}}
         return Inputs(labels, numbers, dates, counts[kept], opened.from_table)
+
+    def along_curves(self, inputs: Inputs) -> Inputs:
+        """With the keys that only smooths need as numbers, so that rows which differ in them can share a question."""
+        needs = self._outline.needs(self._statement.name)
+        curves = [self._joint.curves[name].parameter for name in needs if name in self._joint.curves]
+        others = {*self.groups.keys_above(set(needs) - self._joint.curves.keys()), *self._outline.wanted().texts}
+        labels, numbers = dict(inputs.labels), dict(inputs.numbers)
+        for *_, key in (each.keys for each in curves):
+            if key in labels and key not in others and not any(key in each.keys[:-1] for each in curves):
+                fitted = next(self._joint.labels(each.keys) for each in curves if each.keys[-1] == key)
+                distinct, places = np.unique(labels.pop(key), return_inverse=True)
+                numbers[key] = np.array([fitted.position_of(as_label(each)) for each in distinct])[places]
+        return replace(inputs, labels=labels, numbers=numbers)
 
     def kinds(self, inputs: Inputs, copies: int) -> list[Kind]:
         if ROW in inputs.labels and (inputs.counts * copies > 1).any() and self.groups.next_row in inputs.labels[ROW]:
@@ -301,7 +315,9 @@ class _RowNames(Translator):
         return value if self._depth else self._placed(value)
 
     def _placed(self, value: Value) -> Value:
-        return self._groups.placed(value, self._labels) if isinstance(value, Expr) else tuple(map(self._placed, value))
+        if isinstance(value, Expr):
+            return self._groups.placed(value, self._labels, self._inputs)
+        return tuple(map(self._placed, value))
 
     def lookup(self, node: Name) -> Value:
         name, statement = node.name, self._outline.statements.get(node.name)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from propto import blas
 from propto.algebra import build
 from propto.algebra.build import ONE, PI, ZERO
 from propto.algebra.collect import affine_parts, partition, separate
@@ -20,7 +21,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, cache_of, evaluate
 from propto.algebra.solve import switches
 from propto.algebra.tables import Table
-from propto.arrays import Array
+from propto.arrays import Array, distinct_rows
 from propto.caching import Cache, cached_property
 from propto.engines.conditional import standard_normal
 from propto.engines.conjugate.qr import inverses, quick_triangles, shortened, triangles
@@ -30,6 +31,7 @@ from propto.kernel.squares import Square, as_square
 
 _ENTRIES_AT_ONCE = 1 << 21
 _KEPT = 8
+_FEW = 20  # rows or coefficients, up to which a decomposition costs next to nothing
 
 
 def gaussian_block(log_kernel: Expr, candidates: list[str], unknowns: frozenset[str]) -> Gaussian | None:
@@ -147,6 +149,11 @@ class Gaussian(Block):
         arrays = np.broadcast_arrays(*given)
         flat = [each.ravel() for each in arrays]
         first, which = _runs(flat, arrays[0].size if arrays else 1)
+        if (
+            flat and len(self.names) > _FEW
+        ):  # a batch of groups repeats all the points, and a sort costs less than a fit
+            distinct, kind = distinct_rows([each[first] for each in flat])
+            first, which = first[distinct], kind[which]
         points = {e.name: each[first] for e, each in zip(self._given, flat, strict=True)}
         fits = cache_of(environment).get(self, lambda: Cache(most=_KEPT))
         key = b"".join(each.tobytes() for each in points.values())
@@ -156,8 +163,17 @@ class Gaussian(Block):
     def _solve(self, environment: Environment, points: dict[str, Array], count: int) -> _Factors:
         width = len(self.names) + 1
         tables = [_rows(square, environment) for square in self._squares]
-        step = max(1, _ENTRIES_AT_ONCE // (max(sum(len(table.weight) for table in tables), width) * width))
-        triangle, flat = np.empty((width, width, count)).T, np.zeros(count, dtype=bool)
+        if width > _FEW:
+            blas.scope.limit()
+        pairs = zip(tables, self._inputs, strict=True)
+        height = sum(
+            len(table.weight) if inputs & points.keys() else min(len(table.weight), width) for table, inputs in pairs
+        )
+        step = max(1, _ENTRIES_AT_ONCE // (max(height, width) * width))
+        triangle, flat = (
+            np.empty((count, width, width), order="C" if width > _FEW else "F"),
+            np.zeros(count, dtype=bool),
+        )
         for start in range(0, count, step):
             some = np.arange(start, min(start + step, count))
             if count > 1:
@@ -178,13 +194,13 @@ class Gaussian(Block):
             self._squares, self._programs, self._scales, self._inputs, tables, strict=True
         ):
             first, which = _runs([points[name] for name in inputs & points.keys()], len(some))
-            columns = {name: values[:, None] for name, values in table.columns.items()}
-            weight, *entries = program({**environment, **columns, **{n: each[first] for n, each in points.items()}})
-            root, band = np.sqrt(weight * table.weight[:, None]), np.zeros((width, len(table.weight), len(first)))
-            for place, entry in zip([width - 1, *map(column.get, square.slopes)], entries, strict=True):
-                band[place] = root * entry
-            if shorten and len(table.weight) > width and len(first) < len(some):
-                band = shortened(band.T).T
+            known = {**environment, **{name: each[first] for name, each in points.items()}}
+            places = [width - 1, *(column[name] for name in square.slopes)]
+            rows = partial(_band, program, table, known, places, (width, len(table.weight), len(first)))
+            if len(table.weight) > max(width, _FEW) and inputs.isdisjoint(points):  # the same at every point
+                band = cache_of(environment).get(program, partial(rows, shorten=True))
+            else:
+                band = rows(shorten and len(table.weight) > width and len(first) < len(some))
             bands.append(band.take(which, axis=2) * np.sqrt(scale({**environment, **points})[0]))
         missing = max(width - sum(band.shape[1] for band in bands), 0)
         return np.concatenate([*bands, np.zeros((width, missing, len(some)))], axis=1).T
@@ -214,18 +230,20 @@ class Gaussian(Block):
         """Form n's mean, or entry (n, m) of the triangular root of the forms' covariance."""
         (fit, which), slopes = self._fit(environment, inputs[: len(self._given)]), inputs[len(self._given) :]
         entries = [(form, place, slope) for (form, place), slope in zip(layout, slopes, strict=True)]
+
+        def along(k: int, values: Array) -> Array:
+            _, places, own = zip(*(each for each in entries if each[0] == k), strict=True)
+            return _combined(np.stack(np.broadcast_arrays(*own), axis=-1), values[:, list(places)], which)
+
         if m is None:
-            return np.asarray(sum(slope * fit.mean[which, place] for form, place, slope in entries if form == n))
-        rows = [
-            sum(np.asarray(slope)[..., None] * fit.root[which, place] for form, place, slope in entries if form == k)
-            for k in range(n + 1)
-        ]
+            return along(n, fit.mean[..., None])[..., 0]
+        rows = [along(k, fit.root) for k in range(n + 1)]
         for k in range(m + 1):  # Gram-Schmidt
             length = np.linalg.norm(rows[k], axis=-1, keepdims=True)
             unit = rows[k] / np.where(length > 0, length, 1.0)
-            along = (rows[n] * unit).sum(axis=-1)
+            share = (rows[n] * unit).sum(axis=-1)
             rows = [row - (row * unit).sum(axis=-1, keepdims=True) * unit for row in rows] if k < m else rows
-        return np.asarray(along)
+        return np.asarray(share)
 
     def draw(self, environment: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
         fit, which = self._fit(environment, tuple(environment[e.name] for e in self._given))
@@ -246,12 +264,40 @@ class Gaussian(Block):
         return np.where(resolved, log_height - precision * squares.sum(axis=(-2, -1)) / 2, np.nan)
 
 
+def _band(
+    program: Program, table: Table, known: Environment, places: list[int], shape: tuple[int, ...], shorten: bool
+) -> Array:
+    """One square's part of a design, transposed. The program gives its weight, and then the entries at `places`."""
+    weight, *entries = program({**known, **{name: values[:, None] for name, values in table.columns.items()}})
+    root, band = np.sqrt(weight * table.weight[:, None]), np.zeros(shape)
+    for place, entry in zip(places, entries, strict=True):
+        band[place] = root * entry
+    return shortened(band.T).T if shorten else band
+
+
 def _runs(columns: list[Array], count: int) -> tuple[Array, Array]:
     """The first row of each run of equal rows, and each row's run. Grids and nested integrals repeat values in runs."""
     starts = np.arange(count) == 0
     for column in columns:
         starts[1:] |= column[1:] != column[:-1]
     return np.flatnonzero(starts), np.cumsum(starts) - 1
+
+
+def _combined(slopes: Array, matrices: Array, which: Array) -> Array:
+    """Each vector of slopes times the matrix that `which` gives it. The two broadcast."""
+    if slopes.ndim == 1:
+        return np.asarray((slopes @ matrices)[which])
+    if slopes.shape[-1] <= _FEW:
+        return np.asarray(sum(slopes[..., k, None] * matrices[which, k] for k in range(slopes.shape[-1])))
+    shape = np.broadcast_shapes(slopes.shape[:-1], which.shape)
+    flat, owner = (
+        np.broadcast_to(slopes, (*shape, slopes.shape[-1])).reshape(-1, slopes.shape[-1]),
+        which + np.zeros(shape, int),
+    )
+    order, found = np.argsort(owner, axis=None, kind="stable"), np.empty((len(flat), matrices.shape[-1]))
+    for matrix, members in zip(matrices, np.split(order, np.cumsum(np.bincount(owner.ravel()))[:-1]), strict=False):
+        found[members] = flat[members] @ matrix
+    return found.reshape(*shape, -1)
 
 
 def _rows(square: Square, environment: Environment) -> Table:

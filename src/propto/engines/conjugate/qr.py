@@ -51,6 +51,10 @@ def shortened(design: Array) -> Array:
 
 def inverses(triangle: Array) -> Array:
     count, size, _ = triangle.shape
+    if size**3 > 4 * _SMALL and count:
+        from scipy.linalg.lapack import dtrtri
+
+        return np.array([dtrtri(each)[0] for each in triangle])
     if count < 4 * size**2 or size**3 > _SMALL:
         return np.linalg.inv(triangle)
     columns, inverse = triangle.T, np.zeros((size, size, count))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from propto.arrays import Array
+from propto.caching import Cache
 from propto.numerics.tolerances import INDISTINCT
 
 _LINE = Polynomial([1, -2, 1]) / 2, Polynomial([1, 0, -3, 2])  # of max(t - s, 0), in s: its mean and its slope
@@ -42,6 +43,7 @@ class Basis:
     def __init__(self, positions: Array, rows: Array, ends: tuple[float, float], size: int, most_knots: int) -> None:
         """Only the first `size` functions are fitted. The others show what that leaves out."""
         self._ends = ends
+        self._tables: Cache[object, tuple[Array, Array]] = Cache(most=1)
         self._knots = knots = np.unique(self._scaled(positions))
         if len(knots) > most_knots:  # most where the labels are dense, but leaving no wide gap
             even = np.searchsorted(knots, np.linspace(knots[0], knots[-1], most_knots // 4))
@@ -63,8 +65,16 @@ class Basis:
         blocks = np.array_split(self._scaled(positions), 1 + len(positions) // _ROWS_AT_ONCE)
         return np.vstack([covariance(t[:, None], self._knots) @ self._weights[:, : self.size] for t in blocks])
 
-    def variance(self, positions: Array) -> Array:
-        return covariance(self._scaled(positions), self._scaled(positions))
+    def column(self, k: int, _: object, positions: Array) -> Array:
+        """For an opaque node: one of the fitted functions or, next after those, the sd of what they leave."""
+
+        def table() -> tuple[Array, Array]:
+            distinct, places = np.unique(positions, return_inverse=True)
+            fitted, t = self.at(distinct), self._scaled(distinct)
+            return np.vstack([fitted.T, np.sqrt((covariance(t, t) - (fitted**2).sum(axis=1)).clip(0))]), places
+
+        values, places = self._tables.get((np.shape(positions), np.asarray(positions).tobytes()), table)
+        return np.asarray(values[k][places]).reshape(np.shape(positions))
 
     def truncation(self, labels: Array, slopes: Array, curvatures: Array, variance: Array) -> tuple[Array, int]:
         """The error, in posterior sd, of each size from this one on; and the size that takes in every plain signal.

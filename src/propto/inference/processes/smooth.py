@@ -43,7 +43,7 @@ from propto.routing import Choice
 
 Keys = tuple[str, ...]
 
-FIRST_SIZE, MOST_SIZE = 48, 300
+FIRST_SIZE, MOST_SIZE = 60, 300
 _KNOTS, _DRAWS = 400, 32
 
 
