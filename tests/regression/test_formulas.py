@@ -420,3 +420,12 @@ def test_correlated_effects_are_those_written_by_hand():
         "[r_k_Intercept[k], r_k_g_b[k], r_k_x[k]] ~ MvNormal(0, sd=[sd_k_Intercept, sd_k_g_b, sd_k_x], corr=cor_k)",
     ]
     assert "mu = r_k_Intercept[k] + r_k_g_b[k] * (g == 'b') + r_k_x[k] * x" in text
+
+
+@pytest.mark.parametrize("start", [0, np.datetime64("2024-01-31")])
+def test_a_smooth_term_is_a_slope_and_a_smooth(start):
+    x = np.arange(0, 24, 3)
+    y, fixed = np.sin(x / 5), {"b": "Normal(0, 1)", "b_Intercept": "Normal(0, 1)", "sds": "HalfNormal(1)"}
+    post = pp.regress("y | se(0.2) ~ s(x)", x=start + x, y=y, priors=fixed)
+    text = "a ~ Normal(0, 1); b ~ Normal(0, 1); t ~ HalfNormal(1); f[x] ~ Smooth(t); y ~ Normal(a + b * x + f[x], 0.2)"
+    assert post.log_evidence == pytest.approx(pp.fit(text, x=x, y=y).log_evidence)

@@ -4,7 +4,7 @@ import re
 
 from propto.errors import ModelError
 
-_CURVE = "For a curve, write out its terms, as in b1 * x + b2 * x^2 + b3 * max(x - knot, 0)^3."
+_CURVE = "For a curve, declare f[x] ~ Smooth(sd) and write a + b * x + f[x], or write out terms such as b2 * x^2."
 _FUNCTIONS = {
     "logistic Logistic inv_logit invlogit ilogit plogis sigmoid": "Write expit(x), which is 1 / (1 + exp(-x)).",
     "qlogis": "Write logit(p).",
