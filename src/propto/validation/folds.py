@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from propto.algebra import build
+from propto.algebra.solve import is_smooth
 from propto.arrays import Array, distinct_rows, offsets_of, ragged
 from propto.caching import cached_property
 from propto.data.aggregation import look_distinct
@@ -33,6 +35,12 @@ class HeldOut:
     @cached_property
     def _starts(self) -> Array:
         return offsets_of(self.fold, int(self.fold[-1]) + 2)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the likelihood is so over the posterior, which lies within the bounds of every row that it has."""
+        parts = [part.log_density for part in self.rows.observation.parts]
+        return is_smooth(build.add(*parts) if self.removed.any() else self.rows.log_likelihood, self.rows.parameters)
 
     def rows_of(self, folds: Array) -> tuple[Array, Array]:
         """The rows of these folds, and for each its fold's place among them."""

@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from propto.algebra import build
+from propto.algebra.build import ZERO, call
 from propto.algebra.node import Expr
+from propto.algebra.precise import magnitude
 from propto.algebra.program import compiled
-from propto.algebra.solve import is_smooth
 from propto.arrays import Array, distinct_rows, offsets_of, ragged
+from propto.caching import cached_property
 from propto.engines.coordinates import Mapped
+from propto.engines.span import Span
 from propto.inference.elimination import log_prior
 from propto.inference.normalising_constants import computable
 from propto.kernel.forms import recognise
@@ -26,13 +29,14 @@ from propto.kernel.kernel import in_statistics
 from propto.kernel.ledger import group_index
 from propto.marginals.question import Variable
 from propto.model.structure import Parameter
+from propto.numerics.tolerances import ROUNDING
 from propto.validation.folds import HeldOut, summed
-from propto.validation.observed import Observed
+from propto.validation.observed import Forecast, Observed
 from propto.validation.points import MOST_DIMENSIONS, Points, Rule, draw_rules, node_rules
-from propto.validation.ratios import Evaluator, Plain, Ratios, Way, dimensions, in_few_variables
+from propto.validation.ratios import REMOVED, SCORED, Evaluator, Plain, Ratios, Way, dimensions, in_few_variables
 
 _STEP, _HALF_COUNT, _STRETCH = 0.6, 16, 2.5  # at level 0, in widths of the peak; beyond the last, steps widen
-_ROUNDS = 30
+_ROUNDS, _LARGE = 30, 100
 
 
 def _own_effect(variables: Sequence[HeldOut]) -> Parameter | None:
@@ -45,7 +49,7 @@ def _own_effect(variables: Sequence[HeldOut]) -> Parameter | None:
     bounds = [e for each in variables for part in each.rows.observation.parts for e in part.constraints]
     tied = tied.union(*[e.free for e in bounds])
     used = {name for each in variables for name in each.rows.groups} - tied
-    found = [p for p in structure.parameters if p.name in used and not p.of]
+    found = [p for p in structure.parameters if p.name in used and not (p.of or p.process)]
     found = [each for each in found if [piece.kind for piece in each.pieces] == ["continuous"]]
     return max(found, key=lambda each: joint.labels(each.keys).size, default=None)
 
@@ -89,7 +93,16 @@ class OwnEffect(Way):
         self.names = self._parents.union(*[each.rows.parameters for each in variables]) - {effect.name}
         self._nodes: Sequence[Variable] | None = None
         self._values: dict[str, Expr] = {}
-        self._by_group = [np.argsort(self._group_of(each), kind="stable") for each in self._grouped]
+        self._group_of = [each.rows.groups[effect.name][each.rows.cell] for each in self._grouped]
+
+    @cached_property
+    def _by_group(self) -> list[tuple[Array, Array]]:
+        """Each variable's rows in order of their groups, and where each group starts."""
+        orders, size = (
+            [np.argsort(each, kind="stable") for each in self._group_of],
+            self.joint.labels(self._effect.keys).size,
+        )
+        return [(order, offsets_of(group[order], size)) for group, order in zip(self._group_of, orders, strict=True)]
 
     @classmethod
     def of(cls, variables: Sequence[HeldOut], on_nodes: bool) -> OwnEffect | None:
@@ -109,25 +122,26 @@ class OwnEffect(Way):
         """Whether the other parameters can be drawn without the effect."""
         return all(self._effect.name not in step.names for step in self.joint.ancestors(self.names))
 
-    def _group_of(self, variable: HeldOut) -> Array:
-        return np.asarray(variable.rows.groups[self._effect.name][variable.rows.cell])
+    @property
+    def has_large_groups(self) -> bool:
+        """And nothing above them, so that a few nodes for each group will do."""
+        return not self.names and sum(map(len, self._group_of)) > _LARGE * self.joint.labels(self._effect.keys).size
 
     def in_order(self, folds: Array) -> Array:
         rows, owner = self._grouped[0].rows_of(folds)
         group = np.zeros(len(folds), dtype=np.intp)
-        group[owner] = self._group_of(self._grouped[0])[rows]
+        group[owner] = self._group_of[0][rows]
         return folds[np.argsort(group, kind="stable")]
 
     def rules(self, folds: Array) -> Iterator[Rule]:
         if self._nodes is None:
             return draw_rules(self.joint, self.names, 500)
-        smooth = all(is_smooth(each.rows.log_likelihood, self.names) for each in self.variables)
-        return node_rules(self.joint, self._nodes, smooth)
+        return node_rules(self.joint, self._nodes, all(each.is_smooth for each in self.variables))
 
     def _members(self, folds: Array) -> tuple[list[_Members], Array, Array, Array]:
         """Also the groups, and for each piece, its fold's place and its group's."""
         held = [each.rows_of(folds) for each in self._grouped]
-        group_of = [self._group_of(each) for each in self._grouped]
+        group_of = self._group_of
         owners = np.concatenate([owner for _, owner in held])
         groups, own = np.unique(
             np.concatenate([group[rows] for group, (rows, _) in zip(group_of, held, strict=True)]), return_inverse=True
@@ -135,10 +149,9 @@ class OwnEffect(Way):
         first, pieces = distinct_rows([owners, own])
         members = []
         by_variable = np.split(pieces, np.cumsum([len(rows) for rows, _ in held])[:-1])
-        for each, group, order, (rows, _), piece in zip(
+        for each, group, (order, starts), (rows, _), piece in zip(
             self._grouped, group_of, self._by_group, held, by_variable, strict=True
         ):
-            starts = offsets_of(group[order], self.joint.labels(self._effect.keys).size)
             place, within = ragged(starts[groups + 1] - starts[groups])
             chosen = order[starts[groups][place] + within]
             position = np.empty(len(group), dtype=np.intp)
@@ -149,21 +162,20 @@ class OwnEffect(Way):
             members.append(_Members(each.rows.take(chosen), place, position[rows], piece, *weights, outputs))
         return members, groups, owners[first], own[first]
 
-    def evaluator(self, folds: Array, level: int) -> Evaluator:
+    def evaluator(self, folds: Array, level: int, forecasts: bool) -> Evaluator:
         members, groups, fold_of, group_of = self._members(folds)
         labels, keys, u = self.joint.labels, self._effect.keys, self._u.name
         parents = [each for each in self.joint.plan.structure.parameters if each.name in self._parents]
         places = {each.name: labels.places_of(each, keys, False)[groups] for each in parents if each.keys}
-        others = Plain(self._others, None, {}).evaluator(folds, level) if self._others else None
+        others = Plain(self._others, None, {}).evaluator(folds, level, forecasts) if self._others else None
         stays = sum(summed(each.rows.weight, each.group, len(groups))[group_of] for each in members)
         emptied = np.isclose(stays, sum(summed(each.removed, each.piece, len(group_of)) for each in members), 1e-12, 0)
-        level = level if self._nodes is None else max(level - 1, 0)
         t = np.arange(-(count := _HALF_COUNT * 2**level * (4 + level) // 4), count + 1) * _STEP / 2**level
         offsets, log_steps = (
             each[:, None, None] for each in (_STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH)))
         )
 
-        def at(points: Points, forecasts: bool) -> Ratios:
+        def at(points: Points) -> Ratios:
             values = points.values
             if self._nodes is not None:
                 found = compiled(*self._values.values())({**self.joint.environment, **values})
@@ -213,12 +225,46 @@ class OwnEffect(Way):
                 means = np.array([np.where(share > 1e-30, share * result, 0.0).sum(axis=0) for result in results])
                 by_variable[variable] = summed(means, fold_of[each.piece], len(folds))
             if others:
-                rest = others.at(Points(values, points.log_weight, points.is_probe), forecasts)
+                rest = others.at(Points(values, points.log_weight, points.is_probe))
                 totals[0], scored = totals[0] + rest.without, scored + rest.scored
                 by_variable |= dict(zip(self._others, rest.forecasts, strict=False))
             return Ratios(totals[0], scored, totals[1], [by_variable[each] for each in self.variables if forecasts])
 
         return Evaluator(at, (len(t) + 12) * sum(len(each.group) for each in members) + (others.work if others else 0))
+
+    def by_formula(self) -> Conjugate | None:
+        """For single rows of one variable, if the effect's law is of a named family with a row and without it."""
+        step = next(each for each in self.joint.steps if self._effect.name in each.names)
+        span, rows = step.only, self.variables[0].rows
+        if self._nodes is None or len(self.variables) > 1 or not (span and span.formula and step.parents <= self.names):
+            return None
+        masses = [span.log_mass]
+        for power in (-REMOVED, SCORED - REMOVED):
+            kernel = span.log_kernel + power * rows.log_likelihood
+            changed = Span(kernel, span.variable, span.lower, span.upper, False, self.joint.analysis.names)
+            if changed.formula is None:
+                return None
+            proper = call("and", *[call("lt", 0, each) for each in changed.formula.positive])
+            masses.append(build.where(proper, changed.log_mass, np.nan))
+        return Conjugate(self, self._nodes, [build.substitute(each, self._values) for each in masses])
+
+
+class Conjugate(Plain):
+    """The row's statistics are taken out of its group's. Forecasts have no such formula, so they are integrated."""
+
+    has_levels = True
+
+    def __init__(self, numerical: OwnEffect, nodes: Sequence[Variable], masses: Sequence[Expr]) -> None:
+        super().__init__(numerical.variables, nodes, {})
+        self.name, self._numerical, (whole, without, scored) = "row taken out of its group", numerical, masses
+        rounding = 8 * ROUNDING * magnitude(whole)
+        self._expressions = without - whole, scored - whole, rounding, Forecast(ZERO, ZERO, ZERO)
+
+    def expressions(self, variable: HeldOut) -> tuple[Expr, Expr, Expr, Forecast]:
+        return self._expressions
+
+    def evaluator(self, folds: Array, level: int, forecasts: bool) -> Evaluator:
+        return (self._numerical if forecasts else super()).evaluator(folds, level + (not self._nodes), forecasts)
 
 
 def _peaks(log_density: Callable[[Array], Array], shape: tuple[int, int]) -> tuple[Array, Array]:

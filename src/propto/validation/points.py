@@ -10,14 +10,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from propto.algebra.node import Expr
+from propto.algebra.program import evaluate
 from propto.arrays import Array, offsets_of
-from propto.engines.nodes import Nodes, Resolution
+from propto.engines.nodes import Nodes, Resolution, joined
 from propto.engines.sampling.sample import generator_for
 from propto.inference.joint import Joint
+from propto.kernel.ledger import group_index
 from propto.marginals.draws import width_of
 from propto.marginals.from_samples import along_chains
 from propto.marginals.question import Variable
@@ -68,20 +71,36 @@ def node_rules(
     own = [each for each in variables if each.varies_by_group]
     maps = [each for variable in shared for each in variable.maps]
     with suppress(OverBudgetError):
-        if is_smooth and shared and not own and all(variable.maps for variable in shared):
-            whole = _grown(joint, origin(), shared, Resolution(1 if len(maps) > 1 else 3))
+        if is_smooth and [len(each.maps) for each in variables] == [1]:
+            for order in ORDERS:
+                for_cells = partial(_gauss_points, joint, variables[0], order)
+                points = for_cells(np.zeros(1, dtype=np.intp))
+                yield Rule(for_cells if own else partial(_same, points), len(points), is_rough=True)
+        elif is_smooth and shared and not own and all(variable.maps for variable in shared):
+            whole = _grown(joint, origin(), shared, Resolution(1))
+            rim = _rim(whole, [each.u.name for each in maps])
             for order in ORDERS:
                 if few := compressed(joint, whole, maps, order):
-                    yield replace(_rule(few, 0), is_rough=True)
+                    rim = replace(rim, values={name: rim.values[name] for name in few.values})
+                    yield replace(_rule(joined([few, rim]), 0), is_rough=True)
         for level in _LEVELS:
             resolution = Resolution(level, probes=True)
             nodes = _grown(joint, origin(), shared, resolution, kinks)
             nodes = nodes[nodes.log_weight > _FAINT]
             if own:
                 for_cells = partial(_in_cells, joint, nodes, own, resolution, kinks)
-                yield Rule(for_cells, len(for_cells(np.zeros(1, dtype=np.intp))), level)
+                yield Rule(for_cells, len(for_cells(np.zeros(1, dtype=np.intp))))
             else:
-                yield _rule(nodes, level)
+                yield _rule(nodes, max(level - bool(shared), 0))
+
+
+def _rim(nodes: Nodes, coordinates: Sequence[str]) -> Nodes:
+    """As probes, the outermost nodes along each axis and diagonal, once the coordinates are whitened."""
+    points = np.array([nodes.values[name] for name in coordinates])
+    spread, axes = np.linalg.eigh(np.cov(points, aweights=np.exp(nodes.log_weight), ddof=0))
+    directions = np.array([each for each in product((-1, 0, 1), repeat=len(points)) if any(each)])
+    rim = nodes[np.unique(((directions / np.sqrt(spread)) @ axes.T @ points).argmax(axis=1))]
+    return replace(rim, probe=np.zeros_like(rim.probe))
 
 
 def _grown(
@@ -92,25 +111,54 @@ def _grown(
     return nodes
 
 
+def _same(points: Points, _: Array) -> Points:
+    return points
+
+
 def _rule(nodes: Nodes, level: int) -> Rule:
     points = Points(nodes.values, nodes.log_weight[:, None], nodes.probe[:, None] >= 0)
-    return Rule(lambda _: points, len(points), level)
+    return Rule(partial(_same, points), len(points), level)
 
 
 def _in_cells(
     joint: Joint, shared: Nodes, own: Sequence[Variable], resolution: Resolution, kinks: Sequence[Expr], cells: Array
 ) -> Points:
-    """Groups have different numbers of nodes, so the shorter columns are padded with weights of 0."""
     groups, column = np.unique(cells, return_inverse=True)
     nodes = _grown(joint, for_groups(shared, own[0].step.keys, groups), own, resolution, kinks)
     nodes = nodes[nodes.log_weight > _FAINT]
-    starts = offsets_of(nodes.owner, len(groups))
-    first, end = starts[column], starts[column + 1]
-    place = first + np.arange((end - first).max())[:, None]
-    held = np.minimum(place, end - 1)
+    held, log_weight = (each[:, column] for each in _in_columns(nodes, len(groups)))
     values = {name: each[held] for name, each in nodes.values.items()}
-    log_weight = np.where(place < end, nodes.log_weight[held], -np.inf)
     return Points(values, log_weight, nodes.probe[held] >= 0, frozenset(values))
+
+
+def _in_columns(nodes: Nodes, size: int) -> tuple[Array, Array]:
+    """The places and log weights of each owner's nodes. Shorter columns are padded with weights of 0."""
+    starts = offsets_of(nodes.owner, size)
+    place = starts[:-1] + np.arange(np.diff(starts).max())[:, None]
+    held = np.minimum(place, starts[1:] - 1)
+    return held, np.where(place == held, nodes.log_weight[held], -np.inf)
+
+
+def _gauss_points(joint: Joint, variable: Variable, order: int, cells: Array) -> Points:
+    """The Gauss rule of one variable's own law, in its coordinate, by the methods of Stieltjes and Golub and Welsch."""
+    (groups, column), (mapped,), keys = np.unique(cells, return_inverse=True), variable.maps, variable.step.keys
+    nodes = expanded(joint, variable, for_groups(origin(), keys, groups), Resolution(3))
+    held, log_weight = _in_columns(nodes, len(groups))
+    u, weight = nodes.values[mapped.u.name][held], np.exp(log_weight) / np.exp(log_weight).sum(axis=0)
+    centre = (weight * u).sum(axis=0)
+    u, jacobi = u - centre, np.zeros((len(groups), order + 1, order + 1))
+    before, polynomial, link = 0.0, np.ones_like(u), 0.0
+    for n in range(order):
+        jacobi[:, n, n] = middle = (weight * u * polynomial**2).sum(axis=0)
+        following = (u - middle) * polynomial - link * before
+        jacobi[:, n + 1, n] = link = np.sqrt((weight * following**2).sum(axis=0))
+        before, polynomial = polynomial, following / link
+    roots, vectors = np.linalg.eigh(np.nan_to_num(jacobi[:, :-1, :-1]))
+    ends = np.array([u.argmin(axis=0), u.argmax(axis=0)]), np.arange(len(groups))  # which serve as probes
+    known = {mapped.u.name: centre + np.vstack([roots.T, u[ends]]), group_index(keys).name: groups}
+    values = {mapped.name: evaluate(mapped.value, joint.environment | known)[:, column]}
+    log_weight = np.vstack([np.log(vectors[:, 0].T ** 2), log_weight[ends]])[:, column]
+    return Points(values, log_weight, np.arange(order + 2)[:, None] >= order, frozenset(values))
 
 
 def draw_rules(joint: Joint, names: frozenset[str], first: int) -> Iterator[Rule]:
@@ -131,4 +179,4 @@ def draw_rules(joint: Joint, names: frozenset[str], first: int) -> Iterator[Rule
 def _drawn(draws: dict[str, Array], floor: float) -> Rule:
     size = len(next(iter(draws.values())))
     points = Points(draws, np.full((size, 1), -np.log(size)), np.zeros((size, 1), dtype=bool))
-    return Rule(lambda _: points, size, floor=floor)
+    return Rule(partial(_same, points), size, floor=floor)

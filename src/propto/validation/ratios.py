@@ -20,7 +20,6 @@ from propto.algebra.collect import line
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, compiled
-from propto.algebra.solve import is_smooth
 from propto.arrays import Array
 from propto.engines.step import least_exact
 from propto.inference.joint import Joint
@@ -32,7 +31,7 @@ from propto.validation.observed import Forecast, Observed
 from propto.validation.points import MOST_DIMENSIONS, Points, Rule, draw_rules, node_rules
 
 _FEW_ROWS = 250
-_REMOVED, _SCORED = build.symbol("#removed", True), build.symbol("#scored", True)
+REMOVED, SCORED = build.symbol("#removed", True), build.symbol("#scored", True)
 
 
 class Ratios(NamedTuple):
@@ -47,7 +46,7 @@ class Ratios(NamedTuple):
 class Evaluator(NamedTuple):
     """`Ratios` for some folds."""
 
-    at: Callable[[Points, bool], Ratios]  # with their forecasts, or not
+    at: Callable[[Points], Ratios]
     work: int  # for each point
 
 
@@ -64,7 +63,7 @@ class Way(ABC):
     def rules(self, folds: Array) -> Iterator[Rule]: ...
 
     @abstractmethod
-    def evaluator(self, folds: Array, level: int) -> Evaluator: ...
+    def evaluator(self, folds: Array, level: int, forecasts: bool) -> Evaluator: ...
 
     def in_order(self, folds: Array) -> Array:
         """Those that share work come together."""
@@ -128,7 +127,7 @@ class Plain(Way):
         if self._nodes is None:
             rows = sum(len(each.fold) for each in self.variables)
             return draw_rules(self.joint, names, 8000 if rows <= _FEW_ROWS else 2000)
-        rough = [each for each in self.variables if not is_smooth(each.rows.log_likelihood, names)]
+        rough = [each for each in self.variables if not each.is_smooth]
         kinks = []
         for each in rough if len(folds) == 1 else ():  # a refitted posterior has no kink where the row has
             for row in each.rows_of(folds)[0][:1]:
@@ -140,20 +139,20 @@ class Plain(Way):
         """For one row: the first three of `Ratios`, and its forecast."""
         log_likelihood = self._change(variable.rows.log_likelihood)
         forecast = Forecast(*map(self._change, variable.rows.forecast))
-        return -_REMOVED * log_likelihood, (_SCORED - _REMOVED) * log_likelihood, ZERO, forecast
+        return -REMOVED * log_likelihood, (SCORED - REMOVED) * log_likelihood, ZERO, forecast
 
-    def evaluator(self, folds: Array, level: int) -> Evaluator:
+    def evaluator(self, folds: Array, level: int, forecasts: bool) -> Evaluator:
         parts = []
         for each in self.variables:
             chosen, owner = each.rows_of(folds)
             removed, scored = each.removed[chosen], each.scored[chosen]
             without, back, error, forecast = self.expressions(each)
-            known: dict[str, Any] = {_REMOVED.name: removed, _SCORED.name: scored}
+            known: dict[str, Any] = {REMOVED.name: removed, SCORED.name: scored}
             known |= {_place(name): group[each.rows.cell[chosen]] for name, group in each.rows.groups.items()}
             outputs = without if removed.any() else ZERO, ZERO if (removed == scored).all() else back, error
             parts.append((each.rows.take(chosen), owner, known, outputs, forecast))
 
-        def at(points: Points, forecasts: bool) -> Ratios:
+        def at(points: Points) -> Ratios:
             totals: list[Any] = [np.zeros((len(points), len(folds))), 0.0, 0.0]
             found = []
             for rows, owner, own, outputs, forecast in parts:
@@ -205,10 +204,10 @@ class NormalMean(Plain):
         assert isinstance(law, Standard) and law.family.log_cdf
         x = rows.ready(law.variable)
         value = x if law.family.name == "Normal" else ln(x)
-        residual, leverage = call("hold", value - mean), _REMOVED * doubt / sd**2
+        residual, leverage = call("hold", value - mean), REMOVED * doubt / sd**2
         rest = call("max", 1 - leverage, ROUNDING)
         log_height = -ln(sd) - np.log(2 * np.pi) / 2 - (ZERO if value is x else value)
-        without = _REMOVED * ((residual / sd) ** 2 / (2 * rest) - log_height) - ln(rest) / 2
+        without = REMOVED * ((residual / sd) ** 2 / (2 * rest) - log_height) - ln(rest) / 2
         centre, spread = call("hold", mean - residual * leverage / rest), call("hold", (sd**2 + doubt / rest) ** 0.5)
         forecast = Forecast(
             build.exp(law.family.log_cdf(x, centre, spread)), ZERO, centre if value is x else build.exp(centre)

@@ -39,12 +39,16 @@ def _ways(variables: Sequence[HeldOut], folds: Array, single_rows: bool, on_node
         if own_folds.any() and (normal := NormalMean.of(each)):
             yield normal, folds[own_folds]
             left &= ~own_folds
-    if left.any() and (own := OwnEffect.of(variables, on_nodes)):
-        yield own, folds[left]
+    own = OwnEffect.of(variables, on_nodes) if left.any() else None
+    first = own and not (alone.any() and own.has_large_groups)
+    if own and first:
+        yield from ((way, folds[left]) for way in (own.by_formula() if single_rows else None, own) if way)
     sets = [([each], own_folds & left, True) for each, own_folds in zip(variables, alone, strict=True)]
     for some, own_folds, is_alone in [*sets, (list(variables), ~alone.any(axis=0), False)]:
         if own_folds.any() and (on_all := Plain.on_nodes(some, is_alone)):
             yield on_all, folds[own_folds]
+    if own and not first:
+        yield own, folds[left]
 
 
 class Estimates:
@@ -136,14 +140,14 @@ class Estimates:
 def _evaluated(
     way: Way, rule: Rule, folds: Array, forecasts: bool, budget: float
 ) -> Iterator[tuple[slice, Points, Ratios]]:
-    at_once = max(_CHUNK // rule.size, 16)
+    at_once = max(_CHUNK // rule.size // (8 if way.has_levels else 1), 16)
     for start in range(0, len(folds), at_once):
         some = folds[start : start + at_once]
-        at, work = way.evaluator(some, rule.level)
+        at, work = way.evaluator(some, rule.level, forecasts)
         if work * rule.size > budget * len(some):
             continue
         points, step = rule.for_cells(way.cells(some)), max(_BLOCK // max(work, 1), 1)
-        parts = [at(points[first : first + step], forecasts) for first in range(0, len(points), step)]
+        parts = [at(points[first : first + step]) for first in range(0, len(points), step)]
         without, scored, error, by_variable = zip(*parts, strict=True)
         numbers = [np.concatenate(each) if np.ndim(each[0]) else each[0] for each in (without, scored, error)]
         joined = [np.concatenate(each, axis=1) for each in zip(*by_variable, strict=True)]
