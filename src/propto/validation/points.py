@@ -30,6 +30,7 @@ from propto.numerics.refinement import OverBudgetError
 
 MOST_DIMENSIONS = 3
 _LEVELS = range(5)
+_PROBED = ORDERS[2]  # lower orders settle nothing, so they need no probes
 _MOST_DRAWS, _MOST_DRAWN = 128_000, 40_000_000  # draws, and numbers in them all
 _FAINT = -300.0  # the log weight below which a probe shows nothing that nearer ones do not
 
@@ -82,7 +83,7 @@ def node_rules(
             for order in ORDERS:
                 if few := compressed(joint, whole, maps, order):
                     rim = replace(rim, values={name: rim.values[name] for name in few.values})
-                    yield replace(_rule(joined([few, rim]), 0), is_rough=True)
+                    yield replace(_rule(joined([few, rim]) if order >= _PROBED else few, 0), is_rough=True)
         for level in _LEVELS:
             resolution = Resolution(level, probes=True)
             nodes = _grown(joint, origin(), shared, resolution, kinks)
@@ -154,11 +155,12 @@ def _gauss_points(joint: Joint, variable: Variable, order: int, cells: Array) ->
         jacobi[:, n + 1, n] = link = np.sqrt((weight * following**2).sum(axis=0))
         before, polynomial = polynomial, following / link
     roots, vectors = np.linalg.eigh(np.nan_to_num(jacobi[:, :-1, :-1]))
-    ends = np.array([u.argmin(axis=0), u.argmax(axis=0)]), np.arange(len(groups))  # which serve as probes
+    ends = np.array([u.argmin(axis=0), u.argmax(axis=0)])[: 2 * (order >= _PROBED)], np.arange(len(groups))
     known = {mapped.u.name: centre + np.vstack([roots.T, u[ends]]), group_index(keys).name: groups}
-    values = {mapped.name: evaluate(mapped.value, joint.environment | known)[:, column]}
+    values = evaluate(mapped.value, joint.environment | known)[:, column if keys else 0]
     log_weight = np.vstack([np.log(vectors[:, 0].T ** 2), log_weight[ends]])[:, column]
-    return Points(values, log_weight, np.arange(order + 2)[:, None] >= order, frozenset(values))
+    is_probe = np.arange(len(values))[:, None] >= order
+    return Points({mapped.name: values}, log_weight, is_probe, frozenset([mapped.name] if keys else []))
 
 
 def draw_rules(joint: Joint, names: frozenset[str], first: int) -> Iterator[Rule]:
