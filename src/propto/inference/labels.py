@@ -119,7 +119,7 @@ class Groupings:
 
     def places_of(self, parameter: Parameter, finer: tuple[str, ...], of_data: bool) -> Array:
         """Likewise, among a parameter's own groups, or for a view among those of the parameter that it shows."""
-        own = self._keys[parameter.of or parameter.name]
+        own = self._keys[parameter.of] if parameter.of else parameter.keys
         places = places_among(parameter.keys, self(own).columns, *self._holding(parameter.keys, finer, of_data))
         return np.asarray(self(own).previous[places]) if parameter.is_lag else places
 

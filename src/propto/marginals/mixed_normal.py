@@ -76,6 +76,8 @@ def _moments(
     known |= {name: known[name][among(c.keys), None] for name, c in structure.covariates.items() if name in value.free}
     shape, slopes = (len(groups), len(effects.mixture.weight)), {n: evaluate(e, known) for n, e in form[0].items()}
     noise = sum(slopes.pop(name, 0.0) ** 2 for name in picked.noise)
+    if not slopes:  # as in the difference of two forecasts of a walk
+        return None
     for name in slopes.keys() - own.keys():
         own[name] = places[name][chosen := among(effects.grouped.get(name, ()))]
         if name in effects.grouped:

@@ -154,7 +154,8 @@ def _joint_draws(asked: Asked) -> Law | str:
 def _picked_groups(asked: Asked) -> Law | str:
     """In p - p['control'], the control group has one variable where the others have two."""
     joint, query, text = asked.joint, asked.query, asked.text
-    own = [pick for pick in query.picks.values() if joint.plan.structure.named[pick.parameter].keys == query.keys]
+    named = joint.parameters | joint.plan.structure.named
+    own = [pick for pick in query.picks.values() if named[pick.parameter].keys == query.keys]
     if not (picked := {joint.labels(query.keys).find(pick.labels): pick for pick in own}):
         return "it names none of the groups that it runs over"
     groups = joint.groups(query.keys) if asked.only is None else asked.only

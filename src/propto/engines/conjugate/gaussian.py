@@ -209,7 +209,7 @@ class Gaussian(Block):
         """Each linear form of the block in `e` is normal, so that `e` needs only as many variables as it has forms."""
         forms = affine_parts(e, frozenset(self.names))
         used = [name for name in self.names if name in e.free]
-        if len(forms) > len(used):
+        if len(forms) > len(used) or not all(slopes for slopes, _ in forms.values()):
             forms = {build.symbol(name): ({name: ONE}, ZERO) for name in used}
         steps = [standard_normal(f"{self.names[0]}#normal{n}") for n in range(len(forms))]
         layout = [(n, self.names.index(name)) for n, (slopes, _) in enumerate(forms.values()) for name in slopes]

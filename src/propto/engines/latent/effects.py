@@ -168,9 +168,8 @@ class _Picked(Gaussian):
             return e, []
         return super().express(e) if len(used) == len(self.names) else _Picked(self._effects, used).express(e)
 
-    def _solve(self, environment: Environment, points: list[Array], count: int) -> _Moments:  # type: ignore[override]
+    def _solve(self, environment: Environment, scales: dict[str, Array], count: int) -> _Moments:  # type: ignore[override]
         effects, places = self._effects, list(self._places.values())
-        scales = {e.name: values for e, values in zip(self._given, points, strict=True)}
         units = np.zeros((effects.model.size, len(places), 1))
         units[places, range(len(places))] = 1
 
