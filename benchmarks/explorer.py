@@ -9,10 +9,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from browsing import chromium, explorer, open_page, slider, turn_to
+from browsing import choose, chromium, explorer, open_page, slider, turn_to
 
 MOVES = 30
-CASES = {"A coin": "alpha", "A rate of events": "rate: shape", "No closed form": "theta: sd"}
+CASES = {
+    "A coin": "alpha",
+    "A rate of events": "shape in the prior for rate",
+    "No closed form": "sd in the prior for theta",
+}
 VIEWS = {"Updating": "after 100 rows", "One step": "95% interval", "Trajectories": "sample estimate"}
 
 # From the key press, until the new curves have arrived, Bokeh has painted them, and the browser has shown that frame.
@@ -38,7 +42,7 @@ def main() -> None:
     with explorer() as address, chromium() as browser:
         page = open_page(browser.new_page(), address)
         for example, title in CASES.items():
-            page.locator(".examples select").select_option(example)
+            choose(page, example)
             handle = slider(page, title)
             handle.wait_for()
             for view, words in VIEWS.items():

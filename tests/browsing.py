@@ -25,7 +25,8 @@ def require_chromium():
 @contextmanager
 def explorer(*arguments):
     """The address of a running `propto explore`."""
-    command = [sys.executable, "-c", "from propto.cli import main; main()", "explore", "--no-browser", *arguments]
+    command = [sys.executable, "-c", "from propto.cli import main; main()", "explore", "--no-browser"]
+    command += [*([] if "--port" in arguments else ["--port", "0"]), *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield re.search(r"http://\S+", process.stdout.readline())[0]
@@ -50,15 +51,35 @@ def chromium():
 def open_page(page, address):
     page.set_default_timeout(PATIENCE)
     page.goto(address)
-    page.locator(".numbers table").first.wait_for()
+    settle(page)
     return page
+
+
+def settle(page, state=None):
+    """Wait until the page is current or has failed, or for one of those states."""
+    states = [state] if state else ["current", "failed"]
+    page.locator(", ".join(f"html[data-state={each}]" for each in states)).wait_for(state="attached")
+
+
+def answered(page, action):
+    """Do something, and wait for the page to answer it."""
+    page.evaluate("delete document.documentElement.dataset.state")
+    action()
+    settle(page)
 
 
 def slider(page, title):
     """The handle of the slider whose title starts so."""
-    titled = page.locator(".bk-slider-title", has_text=re.compile(f"^{re.escape(title)}: "))
+    titled = page.locator(".bk-slider-title", has_text=re.compile(f"^{re.escape(title)}[,:] "))
     return page.locator(".slider", has=titled).get_by_role("slider")
 
 
 def turn_to(page, view):
-    page.get_by_role("button", name=view, exact=True).click()
+    button = page.get_by_role("button", name=view, exact=True)
+    if "bk-active" not in button.get_attribute("class"):
+        answered(page, button.click)
+
+
+def choose(page, example):
+    if page.locator(".examples select").input_value() != example:
+        answered(page, lambda: page.locator(".examples select").select_option(example))

@@ -32,6 +32,7 @@ def test_it_is_on_loopback_and_forbids_outside_content(address):
     assert address.hostname == "127.0.0.1"
     response = get(address, "/", {})
     assert response.status == 200 and "default-src 'self'" in response.headers["Content-Security-Policy"]
+    assert response.headers["Cache-Control"] == "no-store"
 
 
 @pytest.mark.parametrize("path", ["/", "/ws", "/autoload.js", "/static/js/bokeh.min.js"])
@@ -55,6 +56,9 @@ def test_other_hosts_and_origins_are_refused(address, path, headers):
         (["p ~ Beta(1"], "line 1"),
         (["p ~ Beta(1, 1); x ~ Bernoulli(p)", "-"], "give a file"),
         (["--set", "a=1"], "MODEL"),
+        (["p ~ Beta(a, a); x ~ Bernoulli(p)", "--set", "aa=20"], "aa. Did you mean a?"),
+        (["p ~ Beta(1, 1); k ~ Binomial(n, p)", "--set", "k=1,2"], "n has no"),
+        (["--encoding", "cp1252"], "DATA"),
     ],
 )
 def test_bad_arguments_are_refused_before_it_starts(words, message):

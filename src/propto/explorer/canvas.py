@@ -14,7 +14,7 @@ from propto.views.figures.chart import Axis, Chart, Mark, shortened
 from propto.views.tables import escaped
 
 _PIXELS_TO_A_POINT = 1.25
-_HEIGHT = 380
+_HEIGHT = 320
 _DASHES = {"solid": [], "dashed": [6, 4], "dotted": [2, 3], "dashdot": [7, 3, 2, 3]}
 
 
@@ -23,9 +23,9 @@ def inert(text: str) -> str:
     return shortened(text).replace("$", "$\u200b").replace("\\", "\\\u200b")
 
 
-def html_box(name: str, **options: Any) -> Div:
+def html_box(**options: Any) -> Div:
     """For HTML in which every user's text has been escaped."""
-    return Div(disable_math=True, css_classes=[name], sizing_mode="stretch_width", **options)
+    return Div(disable_math=True, sizing_mode="stretch_width", **options)
 
 
 def _look(axis: Axis) -> tuple[bool, bool, tuple[str, ...]]:
@@ -33,8 +33,8 @@ def _look(axis: Axis) -> tuple[bool, bool, tuple[str, ...]]:
 
 
 class Canvas:
-    def __init__(self, stylesheet: Any) -> None:
-        self._legend = html_box("legend", height=44, stylesheets=[stylesheet])
+    def __init__(self, legend: Div) -> None:
+        self._legend = legend
         self.layout = column(self._legend, sizing_mode="stretch_width")
         self._looks: object = None
         self._sources = {kind: ColumnDataSource(_columns([], True), name=kind) for kind in ("area", "line", "dots")}
@@ -66,7 +66,7 @@ class Canvas:
             y_range=self._ranges[1],
             x_axis_type="log" if chart.x.log else "linear",
             y_axis_type="log" if chart.y.log else "linear",
-            height=max(_HEIGHT, 60 + 16 * len(chart.y.names)),
+            height=100 + 22 * len(chart.y.names) if chart.y.names else _HEIGHT,
             sizing_mode="stretch_width",
             min_border_left=64,
             min_border_right=20,

@@ -1,25 +1,8 @@
 """The models that the explorer offers."""
 
-from __future__ import annotations
+from propto.explorer.lesson import Setup
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
-
-
-@dataclass(frozen=True)
-class Setup:
-    """Everything that is typed or chosen, as against slid."""
-
-    text: str
-    values: Mapping[str, Any] = field(default_factory=dict)  # of inputs, where their sliders start; or columns
-    truth: Mapping[str, float] = field(default_factory=dict)
-    pasted: str = ""
-    path: str | None = None  # of a data file: one named on the command line, or the explorer's copy of an upload
-    file: str | None = None  # what the user calls that file
-
-
-OWN = "Your own model"
+OWN, EARLIER = "Your own model", "Your earlier model"
 _SHOPS = "shop,visits,sales\nNorth,12,0\nSouth,140,19\nEast,35,9\nWest,410,41\nOnline,8,3"
 EXAMPLES = {
     "A coin": Setup("theta ~ Beta(alpha, alpha)\nx ~ Bernoulli(theta)", {"alpha": 3}, {"theta": 0.7}),

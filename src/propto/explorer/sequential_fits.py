@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from propto.arrays import Array, ragged
 from propto.data import open_source, reduce
-from propto.errors import ProptoError
+from propto.errors import ImproperError
 from propto.inference.analysis import Analysis
 from propto.inference.joint import Joint
 from propto.laws.law import Law
@@ -24,65 +25,44 @@ _FEWEST_ROWS = (1, 2, 3, 5)  # under an improper prior, the shortest prefixes ma
 
 
 @lru_cache(maxsize=16)
-def _by_prefix(analysis: Analysis) -> Analysis:
+def by_prefix(analysis: Analysis) -> Analysis | None:
+    """Of a model without groups. None unless it has a few scalar parameters, and each row stands on its own."""
     structure, keys = analysis.structure, (_KEY,)
-    if any(each.keys for each in structure.parameters):
-        raise ProptoError("This view follows one sample row by row, so it needs a model without groups.")
-    if any(step.method == "sampling" for step in analysis.plan.steps) or structure.vectors:
-        raise ProptoError(
-            "This view refits the model after every row, so it needs a model with a few scalar parameters."
-        )
+    if structure.vectors or structure.summaries or any(each.definition for each in structure.observations):
+        return None
+    if any(step.method == "sampling" for step in analysis.plan.steps):
+        return None
     parameters = tuple(replace(each, keys=keys) for each in structure.parameters)
     observations = tuple(replace(each, keys=keys) for each in structure.observations)
     grouped = Analysis(replace(structure, parameters=parameters, observations=observations))
-    if grouped.remainders:
-        raise ProptoError(
-            "This view refits the model after every row, and this model has too many parameters for that."
-        )
-    return grouped
+    return None if grouped.remainders else grouped
 
 
-class Prefixes:
+class Followed(NamedTuple):
+    sizes: Array
+    law: Law  # with a member for each
+    sample_estimates: Callable[[], Array | None]  # where each one's likelihood peaks
+
+
+def followed(analysis: Analysis, wanted: Wanted, values: Mapping[str, Any], name: str, sizes: Array) -> Followed:
     """`values` holds scalars and the sample's columns, which `analysis` was made for. `sizes` rise from 1 or more."""
+    grouped, wanted = by_prefix(analysis), replace(wanted, keys=(*wanted.keys, _KEY))
+    assert grouped is not None
 
-    def __init__(self, analysis: Analysis, wanted: Wanted, values: Mapping[str, Any], sizes: Array) -> None:
-        self._analysis, self._values = _by_prefix(analysis), values
-        self._wanted = replace(wanted, keys=(*wanted.keys, _KEY))
-        if analysis.structure.summaries or any(each.definition for each in analysis.structure.observations):
-            raise ProptoError("This view needs a model without summaries of columns or observed expressions.")
-        lengths = {len(value) for name, value in values.items() if is_column(name, value, wanted)}
-        if (
-            len(lengths) != 1
-            or 0 in lengths
-            or any(np.ndim(values[each.name]) == 0 for each in analysis.structure.observations)
-        ):
-            raise ProptoError(
-                "This view follows one sample row by row, so it needs rows of data, in columns of one length."
-            )
-        for fewest in _FEWEST_ROWS:
-            self.sizes = sizes[sizes >= min(fewest, sizes[-1])]
-            try:
-                self.joint = self._fit()
-                break
-            except ProptoError:
-                if fewest == _FEWEST_ROWS[-1]:
-                    raise
+    def fitted(fewest: int) -> Followed:
+        kept = sizes[sizes >= min(fewest, sizes[-1])]
+        prefix, row = ragged(kept)
+        rows = {n: each[row] if is_column(n, each, wanted) else each for n, each in values.items()}
+        joint = Joint(grouped, reduce(open_source(rows | {_KEY: kept[prefix]}, {}, wanted), grouped.requests))
+        query = grouped.query(name)
+        law = law_of(joint, query, name)
+        kept = joint.labels((_KEY,)).columns[0]  # a prefix whose rows are all left out is no group
+        return Followed(kept, law, partial(raw_estimates, law, joint, query))
 
-    def _fit(self) -> Joint:
-        prefix, row = ragged(self.sizes)
-        values = {n: v[row] if is_column(n, v, self._wanted) else v for n, v in self._values.items()}
-        source = open_source(values | {_KEY: self.sizes[prefix]}, {}, self._wanted)
-        joint = Joint(self._analysis, reduce(source, self._analysis.requests))
-        self.sizes = joint.labels((_KEY,)).columns[0]  # a prefix whose rows are all left out is no group
-        return joint
-
-    def law(self, name: str) -> Law:
-        """One member for each of `sizes`."""
-        return law_of(self.joint, self.joint.analysis.query(name), name)
-
-    def sample_estimates(self, name: str, law: Law) -> Array | None:
-        """Where each prefix's likelihood peaks, given that parameter's `law`."""
-        return raw_estimates(law, self.joint, self.joint.analysis.query(name))
+    for fewest in _FEWEST_ROWS[:-1]:
+        with suppress(ImproperError):
+            return fitted(fewest)
+    return fitted(_FEWEST_ROWS[-1])
 
 
 def is_column(name: str, value: Any, wanted: Wanted) -> bool:

@@ -13,6 +13,9 @@ from typing import Any
 import numpy as np
 from bokeh.application import Application
 from bokeh.application.handlers import FunctionHandler
+from bokeh.core.validation import silence
+from bokeh.core.validation.warnings import EMPTY_LAYOUT
+from bokeh.resources import Resources
 from bokeh.server.server import BaseServer
 from bokeh.server.tornado import BokehTornado
 from bokeh.settings import settings
@@ -22,12 +25,13 @@ from tornado.ioloop import IOLoop
 from tornado.web import ErrorHandler, OutputTransform
 
 from propto.errors import ProptoError
-from propto.explorer.examples import Setup
+from propto.explorer.lesson import Setup
+from propto.explorer.loading import LARGEST_UPLOAD, Copies
 from propto.explorer.page import Page
-from propto.explorer.study import Study
 
 _LOOPBACK = "127.0.0.1"
-_LARGEST_MESSAGE = 100 << 20
+_USUAL_PORT = 5117
+_LARGEST_MESSAGE = 2 * LARGEST_UPLOAD  # base 64 adds a third
 _POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
@@ -39,6 +43,8 @@ class _NothingFromOutside(OutputTransform):
         self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
     ) -> tuple[int, HTTPHeaders, bytes]:
         headers["Content-Security-Policy"] = _POLICY
+        if headers.get("Content-Type", "").startswith("text/html"):
+            headers["Cache-Control"] = "no-store"  # a page holds the token of its session, which expires
         for name in [name for name in headers if name.startswith("Access-Control-")]:
             del headers[name]
         return status_code, headers, chunk
@@ -54,6 +60,10 @@ class _OwnPageOnly(BokehTornado):
         )
         self.add_transform(_NothingFromOutside)
 
+    def resources(self, absolute_url: str | bool | None = None) -> Resources:
+        """Bokeh would also send its scripts for tables, WebGL and TeX, which take as long again to load."""
+        return super().resources(absolute_url).clone(components=["bokeh", "bokeh-widgets"])
+
     def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:
         own, headers = f"http://{request.host}", request.headers
         is_embedded = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
@@ -63,27 +73,35 @@ class _OwnPageOnly(BokehTornado):
         return super().find_handler(request, **options)
 
 
-def serve(setup: Setup, port: int, ready: Callable[[str], None]) -> None:
-    """Runs until it is interrupted. Port 0 is any free one. `ready` is given the address."""
+def serve(own: Callable[[Copies], Setup] | None, port: int | None, ready: Callable[[str], None]) -> None:
+    """Runs until it is interrupted. `own` makes the setup of the command line, and `ready` is given the address."""
     with tempfile.TemporaryDirectory(prefix="propto-") as folder:
+        copies = Copies(Path(folder))
         with np.errstate(all="ignore"):
-            Study(setup, Path(folder))  # a mistake on the command line is refused there
-        asyncio.run(_serving(setup, port, Path(folder), ready))
+            setup = own(copies) if own else None
+        asyncio.run(_serving(setup, _listening(port), copies, ready))
 
 
-async def _serving(setup: Setup, port: int, folder: Path, ready: Callable[[str], None]) -> None:
+def _listening(port: int | None) -> socket.socket:
+    """Port 0 is any free one. So is None, but only if the usual one, which keeps bookmarks working, is taken."""
     try:
-        listening = socket.create_server((_LOOPBACK, port))
+        return socket.create_server((_LOOPBACK, _USUAL_PORT if port is None else port))
     except OSError as error:
+        if port is None:
+            return _listening(0)
         raise ProptoError(
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
         ) from None
+
+
+async def _serving(setup: Setup | None, listening: socket.socket, copies: Copies, ready: Callable[[str], None]) -> None:
     listening.setblocking(False)
     port = listening.getsockname()[1]
     settings.resources.set_value("server")
+    silence(EMPTY_LAYOUT)  # a page has no sliders until it has its address
 
     def open_page(document: Any) -> None:
-        Page(document, setup, Path(tempfile.mkdtemp(dir=folder)))
+        Page(document, setup, copies)
 
     application = _OwnPageOnly(Application(FunctionHandler(open_page)), port)
     http = HTTPServer(application)

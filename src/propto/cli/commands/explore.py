@@ -2,11 +2,12 @@
 
 import signal
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
 
-from propto.cli.inputs import data_argument, model_argument, set_option
+from propto.cli.inputs import data_argument, encoding_option, model_argument, set_option
 from propto.errors import ProptoError
 
 
@@ -14,9 +15,12 @@ from propto.errors import ProptoError
 @model_argument(required=False)
 @data_argument
 @set_option
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any free port]")
+@encoding_option
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="[default: 5117, or if that is taken, any]")
 @click.option("--browser/--no-browser", default=True, help="Open the page in a browser.  [default: open it]")
-def command(model: str | None, data: str | None, values: dict[str, Any], port: int, browser: bool) -> None:
+def command(
+    model: str | None, data: str | None, values: dict[str, Any], encoding: str, port: int | None, browser: bool
+) -> None:
     """Explore a model with sliders, in a browser on this machine.
 
     MODEL is text or a file, and DATA a file. Without DATA, data are simulated. --set says where a slider starts.
@@ -30,13 +34,15 @@ def command(model: str | None, data: str | None, values: dict[str, Any], port: i
     from propto.extras import require
 
     require("bokeh", "explore", "The explorer")
-    from propto.explorer.examples import EXAMPLES, Setup
     from propto.explorer.server import serve
+    from propto.explorer.study import setup_of
 
     if data == "-":
         raise ProptoError("The explorer reads DATA again whenever the model is edited, so give a file, not -.")
     if values and not model:
         raise ProptoError("--set needs a MODEL that uses those names.")
+    if encoding != "utf-8" and not data:
+        raise ProptoError("--encoding is that of DATA. For an upload, choose the encoding on the page.")
 
     def ready(address: str) -> None:
         click.echo(f"The explorer is at {address} (Ctrl+C stops it)")
@@ -45,4 +51,4 @@ def command(model: str | None, data: str | None, values: dict[str, Any], port: i
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the copies of uploads are removed
     with suppress(KeyboardInterrupt):
-        serve(Setup(model, values, path=data, file=data) if model else next(iter(EXAMPLES.values())), port, ready)
+        serve(partial(setup_of, model, data, values, encoding) if model else None, port, ready)
