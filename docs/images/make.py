@@ -23,5 +23,5 @@ names["post"].plot(kind="forest", scale="exp").savefig(HERE / "forest.png", dpi=
 
 with explorer() as address, chromium() as browser:
     page = open_page(browser.new_page(viewport={"width": 1100, "height": 680}), address)
-    page.wait_for_function("Bokeh.documents[0].is_idle")
+    page.wait_for_function("() => Bokeh.index.query_one((view) => view.model.name == 'chart')?.has_finished()")
     page.screenshot(path=HERE / "explorer.png")

@@ -36,7 +36,7 @@ class Bridge:
         self._lines["opened"].on_change("value", self._open)
         self._lines["uploaded"].on_change("value", self._upload)
         self.layout = column(*self._lines.values(), visible=False)
-        document.template = resource("page.html")
+        document.template = resource("page.html")  # type: ignore[assignment]  # Bokeh takes text as a page's blocks
         document.template_variables.update(script=resource("bridge.js"), largest_upload=LARGEST_UPLOAD)
 
     def send(self, **texts: str) -> None:

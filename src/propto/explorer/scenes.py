@@ -131,7 +131,8 @@ def trajectories(study: Study, position: Position) -> Scene:
         other = replace(study.before_simulating(knobs), columns=problem.columns).followed(of, sizes)
         return other.sizes, centres(other.law)[0]
 
-    (reached, law, sample_estimates), estimates = problem.followed(of, sizes), []
+    reached, law, sample_estimates = problem.followed(of, sizes)
+    estimates: list[tuple[str, Array, Array]] = []
     notes = [f"These are the first {problem.rows:,} of the {study.rows:,} rows."] * (problem.rows < study.rows)
     for label, change in strengths(study.knobs, position.knobs, of).items():
         knobs = {**position.knobs, **change}
