@@ -13,7 +13,7 @@ from propto.errors import DataError
 from propto.inference.identical_groups import sums_over_groups
 from propto.inference.log_joint import LogJoint
 from propto.inference.normalising_constants import computable
-from propto.inference.plan import plan_for
+from propto.inference.plan import nested_in_each_group, plan_for
 from propto.inference.remainder import Remainder
 from propto.kernel.kernel import Kernel, row_by_row
 from propto.kernel.ledger import group_index
@@ -27,6 +27,7 @@ class Analysis:
         self.plan = plan_for(structure)
         self.names = frozenset(parameter.name for parameter in structure.parameters)
         self.remainders = tuple(map(Remainder, self.plan.remainders))
+        self.nested_groups = [(Remainder(pool), constant) for pool, constant in nested_in_each_group(self.plan)]
         self.requests: tuple[Request, ...] = tuple(ledger.request for ledger in self.plan.kernel.ledgers)
         self.group_tables = self._group_tables()
         self.query = lru_cache(maxsize=256)(self._query)

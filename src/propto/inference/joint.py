@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ from propto.inference.processes.smooth import Curve, larger_bases, with_bases, w
 from propto.inference.refusals import refusal
 from propto.inference.remainder import DivergenceError, IntegrationProblem, Remainder
 from propto.inference.residual_rounding import residual_rounding
-from propto.inference.routes import solve
+from propto.inference.routes import group_by_group, solve
 from propto.kernel.kernel import Kernel
 from propto.kernel.ledger import group_index
 from propto.model.structure import Parameter
@@ -82,6 +82,8 @@ class Joint:
         self._choices: dict[str, Choice | None] = {}
         self.curves: dict[str, Curve] = {}
         self._leftovers = [self._integrate(remainder, sizes) for remainder in self.analysis.remainders]
+        for remainder, constant in self.analysis.nested_groups:
+            self._take_apart(remainder, constant)
         self.method = least_exact(self.steps) if self._leftovers else self.plan.method
         self.roots: dict[Step, Root] = {step: root for step in self.steps if (root := step.solve(self))}
         for step, root in self.roots.items():
@@ -121,6 +123,15 @@ class Joint:
         self.steps = (*steps, *views, *self.steps)
         self._choices |= dict.fromkeys(pool.names, choice)
         return leftover
+
+    def _take_apart(self, remainder: Remainder, constant: Expr) -> None:
+        """Put a grid for each group in place of the plan's nested integrals, if those would be slow."""
+        problem = IntegrationProblem(remainder, self.environment, self.labels, self.seed, self.accuracy)
+        if found := group_by_group(problem):
+            ((steps, leftover), choice), names = found, remainder.pool.names
+            self.steps = (*steps, *(step for step in self.steps if names.isdisjoint(step.names)))
+            self._choices |= dict.fromkeys(names, choice)
+            self._leftovers.append(leftover - constant)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -171,6 +182,18 @@ class Joint:
             if not names.isdisjoint(step.names):
                 names |= step.parents
         return tuple(step for step in self.steps if not names.isdisjoint(step.names))
+
+    def for_every_group(self, labelled: Collection[str]) -> Joint:
+        """For a prediction that lacks some labels. Groups that were taken apart are nested in one batch after all."""
+        apart = [each for rest, _ in self.analysis.nested_groups for each in rest.pool.parameters.values()]
+        needed = any(each.name in self._choices and not set(each.keys).issubset(labelled) for each in apart)
+        return self._in_one_batch if needed else self
+
+    @cached_property
+    def _in_one_batch(self) -> Joint:
+        analysis = copy.copy(self.analysis)
+        analysis.nested_groups = []
+        return Joint(analysis, self.reduced, self.seed, self.accuracy)
 
     def with_steps(self, steps: Iterable[Step]) -> Joint:
         """A copy that has these steps, parents first, in place of its own."""

@@ -41,6 +41,7 @@ class Plan:
     constant: Expr  # the log evidence, less the masses of the remainders and of the steps with no parents
     prior_totals: dict[str, Term]  # logs of priors' normalisers, which only the evidence needs
     conditions: tuple[Term, ...]  # on the data alone: they are impossible unless each is >= 0
+    whole: Pool  # before any group or shared parameter was integrated out
 
     @property
     def structure(self) -> Structure:
@@ -68,6 +69,15 @@ class Plan:
         return {e.value.table if e.op == "sum" else e.name for e in nodes if e.op in ("sym", "at", "sum")}
 
 
+def nested_in_each_group(plan: Plan) -> list[tuple[Pool, Expr]]:
+    """The parts that take one integral inside another in each group, and what each has put in the plan's constant."""
+    found, outer = [], {step.names[0] for step in plan.steps if step.keys and not step.parents and nesting(step) > 1}
+    for pool in plan.whole.copy().apart() if outer else ():
+        if pool.names & outer and _eliminate_groups(done := pool.copy(), at_any_cost=True):
+            found.append((pool, build.add(*[term.value for term in done.terms])))
+    return found
+
+
 def plan_for(structure: Structure) -> Plan:
     kernel = kernel_of(
         replace(
@@ -79,7 +89,7 @@ def plan_for(structure: Structure) -> Plan:
     whole, fixed, prior_totals = pool_of(kernel)
     _eliminate_blocks(whole, kernel, fixed)
     conditions = tuple(each for each in whole.constraints if each.value.free.isdisjoint(whole.names))
-    return Plan(kernel, fixed, *eliminated(whole), prior_totals, conditions)
+    return Plan(kernel, fixed, *eliminated(replace(whole.copy(), steps=whole.steps)), prior_totals, conditions, whole)
 
 
 def eliminated(whole: Pool, *, group_by_group: bool = False) -> tuple[tuple[Step, ...], tuple[Pool, ...], Expr]:
@@ -155,12 +165,21 @@ def _closed(pool: Pool, among: list[Parameter]) -> Conditional | None:
 
 
 def innermost(pool: Pool, among: list[Parameter]) -> Conditional:
-    """The best one to integrate numerically inside the others: a smooth one first, a period or a discrete one last."""
-    log_kernel = pool.log_kernel(pool.names)
+    """The best one to integrate numerically inside the others: a smooth one first, a period or a discrete one last.
 
-    def roughness(parameter: Parameter) -> tuple[bool, bool, bool]:
+    Of those that are alike, one that is in no sum over rows goes first, since the sums then stay outside its integral.
+    """
+    log_kernel = pool.log_kernel(pool.names)
+    summed = frozenset().union(*[e.free for e in log_kernel.walk() if e.op == "sum"])
+
+    def roughness(parameter: Parameter) -> tuple[bool, ...]:
         smooth = is_smooth(log_kernel, frozenset((parameter.name,)))
-        return not is_continuous(parameter), pool.sweep(parameter.name).is_frequency, not smooth
+        return (
+            not is_continuous(parameter),
+            pool.sweep(parameter.name).is_frequency,
+            not smooth,
+            parameter.name in summed,
+        )
 
     return pool.conditional(min(among, key=roughness))
 

@@ -6,6 +6,7 @@ or the reason why it declines. To add an engine, write such a function and give 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from propto.engines.cubature.step import cubature
 from propto.engines.modes.multistart import Peak
 from propto.engines.sampling.sample import FailedCheckError
 from propto.engines.target_density import Target
-from propto.errors import NotSettledError
+from propto.errors import NotSettledError, ProptoError
 from propto.inference.plan import MOST_BY_QUADRATURE
 from propto.inference.remainder import IntegrationProblem, Solved, nested
 from propto.inference.sampling import samplers
@@ -29,6 +30,7 @@ _ROUGH_GRID_WORK = {2: 3e7, 3: 3e8}
 _RUGGED_GRID_WORK = 2e7  # in three dimensions, where each of a mixture's modes takes a grid and sampling does well
 _MOST_KINKED_COST = 100  # in rows, each with a kink that crosses every other row's
 _MOST_NESTED_COST = 40  # in rows: three nested integrals take some 3e7 points
+_MOST_NESTED_ROWS = 60  # in each group, and as many again as for two
 _ADVICE = (
     "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
     "priors (above all on scales), centre and scale the inputs, or remove parameters that the data cannot tell apart."
@@ -115,6 +117,18 @@ def solve(problem: IntegrationProblem) -> tuple[Solved, Choice]:
     if problem.accuracy:
         goal, advice = f"to within {problem.accuracy:g} sd", "Ask for a larger accuracy, or leave it out."
     raise NotSettledError(" ".join([f"The posterior of {who} could not be sampled {goal}.", *doubts, advice]))
+
+
+def group_by_group(problem: IntegrationProblem) -> tuple[Solved, Choice] | None:
+    """For groups with nothing shared, if their nested integrals would each pass over many rows at every point."""
+    pool = problem.pool
+    sums = {e for term in pool.terms for e in term.value.walk() if e.op == "sum" and len(e.free & pool.names) > 1}
+    tables = [problem.environment[name] for name in {e.value.table for e in sums}]
+    groups = problem.labels(next(iter(pool.parameters.values())).keys).size
+    if sum(len(table.weight) for table in tables) > _MOST_NESTED_ROWS * (groups + 2):
+        with suppress(ProptoError):  # the nested integrals can say which group is at fault
+            return first_answer([route for route in ROUTES if route.attempt is _as_coefficients], problem)
+    return None
 
 
 def _is_worth_nesting(target: Target, modes: int) -> bool:

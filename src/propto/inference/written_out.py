@@ -3,7 +3,7 @@
 Each level becomes a scalar parameter. The statistics of the cells in which the groupings meet become the rows of a
 small table, with a dummy column for each level, and the kernel splits that table as it would any data. The model is
 then planned again, so it takes the route that dummies would have taken. One large grouping may stay as it is, to be
-integrated out group by group.
+integrated out group by group. Groups that share nothing each keep their own rows instead, and are solved apart.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from propto.algebra import build
 from propto.algebra.build import ONE
 from propto.algebra.collect import partition
 from propto.algebra.node import Expr
+from propto.algebra.tables import Table
 from propto.arrays import Array
 from propto.data import in_memory
 from propto.data.columns import Column, nowhere
@@ -66,7 +67,8 @@ def written_out(problem: IntegrationProblem, solve: Callable[[IntegrationProblem
     if not all(count for keys, count in counts.items() if keys) or not (total := sum(counts.values())):
         return "there are no groups"
     largest, reason = max(counts, key=counts.__getitem__), "there are too many groups"
-    for kept in (largest, ()) if total > _FEW_COEFFICIENTS else ((), largest):
+    choices = (largest, ()) if total > _FEW_COEFFICIENTS else ((), largest)
+    for kept in [()] if _share_nothing(problem.pool) else choices:
         if total - counts.get(kept, 0) <= MOST_COEFFICIENTS:
             try:
                 return _Writer(problem, kept).solved(solve)
@@ -77,6 +79,10 @@ def written_out(problem: IntegrationProblem, solve: Callable[[IntegrationProblem
             except DivergenceError:
                 reason = "the coefficients' density may have no finite mass"
     return reason
+
+
+def _share_nothing(pool: Pool) -> bool:
+    return not pool.views and len({each.keys for each in (*pool.parameters.values(), *pool.terms)}) == 1
 
 
 class _Cells:
@@ -167,7 +173,7 @@ class _Writer:
             yield term
         elif term.keys == self._kept and (self._is_kept(term.value) or not has_rows):
             yield Term(self._in_kept(term.value), term.keys)
-        elif not has_rows and any(term.keys == each.keys for each in self._written.values()):
+        elif _share_nothing(self._pool) or (not has_rows and term.keys in {p.keys for p in self._written.values()}):
             yield from self._unrolled(term)
         else:
             for each in term.value.terms:
@@ -193,6 +199,12 @@ class _Writer:
                 if e.op == "at":
                     self._known[name := f"{e.name}#{group}"] = self._known[e.name][group]
                     return build.symbol(name, e.nonnegative)
+                if e.op == "sum" and len(e.args) > 1:
+                    table = self._known[e.value.table]
+                    rows = slice(*table.offsets[group : group + 2])
+                    columns = {name: column[rows] for name, column in table.columns.items()}
+                    self._known[name := f"{e.value.table}#{group}"] = Table(columns, table.weight[rows])
+                    return build.total(e.value._replace(table=name), build.rewrite(e.args[0], rule))
                 if e.op != "sym" or e.name not in self._grouped:
                     return None
                 if e.name not in self._small:

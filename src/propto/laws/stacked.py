@@ -39,6 +39,9 @@ class Stacked(Forwarding):
             result[..., members] = values
         return result
 
+    def for_searches(self) -> Law:
+        return Stacked([part.for_searches() for part in self._parts], self._part, self._places)
+
     def is_sampled(self) -> bool:
         return any(part.is_sampled() for part in self._parts)
 

@@ -138,6 +138,7 @@ class Experiment:
                 observations=tuple(replace(each, keys=SAMPLE) for each in observations),
             )
         )
+        analysis.nested_groups = []  # the samples stay in one batch
         if analysis.remainders:
             raise ProptoError(
                 "This model has too many linked parameters to find the posteriors of thousands of samples at once."

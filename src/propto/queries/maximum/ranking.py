@@ -20,6 +20,7 @@ from propto.algebra.program import evaluate
 from propto.algebra.solve import is_smooth
 from propto.arrays import Array, offsets_of
 from propto.engines.nodes import Nodes
+from propto.engines.step import pinned_name
 from propto.errors import NotSettledError
 from propto.inference.joint import Joint
 from propto.laws.law import Law
@@ -29,7 +30,7 @@ from propto.marginals.rao_blackwell.node_compression import ORDERS
 from propto.marginals.routes import law_of
 from propto.model import Query
 from propto.numerics.refinement import OverBudgetError, refine
-from propto.numerics.tolerances import RANDOM_RANKING, RANKING, SHARED_RANKING
+from propto.numerics.tolerances import RANDOM_RANKING, RANKING, SHARED_RANKING, TABULATION
 from propto.queries.maximum.contenders import Contenders
 from propto.queries.maximum.probability_of_best import decide
 
@@ -160,6 +161,9 @@ class _Ranker:
 
     def best(self) -> Ranking:
         found: list[Ranking] = []
+        if are_apart(self.joint, self.query):
+            exact = self._given(self.law.for_searches(), np.ones(1), np.full(1, RANKING.tolerance / 100))
+            return exact._replace(error=exact.error + max(step.error for step in self.joint.steps) + TABULATION.worst)
         ways = [self.on_grids, *[self.scattered] * bool(self.scenarios.shared)] if self.scenarios.are_exact else []
         for way in ways:
             with suppress(OverBudgetError):
@@ -182,6 +186,17 @@ class _Ranker:
             return simulated
         exact = _Ranker(self.joint, query, law, self.sign * direction, self.sets).best()
         return simulated._replace(chances=exact.chances, error=max(exact.error, _MOST_DRAWS**-0.5))  # of the shortfalls
+
+
+def are_apart(joint: Joint, query: Query) -> bool:
+    """Whether the groups were written out, and no two then rest on the same step, nor any on a sample."""
+    names = query.value.free & joint.analysis.names
+    gathered = [step for step in joint.steps if not names.isdisjoint(step.names)]
+    if query.picks or joint.method == "sampling" or not all(step.grouped for step in gathered):
+        return False
+    groups = joint.groups(query.keys).tolist()
+    each = [joint.ancestors(frozenset(pinned_name(name, group) for name in names)) for group in groups]
+    return all(each) and len(set().union(*each)) == sum(map(len, each))
 
 
 def _direction(value: Expr, name: str, law: Law) -> int:
