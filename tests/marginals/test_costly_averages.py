@@ -77,3 +77,18 @@ def test_a_print_agrees_with_the_full_answers_to_its_digits(model, data):
             ("sd", "median", "lower", "upper"), (full.std(), full.median(), *full.interval()), strict=True
         ):
             assert np.all(np.abs(shown.columns[key] - np.ravel(value)) <= allowed), (name, key)
+
+
+@pytest.mark.parametrize(
+    ("prior", "value", "law"),
+    [
+        ("Uniform(0, 1)", "a + b + c", stats.irwinhall(3)),
+        ("Uniform(0, 1)", "a + b - c + d + 1", stats.irwinhall(4)),
+        ("Exponential(3)", "(a + b + c) / (a + b + c + d + f)", stats.beta(3, 2)),
+        ("Exponential(3)", "a / (a + b + c + d + f)", stats.beta(1, 4)),
+    ],
+)
+def test_sums_of_variables_whose_densities_end_abruptly(prior, value, law):
+    found = pp.fit("; ".join(f"{name} ~ {prior}" for name in "abcdf"))[value]
+    q = np.array([0.001, 0.3, 0.975])
+    assert found.cdf(law.ppf(q)) == pytest.approx(q, abs=3e-7)

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.engines.conditional import Conditional
 from propto.marginals.question import Question, Variable, needed_for
+
+_MOST_PAIRED = 12  # variables: each pair costs a table, even if only a mean is wanted
 
 
 def about(question: Question, value: Expr) -> Question:
@@ -50,14 +53,17 @@ def with_parts_merged(question: Question, most: int, single: Callable[[Question,
 
 
 def _self_contained(question: Question, most: int) -> list[Question]:
-    """Subexpressions whose variables appear nowhere else, the largest first."""
+    """Subexpressions whose variables appear nowhere else, the smallest first. A long sum is taken in pairs."""
     found = []
     for e in question.value.walk():
-        for part in {about(question, e), *independent_operands(about(question, e))}:
+        operands = independent_operands(about(question, e))
+        single = [each.value for each in operands if each.dimensions == 1 and question.dimensions <= _MOST_PAIRED]
+        pairs = [about(question, build.call(e.op, *pair)) for pair in combinations(single, 2)]
+        for part in {about(question, e), *operands, *pairs}:
             rest = about(question, _without(question.value, part.value, build.symbol("#part")))
             if 1 < part.dimensions <= most and rest.variables and set(rest.variables).isdisjoint(part.variables):
                 found.append(part)
-    return sorted(found, key=lambda part: (-part.dimensions, part.value.key))
+    return sorted(found, key=lambda part: (part.dimensions, part.value.key))
 
 
 def _without(whole: Expr, part: Expr, symbol: Expr) -> Expr:

@@ -39,6 +39,7 @@ from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.floor_means import Floored, floor_terms
 from propto.marginals.rao_blackwell.law import RaoBlackwell
 from propto.marginals.rao_blackwell.piecewise import Piecewise, idle_branches
+from propto.marginals.rao_blackwell.product_rule import abrupt_ends
 from propto.marginals.rao_blackwell.shared_panels import blended
 from propto.model import Query
 from propto.model.structure import Pick
@@ -108,13 +109,17 @@ class Asked:
     def averaging(self) -> Averaging:
         """The same, with each self-contained part of a large question replaced by one variable that has its law."""
         question, whole = self.question, self.whole
-        if question.dimensions <= _MOST_MERGED or question.keys or whole.is_sampled or self.bounded:
+        if question.dimensions < _MOST_MERGED or question.keys or whole.is_sampled or self.bounded:
+            return whole
+        if question.dimensions == _MOST_MERGED and not all(abrupt_ends(self.joint, v) for v in question.variables):
             return whole
         return whole.asking(with_parts_merged(question, _MOST_MERGED, self._tabulated))
 
     def _tabulated(self, part: Question, name: str) -> Conditional | None:
         averaging = self.whole.asking(part)
         if not averaging.last or idle_branches(averaging):
+            return None
+        if part.dimensions > 2 and abrupt_ends(self.joint, averaging.last):  # its density would settle too slowly
             return None
         return Shortcut.MERGED_PARTS.attempt(lambda: RaoBlackwell(averaging, self.text).tabulated(name))
 

@@ -54,7 +54,7 @@ class PanelLaw(Law):
     def _log_height(self, x: Array, owner: Array) -> Array:
         offset = self.coordinate.offset(x, owner)
         density = np.maximum(self.panels.tail(offset, owner, 1)[1], 0)
-        return np.asarray(np.log(density) - self.coordinate.log_slope(offset, owner))
+        return np.asarray(np.fmax(np.log(density) - self.coordinate.log_slope(offset, owner), -np.inf))
 
     def _ends(self, owner: Array) -> tuple[Array, Array]:
         return self.coordinate.lower[owner], self.coordinate.upper[owner]

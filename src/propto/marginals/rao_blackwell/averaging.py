@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from propto import laws
-from propto.algebra.build import INF, MINUS_INF
+from propto.algebra.build import INF, MINUS_INF, call, const, substitute
 from propto.algebra.node import Expr
 from propto.algebra.solve import switches
 from propto.arrays import Array, offsets_of
@@ -26,7 +26,7 @@ from propto.engines.sampling.sample import Sample
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
 from propto.marginals.question import Question, Variable
-from propto.marginals.rao_blackwell.change_of_variable import ChangeOfVariable
+from propto.marginals.rao_blackwell.change_of_variable import LEVEL, ChangeOfVariable
 from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws, law_along
 from propto.marginals.rao_blackwell.exact_variable import most_influential, parts_at
 from propto.marginals.rao_blackwell.grid_lines import ALONG, GridLines, squarest_axis
@@ -34,6 +34,7 @@ from propto.marginals.rao_blackwell.narrow_bumps import flanks
 from propto.marginals.rao_blackwell.narrow_conditionals import blurred
 from propto.marginals.rao_blackwell.node_compression import ORDERS, compressed
 from propto.marginals.rao_blackwell.product_rule import (
+    abrupt_ends,
     expanded,
     for_groups,
     law_at,
@@ -237,6 +238,25 @@ class Averaging:
         weight = shares * np.where(points.probe < 0, np.exp(points.log_weight), 0.0)
         weight /= np.bincount(points.owner, weight, len(members))[points.owner]
         return ConditionalLaws(offsets_of(points.owner, len(members)), weight, along, points.values.get(ORIGIN))
+
+    @cached_property
+    def edges(self) -> list[Expr]:
+        """For two plain variables: where the value, with the exact one at a bound that it has mass near, is `LEVEL`."""
+        variables, last = self.question.variables, self.last
+        if len(variables) != 2 or not last or any(v.parents or v.varies_by_group or not v.step.only for v in variables):
+            return []
+        ends = map(const, abrupt_ends(self.joint, last))
+        return [call("le", substitute(self.question.value, {last.names[0]: end}), LEVEL) for end in ends]
+
+    def density_between_edges(self, level: int, x: Array) -> Array:
+        """The value's density, with nodes for each x that are cut where its conditional density starts or stops."""
+        (other,), value = set(self.question.variables) - {self.last}, self.question.value
+        each = Nodes.plain(np.arange(len(x)), {LEVEL.name: x}, np.zeros(len(x)))
+        points = expanded(self.joint, other, each, Resolution(level), [value, *self.edges])
+        laws = ConditionalLaws(
+            offsets_of(points.owner, len(x)), np.exp(points.log_weight), self._along_last(value, points), None
+        )
+        return laws.averaged(each.owner, x, "logpdf")[0]
 
     def _blurred(
         self, value: Expr, points: Nodes, resolution: Resolution

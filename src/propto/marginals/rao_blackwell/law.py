@@ -10,6 +10,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ from propto.marginals.rao_blackwell.moments import Averaged, check_defined, mome
 from propto.marginals.rao_blackwell.rough_quantiles import rough_quantile
 from propto.marginals.rao_blackwell.tabulation import tabulate
 from propto.numerics.refinement import refine
-from propto.numerics.tolerances import NEGLIGIBLE_MASS, PROBABILITY, RANDOM_PROBABILITY
+from propto.numerics.tolerances import NEGLIGIBLE_MASS, PROBABILITY, RANDOM_PROBABILITY, TABULATION
 from propto.routing import Shortcut
 
 _FAR_TAIL = 1e-4
@@ -41,9 +42,11 @@ _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so li
 _MOST_LEVELS = 36
 _MOST_WORK = 5e7  # in points with a formula, or several seconds: an answer that is usable by then is refined no further
 _MOST_PRINTED_WORK = 1e6
+_MANY_POINTS, _NEARLY = 1e5, 10  # for each number, in four or more variables: the next level would take seconds
 _NUMERICAL_COST = 40  # of a point whose law is a numerical one
 _GROUPS_AT_ONCE = 20_000
 _QUANTILES_KEPT = 4
+_TABULATED_LEVELS = range(1, 8)
 _CAUTION = 3.0  # at a kink the error falls only as 1 / nodes, and is then 2.4 times the last change
 
 Attempt = Callable[[ConditionalLaws, Array, Array, Array], tuple[Array, Array]]
@@ -106,7 +109,10 @@ class RaoBlackwell(Law):
             unmoved = (fresh == answer[active]) | self._is_exact
             change = np.where(unmoved, 0.0, np.abs(fresh - answer[active]) / units[active])
             work += cost * points * (level > 0)
-            enough = (work > budget) & (np.fmax(change, previous[active] / 4) <= accuracy.worst)
+            error = np.fmax(change, previous[active] / 4)
+            enough = (work > budget) & (error <= accuracy.worst)
+            if averaging.question.dimensions > 3 and points > _MANY_POINTS * len(active):
+                enough |= error <= _NEARLY * accuracy.tolerance
             answer[active], previous[active], self._finest = fresh, change, max(self._finest, level)
             return answer, change, enough | self._is_exact
 
@@ -245,9 +251,16 @@ class RaoBlackwell(Law):
         """A single continuous law as a variable of its own, with its density held as a piecewise polynomial."""
         if self.kind != "continuous" or len(self._averaging.groups) > 1 or self._averaging.is_random:
             return None
-        low, middle, high = self.ppf(np.array([[0.05], [0.5], [0.95]]))[:, 0]
-        conditionals = self._conditionals_at(self._finest, self._members)
-        return tabulate(conditionals.density, name, (low, middle, high), *np.ravel(self.support()))
+        levels, ends = np.array([0.05, 0.5, 0.95]), np.ravel(self.support())
+        if not self._averaging.edges:
+            x = self.ppf(levels[:, None])[:, 0]
+            return tabulate(self._conditionals_at(self._finest, self._members).density, name, tuple(x), *ends)
+        x = rough_quantile(self._conditionals_at(0, self._members), np.zeros(3, dtype=np.intp), levels, 1)[0]
+        densities = [partial(self._averaging.density_between_edges, level) for level in _TABULATED_LEVELS]
+        for coarse, fine in pairwise(densities):
+            if np.allclose(coarse(x), fine(x), rtol=TABULATION.tolerance, atol=0):
+                return tabulate(fine, name, tuple(x), *ends)
+        return None
 
     def for_searches(self) -> Law:
         if self.kind == "discrete" and len(atoms := self.atoms()) and (atom_masses(self, atoms).sum(0) < 0.99).any():

@@ -110,6 +110,16 @@ def mass_near_bounds(law: Law, share: Array | float, distance: Array | float) ->
     return np.asarray(law.cdf(lower + above) + law.sf(upper - below))
 
 
+def abrupt_ends(joint: Joint, variable: Variable) -> list[float]:
+    """The bounds of a continuous variable with no parents at which its density falls no faster than a cubic."""
+    if variable.parents or variable.varies_by_group or not variable.step.only or variable.step.is_discrete:
+        return []
+    law = law_at(joint, variable, origin())
+    ends, tail = np.ravel(law.support()), np.array([1e-9, 1e-5])[:, None]
+    near, far = np.abs(np.hstack([law.ppf(tail), law.isf(tail)]) - ends)
+    return [float(end) for end in ends[near < 0.09 * far]]
+
+
 def _rivalries(e: Expr) -> list[Expr]:
     """For x < min(a, b), each of x - a and x - b, since the minimum itself may involve a later variable."""
     options = [
