@@ -135,6 +135,10 @@ class Step(ABC):
         """The same four numbers, without errors, for each row of slopes: shape (4, forms). None if it has no way."""
         return None
 
+    def held_sample(self) -> tuple[Nodes, Array] | None:
+        """Its weighted points and the batch of each, if its draws can only repeat those."""
+        return None
+
     def design_of(self, name: str) -> tuple[Sequence[str], Array] | None:
         """If this `grouped` parameter is linear in some parents: those, and a row of their slopes for each group."""
         return None

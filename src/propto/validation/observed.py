@@ -146,6 +146,7 @@ class Observed:
         """An environment of shape (points, rows), from parameters of shape (points,) or (points, groups)."""
         own = {name: values[name] for name in self.parameters & values.keys()}
         at_rows = {n: v[:, self.groups[n][self.cell]] if n in self.groups else v[:, None] for n, v in own.items()}
+        at_rows = {name: each.astype(float, copy=False) for name, each in at_rows.items()}
         return {**self.joint.environment, **self.columns, **at_rows}
 
 

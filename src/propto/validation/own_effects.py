@@ -175,6 +175,8 @@ class OwnEffect(Way):
             each[:, None, None] for each in (_STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH)))
         )
 
+        generator = np.random.default_rng(0)
+
         def at(points: Points) -> Ratios:
             values = points.values
             if self._nodes is not None:
@@ -219,9 +221,11 @@ class OwnEffect(Way):
             by_variable = {}
             for variable, each in zip(self._grouped, members, strict=True) if forecasts else ():
                 group = each.group[each.held]
-                own = known_at(each.rows.take(each.held), group) | {u: nodes[..., group]}
-                results = compiled(*each.outputs[1:])(own)
-                share = weight[..., each.piece]
+                spots, share = nodes[..., group], weight[..., each.piece]
+                if self._nodes is None:  # beside draws, one node drawn at each will do
+                    picked = (share.cumsum(axis=0) < generator.random(share.shape[1:])).sum(axis=0, keepdims=True)
+                    spots, share = np.take_along_axis(spots, np.minimum(picked, len(t) - 1), 0), np.ones(picked.shape)
+                results = compiled(*each.outputs[1:])(known_at(each.rows.take(each.held), group) | {u: spots})
                 means = np.array([np.where(share > 1e-30, share * result, 0.0).sum(axis=0) for result in results])
                 by_variable[variable] = summed(means, fold_of[each.piece], len(folds))
             if others:

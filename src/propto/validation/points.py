@@ -18,11 +18,11 @@ from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array, offsets_of
 from propto.engines.nodes import Nodes, Resolution, joined
+from propto.engines.sampling.batch_means import BATCHES, in_runs
 from propto.engines.sampling.sample import generator_for
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
 from propto.marginals.draws import width_of
-from propto.marginals.from_samples import along_chains
 from propto.marginals.question import Variable
 from propto.marginals.rao_blackwell.node_compression import ORDERS, compressed
 from propto.marginals.rao_blackwell.product_rule import expanded, for_groups, origin
@@ -56,11 +56,12 @@ class Points:
 class Rule:
     """One set of points."""
 
-    for_cells: Callable[[Array], Points]  # given each row's group, on which nodes may depend
+    for_rows: Callable[[Array], Points]  # given what its `Way` says of each row, as its group
     size: int
     level: int = 0  # of any integral that is taken at each point
     is_rough: bool = False  # of nodes: whether they are so few that two sets may agree by luck
-    floor: float | None = None  # of draws: three standard errors, in sd, of the sample from which they come
+    batch: Array | None = None  # of each draw. Nodes have none
+    floor: float = 0.0  # three standard errors, in sd, of a sample from which draws were made
     growth: float = 1.0  # how many times as many draws there could be
 
 
@@ -74,9 +75,9 @@ def node_rules(
     with suppress(OverBudgetError):
         if is_smooth and [len(each.maps) for each in variables] == [1]:
             for order in ORDERS:
-                for_cells = partial(_gauss_points, joint, variables[0], order)
-                points = for_cells(np.zeros(1, dtype=np.intp))
-                yield Rule(for_cells if own else partial(_same, points), len(points), is_rough=True)
+                for_rows = partial(_gauss_points, joint, variables[0], order)
+                points = for_rows(np.zeros(1, dtype=np.intp))
+                yield Rule(for_rows if own else partial(_same, points), len(points), is_rough=True)
         elif is_smooth and shared and not own and all(variable.maps for variable in shared):
             whole = _grown(joint, origin(), shared, Resolution(1))
             rim = _rim(whole, [each.u.name for each in maps])
@@ -89,8 +90,8 @@ def node_rules(
             nodes = _grown(joint, origin(), shared, resolution, kinks)
             nodes = nodes[nodes.log_weight > _FAINT]
             if own:
-                for_cells = partial(_in_cells, joint, nodes, own, resolution, kinks)
-                yield Rule(for_cells, len(for_cells(np.zeros(1, dtype=np.intp))))
+                for_rows = partial(_in_cells, joint, nodes, own, resolution, kinks)
+                yield Rule(for_rows, len(for_rows(np.zeros(1, dtype=np.intp))))
             else:
                 yield _rule(nodes, max(level - bool(shared), 0))
 
@@ -164,21 +165,22 @@ def _gauss_points(joint: Joint, variable: Variable, order: int, cells: Array) ->
 
 
 def draw_rules(joint: Joint, names: frozenset[str], first: int) -> Iterator[Rule]:
-    """Chains are taken as they ran. Any other posterior gives four times as many fresh draws each time."""
+    """Four times as many each time: more of a sample that the fit holds, with its weights, or else fresh draws."""
     needed, generator = joint.with_steps(joint.ancestors(names)), generator_for(joint.seed, 17)
-    if draws := along_chains(needed, None, generator):
-        yield from (replace(_drawn(draws, 0.0), level=level) for level in (0, 1))
-        return
-    floor = max((step.error for step in needed.steps), default=0.0)
-    most = max(min(_MOST_DRAWS, _MOST_DRAWN // max(width_of(joint), 1)), first)
-    size = first
-    while size <= most:
-        rule = replace(_drawn(needed.draws(size, generator) or {"#": np.empty(size)}, floor), growth=most / size)
-        yield from (replace(rule, level=level) for level in (0, 1))
-        size *= 4
-
-
-def _drawn(draws: dict[str, Array], floor: float) -> Rule:
-    size = len(next(iter(draws.values())))
-    points = Points(draws, np.full((size, 1), -np.log(size)), np.zeros((size, 1), dtype=bool))
-    return Rule(partial(_same, points), size, floor=floor)
+    held = {step: sample for step in needed.steps if (sample := step.held_sample())}
+    own, (points, batch) = next(iter(held.items()), (None, (None, np.empty(0, dtype=np.intp))))
+    floor = max((step.error for step in needed.steps if step is not own), default=0.0)
+    most = len(batch) or max(min(_MOST_DRAWS, _MOST_DRAWN // max(width_of(joint), 1)), first)
+    order = np.argsort(batch, kind="stable")
+    rank = (np.arange(len(batch)) - offsets_of(batch[order], BATCHES)[batch[order]])[np.argsort(order)]
+    size = 0
+    while size < most:
+        size = most if 2 * (size := 4 * size or first) > most else size
+        given, log_weight, batches = {}, np.zeros(size), in_runs(size)
+        if points is not None:
+            chosen = np.flatnonzero(rank < size / BATCHES) if size < most else slice(None)
+            given = {name: each[chosen] for name, each in points.values.items()}
+            log_weight, batches = points.log_weight[chosen], batch[chosen]
+        draws = needed.draws(len(batches), generator, given)
+        drawn = Points(draws, log_weight[:, None], np.zeros((len(batches), 1), dtype=bool))
+        yield Rule(partial(_same, drawn), len(batches), batch=batches, floor=floor, growth=most / size)

@@ -1,31 +1,30 @@
 """How much each point of the posterior gains when a fold is left out, and what it then predicts of that fold.
 
 The posterior without a fold is the whole one divided by the fold's likelihood L. So a point's weight is multiplied by
-the mean of 1 / L over whatever the point leaves open. That is nothing in `Plain`. In `NormalMean` it is the Normal
-mean of a Normal row, from which the row is taken out by formula. `own_effects` integrates over a group's parameter.
+the mean of 1 / L over whatever the point leaves open. That is nothing in `Plain`. In `normal_rows` it is the mean
+of a Normal row, and in `own_effects` a group's own parameter.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.build import ZERO, call
-from propto.algebra.collect import line
-from propto.algebra.logs import ln
+from propto.algebra.build import ZERO
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, compiled
 from propto.arrays import Array
 from propto.engines.step import least_exact
 from propto.inference.joint import Joint
+from propto.kernel.ledger import group_index
 from propto.marginals.question import Variable, question_of
-from propto.model.distributions.distribution import Standard
-from propto.numerics.tolerances import ROUNDING
 from propto.validation.folds import HeldOut, summed
 from propto.validation.observed import Forecast, Observed
 from propto.validation.points import MOST_DIMENSIONS, Points, Rule, draw_rules, node_rules
@@ -69,6 +68,10 @@ class Way(ABC):
         """Those that share work come together."""
         return folds[np.argsort(self.cells(folds), kind="stable")]
 
+    def about(self, folds: Array) -> Array:
+        """What its rules need to know of these folds."""
+        return self.cells(folds)
+
     def cells(self, folds: Array) -> Array:
         """The group of one of each fold's rows."""
         rows, owner = self.variables[0].rows_of(folds)
@@ -102,10 +105,17 @@ def dimensions(variables: Sequence[Variable]) -> int:
 class Plain(Way):
     """Every parameter is on the points. With `nodes`, those are of variables that give each parameter a formula."""
 
-    def __init__(self, variables: Sequence[HeldOut], nodes: Sequence[Variable] | None, change: dict[str, Expr]) -> None:
+    def __init__(
+        self,
+        variables: Sequence[HeldOut],
+        nodes: Sequence[Variable] | None,
+        change: dict[str, Expr],
+        only_once: bool = False,
+    ) -> None:
+        """With `only_once`, no more draws are made for the folds that the first do not settle."""
         super().__init__(variables)
         self.name = "reweighted draws" if nodes is None else "reweighted nodes"
-        self._nodes, self._change = nodes, build.substitution(change)
+        self._nodes, self._change, self._only_once = nodes, build.substitution(change), only_once
 
     @classmethod
     def on_nodes(cls, variables: Sequence[HeldOut], alone: bool) -> Plain | None:
@@ -114,7 +124,7 @@ class Plain(Way):
         names = sorted(frozenset().union(*[each.rows.parameters for each in variables]))
         if len(names) > 2 * MOST_DIMENSIONS:
             return None
-        symbols = [_written_out(first, first.joint.plan.structure.symbols[name]) for name in names]
+        symbols = [written_out(first, first.joint.plan.structure.symbols[name]) for name in names]
         if not alone and any(each.rows.groups for each in variables):
             return None
         found = in_few_variables(first.joint, symbols, first.observation.keys if alone else ())
@@ -126,7 +136,8 @@ class Plain(Way):
         names = frozenset().union(*[each.rows.parameters for each in self.variables])
         if self._nodes is None:
             rows = sum(len(each.fold) for each in self.variables)
-            return draw_rules(self.joint, names, 8000 if rows <= _FEW_ROWS else 2000)
+            rules = draw_rules(self.joint, names, 8000 if rows <= _FEW_ROWS else 2000)
+            return (replace(each, growth=1) for each in islice(rules, 1)) if self._only_once else rules
         rough = [each for each in self.variables if not each.is_smooth]
         kinks = []
         for each in rough if len(folds) == 1 else ():  # a refitted posterior has no kink where the row has
@@ -148,7 +159,6 @@ class Plain(Way):
             removed, scored = each.removed[chosen], each.scored[chosen]
             without, back, error, forecast = self.expressions(each)
             known: dict[str, Any] = {REMOVED.name: removed, SCORED.name: scored}
-            known |= {_place(name): group[each.rows.cell[chosen]] for name, group in each.rows.groups.items()}
             outputs = without if removed.any() else ZERO, ZERO if (removed == scored).all() else back, error
             parts.append((each.rows.take(chosen), owner, known, outputs, forecast))
 
@@ -171,70 +181,18 @@ class Plain(Way):
         return Evaluator(at, sum(len(owner) for _, owner, *_ in parts))
 
 
-def _place(name: str) -> str:
-    return f"#group of {name}"
-
-
-def _written_out(rows: Observed, e: Expr) -> Expr:
+def written_out(rows: Observed, e: Expr) -> Expr:
     """With each grouped parameter that was fitted as coefficients written in those, for the row's own group."""
     joint, change = rows.joint, {}
     for each in joint.plan.structure.parameters:
         own = each.of or each.name
         designs = (step.design_of(own) for step in joint.steps if own in step.grouped)
         if each.name in e.free & rows.groups.keys() and (found := next(designs, None)):
-            place = build.symbol(_place(each.name))
-            slopes = [build.opaque(partial(_entries, column), place) for column in found[1].T]
+            cell, design = group_index(rows.observation.keys), found[1][rows.groups[each.name]]
+            slopes = [build.opaque(partial(_entries, column), cell) for column in design.T]
             change[each.name] = build.add(*map(build.mul, slopes, map(build.symbol, found[0])))
     return build.substitute(e, change)
 
 
 def _entries(column: Array, _: Environment, place: Array) -> Array:
     return np.asarray(column[place])
-
-
-class NormalMean(Plain):
-    """For single Normal or LogNormal rows, whose mean is Normal given the points, with a variance of h times the row's.
-
-    Without the row, the mean's variance and the row's residual both grow by 1 / (1 - h), as in least squares.
-    """
-
-    def __init__(self, variable: HeldOut, nodes: Sequence[Variable], mean: Expr, doubt: Expr, sd: Expr) -> None:
-        super().__init__([variable], nodes, {})
-        self.name, rows, law = "row taken out of its Normal mean", variable.rows, variable.rows.distribution
-        assert isinstance(law, Standard) and law.family.log_cdf
-        x = rows.ready(law.variable)
-        value = x if law.family.name == "Normal" else ln(x)
-        residual, leverage = call("hold", value - mean), REMOVED * doubt / sd**2
-        rest = call("max", 1 - leverage, ROUNDING)
-        log_height = -ln(sd) - np.log(2 * np.pi) / 2 - (ZERO if value is x else value)
-        without = REMOVED * ((residual / sd) ** 2 / (2 * rest) - log_height) - ln(rest) / 2
-        centre, spread = call("hold", mean - residual * leverage / rest), call("hold", (sd**2 + doubt / rest) ** 0.5)
-        forecast = Forecast(
-            build.exp(law.family.log_cdf(x, centre, spread)), ZERO, centre if value is x else build.exp(centre)
-        )
-        scored = without + law.family.log_density(x, centre, spread)
-        self._expressions = without, scored, 8 * ROUNDING / rest, forecast
-
-    @classmethod
-    def of(cls, variable: HeldOut) -> NormalMean | None:
-        rows, law = variable.rows, variable.rows.distribution
-        if not isinstance(law, Standard) or law.family.name not in ("Normal", "LogNormal"):
-            return None
-        if any(part.censored for part in rows.observation.parts):
-            return None
-        arguments = [_written_out(rows, rows.ready(each)) for each in law.arguments]
-        if (found := in_few_variables(rows.joint, arguments, rows.observation.keys)) is None:
-            return None
-        (mean, sd), variables = found
-        parents = frozenset().union(*[each.parents for each in variables])
-        for each in variables:
-            name, normal = each.names[0], each.step.normal
-            if normal and name in mean.free - sd.free - parents and (straight := line(mean, name)):
-                (slope, intercept), (centre, spread) = straight, normal.arguments.values()
-                others = [other for other in variables if other is not each]
-                if dimensions(others) <= MOST_DIMENSIONS:
-                    return cls(variable, others, intercept + slope * centre, (slope * spread) ** 2, sd)
-        return None
-
-    def expressions(self, variable: HeldOut) -> tuple[Expr, Expr, Expr, Forecast]:
-        return self._expressions

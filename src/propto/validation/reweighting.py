@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import ErrorLimits
 from propto.validation.folds import HeldOut
+from propto.validation.normal_rows import AmongEffects, NormalMean
 from propto.validation.own_effects import OwnEffect
 from propto.validation.points import Points, Rule
-from propto.validation.ratios import NormalMean, Plain, Ratios, Way
+from propto.validation.ratios import Plain, Ratios, Way
 
 _BLOCK, _CHUNK = 1 << 16, 1 << 18  # numbers evaluated at once, and ratios held at once
 _LUCK = 30  # a change that falls by more than this from one rough set of nodes to the next may be a fluke
@@ -29,17 +31,17 @@ _TAIL, _BEYOND = 20, 1000  # weights that show a tail's shape, and how many time
 
 def _ways(variables: Sequence[HeldOut], folds: Array, single_rows: bool, on_nodes: bool) -> Iterator[tuple[Way, Array]]:
     """Each with the folds that it can serve, the quickest first."""
-    if not on_nodes:
-        own, plain = OwnEffect.of(variables, on_nodes), Plain(variables, None, {})
-        yield from ((way, folds) for way in ([plain] if own is None else [own] if own.spares_draws else [plain, own]))
-        return
     held = np.array([np.bincount(each.rows_of(folds)[1], minlength=len(folds)) > 0 for each in variables])
     alone, left = held & (held.sum(axis=0) == 1) & single_rows, np.ones(len(folds), dtype=bool)
     for each, own_folds in zip(variables, alone, strict=True):
-        if own_folds.any() and (normal := NormalMean.of(each)):
+        if own_folds.any() and (normal := AmongEffects.of(each) or (NormalMean.of(each) if on_nodes else None)):
             yield normal, folds[own_folds]
             left &= ~own_folds
     own = OwnEffect.of(variables, on_nodes) if left.any() else None
+    if not on_nodes:
+        plain = [] if own and own.spares_draws else [Plain(variables, None, {}, only_once=own is not None)]
+        yield from ((way, folds[left]) for way in (*plain, own) if way)
+        return
     first = own and not (alone.any() and own.has_large_groups)
     if own and first:
         yield from ((way, folds[left]) for way in (own.by_formula() if single_rows else None, own) if way)
@@ -64,36 +66,34 @@ class Estimates:
 
     def reweight(self, variables: Sequence[HeldOut], folds: Array, single_rows: bool, on_nodes: bool) -> None:
         for way, served in _ways(variables, folds, single_rows, on_nodes):
-            self._improve(way, served)
-            if (self.error[folds] <= self.limits.tolerance).all():
+            if len(served := way.in_order(served[self.error[served] > self.limits.worst])):
+                with suppress(OverBudgetError):
+                    self._improve(way, served)
+            if (self.error[folds] <= self.limits.worst).all():
                 break
 
     def _improve(self, way: Way, folds: Array) -> None:
-        folds, latest = way.in_order(folds[self.error[folds] > self.limits.tolerance]), np.nan
-        coarse, change = np.ones(len(folds), dtype=bool), np.full(len(folds), np.inf)
-        with suppress(OverBudgetError):
-            for rule in way.rules(folds) if len(folds) else ():
-                is_drawn = rule.floor is not None
-                due = coarse if is_drawn and rule.level else np.ones(len(folds), dtype=bool)
-                if (is_drawn and rule.level and not way.has_levels) or not due.any():
-                    continue
-                elpd, error, inner = np.full((3, len(folds)), np.nan)
-                elpd[due], error[due], inner[due] = self._pass(way, rule, folds[due])
-                if is_drawn:
-                    coarse = inner > self.limits.tolerance / 3
-                    hope = ~due | (np.sqrt(rule.growth) * self.limits.worst > np.minimum(error, 1.0))
-                    hope |= coarse & (not rule.level)
-                else:
-                    before, change = change, np.nan_to_num(np.abs(elpd - latest), nan=np.inf)
-                    error += np.maximum(change, before / _LUCK) if rule.is_rough else change if rule.size > 1 else 0.0
-                    hope = ~np.isnan(inner)
-                better = error + inner < self.error[folds]
-                self.elpd[folds[better]], self.error[folds[better]] = elpd[better], (error + inner)[better]
-                self.origin[folds[better]] = len(self.passes) - 1
-                going = hope & (self.error[folds] > self.limits.tolerance)
-                folds, latest, coarse, change = (each[going] for each in (folds, elpd, coarse, change))
-                if not len(folds):
-                    break
+        """Each set of points replaces the last, since the least of several errors would be too low."""
+        rival, (latest, change) = self.error[folds], np.full((2, len(folds)), np.inf)
+        for rule in way.rules(folds):
+            elpd, error, inner = self._pass(way, rule, folds)
+            origin = np.full(len(folds), len(self.passes) - 1)
+            hope = ~np.isnan(inner)
+            if rule.batch is None:
+                before, change = change, np.nan_to_num(np.abs(elpd - latest), nan=np.inf, posinf=np.inf)
+                error += np.maximum(change, before / _LUCK) if rule.is_rough else change if rule.size > 1 else 0.0
+            else:
+                if way.has_levels and (coarse := inner > self.limits.tolerance / 3).any():
+                    elpd[coarse], error[coarse], inner[coarse] = self._pass(way, replace(rule, level=1), folds[coarse])
+                    origin[coarse] += 1
+                hope &= np.minimum(error, 1.0) < 1.5 * np.sqrt(rule.growth) * self.limits.worst
+            better = (error := error + inner) < rival
+            for kept, found in ((self.elpd, elpd), (self.error, error), (self.origin, origin)):
+                kept[folds[better]] = found[better]
+            going = hope & ~(error <= self.limits.tolerance)
+            folds, rival, latest, change = (each[going] for each in (folds, rival, elpd, change))
+            if not len(folds):
+                break
 
     def _pass(self, way: Way, rule: Rule, folds: Array) -> Array:
         """Each fold's estimate, the error of its average, and that of its ratios. NaN if it would cost too much."""
@@ -111,13 +111,13 @@ class Estimates:
                 else 0.0
             )
             error = beyond + further
-            if rule.floor is not None:
+            if rule.batch is not None:
                 moves = scored - without
-                error = _sampling_error(moves, rule.floor) + _unseen(without) + _unseen(scored)
-                settled = error + inner <= self.limits.worst
+                error = _sampling_error(moves, rule) + _unseen(without, ratios.without) + _unseen(scored, ratios.scored)
+                settled = error + inner <= (self.limits.tolerance if rule.growth > 1 else self.limits.worst)
                 influence += moves[:, settled] @ self._count[folds[some]][settled]
             found[0, some], found[1, some], found[2, some] = log_scored - log_without, error, inner
-        self._total_errors.append(np.nan if rule.floor is None else _sampling_error(influence[:, None], rule.floor)[0])
+        self._total_errors.append(np.nan if rule.batch is None else _sampling_error(influence[:, None], rule)[0])
         return found
 
     @property
@@ -146,7 +146,7 @@ def _evaluated(
         at, work = way.evaluator(some, rule.level, forecasts)
         if work * rule.size > budget * len(some):
             continue
-        points, step = rule.for_cells(way.cells(some)), max(_BLOCK // max(work, 1), 1)
+        points, step = rule.for_rows(way.about(some)), max(_BLOCK // max(work, 1), 1)
         parts = [at(points[first : first + step]) for first in range(0, len(points), step)]
         without, scored, error, by_variable = zip(*parts, strict=True)
         numbers = [np.concatenate(each) if np.ndim(each[0]) else each[0] for each in (without, scored, error)]
@@ -168,16 +168,23 @@ def _weighed(points: Points, log_ratio: Array | float) -> tuple[Array, Array, Ar
     return top + np.log(total), weight / total, beyond
 
 
-def _sampling_error(moves: Array, floor: float) -> Array:
-    """From each draw's effect on the estimate. Runs of draws allow for chains, and `floor` for a finite sample."""
-    runs = np.add.reduceat(moves, np.arange(BATCHES) * len(moves) // BATCHES, axis=0)
+def _sampling_error(moves: Array, rule: Rule) -> Array:
+    """From each draw's effect on the estimate, by batch means.
+
+    So few batches can agree by luck, so the error is at least most of what independent draws would have.
+    """
+    runs = (rule.batch == np.arange(BATCHES)[:, None]) @ moves
     alone, together = (np.sqrt(np.einsum("ij,ij->j", each, each)) for each in (moves, runs))
-    return np.asarray(np.maximum(STANDARD_ERRORS * np.maximum(alone, together), floor * np.sqrt(len(moves)) * alone))
+    return np.asarray(
+        np.hypot(STANDARD_ERRORS * np.maximum(0.8 * alone, together), rule.floor * np.sqrt(len(moves)) * alone)
+    )
 
 
-def _unseen(weight: Array) -> Array:
+def _unseen(weight: Array, log_ratio: Array | float) -> Array | float:
     """The share of a weight too rare to have been drawn, if the largest go on as Hill's estimate of their tail says."""
-    excess, found = weight - weight.min(axis=0), np.zeros(weight.shape[1])
+    if not np.ndim(log_ratio):
+        return 0.0
+    excess, found = -weight * np.expm1(np.min(log_ratio, axis=0) - log_ratio), np.zeros(weight.shape[1])
     if len(uneven := np.flatnonzero(excess.max(axis=0) > _TAIL * excess.mean(axis=0))):
         top = np.log(np.partition(excess[:, uneven], -_TAIL, axis=0)[-_TAIL:] + 1e-300)
         shape = (top[1:] - top[0]).mean(axis=0)

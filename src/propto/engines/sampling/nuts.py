@@ -239,6 +239,9 @@ class Chains(Sample):
         """How many there are, and their length."""
         return self._run.points.shape[0], self._run.points.shape[1]
 
+    def held_sample(self) -> tuple[Nodes, Array] | None:
+        return self.points, self.batch_means.batch
+
     def in_order(self, length: int) -> dict[str, Array]:
         """The first draws of each chain in turn."""
         count, whole = self.chains

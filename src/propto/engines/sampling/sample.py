@@ -50,6 +50,10 @@ class Sample(Numerical):
         """A sample has one resolution."""
         return self._with_probes(self.points, resolution)
 
+    def held_sample(self) -> tuple[Nodes, Array] | None:
+        """A sample of all the groups at once is never drawn afresh."""
+        return (self.points, self.batch_means.batch) if self.grouped else None
+
     def fewer(self, count: int, resolution: Resolution) -> tuple[Nodes, BatchMeans]:
         """About `count` points with the same low moments as the whole, for averaging smooth but costly functions."""
         if count >= len(self.points.owner):
