@@ -189,10 +189,17 @@ def law_from_draws(joint: Joint, query: Query, text: str) -> Law:
     return _estimated(query.value, values, log_weight, (-np.inf, np.inf), moments, batch_means)
 
 
-def _check_tails(values: Array, text: str) -> None:
+def heavy_tailed(values: Array) -> Array:
+    """Which columns of draws may have no variance."""
     distances = np.abs(values - np.median(values, axis=0))
     lopsided = (distances**2).max(axis=0) > 0.05 * (distances**2).sum(axis=0)  # one draw weighs on the variance
-    if lopsided.any() and (pareto_k(distances[:, lopsided]) > WORST_PARETO_K).any():
+    if lopsided.any():
+        lopsided[lopsided.copy()] = pareto_k(distances[:, lopsided]) > WORST_PARETO_K
+    return np.asarray(lopsided)
+
+
+def _check_tails(values: Array, text: str) -> None:
+    if heavy_tailed(values).any():
         raise _heavy(text)
 
 

@@ -3,6 +3,7 @@
 - A marginal: `law_of` gives the law of an expression, `DensityTable` its density as a piecewise polynomial, and
   `RoughQuantiles` a cheap glance at a parameter. `law_of_density` and `prior_law` need no posterior.
 - Rows: a `RowBatch` asks one question for many rows of inputs, for `row_summaries` or `row_means`.
+  `answers_in_groups` serves rows in many groups at once.
   `law_of_average` is `law_of` for a smooth sum over many rows.
 - An expectation: `Expectation` gives posterior means of expressions in the parameters and one given value.
 - Draws: `draws` gives joint ones of every parameter.
@@ -16,6 +17,7 @@ Decisions import these names only. They see no step, engine or route. `maximum` 
 from propto.marginals.routes import law_of
 from propto.marginals.rows.averages import law_of_average
 from propto.marginals.rows.batch import RowBatch
+from propto.marginals.rows.groups import RowAnswers, answers_in_groups
 from propto.marginals.rows.routes import row_means, row_summaries
 from propto.queries.conditioning import Conditioning
 from propto.queries.expectation import DensityTable, Expectation
@@ -34,7 +36,9 @@ __all__ = [
     "DensityTable",
     "Expectation",
     "RoughQuantiles",
+    "RowAnswers",
     "RowBatch",
+    "answers_in_groups",
     "draws",
     "has_sampled_groups",
     "law_of",

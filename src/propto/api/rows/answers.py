@@ -57,7 +57,7 @@ def answers(post: Fitted, of: str, table: Any, prob: float, columns: Mapping[str
     whole = ~gaps(opened)
     found = Answers(opened, np.full((4, opened.length), np.nan), np.zeros(opened.length, dtype=bool))
     inputs = new.inputs(opened, whole * 1.0, with_gaps=True)
-    found.numbers[:, whole], found.is_new[whole] = each_row(post.joint, new, inputs, checked_probability(prob))
+    found.numbers[:, whole], found.is_new[whole], _ = each_row(post.joint, new, inputs, checked_probability(prob))
     return found
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +24,20 @@ from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.inference.normalising_constants import computable
 from propto.model.distributions.distribution import Distribution, Point, Standard
-from propto.queries import RowBatch, law_of, law_of_average, row_means, row_summaries, with_standard_normal
+from propto.queries import (
+    RowAnswers,
+    RowBatch,
+    answers_in_groups,
+    has_sampled_groups,
+    law_of,
+    law_of_average,
+    row_means,
+    row_summaries,
+    with_standard_normal,
+)
 
 _NOISE = build.symbol("#noise")
-
-
-class RowAnswers(NamedTuple):
-    numbers: Array  # the mean, the sd and the ends of the interval: shape (4, rows)
-    is_new: Array  # whether each row is in a group that the fit did not have
+_MANY_GROUPS = 30
 
 
 def each_row(joint: Joint, new: NewRows, inputs: Inputs, prob: float) -> RowAnswers:
@@ -41,15 +46,42 @@ def each_row(joint: Joint, new: NewRows, inputs: Inputs, prob: float) -> RowAnsw
         new.kind(along, rows_by_labels(along)[0], 1)
         picked = [joint.parameters.get(pick.parameter) for pick in new.groups.picks.values()]
         inputs = inputs if any(each and (each.of or each.name) in joint.curves for each in picked) else along
-    found = RowAnswers(np.full((4, len(inputs.counts)), np.nan), np.zeros(len(inputs.counts), dtype=bool))
-    for rows in rows_by_labels(inputs):
+    sets, tail, found = rows_by_labels(inputs), (1 - prob) / 2, RowAnswers.blank(len(inputs.counts))
+
+    def answer(rows: Array) -> None:
         groups = new.groups = NewGroups(joint)  # so that no row's question holds the groups of others
         if kind := new.kind(inputs, rows, 1):
             _check_labelled(groups, kind.distribution)
             batch = RowBatch(groups.extended(), kind.table.columns, groups.picks, new.name)
-            found.numbers[:, rows] = _summaries(batch, groups, kind, (1 - prob) / 2)[:, kind.places]
+            found.numbers[:, rows] = _summaries(batch, groups, kind, tail)[:, kind.places]
             found.is_new[rows] = bool(groups.new) or groups.has_new_labels
+
+    if inputs.labels and has_sampled_groups(joint):
+        _answer_together(joint, new, inputs, tail, len(sets) >= _MANY_GROUPS, found)
+    for rows in sets:
+        if np.isnan(found.numbers[2, rows[0]]):
+            answer(rows)
+    for drawn in (found.is_drawn & found.is_new, found.is_drawn & ~found.is_new):
+        if len(tried := np.flatnonzero(drawn)[:1]):  # a moment that one such row lacks is not given for the others
+            answer(tried)
+            found.numbers[np.ix_(~np.isfinite(found.numbers[:, tried[0]]), np.flatnonzero(drawn)[1:])] = np.nan
     return found
+
+
+def _answer_together(joint: Joint, new: NewRows, inputs: Inputs, tail: float, many: bool, found: RowAnswers) -> None:
+    """Without their keys' labels, rows share an expression in the grouped parameters themselves."""
+    unkeyed = replace(inputs, labels={name: inputs.labels[name] for name in new.texts if name in inputs.labels})
+    if any(key in unkeyed.labels for each in joint.parameters.values() for key in each.keys):
+        return
+    for rows in rows_by_labels(unkeyed):
+        groups = new.groups = NewGroups(joint)
+        kind = new.kind(unkeyed, rows, 1)
+        if kind and not (groups.picks or groups.new or kind.ledger.ranges or kind.ledger.constraints):
+            columns = {name: each[kind.places] for name, each in kind.table.columns.items()}
+            labels = {name: each[rows] for name, each in inputs.labels.items()}
+            some = answers_in_groups(joint, kind.distribution, columns, labels, tail, many)
+            for whole, part in zip(found, some, strict=True):
+                whole[..., rows] = part
 
 
 def _summaries(batch: RowBatch, groups: NewGroups, kind: Kind, tail: float) -> Array:

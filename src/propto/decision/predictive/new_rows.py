@@ -94,6 +94,11 @@ class NewRows:
         inputs = [name for name in needs if not _is_parameter(self._joint, name)]
         return tuple(dict.fromkeys((*inputs, *self.groups.keys_above(needs))))
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The columns that the model compares with labels."""
+        return self._outline.wanted().texts
+
     def opened(self, table: Any, inputs: Mapping[str, Any], weights: Any, usual_weights: str | None) -> Opened:
         structure, whole = self._joint.plan.structure, self._outline.wanted()
         needs = self._outline.needs(self._statement.name)
@@ -133,7 +138,7 @@ class NewRows:
         """With the keys that only smooths need as numbers, so that rows which differ in them can share a question."""
         needs = self._outline.needs(self._statement.name)
         curves = [self._joint.curves[name].parameter for name in needs if name in self._joint.curves]
-        others = {*self.groups.keys_above(set(needs) - self._joint.curves.keys()), *self._outline.wanted().texts}
+        others = {*self.groups.keys_above(set(needs) - self._joint.curves.keys()), *self.texts}
         labels, numbers = dict(inputs.labels), dict(inputs.numbers)
         for *_, key in (each.keys for each in curves):
             if key in labels and key not in others and not any(key in each.keys[:-1] for each in curves):
