@@ -222,7 +222,10 @@ def test_a_file_opens_on_the_fit_of_all_its_rows_and_may_be_mended(running, tmp_
 def test_work_outlasts_a_reload_an_example_and_going_back(page):
     def work():
         settle(page)
-        return [page.locator(".model textarea").input_value(), *page.locator(".numbers, .origin").all_inner_texts()]
+        return [
+            page.locator(".model textarea").input_value(),
+            *page.locator(".numbers td, .origin p").all_inner_texts(),
+        ]
 
     write(page, "model", "r ~ Gamma(alpha, 1)\nx ~ Poisson(r)")
     upload(page, "calls.csv", b"x\n4\n5\n")
@@ -232,6 +235,7 @@ def test_work_outlasts_a_reload_an_example_and_going_back(page):
     nudge(page, "rate in the prior for r")
     assert means(page) == pytest.approx([13 / 3.2], abs=6e-3)
     typed = work()
+    assert "calls.csv, 2 rows" in typed
     page.wait_for_url(re.compile("rate=1.2"))
     page.reload()
     assert work() == typed
@@ -263,6 +267,10 @@ def test_a_bookmark_opens_its_lesson(running):
         answered(page, lambda: page.goto(f"{address}#model=<img+src=a>&pasted=</textarea><img+src=a>"))
         has_failed(page, "<img src=a>")
         expect(page.locator("img")).to_have_count(0)
+        answered(page, lambda: page.goto(f"{address}#model=p~Beta(2,2);x~Bernoulli(p)&pasted=1+1"))
+        is_current(page, "Beta(alpha=4, beta=2)")
+        choose(page, "Your earlier model 1")
+        expect(page.locator(".model textarea")).to_have_value("<img src=a>")
 
 
 def test_a_page_that_has_lost_its_server_says_so(running):

@@ -234,7 +234,7 @@ def test_the_top_groups_are_named_with_their_chances(study, count, best, sign):
         np.exp(law.logpdf(x) - law.logcdf(x) + law.logcdf(x).sum(1)[:, None]), x=x[:, 0], axis=0
     )
     assert [row[0] for row in cells(scene)] == [label.format(place) for place in top]
-    assert [float(row[-1][:-1]) for row in cells(scene)] == pytest.approx(100 * chances[top], abs=0.051)
+    assert [float(row[1][:-1]) for row in cells(scene)] == pytest.approx(100 * chances[top], abs=0.051)
     assert len(set(scene.chart.y.names)) == len(top)
 
 

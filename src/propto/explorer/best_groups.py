@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -38,13 +37,13 @@ def best_groups(post: Posterior, of: str, best: str) -> tuple[Chart, TextTable, 
     marginal = partial(post.among, of, tuple(top.tolist()))
     listed = ListedGroups(labels.keys, tuple(each.tolist() for each in chosen.columns), chosen.rows.tolist(), len(top))
     (table,) = grids([numbers_of(of, marginal, listed, _PROB)], _PROB)
-    rows = [[*row, _percent(chance)] for row, chance in zip(table.rows, chances[top], strict=True)]
-    table = table._replace(header=[*table.header, f"chance of being {BEST[best]}"], rows=rows)
+    column = [f"chance of being {BEST[best]}", *map(_percent, chances[top])]
+    for row, cell in zip([table.header, *table.rows], column, strict=True):
+        row.insert(table.labels, cell)
     if len(top) == labels.size:
         return charts_of(post, of, "forest")[0][0], table, notes
     title = f"{of}: the {len(top)} of {labels.size:,} groups that are most likely to be {BEST[best]}"
-    chart = group_forest(of, marginal().law, chosen, _PROB)
-    return replace(chart, x=replace(chart.x, label=title)), table._replace(title=title), notes
+    return group_forest(of, marginal().law, chosen, _PROB), table._replace(title=title), notes
 
 
 def _percent(chance: float) -> str:

@@ -9,6 +9,7 @@ function connect(doc) {
   const hear = (name, action) => line(name).properties.value.change.connect(() => action(line(name).value))
   let count = 0 // makes each message differ from the last
   const say = (name, ...parts) => {
+    if (page.dataset.state == "lost") return location.reload()
     page.dataset.state = "working"
     line(name).value = JSON.stringify([...parts, ++count])
   }
@@ -19,16 +20,18 @@ function connect(doc) {
     history[before && before != example(address) ? "pushState" : "replaceState"](null, "", `#${address}`)
     last = Date.now()
   }
+  const shelve = (address) => sessionStorage.setItem(example(address), address)
   hear("address", (address) => {
+    shelve(address)
     clearTimeout(timer)
     timer = setTimeout(keep, Math.max(last + PAUSE - Date.now(), 0), address)
   })
-  hear("shelf", (shelf) => sessionStorage.setItem("shelf", shelf))
+  hear("shelf", shelve)
   hear("state", (state) => page.dataset.state = state)
 
   const open = () => {
     clearTimeout(timer)
-    say("opened", location.hash.slice(1), sessionStorage.getItem("shelf") ?? "")
+    say("opened", location.hash.slice(1), Object.keys(sessionStorage).sort().map((name) => sessionStorage[name]))
   }
   addEventListener("hashchange", open)
   open()

@@ -40,13 +40,13 @@ class Bridge:
         document.template_variables.update(script=resource("bridge.js"), largest_upload=LARGEST_UPLOAD)
 
     def send(self, **texts: str) -> None:
-        """Any of `address`, `shelf` and `state`."""
+        """Any of `state`, `address`, and `shelf`: the address of a lesson that the tab is to keep but not show."""
         for name, text in texts.items():
             self._lines[name].value = text
 
     def _open(self, attr: str, old: str, new: str) -> None:
         address, shelf, _ = json.loads(new)
-        self._opened(address, shelf.split())
+        self._opened(address, shelf)
 
     def _upload(self, attr: str, old: str, new: str) -> None:
         name, content, _ = json.loads(new)

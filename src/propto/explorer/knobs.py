@@ -198,8 +198,10 @@ def strengths(knobs: Sequence[Knob], values: Mapping[str, float], parameter: str
     first = scaled[0]
     now = (values[first.label] / (1 if first.keyword in _WORTH_IN_ROWS else first.start)) ** (1 / first.power)
     factors = [factor for strength in _STRENGTHS if not 1 / _ALIKE < (factor := strength / now) < _ALIKE]
-    factors = factors if factors[0] < 1 else [0.1, *factors[:2]]
-    factors = factors if factors[-1] > 1 else [*factors[:2], 10]
+    if factors[0] > 1:  # powers of ten hold still while a slider moves, so that their fits can be kept
+        factors = [10 ** math.floor(math.log10(now / _ALIKE)) / now, *factors[:2]]
+    elif factors[-1] < 1:
+        factors = [*factors[:2], 10 ** math.ceil(math.log10(now * _ALIKE)) / now]
     found = {}
     for place, factor in enumerate(factors):
         change = {k.label: float(f"{values[k.label] * factor**k.power:.3g}") for k in scaled}

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from propto.explorer.study import Study, can_simulate, knobs_for
 
 _TYPING_PAUSE, _SLIDING_PAUSE, _FRAME = 350, 1, 90  # milliseconds
 _MOST_FRAMES = 100
+_PUSHES = {"successes": ("trials", max), "trials": ("successes", min)}  # either slider takes the other along
 
 
 @contextmanager
@@ -86,8 +88,9 @@ class Page:
 
     def slide(self, kind: str, label: str, value: float) -> None:
         values = {**getattr(self._lesson.position, kind), label: value}
-        if kind == "counts" and label == "successes":
-            values["trials"] = max(value, self._position.counts.get("trials", value))
+        if kind == "counts" and label in _PUSHES:
+            other, kept = _PUSHES[label]
+            values[other] = kept(value, self._position.counts.get(other, value))
         self.move(**{kind: values})
 
     def move(self, **changes: Any) -> None:
@@ -104,29 +107,36 @@ class Page:
     def _open(self, fragment: str, shelved: list[str]) -> None:
         *others, lesson = (address.read(each, self._own, self._copies) for each in (*shelved, fragment))
         self._shelf |= {each.name: each for each in others if each}
-        self._become(lesson or self._first)
+        lesson = lesson or self._first
+        if lesson.name == OWN:
+            self._make_room(lesson.setup)
+        self._become(lesson)
 
     def _receive(self, name: str, content: bytes | None) -> None:
         upload = Upload(plain_name(name), "") if content is None else self._copies.keep(name, content)
         self.use_data(upload=upload, preferred=UPLOADED)
 
     def _edit(self, moved: Position, pause: int, **changes: Any) -> None:
-        """An example that is changed becomes the user's own model, and any that was there is kept under a number."""
+        """An example that is changed becomes the user's own model."""
         name, setup = self._lesson.name, self._lesson.setup
         if address.is_example(name):
-            if self._shelf[OWN].setup != EXAMPLES[OWN]:
-                earlier = f"{EARLIER} {len(self._shelf) - len(EXAMPLES) + 1}"
-                self._shelf[earlier] = replace(self._shelf[OWN], name=earlier)
+            self._make_room(EXAMPLES[OWN])
             moved = replace(moved, truth={**self._position.truth, **moved.truth})
             name, setup = OWN, replace(setup, truth={}, given=self._own.given, preferred=setup.source)
         self._become(Lesson(name, replace(setup, **changes), replace(moved, frame=None)), pause)
 
+    def _make_room(self, coming: Setup) -> None:
+        """The user's own model is kept under a number, unless it is untouched or is in the list without that."""
+        others = [coming, EXAMPLES[OWN], *(each.setup for name, each in self._shelf.items() if name != OWN)]
+        own, *known = (address.written(Lesson(OWN, each), self._copies) for each in (self._shelf[OWN].setup, *others))
+        if own not in known:
+            name = next(name for number in count(1) if (name := f"{EARLIER} {number}") not in self._shelf)
+            self._shelf[name] = replace(self._shelf[OWN], name=name)
+            self._bridge.send(shelf=address.written(self._shelf[name], self._copies))
+
     def _become(self, lesson: Lesson, pause: int = _SLIDING_PAUSE) -> None:
-        self._shelf[lesson.name] = lesson
-        if lesson.name != self._lesson.name:
-            self._is_playing = False
-            self._bridge.send(shelf=" ".join(address.written(each, self._copies) for each in self._shelf.values()))
-        self._lesson, self._is_playing = lesson, self._is_playing and lesson.position.frame is not None
+        self._is_playing &= lesson.name == self._lesson.name and lesson.position.frame is not None
+        self._lesson = self._shelf[lesson.name] = lesson
         self._bridge.send(address=address.written(lesson, self._copies), state="working")
         self._soon(self._draw, pause)
 
