@@ -29,6 +29,8 @@ LEAVES = "m ~ Normal(0, 1); a ~ Logistic(m, 1); b ~ Logistic(m, 1); x ~ Poisson(
 TALLIES = {"x": [1, 2, 2], "y": [3, 4, 2]}
 CROSSED = "a[g] ~ Normal(0, 1); b[h] ~ Normal(0, 1); y ~ Normal(a[g] + b[h], 1)"
 TWO_FACTORS = CROSSED.replace("Normal(0, 1)", "Normal(0, 2)")
+CURVE = "a ~ Normal(0, 3); s ~ LogNormal(0, 0.5); f[g] ~ Smooth(s)"
+WAVY = {"g": range(8), "y": [1, 3, 4, 6, 5, 3, 1, 1]}
 CELLS = {"g": [0, 0, 1, 1], "h": [0, 1, 0, 1], "y": [0.3, -1.0, 1.2, 0.1]}
 
 
@@ -71,6 +73,10 @@ CASES = {
     "Gaussian block": [
         (True, "a ~ Normal(0, 2); b ~ Normal(1, 3); y ~ Normal(a + b * x, 1)", TALLIES, ["a", "b", "a + 2 * b"]),
         (False, "a ~ HalfNormal(2); b ~ HalfNormal(3); y ~ Normal(a + b * x, 1)", TALLIES, ["a"]),
+    ],
+    "a smooth as a regression": [
+        (True, f"{CURVE}; y ~ Normal(a + f[g], 1)", WAVY, ["s", "a", "f[2.5]", "f[9]"]),
+        (False, f"{CURVE}; y ~ Poisson(exp(a + f[g]))", WAVY, ["s"]),
     ],
     "spectral convergence": [
         (True, ROBUST, rows(20), ["m", "s", "m / s"]),

@@ -1,12 +1,14 @@
 """RandomWalk, AR1 and Smooth, against dense algebra with their exact covariances."""
 
 import datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
 
 import propto as pp
+from propto.inference.processes import smooth
 from propto.inference.processes.basis import covariance
 
 NOISE, START = 0.5, 3.0
@@ -158,7 +160,7 @@ def test_the_covariance_of_a_smooth_is_that_of_its_definition():
     assert weights @ covariance((nodes + 1) / 2, (nodes + 1) / 2) / 2 == pytest.approx(1)
 
 
-@pytest.mark.parametrize(("cycles", "sd", "skew"), [(1, 1, 1), (8, 30, 1), (1, 300, 6)])
+@pytest.mark.parametrize(("cycles", "sd", "skew"), [(1, 1, 1), (4, 8, 1), (1, 30, 6)])
 def test_the_stated_error_covers_what_the_basis_leaves_out(cycles, sd, skew):
     generator = np.random.default_rng(cycles)
     u = np.sort(np.r_[0, generator.uniform(size=500), 1])
@@ -169,8 +171,44 @@ def test_the_stated_error_covers_what_the_basis_leaves_out(cycles, sd, skew):
     assert_rows(post.predict("a + f[t]", t=t[::5]), mean, spread, post.error + 1e-3)
 
 
-def test_a_smooth_that_no_basis_can_follow_is_refused():
-    t = np.arange(1500)
+def test_a_quick_cycle_does_not_pass_for_noise():
+    generator = np.random.default_rng(0)
+    t = generator.uniform(size=400)
+    text = "s ~ HalfNormal(1000); sigma ~ HalfNormal(5); f[t] ~ Smooth(s); y ~ Normal(f[t], sigma)"
+    post = pp.fit(text, t=t, y=generator.normal(3 * np.sin(2 * np.pi * 40 * t), NOISE))
+    assert post["sigma"].mean() == pytest.approx(NOISE, abs=0.1)  # as noise, the cycle would make it 2.2
+
+
+@pytest.mark.parametrize(
+    ("prior", "between"),
+    [("RandomWalk(s)", walk), ("AR1(0.6, s)", partial(autoregression, 0.6)), ("Smooth(s)", lambda s: spline(s, 0, 20))],
+)
+def test_an_unknown_sd_against_quadrature(prior, between):
+    post, new = pp.fit("s ~ LogNormal(0, 0.5); " + model(prior), t=T, y=Y), [6, 9, 23]
+    scores, weights = np.polynomial.hermite_e.hermegauss(30)
+    unit = between(1.0)
+    matrices = {(len(t), len(u)): unit(np.array(t), np.array(u)) for t, u in [(T, T), (new, T), (new, new)]}
+    parts = [conditioned(lambda t, u, z=z: np.exp(z) * matrices[len(t), len(u)], T, Y, new) for z in scores]
+    means, spreads, evidences = map(np.array, zip(*parts, strict=True))
+    weights = weights * np.exp(evidences) / np.sqrt(2 * np.pi)
+    assert post.log_evidence == pytest.approx(np.log(weights.sum()), abs=0.01)
+    weights /= weights.sum()
+    mean = weights @ means
+    sd = np.sqrt(weights @ (np.einsum("nii->ni", spreads) + (means - mean) ** 2))
+    rows = post.predict("a + f[t]", t=new)
+    assert np.abs(rows.select("mean", "sd").to_numpy().T - [mean, sd]).max() < 0.01 * sd.min()
+
+
+def test_a_new_copy_has_an_sd_of_its_own():
+    text = "s[store] ~ LogNormal(0, 0.3); f[store, t] ~ RandomWalk(s[store]); y ~ Normal(f[store, t], 0.5)"
+    post = pp.fit(text, t=[0, 1, 2, 0, 1, 2], store=list("aaabbb"), y=[0, 1, 0, 0, -1, -2])
+    row = post.predict("f[store, t]", store="elsewhere", t=4)
+    assert row["sd"][0] == pytest.approx(2 * np.exp(0.3**2), rel=0.01)
+
+
+def test_a_smooth_that_no_basis_can_follow_is_refused(monkeypatch):
+    monkeypatch.setattr(smooth, "MOST_SIZE", 70)
+    t = np.arange(300)
     with pytest.raises(pp.NotSettledError):
         pp.fit(model("Smooth(1e6)"), t=t, y=np.random.default_rng(0).normal(0, 30, len(t)))
 

@@ -22,6 +22,7 @@ from propto.engines.sampling.batch_means import BatchMeans
 from propto.inference.joint import Joint
 from propto.inference.labels import places_among
 from propto.inference.processes.markov import is_origin
+from propto.kernel.ledger import group_index
 from propto.laws.approximate import Approximate, event_law
 from propto.laws.atoms import Atoms
 from propto.laws.law import Law
@@ -37,7 +38,9 @@ def mixed_normal_law(joint: Joint, query: Query, effects: Effects, only: Array |
     """Of a linear form, or of its comparison with another. None for anything else, or if a variance may be infinite."""
     picked = Picked(joint, query.picks)
     value = build.substitute(query.value, joint.plan.fixed | picked.values)
+    value, noise = _with_later_normals(joint, value, effects)
     is_event, groups = value.op in ("lt", "le"), joint.groups(query.keys) if only is None else only
+    picked.noise += noise
     found = _moments(joint, value.args[1] - value.args[0] if is_event else value, query.keys, groups, picked, effects)
     if found is None:
         return None
@@ -56,6 +59,17 @@ def mixed_normal_law(joint: Joint, query: Query, effects: Effects, only: Array |
     return Stacked([stated, atoms], fixed.astype(np.intp), np.arange(law.size))
 
 
+def _with_later_normals(joint: Joint, value: Expr, effects: Effects) -> tuple[Expr, list[str]]:
+    """With the Normal variables that a prediction has added, such as a new group's effect, in standard normals."""
+    noise = []
+    for step in reversed(joint.steps[joint.steps.index(effects) :]):
+        if (name := step.names[0]) in value.free and step.normal and not step.keys and name not in joint.analysis.names:
+            mean, sd = step.normal.arguments.values()
+            value = build.substitute(value, {name: mean + sd * build.symbol(name)})
+            noise.append(name)
+    return value, noise
+
+
 def _moments(
     joint: Joint, value: Expr, keys: tuple[str, ...], groups: Array, picked: Picked, effects: Effects
 ) -> tuple[Array, Array] | None:
@@ -63,7 +77,7 @@ def _moments(
     structure, places = joint.plan.structure, effects.model.places
     own = {name: places[of][[group]] for name, (of, _, group) in picked.groups.items() if of in places}
     names = value.free & (places.keys() | own.keys())
-    unknown = value.free - names - effects.parents - joint.environment.keys() - set(picked.noise)
+    unknown = value.free - names - effects.parents - joint.environment.keys() - {*picked.noise, group_index(keys).name}
     if unknown or not names or not (form := affine(value, names.union(picked.noise))) or not effects.has_light_tails:
         return None
 
@@ -72,7 +86,7 @@ def _moments(
             return groups if grouping else np.zeros(1, dtype=np.intp)
         return places_among(grouping, joint.labels(grouping).columns, keys, joint.labels(keys).columns)[groups]
 
-    known: dict[str, Any] = dict(effects.mixture.known)
+    known: dict[str, Any] = {**joint.environment, **effects.mixture.known, group_index(keys).name: groups[:, None]}
     known |= {name: known[name][among(c.keys), None] for name, c in structure.covariates.items() if name in value.free}
     shape, slopes = (len(groups), len(effects.mixture.weight)), {n: evaluate(e, known) for n, e in form[0].items()}
     noise = sum(slopes.pop(name, 0.0) ** 2 for name in picked.noise)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # every marginal imports this module, and a small fit must no
 
 _USUAL_WORK = 4e8  # nanoseconds, for the nodes of a mixture
 _MOST_KEPT = 2e7  # entries of factors
+_MOST_PAIRED = 12
 
 
 class Mixture(NamedTuple):
@@ -83,7 +84,11 @@ class Effects(Step):
     def moments(self, places: Array, slopes: Sequence[Array]) -> tuple[Array, Array]:
         """Of linear forms at the mixture's nodes. Each term has a place for each form, and slopes by form and node."""
         mixture, (first, second) = self.mixture, np.triu_indices(len(places))
-        slots = self.model.elimination.slot_of(places[first].ravel(), places[second].ravel()).reshape(len(first), -1)
+        slots = np.full((1, 1), -1)  # a long form has too many pairs to look up
+        if len(places) <= _MOST_PAIRED:
+            slots = self.model.elimination.slot_of(places[first].ravel(), places[second].ravel()).reshape(
+                len(first), -1
+            )
         variances, start = [], 0
         for factor in mixture.factors:
             own, start = (

@@ -47,9 +47,14 @@ def collapsed(model: LatentModel, prior: Target) -> Collapsed:
     return Collapsed(prior.density, prior.environment, log_integral, model.cost)
 
 
-def sampled_scales(target: Collapsed, starts: Array, accuracy: float | None, seed: int | None) -> Sample:
-    """Scales with several peaks, or that profiles do not suit, go to the general importance sampler."""
+def sampled_scales(target: Collapsed, starts: Array, leaps: Array, accuracy: float | None, seed: int | None) -> Sample:
+    """Scales with several peaks, or that profiles do not suit, go to the general importance sampler.
+
+    Each of the `leaps` leads from the first peak to a place from which another may be reached.
+    """
     peaks = climbed(target, starts[: 1 if target.work > _COSTLY else None])
+    if len(leaps):
+        peaks = climbed(target, np.vstack([*(each.centre for each in peaks), peaks[0].centre + leaps]))
     try:
         if peaks[1:]:
             raise FailedCheckError("the scales have several modes")

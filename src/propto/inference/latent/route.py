@@ -12,12 +12,14 @@ from propto.engines.latent.exact import collapsed, sampled_scales
 from propto.engines.latent.working_model import WorkingModel
 from propto.engines.modes.newton import Climber
 from propto.engines.sampling.sample import FailedCheckError
+from propto.engines.step import COEFFICIENT
 from propto.engines.target_density import Target
 from propto.inference.latent.design import latent_model
 from propto.inference.latent.structure import LatentStructure
 from propto.inference.remainder import IntegrationProblem, Solved
 
 _STARTS = 3  # scattered ones, where points are cheap
+_LEAP = 9.0  # in a log sd
 
 
 def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
@@ -31,8 +33,15 @@ def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
             raise FailedCheckError("the data and the priors leave some effects undetermined")
         return [Effects(WorkingModel(model), None)], build.const(float(log_mass))
     starts = np.vstack([start, prior.scattered(_STARTS, np.random.default_rng(0))])
-    scales = sampled_scales(target, starts, problem.accuracy, problem.seed)
+    scales = sampled_scales(target, starts, _leaps(structure), problem.accuracy, problem.seed)
     return [scales, Effects(WorkingModel(model), scales)], build.ZERO
+
+
+def _leaps(structure: LatentStructure) -> Array:
+    """Along each smooth's sd. A quick cycle may pass for noise at one peak, and be followed at a far larger sd."""
+    priors = [each.pieces[0].log_density for name, each in structure.effects.items() if COEFFICIENT in name]
+    is_spread = [any(each.name in prior.free for prior in priors) for each in structure.scales.maps]
+    return np.asarray(_LEAP * np.eye(len(is_spread))[is_spread])
 
 
 def _start(prior: Target) -> Array:

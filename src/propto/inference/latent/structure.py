@@ -17,6 +17,7 @@ from propto.algebra.calculus import derivative
 from propto.algebra.collect import affine, affine_parts, partition
 from propto.algebra.node import CONDITIONS, Expr, Intractable
 from propto.engines.latent import predictor_symbol
+from propto.engines.step import COEFFICIENT
 from propto.engines.target_density import Density
 from propto.inference.elimination import Pool
 from propto.kernel.kernel import Term
@@ -48,7 +49,7 @@ class LatentStructure(NamedTuple):
     effects: dict[str, Parameter]
     scales: Density  # of the terms that involve nothing else
     terms: list[Reach]
-    is_pooled: bool  # whether the spread of some effects is unknown
+    is_pooled: bool  # whether the spread of some effects is unknown, or they make up a smooth
 
     @property
     def is_exact(self) -> bool:
@@ -65,13 +66,14 @@ def latent_structure(pool: Pool) -> LatentStructure | str:
     free = {n for n, each in own.items() if [(p.lower, p.upper) for p in each.pieces] == [(MINUS_INF, INF)]} - held
     grouped = {name for name, each in own.items() if each.keys}
     pooled = {name for name in free if own[name].pieces[0].log_density.free & pool.names - {name}}
-    if not grouped and len(pooled) < _FEWEST_POOLED:
+    bases = {name for name in free if COEFFICIENT in name}
+    if not grouped and not bases and len(pooled) < _FEWEST_POOLED:
         return "there are no groups"
     if not grouped <= free or any(each.keys for each in pool.constraints):
         return "some grouped parameters have bounds"
     if not all(_is_normal(own[name], free | views.keys()) for name in pooled & grouped):
         return "the prior of some effects is not Normal"
-    core, names = grouped | views.keys() | (pooled if not grouped else set()), free | views.keys()
+    core, names = grouped | bases | views.keys() | (pooled if not grouped else set()), free | views.keys()
     while not isinstance(terms := _reaches(pool, frozenset(names)), str) and (scales := _as_scales(terms, core)):
         names -= scales
     if isinstance(terms, str):
@@ -83,7 +85,7 @@ def latent_structure(pool: Pool) -> LatentStructure | str:
     density = replace(pool, parameters=kept, terms=[alone], views={}).density()
     if _may_be_symmetric(density, terms) or density.has_fine_ripples or any(map(_may_have_modes, terms)):
         return "the density may have several modes"
-    is_pooled = any(_is_spread(term, core, scale_names) for term in terms)
+    is_pooled = bool(bases) or any(_is_spread(term, core, scale_names) for term in terms)
     terms = [term for term in terms if term.forms or term.keys or not kept]
     return LatentStructure({name: each for name, each in own.items() if name in names}, density, terms, is_pooled)
 

@@ -93,7 +93,9 @@ class Basis:
         errors = _CAUTION * np.maximum(np.abs(moved), widened).max(axis=0)
         if functions.shape[1] < len(functions):  # the rest are lost in rounding
             errors += np.sqrt(LEAST_VARIANCE * variance.mean() * curvature.max())
-        signals = np.abs(scores.mean(axis=0) / np.sqrt(np.where(precision > 0, precision, np.inf)))[self.size :]
+        line, slope = np.vander(self._knots, 2), at_knots.mean(axis=1)  # a missing a + b * x is no matter for the basis
+        slope -= curvature * (line @ np.linalg.lstsq((line.T * curvature) @ line, slope @ line)[0])
+        signals = np.abs(slope @ functions / np.sqrt(np.where(precision > 0, precision, np.inf)))[self.size :]
         plain = np.flatnonzero(signals > _PLAIN_SIGNAL * max(1.0, 1.5 * np.median(np.r_[signals, 0])))
         return np.maximum.accumulate(errors[::-1])[::-1], int(self.size + plain[-1] + 1) if len(plain) else 0
 

@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.build import ONE, ZERO
+from propto.algebra.build import INF, MINUS_INF, ONE, ZERO
 from propto.algebra.collect import separate
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.data.request import Reduced
+from propto.engines.conjugate.gaussian import gaussian_block
 from propto.engines.step import Fit, Step, coefficient_name
 from propto.errors import DataError, ModelError, NotSettledError
 from propto.families import FAMILIES
@@ -39,11 +40,12 @@ from propto.kernel.squares import as_square
 from propto.model.distributions.distribution import Standard
 from propto.model.structure import FROM_FIRST_FIT, Parameter, Structure
 from propto.numerics.tolerances import SMOOTH
-from propto.routing import Choice
+from propto.routing import Choice, Shortcut
 
 Keys = tuple[str, ...]
 
-FIRST_SIZE, MOST_SIZE = 60, 300
+FIRST_SIZE, MOST_SIZE = 60, 600
+_MOST_ON_GRID, _LINE = 75, (MINUS_INF, INF)
 _KNOTS, _DRAWS = 400, 32
 
 
@@ -79,7 +81,7 @@ class Curve(Step):
         )
         labels, copy_keys = problem.labels(parameter.keys), parameter.keys[:-1]
         lower, upper = (float(problem.environment[name]) for name in _ends(parameter))
-        size = size or FIRST_SIZE
+        size = size or FIRST_SIZE // (2 if copy_keys else 1)
         self.basis = Basis(labels.positions, labels.rows, (lower, upper), size, max(_KNOTS, 2 * size))
         self.design = self.basis.at(labels.positions)
         symbols = [build.symbol(coefficient_name(parameter.name, k)) for k in range(self.basis.size)]
@@ -190,23 +192,39 @@ def larger_bases(
 
 def with_bases(problem: IntegrationProblem, curves: Mapping[str, Curve]) -> tuple[Solved, Choice | None]:
     """Solve a problem with these curves' coefficients in place of its smooths. It may need no engine."""
-    pool, environment = problem.pool, problem.environment
-    whole, steps, leftovers, choice = _in_coefficients(pool, curves, environment), [], [], None
-    if _is_regression(pool, whole):
-        whole.sum_groups()
-        planned, rest, constant = eliminated(whole)
-        steps, leftovers = list(planned), [constant]
-        for keys in {term.keys for term in pool.terms} - {()}:
-            index, size = group_index(keys).name, len(problem.labels.columns(keys, True)[0])
-            environment[group_count(keys).name] = float(size)
-            for name, summands in sums_over_groups(planned, rest, constant)[index,].items():
-                environment[name] = GroupTable(summands, index, size, dict(environment))
-    else:
-        rest = (whole,)
-    for each in rest:
-        (first, leftover), choice = solve(replace(problem, remainder=Remainder(each)))
-        steps, leftovers = first + steps, [*leftovers, leftover]
-    return ([*steps, *curves.values()], build.add(*leftovers)), choice
+    pool = _in_coefficients(problem.pool, curves, problem.environment)
+    planned = Shortcut.SMOOTH_ON_GRID.attempt(lambda: _as_regression(problem, pool.copy()))
+    (steps, leftover), choice = planned or solve(replace(problem, remainder=Remainder(pool)))
+    return ([*steps, *curves.values()], leftover), choice
+
+
+def _as_regression(problem: IntegrationProblem, pool: Pool) -> tuple[Solved, Choice | None] | None:
+    """Planned as any other, if the coefficients are few and exactly Normal, and a small grid holds what is left."""
+    if pool.constraints or any(each.keys for each in pool.parameters.values()) or len(pool.names) > _MOST_ON_GRID:
+        return None
+    smooths, groupings = frozenset(problem.pool.names - pool.names), {term.keys for term in pool.terms} - {()}
+    parts = separate(problem.pool.log_kernel(smooths), smooths)
+    if not all(feature is ONE or as_square(feature, factor, smooths) for feature, factor in parts.items()):
+        return None
+    pool.sum_groups()
+    free = [name for name, each in pool.parameters.items() if [(p.lower, p.upper) for p in each.pieces] == [_LINE]]
+    block = gaussian_block(pool.log_kernel(frozenset(free)), free, pool.names)
+    if block is None or len(pool.names) - len(block.names) > 2:
+        return None
+    pool.eliminate(block)
+    (steps, rest, constant), environment = eliminated(pool), problem.environment
+    for keys in groupings:
+        index, size = group_index(keys).name, len(problem.labels.columns(keys, True)[0])
+        environment[group_count(keys).name] = float(size)
+        for name, summands in sums_over_groups(steps, rest, constant)[index,].items():
+            environment[name] = GroupTable(summands, index, size, dict(environment))
+    if not rest:
+        return (list(steps), constant), None
+    scales = replace(problem, remainder=Remainder(*rest))
+    if len(scales.peaks or ()) != 1:
+        return None
+    (first, leftover), choice = solve(scales)
+    return ([*first, *steps], constant + leftover), choice
 
 
 def _in_coefficients(pool: Pool, curves: Mapping[str, Curve], environment: dict[str, Any]) -> Pool:
@@ -228,11 +246,3 @@ def _in_coefficients(pool: Pool, curves: Mapping[str, Curve], environment: dict[
     model = ModelTerms(tuple(changed.get(e, e) for e in pool.model.terms), pool.model.unknowns.union(parameters))
     priors = [Term(each.pieces[0].log_density, each.keys) for each in chain(*own.values())]
     return Pool(parameters | views, terms + priors, constraints, [], model)
-
-
-def _is_regression(pool: Pool, in_coefficients: Pool) -> bool:
-    """Whether no parameter has groups any more, and the coefficients are jointly Normal given the others."""
-    names = frozenset(pool.names - in_coefficients.names)
-    parts = separate(pool.log_kernel(names), names)
-    is_normal = all(feature is ONE or as_square(feature, factor, names) for feature, factor in parts.items())
-    return is_normal and not pool.constraints and not any(each.keys for each in in_coefficients.parameters.values())

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.arrays import Array
+from propto.engines.latent.effects import normal_effects
 from propto.engines.nodes import Resolution
 from propto.engines.sampling.projections import power_sums
 from propto.marginals.rao_blackwell.averaging import Averaging
@@ -22,6 +23,7 @@ from propto.marginals.rows.batch import RowBatch
 from propto.marginals.rows.links import PREDICTOR
 
 FEWEST_ROWS = 50  # for a plain sample
+_MANY_ROWS, _MANY_FEATURES = 200, 20
 _MOST_SKEW = 0.4
 _WIDEST = 2.0  # sd of a link's argument, up to which the Gauss-Hermite rule follows the link
 _FAR, _FAR_SHARE = 3.5, 0.05  # cumulants do not give the tails beyond this score, so little variance may lie there
@@ -35,6 +37,8 @@ def by_cumulants(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> A
     form = batch.linear_form(predictor) if batch.posterior.method == "sampling" and tail >= _LEAST_TAIL else None
     if not form:
         return "it is not a sum of inputs times functions of sampled parameters, or the tails are too far"
+    if normal_effects(batch.posterior.steps) and (batch.size < _MANY_ROWS or len(form[0]) > _MANY_FEATURES):
+        return "each row's own mixture of Normals is quicker"
     features, coefficients, constant = form
     question = question_for(batch.posterior, batch.query(build.opaque(_together, *features)))
     steps, features = [variable.step for variable in question.variables], list(question.value.args)
