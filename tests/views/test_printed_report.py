@@ -56,7 +56,8 @@ def test_it_says_what_it_is_about(page):
     assert (date.today() - date.fromisoformat(page.locator("time").text_content())).days in (0, 1)
     assert "gauge.csv" in page.locator("body").inner_text() and "/gauge.csv" not in page.content()
     captions = page.locator("figure figcaption").all_text_contents()
-    assert len(captions) == page.locator("figure").count() == 2 and "sqrt(v)" in captions[1]
+    assert len(captions) == page.locator("figure").count() and "sqrt(v)" in captions[1]
+    assert all(len(caption.split()) > 5 for caption in captions)
 
 
 def test_formulas_fit_the_width_and_their_brackets_stretch(page):

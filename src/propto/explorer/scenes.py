@@ -137,7 +137,8 @@ def trajectories(study: Study, position: Position) -> Scene:
     for label, change in strengths(study.knobs, position.knobs, of).items():
         knobs = {**position.knobs, **change}
         try:
-            estimates.append((label, *_remembered(study, (of, sample_key, *knobs.values()), partial(path, knobs))))
+            rows, values = _remembered(study, (of, sample_key, *knobs.values()), partial(path, knobs))
+            estimates.append((label, rows, values))
         except ProptoError as refusal:
             notes.append(f"There is no line for the prior that is {label}. {refusal}")
     values, word = centres(law)
