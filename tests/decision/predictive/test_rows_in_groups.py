@@ -45,7 +45,7 @@ def test_known_scales_give_the_conditional_normal():
     with switched() as taken:
         found = fitted("y ~ Normal(eta, 1)", "s = 1").predict("y", NEW)
     assert SHORTCUT in taken
-    assert found[STATISTICS].to_numpy().T == pytest.approx(np.array([law.mean(), sd, *law.interval(0.95)]), abs=1e-6)
+    np.testing.assert_allclose(found[STATISTICS].to_numpy().T, [law.mean(), sd, *law.interval(0.95)], atol=1e-6)
     assert found["new"].to_list() == [False] * 45 + [True] * 3
 
 

@@ -26,7 +26,6 @@ POWERS: dict[str, dict[str, float]] = {
     "Exponential": {"rate": 0.5, "scale": -0.5},
     "InverseGaussian": {"shape": 1},
     "VonMises": {"kappa": 1},
-    "LKJ": {"eta": 1},
     **{name: {"shape": 0.5} for name in ("Weibull", "Pareto", "Lomax", "LogLogistic")},
 }
 
