@@ -3,6 +3,7 @@
 python tests/calibration/calibrate.py 3000 --workers 2
 python tests/calibration/calibrate.py --seeds 17 204
 python tests/calibration/calibrate.py 100 --kind families
+python tests/calibration/calibrate.py 500 --kind multilevel
 """
 
 import argparse

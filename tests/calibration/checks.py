@@ -13,6 +13,7 @@ from calibration.families import families
 from calibration.groups import conjugate_groups, mixed_model, two_groupings
 from calibration.inner import watched
 from calibration.mixtures import mixture
+from calibration.multilevel import multilevel
 from calibration.reference import MARK, reference
 from calibration.regressions import regression, tall
 from calibration.small import small
@@ -24,7 +25,7 @@ _COMMON = [small, regression, mixed_model, small, curve, regression, small, conj
 KINDS = [
     kind for rare in (mixture, periodic, tall, mixture, periodic, two_groupings) for kind in (*_COMMON, small, rare)
 ]
-BY_NAME = {kind.__name__: kind for kind in (*KINDS, families)}  # those that are not among KINDS run only when named
+BY_NAME = {kind.__name__: kind for kind in (*KINDS, families, multilevel)}  # those not among KINDS run only when named
 LEVELS = np.array([[0.025], [0.5], [0.975]])
 _STATISTICS = ("mean", "sd", "2.5%", "median", "97.5%")
 _IDENTITY = 2e-5  # in log density

@@ -6,6 +6,7 @@ or the reason why it declines. To add an engine, write such a function and give 
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -66,14 +67,13 @@ def _by_nesting(problem: IntegrationProblem) -> Solved | str:
 def _multilevel(problem: IntegrationProblem) -> Solved | str:
     if isinstance(structure := problem.remainder.latent, str):
         return structure
-    sizes = [problem.labels(each.keys).size for each in structure.effects.values() if each.keys]
-    if not all(sizes):
+    sizes = Counter[tuple[str, ...]]()
+    for each in structure.effects.values():
+        sizes.update({each.keys: problem.labels(each.keys).size} if each.keys else {})
+    if not all(sizes.values()):
         return "there are no rows"
-    if (
-        not structure.is_pooled
-        and sum(sizes) <= MOST_COEFFICIENTS
-        and not any(e.process for e in structure.effects.values())
-    ):
+    written = sizes.total() - max(sizes.values(), default=0) * structure.is_exact
+    if written <= MOST_COEFFICIENTS and not (structure.is_pooled or any(e.process for e in structure.effects.values())):
         return "its few groups have fixed priors, so they are plain coefficients"
     from propto.inference.latent.route import solved  # a small fit must not wait for scipy.sparse
 
