@@ -24,6 +24,7 @@ from propto.engines.latent.terms import RowTerm, value_of
 from propto.engines.latent.working_model import Given, LatentModel
 
 _WIDENING = 1.9  # at which three nodes integrate a Normal best
+_MANY_ROWS = 12  # for each effect, from which a draw and its mirror image may do
 _NODES, _MOST_NODES = (3, 4, 6, 9, 14), 81  # along each of a group's effects, and in all
 
 
@@ -85,7 +86,10 @@ class Leaves:
     def rules(self) -> list[Rule]:
         """From the cheapest."""
         lattices = [Rule(along) for along in _NODES if along ** len(self.places) <= _MOST_NODES]
-        return lattices if len(self.places) == 1 else [Rule(0), *lattices] if len(self.places) else [Rule(1)]
+        if not len(self.places):
+            return [Rule(1)]
+        is_nearly_normal = len(self.places) > 1 and self.rows > _MANY_ROWS * self.places.size
+        return [Rule(0)] * (is_nearly_normal or not lattices) + lattices
 
     def nodes_of(self, rule: Rule) -> int:
         return int(rule.along ** len(self.places)) if rule.along else 2
@@ -109,7 +113,7 @@ class Leaves:
         total = np.zeros(weighed.effects.shape)
         for term in (term for term in self._model.terms if term.predictors):
             slopes, known = 0.0, {**weighed.given.known, **term.columns}
-            for values, share in self.values_by_node(term, term.slopes, weighed):
+            for values, share in self.values_by_node(term, term.slopes(), weighed):
                 slopes = slopes + values * share
             for predictor, slope in zip(term.predictors, np.asarray(slopes), strict=True):
                 total += predictor.gathered(known, slope * term.weight[:, None])

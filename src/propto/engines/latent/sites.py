@@ -13,6 +13,7 @@ from functools import reduce
 
 import numpy as np
 
+from propto.algebra.build import ZERO
 from propto.algebra.calculus import derivative
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
@@ -55,8 +56,10 @@ def _symbols(term: RowTerm) -> list[Expr]:
 
 def _tangent(term: RowTerm, known: Environment, x: Array) -> Quadratic:
     """Where a term is convex, its curvature is taken with the other sign, which makes a good step to an outlier."""
-    symbols, slopes, size = _symbols(term), term.slopes, len(term.predictors)
+    symbols, slopes, size = _symbols(term), term.slopes(term.factor), len(term.predictors)
     bends = [-derivative(slope, symbol.name) for slope in slopes for symbol in symbols]
+    if bends == [ZERO]:  # as for an absolute value, where this makes the steps those of reweighted least squares
+        bends = [slopes[0] / symbols[0]]
     predictors, scores, bent = np.split(term.values([*symbols, *slopes, *bends], term.at(known, x)), [size, 2 * size])
     return _site(term, bent.reshape(size, size, -1), predictors, scores, reflected=True)
 
@@ -70,14 +73,14 @@ def _site(term: RowTerm, curvature: Array, predictors: Array, scores: Array, *, 
         values, vectors = np.linalg.eigh((curvature.T + curvature.transpose(2, 0, 1)) / 2)
         curvature = ((vectors * mended(values)[:, None]) @ vectors.mT).T
     pull = scores + np.einsum("jkr,krf->jrf", curvature, predictors)
-    return Quadratic(term, curvature * term.weight, pull=pull * term.weight[:, None])
+    return Quadratic(term, curvature * term.weight, term.factor, pull * term.weight[:, None])
 
 
 def pilot_sums(model: LatentModel, leaves: Leaves, pilot: Weighed, basis: Array) -> list[list[Array]]:
     """For each curved term, of its predictors and scores: their products, and their projections on the basis."""
     found = []
     for term in model.curved:
-        size, expressions = len(term.predictors), [*_symbols(term), *term.slopes]
+        size, expressions = len(term.predictors), [*_symbols(term), *term.slopes(term.factor)]
         products, means = np.zeros((2 * size, size, len(term.weight))), 0.0
         for values, share in leaves.values_by_node(term, expressions, pilot):
             weighted = values * share

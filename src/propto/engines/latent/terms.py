@@ -16,9 +16,11 @@ from scipy import sparse
 
 from propto.algebra.build import ONE, ZERO
 from propto.algebra.calculus import derivative
+from propto.algebra.collect import partition
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, compiled
 from propto.arrays import Array, ragged
+from propto.caching import cached_property
 from propto.engines.latent import predictor_symbol
 
 
@@ -40,9 +42,15 @@ class Predictor(NamedTuple):
     def intercept(self, known: Environment) -> Array:
         return self.offset[:, None] if self.shift is ZERO else self.offset[:, None] + value_of(self.shift, known)
 
-    def gathered(self, known: Environment, values: Array) -> Any:
-        """The transpose of `linear`, applied to values by row."""
-        return sum(design.T @ (values * value_of(by, known)) for by, design in self.designs.items())
+    def gathered(self, known: Environment, values: Array, factor: Expr = ONE) -> Any:
+        """The transpose of `linear`, applied to values by row times a factor."""
+        total = 0.0
+        for by, design in self.designs.items():
+            multiplier = value_of(by * factor, known)
+            total = total + (
+                design.T @ (values * multiplier) if np.ndim(multiplier) > 1 else design.T @ values * multiplier
+            )
+        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,26 +82,31 @@ class RowTerm:
         values = value_of(self.summand, known)
         return self.weight @ values if np.ndim(values) == 2 else self.weight.sum() * values
 
-    @property
-    def slopes(self) -> list[Expr]:
-        return [derivative(self.summand, predictor_symbol(n).name) for n in range(len(self.predictors))]
+    @cached_property
+    def factor(self) -> Expr:
+        """What multiplies the whole summand and is the same in every row, as a Gamma's shape is."""
+        inside = {*self.columns, *(predictor_symbol(n).name for n in range(len(self.predictors)))}
+        return partition(self.summand, lambda e: bool(e.free) and e.nonnegative and e.free.isdisjoint(inside))[0]
+
+    def slopes(self, unit: Expr = ONE) -> list[Expr]:
+        return [derivative(self.summand / unit, predictor_symbol(n).name) for n in range(len(self.predictors))]
 
 
 class Quadratic(NamedTuple):
-    """Pull times predictors, less half their quadratic form under `factor` times `curvature`, on a term's rows."""
+    """On a term's rows, `factor` times: pull times the predictors, less half their quadratic form in `curvature`."""
 
     term: RowTerm
-    curvature: Array  # shape (predictors, predictors, rows)
+    curvature: Array | None  # shape (predictors, predictors, rows)
     factor: Expr = ONE
     pull: Array | None = None  # shape (predictors, rows, features): it may vary with features of the scales
 
     def entries(self) -> Iterator[tuple[Expr, Array, Array, Array, Array | None]]:
         """Of the precision: a multiplier, both unknowns, a value, and the row if the multiplier varies by row."""
+        if self.curvature is None:
+            return
         for (j, first), (k, second) in product(enumerate(self.term.predictors), repeat=2):
             for (one, left), (other, right) in product(first.designs.items(), second.designs.items()):
                 multiplier, weight = self.factor * one * other, self.curvature[j, k]
-                if multiplier is ZERO:
-                    continue
                 if multiplier.free.isdisjoint(self.term.columns):
                     weighted = right.data * np.repeat(weight, np.diff(right.indptr))
                     both = left.T @ sparse.csr_array((weighted, right.indices, right.indptr), right.shape)
@@ -107,12 +120,12 @@ class Quadratic(NamedTuple):
     def gradient(self, known: Environment, features: Array) -> Any:
         """In the effects, where they are all 0."""
         known, predictors = {**known, **self.term.columns}, self.term.predictors
-        factor, total = value_of(self.factor, known), 0.0
+        total = 0.0
         shifted = [k for k, each in enumerate(predictors) if each.shift is not ZERO or each.offset.any()]
         for j, each in enumerate(predictors):
             parts = [] if self.pull is None else [self.pull[j] @ features[: self.pull.shape[2]]]
-            if self.factor is not ZERO:
-                parts += [self.curvature[j, k, :, None] * predictors[k].intercept(known) * -factor for k in shifted]
+            if self.curvature is not None:
+                parts += [-self.curvature[j, k, :, None] * predictors[k].intercept(known) for k in shifted]
             if parts:
-                total = total + each.gathered(known, sum(parts[1:], parts[0]))
+                total = total + each.gathered(known, sum(parts[1:], parts[0]), self.factor)
         return total

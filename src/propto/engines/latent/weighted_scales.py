@@ -7,6 +7,7 @@ The number of points then doubles until every mean is known well enough.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -37,7 +38,7 @@ from propto.numerics.sobol import ShiftedSobol
 WORST_ERROR = 0.05
 _EVEN_ENOUGH, _MOST_REFITS = 0.55, 6  # effective points for each point
 _MOST_LOST = 2e-3  # of the proposal's own mass, at points where rounding has taken the digits
-_COLUMNS_CHECKED, _USUAL_COLUMN = 128, 0.9  # of a grouped parameter, whose error is this quantile of its groups'
+_COLUMNS_CHECKED, _NEARLY_ALL = 128, 0.9  # of a parameter's groups
 
 
 class WeightedScales(Sample):
@@ -60,22 +61,30 @@ class WeightedScales(Sample):
         while True:
             self._weight = np.exp(logs - logs.max())
             if (count := len(logs)) >= fewest:
-                self.points = weighted_points(self._values(points), logs)
-                self.error = caution(self._weight) * max(map(self._error_of, self.points.values.values()), default=0)
+                self.points, batch = weighted_points(self._values(points), logs), np.arange(count) % BATCHES
+                errors = [errors_of(each, self.points.log_weight, batch)[0] for each in self.points.values.values()]
+                self.error = caution(self._weight) * max(errors)
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
-                hopeless = self.error * np.sqrt(count / most) > 2 * WORST_ERROR
+                hopeless = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR
                 if (self.error <= self.aim and self._is_enough) or 2 * count > most or hopeless:
                     break
             _, more, their_logs = self._weighed(sobol.more(max(count, fewest - count) // BATCHES), count)
             points, logs = np.concatenate([points, more]), np.concatenate([logs, their_logs])
-        if has_wild_tail(self._weight) or not self.error <= WORST_ERROR:
-            raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")
-        if accuracy and self.error > accuracy:
-            raise InaccurateError(self.error)
         self.names, self._log_total = tuple(self.points.values), float(logs.max() + np.log(self._weight.mean()))
         self.log_mass = build.const(self._log_total)
         self.points = self.points[live] if len(live := np.flatnonzero(self._weight > 0)) < count else self.points
         self.batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
+
+    @property
+    def is_sound(self) -> bool:
+        return not has_wild_tail(self._weight) and self.error <= WORST_ERROR
+
+    def checked(self, accuracy: float | None) -> Self:
+        if not self.is_sound:
+            raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")
+        if accuracy and self.error > accuracy:
+            raise InaccurateError(self.error)
+        return self
 
     def _adapted(self, count: int) -> tuple[ShiftedSobol, Array, Array]:
         """Settle on a proposal, and give its pilot, which starts the sample."""
@@ -120,14 +129,6 @@ class WeightedScales(Sample):
     def _is_enough(self) -> bool:
         return True
 
-    def _error_of(self, values: Array) -> float:
-        values = values.reshape(len(values), -1)
-        weight = np.exp(self.points.log_weight)[:, None]
-        values = np.where(weight > 0, values[:, :: 1 + values.shape[1] // _COLUMNS_CHECKED], 0.0).astype(float)
-        sd = np.sqrt((weight * (values - (weight * values).sum(axis=0)) ** 2).sum(axis=0))
-        errors = BatchMeans(np.arange(len(weight)) % BATCHES).error(weight, values) / (sd + (sd == 0))
-        return float(np.quantile(np.nan_to_num(errors, nan=np.inf), _USUAL_COLUMN, method="higher"))
-
     @cached_property
     def probes(self) -> Nodes | None:  # type: ignore[override]
         found = rays(self._target, self._peak, self._log_total)
@@ -144,3 +145,12 @@ class WeightedScales(Sample):
         points = self._profiles(generator.uniform(-1, 1, (count, self._target.dimensions)))[0]
         values = self._target.values(points)
         return {name: values[name] for name in self._scales}, self._target(points) - self._target.log_jacobian(points)
+
+
+def errors_of(values: Array, log_weight: Array, batch: Array) -> tuple[float, float]:
+    """Of a parameter's mean, in sd: that which nearly all its groups are within, and the worst."""
+    values, weight = values.reshape(len(values), -1), np.exp(log_weight)[:, None]
+    values = np.where(weight > 0, values[:, :: 1 + values.shape[1] // _COLUMNS_CHECKED], 0.0).astype(float)
+    sd = np.sqrt((weight * (values - (weight * values).sum(axis=0)) ** 2).sum(axis=0))
+    errors = np.nan_to_num(BatchMeans(batch).error(weight, values) / (sd + (sd == 0)), nan=np.inf)
+    return float(np.quantile(errors, _NEARLY_ALL, method="higher")), float(errors.max())

@@ -68,10 +68,11 @@ class LatentModel:
     @cached_property
     def squares(self) -> Precision:
         exact = [
-            Quadratic(term, term.weight[None, None], term.precision, term.weight[None, :, None] if is_linear else None)
+            Quadratic(term, None, pull=term.weight[None, :, None])
+            if term.precision is ZERO
+            else Quadratic(term, term.weight[None, None], term.precision)
             for term in self.terms
             if term.precision is not None
-            for is_linear in [term.precision is ZERO]
         ]
         return Precision(self.elimination, exact)
 

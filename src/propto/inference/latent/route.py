@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from propto.algebra import build
 from propto.arrays import Array
-from propto.engines.latent.corrected import Approximation, Corrected
+from propto.engines.latent.approximation import Approximation
+from propto.engines.latent.corrected import Corrected
+from propto.engines.latent.crank_nicolson import CrankNicolson
 from propto.engines.latent.effects import Effects
 from propto.engines.latent.exact import collapsed, sampled_scales
 from propto.engines.latent.working_model import WorkingModel
@@ -17,6 +18,7 @@ from propto.engines.target_density import Target
 from propto.inference.latent.design import latent_model
 from propto.inference.latent.structure import LatentStructure
 from propto.inference.remainder import IntegrationProblem, Solved
+from propto.routing import Shortcut
 
 _STARTS = 3  # scattered ones, where points are cheap
 _LEAP = 9.0  # in a log sd
@@ -26,15 +28,18 @@ def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
     model, prior = latent_model(structure, problem), Target(structure.scales, problem.environment)
     start = _start(prior)
     if not structure.is_exact:
-        return [Corrected(Approximation(model, prior, start), problem.accuracy, problem.seed)], build.ZERO
+        weighted = Corrected(Approximation(model, prior, start), problem.accuracy, problem.seed)
+        if not weighted.is_sound and Shortcut.CRANK_NICOLSON.take():
+            return [CrankNicolson(weighted, problem.accuracy, problem.seed)], structure.constant
+        return [weighted.checked(problem.accuracy)], structure.constant
     target = collapsed(model, prior)
     if not prior.dimensions:
         if not np.isfinite(log_mass := target(start[None])[0]):
             raise FailedCheckError("the data and the priors leave some effects undetermined")
-        return [Effects(WorkingModel(model), None)], build.const(float(log_mass))
+        return [Effects(WorkingModel(model), None)], structure.constant + float(log_mass)
     starts = np.vstack([start, prior.scattered(_STARTS, np.random.default_rng(0))])
     scales = sampled_scales(target, starts, _leaps(structure), problem.accuracy, problem.seed)
-    return [scales, Effects(WorkingModel(model), scales)], build.ZERO
+    return [scales, Effects(WorkingModel(model), scales)], structure.constant
 
 
 def _leaps(structure: LatentStructure) -> Array:

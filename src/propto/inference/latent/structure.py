@@ -49,6 +49,7 @@ class LatentStructure(NamedTuple):
     effects: dict[str, Parameter]
     scales: Density  # of the terms that involve nothing else
     terms: list[Reach]
+    constant: Expr
     is_pooled: bool  # whether the spread of some effects is unknown, or they make up a smooth
 
     @property
@@ -80,14 +81,16 @@ def latent_structure(pool: Pool) -> LatentStructure | str:
         return terms
     if len(scale_names := own.keys() - names) > _MOST_SCALES:
         return "too many parameters are not effects"
-    alone = Term(build.add(*[term.summand for term in terms if not term.forms and not term.keys]))
+    alone = build.add(*[term.summand for term in terms if not term.forms and not term.keys and not term.table])
+    constant = build.add(*[term for term in alone.terms if term.free.isdisjoint(scale_names)])
     kept = {name: each for name, each in own.items() if name in scale_names}
-    density = replace(pool, parameters=kept, terms=[alone], views={}).density()
+    density = replace(pool, parameters=kept, terms=[Term(alone - constant)], views={}).density()
     if _may_be_symmetric(density, terms) or density.has_fine_ripples or any(map(_may_have_modes, terms)):
         return "the density may have several modes"
     is_pooled = bool(bases) or any(_is_spread(term, core, scale_names) for term in terms)
-    terms = [term for term in terms if term.forms or term.keys or not kept]
-    return LatentStructure({name: each for name, each in own.items() if name in names}, density, terms, is_pooled)
+    terms = [term for term in terms if term.forms or term.keys or term.table]
+    effects = {name: each for name, each in own.items() if name in names}
+    return LatentStructure(effects, density, terms, constant, is_pooled)
 
 
 def _is_normal(parameter: Parameter, effects: set[str]) -> bool:
