@@ -6,6 +6,7 @@ the number of nodes for each leaf, and a skew for each other effect.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +16,7 @@ from propto import progress
 from propto.arrays import Array
 from propto.engines.latent import sites
 from propto.engines.latent.leaves import Leaves, Rule, Weighed
-from propto.engines.latent.scales import Collapsed, climbed
+from propto.engines.latent.scales import Collapsed, rough_peak
 from propto.engines.latent.skews import Skews
 from propto.engines.latent.working_model import Given, LatentModel
 from propto.engines.modes.newton import Peak
@@ -38,20 +39,32 @@ class Approximation:
         self._choose_rule(self.leaves.rules[0])
         for _ in range(_MOST_REFITS):
             progress.report("fitting the Normal approximation")
-            if self._refitted():
+            if self._refitted(*self._pilot()):
                 break
         self._choose_rule(self.rule)
         self._fit_skews()
+
+    def widened(self, points: Array, uniforms: Array) -> Approximation:
+        """Fitted again to draws from the posterior itself, whose tails a pilot from the approximation does not reach."""
+        other = copy.copy(self)
+        other._refitted(points, uniforms)
+        other._skews, other.rule = (
+            None,
+            self.leaves.rules[min(self.leaves.rules.index(self.rule) + 1, len(self.leaves.rules) - 1)],
+        )
+        other._fit_skews()
+        other._skews = other._skews and other._skews.widened()
+        return other
 
     def _laplace(self, point: Array) -> None:
         x, bases = np.zeros((self.model.size, 1)), None
         for _ in range(_MOST_TURNS):
             progress.report("looking for the mode")
             self.working, x = sites.at_mode(self.model, self.prior.values(point[None]), x)
-            self.peak = climbed(self._collapsed(self._at_means), point[None], bases)[0]
+            self.peak = rough_peak(self._collapsed(self._at_means), point, bases)
             if (self.peak.whitened(point) ** 2).sum() < 1:
                 return
-            point, bases = self.peak.centre, self.peak.root[None]
+            point, bases = self.peak.centre, self.peak.root
             x = self.given(point[None]).effects()
 
     def _collapsed(self, log_integral: Callable[[Array], Array]) -> Collapsed:
@@ -132,10 +145,9 @@ class Approximation:
         found = np.hstack(self.model.in_blocks(scores, len(points)))
         self._skews = Skews.fitted(ndtri(uniforms[: self._others]), found)
 
-    def _refitted(self) -> bool:
+    def _refitted(self, points: Array, uniforms: Array) -> bool:
         """Fit the sites to a pilot, and the peak to those. True if little has changed."""
-        peak, (points, uniforms) = self.peak, self._pilot()
-        count = len(points)
+        peak, count = self.peak, len(points)
         before = self.given(peak.centre[None])
         features = np.vstack([np.ones(count), 3 * np.tanh(peak.whitened(points).T / 3)])
         basis, triangle = np.linalg.qr(features.T)
@@ -145,7 +157,7 @@ class Approximation:
 
         self.working = sites.linearised(self.model, self.model.in_blocks(sums, count), np.linalg.inv(triangle).T)
         self._frame = peak
-        self.peak = climbed(self.target, peak.centre[None], peak.root[None])[0]
+        self.peak = rough_peak(self.target, peak.centre, peak.root)
         after = self.given(peak.centre[None])
         moved = (after.whitened_mean - before.whitened_mean)[self.leaves.places.size :]
         return bool((peak.whitened(self.peak.centre) ** 2).sum() < 0.5 and (moved**2).mean() < 0.05)

@@ -20,11 +20,13 @@ from propto.engines.latent.weighted_scales import WeightedScales
 from propto.engines.sampling.batch_means import BATCHES
 from propto.engines.sampling.diagnostics import caution, effective_size, has_wild_tail
 from propto.engines.sampling.importance import weights_in_words
-from propto.engines.sampling.sample import FailedCheckError
+from propto.engines.sampling.proposal import tempered
+from propto.engines.sampling.sample import FailedCheckError, resampled
 from propto.errors import NotSettledError
 from propto.numerics.sobol import ShiftedLattice
 
 _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate of its error
+_UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _MOST_WORK = 1.2e8, 1.5e9  # in nanoseconds
 _MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**16, 2**28, 2**22
@@ -36,7 +38,8 @@ class Corrected(WeightedScales):
 
     probes = None
 
-    def __init__(self, fitted: Approximation, accuracy: float | None, seed: int | None) -> None:
+    def __init__(self, fitted: Approximation, accuracy: float | None, seed: int | None, *, is_last: bool) -> None:
+        self._is_last = is_last
         self._fitted, self._model, self.grouped, self.cost = fitted, fitted.model, fitted.model.grouped, fitted.cost
         self.effects, self.numbers_of_scales = self._model.size, fitted.prior.dimensions + 2
         self.numbers = self.numbers_of_scales + fitted.numbers
@@ -81,6 +84,19 @@ class Corrected(WeightedScales):
 
     def _values(self, points: Array) -> dict[str, Array]:
         return self.values_at(points, self._draws[: len(points)])
+
+    @property
+    def _is_worth_restarting(self) -> bool:
+        is_uneven = caution(self._weight) > 1.5 or effective_size(self._weight) < _UNEVEN * len(self._weight)
+        return not self._is_last and is_uneven and self.error > self.aim
+
+    def better(self) -> Approximation | None:
+        """An approximation that is fitted to this sample, if that has stopped short."""
+        if not self._is_worth_restarting:
+            return None
+        count = int(np.clip(_USUAL_WORK / 2 / self.cost, 96, 1024))
+        chosen = resampled(np.log(tempered(self._weight, min(count, len(self._weight) / 8))), count, self._generator)
+        return self._fitted.widened(self._coordinates[chosen], self._lattice.at(chosen))
 
     @property
     def _is_enough(self) -> bool:

@@ -8,7 +8,7 @@ measured in the normal scores of its profile.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,15 +46,26 @@ class Collapsed(Target):
         return 10 + self.work // 50
 
 
-def climbed(target: Target, starts: Array, bases: Array | None = None) -> list[Peak]:
+def climbed(target: Target, starts: Array) -> list[Peak]:
     """The peaks that matter, the heaviest first."""
-    if not target.dimensions:
-        return [Peak(starts[0], np.eye(0), float(target(starts[:1])[0]))]
     climber = Climber(target)
-    climber.climb(starts, bases)
+    climber.climb(starts)
     if not climber.peaks or any(each.height > climber.top + 0.5 for each in climber.strays):
         raise FailedCheckError("the scales have no clear peak")
     return [peak for peak in climber.peaks if peak.log_mass > climber.peaks[0].log_mass - _RIVAL]
+
+
+def rough_peak(target: Target, start: Array, root: Array | None) -> Peak:
+    """For a proposal. Where kinks keep the climb from arriving, the highest point that it reached will do."""
+    if not target.dimensions:
+        return Peak(start, np.eye(0), float(target(start[None])[0]))
+    climber = Climber(target)
+    climber.climb(start[None], None if root is None else root[None])
+    if climber.peaks:
+        return climber.peaks[0]
+    if not climber.strays:
+        raise FailedCheckError("the scales have no clear peak")
+    return replace(climber.strays[0], root=0.3 * np.eye(len(start)) if root is None else root)
 
 
 class _Axis(NamedTuple):

@@ -22,6 +22,7 @@ class Skews(NamedTuple):
     shift: Array
     scale: Array
     bend: Array
+    tails: float = _TAILS
 
     @classmethod
     def fitted(cls, normals: Array, scores: Array) -> Skews:
@@ -32,9 +33,13 @@ class Skews(NamedTuple):
         scale = np.clip(1 - slope, 0.4, 2.0) ** -0.5
         return cls(np.clip(level, -1, 1), scale, np.clip(0.8 * square, -0.6 / _KNEE, 0.6 / _KNEE))
 
+    def widened(self) -> Skews:
+        """Without the shift and the narrowing, which would undo a fit to the posterior's own moments."""
+        return Skews(0 * self.shift, np.maximum(self.scale, 1), self.bend, 2.5 * _TAILS)
+
     def __call__(self, normals: Array) -> tuple[Array, Array]:
         """Their images, and for each point the log of how much less dense the proposal is there than a Normal."""
-        squares, cubic = normals * normals, _TAILS / np.sqrt(max(len(normals), 2))
+        squares, cubic = normals * normals, self.tails / np.sqrt(max(len(normals), 2))
         hyperbola = np.sqrt(_KNEE**2 + squares)
         bent = normals * (1 - 2 * cubic + cubic * squares) + self.bend * _KNEE * (hyperbola - _KNEE - 0.18)
         slopes = self.scale * (1 - 2 * cubic + 3 * cubic * squares + self.bend * _KNEE * normals / hyperbola)

@@ -65,11 +65,12 @@ class WeightedScales(Sample):
                 errors = [errors_of(each, self.points.log_weight, batch)[0] for each in self.points.values.values()]
                 self.error = caution(self._weight) * max(errors)
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
-                hopeless = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR
+                hopeless = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR or self._is_worth_restarting
                 if (self.error <= self.aim and self._is_enough) or 2 * count > most or hopeless:
                     break
             _, more, their_logs = self._weighed(sobol.more(max(count, fewest - count) // BATCHES), count)
             points, logs = np.concatenate([points, more]), np.concatenate([logs, their_logs])
+        self._coordinates = points
         self.names, self._log_total = tuple(self.points.values), float(logs.max() + np.log(self._weight.mean()))
         self.log_mass = build.const(self._log_total)
         self.points = self.points[live] if len(live := np.flatnonzero(self._weight > 0)) < count else self.points
@@ -124,6 +125,10 @@ class WeightedScales(Sample):
     def _values(self, points: Array) -> dict[str, Array]:
         values = self._target.values(points)
         return {name: values[name] for name in self._scales}
+
+    @property
+    def _is_worth_restarting(self) -> bool:
+        return False
 
     @property
     def _is_enough(self) -> bool:

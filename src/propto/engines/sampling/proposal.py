@@ -81,7 +81,7 @@ class Proposal:
         """Moved towards these weighted points, with its heaviest parts split if it may have more."""
         parts = _split(self.parts, most_parts)
         turns = 4 if len(parts) == 1 else 16
-        return Proposal(_refitted(parts, points, _tempered(weight, len(weight) / 10), turns), self.stretch)
+        return Proposal(_refitted(parts, points, tempered(weight, len(weight) / 10), turns), self.stretch)
 
     def _log_density_over(self, group: Moves, points: Array) -> Array:
         """The mean of the density at each point's images: that of a point which is then moved at random."""
@@ -151,13 +151,13 @@ def _extended(proposal: Proposal, target: Target, generator: np.random.Generator
         heaviest = points[[weight.argmax()]]
         nearest = proposal.parts[np.argmax([part.log_density(part.distances(heaviest)) for part in proposal.parts])]
         parts = [*proposal.parts, Component(0.02, heaviest[0], nearest.root * _GUARD_WIDTH, 8.0)]
-        chosen = resampled(np.log(_tempered(weight, count / 10)), count // 3, generator)
+        chosen = resampled(np.log(tempered(weight, count / 10)), count // 3, generator)
         chosen, repeats = np.unique(chosen, return_counts=True)
         proposal = Proposal(_refitted(parts, points[chosen], repeats / repeats.sum(), 3), proposal.stretch)
     return proposal
 
 
-def _tempered(weight: Array, least_size: float) -> Array:
+def tempered(weight: Array, least_size: float) -> Array:
     """The weights, flattened until enough of them count, which moves the proposal only part of the way."""
     for _ in range(12):
         if effective_size(weight) >= least_size:

@@ -12,7 +12,7 @@ from propto.engines.latent.effects import Effects
 from propto.engines.latent.exact import collapsed, sampled_scales
 from propto.engines.latent.working_model import WorkingModel
 from propto.engines.modes.newton import Climber
-from propto.engines.sampling.sample import FailedCheckError
+from propto.engines.sampling.sample import FailedCheckError, Sample
 from propto.engines.step import COEFFICIENT
 from propto.engines.target_density import Target
 from propto.inference.latent.design import latent_model
@@ -20,6 +20,7 @@ from propto.inference.latent.structure import LatentStructure
 from propto.inference.remainder import IntegrationProblem, Solved
 from propto.routing import Shortcut
 
+_RESTARTS = 3
 _STARTS = 3  # scattered ones, where points are cheap
 _LEAP = 9.0  # in a log sd
 
@@ -28,10 +29,7 @@ def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
     model, prior = latent_model(structure, problem), Target(structure.scales, problem.environment)
     start = _start(prior)
     if not structure.is_exact:
-        weighted = Corrected(Approximation(model, prior, start), problem.accuracy, problem.seed)
-        if not weighted.is_sound and Shortcut.CRANK_NICOLSON.take():
-            return [CrankNicolson(weighted, problem.accuracy, problem.seed)], structure.constant
-        return [weighted.checked(problem.accuracy)], structure.constant
+        return [_corrected(Approximation(model, prior, start), problem)], structure.constant
     target = collapsed(model, prior)
     if not prior.dimensions:
         if not np.isfinite(log_mass := target(start[None])[0]):
@@ -47,6 +45,16 @@ def _leaps(structure: LatentStructure) -> Array:
     priors = [each.pieces[0].log_density for name, each in structure.effects.items() if COEFFICIENT in name]
     is_spread = [any(each.name in prior.free for prior in priors) for each in structure.scales.maps]
     return np.asarray(_LEAP * np.eye(len(is_spread))[is_spread])
+
+
+def _corrected(fitted: Approximation, problem: IntegrationProblem) -> Sample:
+    weighted = Corrected(fitted, problem.accuracy, problem.seed, is_last=False)
+    for left in reversed(range(_RESTARTS)):
+        if better := weighted.better():
+            weighted = Corrected(better, problem.accuracy, problem.seed, is_last=not left)
+    if not weighted.is_sound and Shortcut.CRANK_NICOLSON.take():
+        return CrankNicolson(weighted, problem.accuracy, problem.seed)
+    return weighted.checked(problem.accuracy)
 
 
 def _start(prior: Target) -> Array:
