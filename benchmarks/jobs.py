@@ -77,37 +77,37 @@ def _numpyro(model):
 _coin = Job("coin, 100 rows, warm", samples.coin, 100, _summaries(COIN, "theta"),
             "references.coin", {"conjugate-models": ("peers_direct.coin",)}, 5)
 _weibull = Job("censored Weibull, 1000 rows, warm", samples.lifetimes, 1000, _summaries(WEIBULL, "shape", "scale"),
-               "references.weibull", _numpyro("weibull") | _nutpie("weibull"), 2, 1e-6)
+               "references.weibull", _numpyro("weibull") | _nutpie("weibull"), 4, 1e-6)
 _cauchy = Job("Cauchy location, 1000 rows", samples.cauchy, 1000, _summaries(CAUCHY, "loc"),
-              "references.cauchy", {"SciPy quad": ("peers_direct.cauchy",)}, 2)
+              "references.cauchy", {"SciPy quad": ("peers_direct.cauchy",)}, 4)
 
 JOBS = {
-    1: _coin._replace(title="coin, 100 rows, whole process", target=2, whole_process=True),
+    1: _coin._replace(title="coin, 100 rows, whole process", target=3, whole_process=True),
     2: _coin,
-    3: _weibull._replace(title="censored Weibull, 1000 rows, whole process", target=5, whole_process=True,
+    3: _weibull._replace(title="censored Weibull, 1000 rows, whole process", target=10, whole_process=True,
                          peers=_numpyro("weibull")),
     4: _weibull,
     5: _cauchy,
-    6: _cauchy._replace(title="Cauchy location, 100,000 rows", size=100_000, target=5),
+    6: _cauchy._replace(title="Cauchy location, 100,000 rows", size=100_000, target=10),
     7: Job("Gamma shape and rate, 1e6 rows", samples.amounts, 10**6, _summaries(GAMMA, "shape", "rate"),
-           "references.gamma", _nutpie("gamma") | _numpyro("gamma"), 3, 1e-6),
+           "references.gamma", _nutpie("gamma") | _numpyro("gamma"), 4, 1e-6),
     8: Job("logistic regression, 10 coefficients, 1000 rows", samples.outcomes, 1000,
            _summaries(LOGISTIC, *(f"b[{i}]" for i in range(10))),
-           "references.logistic", _numpyro("logistic") | _nutpie("logistic"), 4, 0.003, spread_tolerance=0.03),
+           "references.logistic", _numpyro("logistic") | _nutpie("logistic"), 10, 0.003, spread_tolerance=0.03),
     9: Job("1e6 Beta groups from 2e7 rows", samples.clicks, 10**6, _summaries(CLICKS, "theta[g]"),
-           "references.clicks", {"Polars + conjugate-models": ("peers_direct.clicks",)}, 3),
+           "references.clicks", {"Polars + conjugate-models": ("peers_direct.clicks",)}, 4),
     10: Job("10,000 Poisson-LogNormal groups", samples.claims, 10_000, _summaries(CLAIMS, "rate[g]"),
-            "references.claims", {"SciPy tanhsinh": ("peers_direct.claims",)}, 15, 6e-8),
+            "references.claims", {"SciPy tanhsinh": ("peers_direct.claims",)}, 25, 6e-8),
     11: Job("hierarchical beta-binomial, 10,000 groups", samples.conversions, 10_000,
             _summaries(POOLED_RATES, "m", "c", "theta[g]"),
-            "references.pooled_rates", _nutpie("pooled_rates"), 100, 1e-5),
+            "references.pooled_rates", _nutpie("pooled_rates"), 400, 1e-5),
     12: Job("the same, hyperparameters only", samples.conversions, 10_000, _summaries(POOLED_RATES, "m", "c"),
-            "references.population", _nutpie("population"), 2, 1e-5),
+            "references.population", _nutpie("population"), 4, 1e-5),
     13: Job("hierarchical Poisson-LogNormal, 10,000 groups", samples.claims, 10_000,
             _summaries(POOLED_CLAIMS, "mu", "sigma", "rate[g]"),
-            "references.pooled_claims", _nutpie("pooled_claims"), 20, 1e-4),
+            "references.pooled_claims", _nutpie("pooled_claims"), 25, 1e-4),
     14: Job("probability of best and expected loss, 5 arms", samples.arms, 5, ("ours.comparison", ARMS, "theta[g]"),
-            "references.arms", {"bayesian-testing": ("peers_direct.arms",)}, 5, absolute=True),
+            "references.arms", {"bayesian-testing": ("peers_direct.arms",)}, 10, absolute=True),
     **CASE_JOBS,
 }
 # fmt: on

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 ENDS = 0.025, 0.975
-REACH = 12  # how many approximate sd the integrals cover, either side of the mode
+REACH, SKEWED_REACH = 8, 12  # how many approximate sd the integrals cover, either side of the mode
 
 
 def _beta_summary():
@@ -42,11 +42,11 @@ def cauchy():
     from scipy import integrate, optimize
 
     def solve(data):
-        x = data["x"]
+        x, work = data["x"], np.empty(data["x"].size)
 
         @cache  # the three moments use the same nodes
         def cost(loc):
-            return loc**2 / 200 + np.log1p((x - loc) ** 2).sum()
+            return loc**2 / 200 + np.log1p(np.square(np.subtract(x, loc, work), work), work).sum()
 
         scale, median = np.sqrt(2 / x.size), np.median(x)
         mode = optimize.minimize_scalar(cost, (median - scale, median + scale), tol=1e-4).x
@@ -84,10 +84,10 @@ def claims():
         def integral(power, start, end):
             return integrate.tanhsinh(integrand, start, end, args=(power, *group), rtol=1e-8).integral
 
-        total, first, second = integral(np.arange(3)[:, None], -REACH, REACH)
+        total, first, second = integral(np.arange(3)[:, None], -SKEWED_REACH, SKEWED_REACH)
         mean = first / total
         # Each end is found from its own tail, where the integral is short.
-        edges, wanted = np.array([[-REACH], [REACH]]), np.array([[ENDS[0]], [-ENDS[0]]]) * total
+        edges, wanted = np.array([[-SKEWED_REACH], [SKEWED_REACH]]), np.array([[ENDS[0]], [-ENDS[0]]]) * total
         z = special.ndtri(ENDS)[:, None] + np.log(mean) / scale - scale / 2
         step = np.inf
         while np.abs(step).max() > 1e-4:  # Newton's method then leaves about the square of this

@@ -50,8 +50,8 @@ def gamma():
 
 
 def logistic():
-    def model(X, y):
-        b = numpyro.sample("b", dist.Normal(0, 2.5).expand([X.shape[1]]))
-        numpyro.sample("y", dist.Bernoulli(logits=X @ b), obs=y)
+    def model(columns, totals):
+        b = numpyro.sample("b", dist.Normal(0, 2.5).expand([len(columns)]))
+        numpyro.factor("y", totals @ b - jnp.log1p(jnp.exp(b @ columns)).sum())
 
-    return _sampler(model, dict, "b")
+    return _sampler(model, lambda X, y: {"columns": np.ascontiguousarray(X.T), "totals": y @ X}, "b")
