@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from propto.algebra import build
 from propto.algebra.build import ONE, ZERO
@@ -143,6 +144,7 @@ def affine_parts(e: Expr, names: frozenset[str]) -> dict[Expr, tuple[dict[str, E
     return parts
 
 
+@lru_cache(maxsize=1024)
 def line(e: Expr, name: str) -> tuple[Expr, Expr] | None:
     """The slope and the intercept of `e` in one symbol, if it is affine in it."""
     found = affine(e, frozenset((name,)))

@@ -54,6 +54,8 @@ class _Totals:
         self.skipped = NO_PLACES
         self.sums = {e: np.zeros(size) for e in plan.sums}
         self.per_row: dict[Expr, float] = {}  # summands that are the same on every row, so that counts give their sums
+        many = size > _MOST_TO_COUNT and not rows.weighted  # so that each sum waits on memory
+        self.complements = {1 - e: e for e in plan.sums if many and rows.is_whole(e) and 1 - e in self.sums}
         self.minima = {e: np.full(size, np.inf) for e in plan.minima}
         self.moments: list[list[Any]] = [[] for _ in plan.moments]
         self.tallies: list[list[_Kept]] = [[] for _ in plan.tallies]
@@ -86,7 +88,8 @@ class _Totals:
             self.censored += int(np.count_nonzero(_each_row(found[plan.censored], block)))
         self._fingerprint(found, block)
         for e, total in self.sums.items():
-            self._sum(e, found[e], total, block, weight)
+            if e not in self.complements:
+                self._sum(e, found[e], total, block, weight)
         for e, least in self.minima.items():
             self._minimum(e, found[e], least, block)
         for moments, parts in zip(plan.moments, self.moments, strict=True):
@@ -210,6 +213,8 @@ def answer(rows: CheckedRows) -> Answer:
     counts = np.array([totals.used]) if groups is None else groups.counts
     if totals.dropped:
         counts = counts - np.bincount(np.concatenate(totals.dropped), minlength=totals.size)
+    for e, whole in totals.complements.items():
+        totals.sums[e] = counts - totals.sums[whole]
     for e, number in totals.per_row.items():
         totals.sums[e] = np.where(counts > 0, counts * number, 0.0)
     for e, total in totals.sums.items():

@@ -81,6 +81,11 @@ class CheckedRows:
                 numbers = np.where(numbers == held, np.float64(number), numbers)
         return numbers
 
+    def is_whole(self, e: Expr) -> bool:
+        """Whether it is a column of integers."""
+        array = self._arrays.get(e.name) if e.op == "sym" else None
+        return array is not None and array.dtype.kind in "biu" and len(array) == self.length
+
     def block(self, start: int, stop: int) -> RowBlock:
         length = stop - start
         values, plain = {**self._scalars}, self._all_wanted

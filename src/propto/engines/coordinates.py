@@ -7,6 +7,7 @@ difference from it, so that mass very close to the bound keeps its digits.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -43,7 +44,7 @@ class Mapped:
     lower: Expr
     upper: Expr
 
-    @property
+    @cached_property
     def _gaps(self) -> tuple[Expr, Expr]:
         """The distances above the lower bound and below the upper one."""
         if kind_between(self.lower, self.upper) == "between":
@@ -51,7 +52,7 @@ class Mapped:
             return width * call("expit", self.u), width * call("expit", -self.u)
         return build.exp(self.u), build.exp(-self.u)
 
-    @property
+    @cached_property
     def value(self) -> Expr:
         if self.lower is not MINUS_INF:
             return self.lower + self._gaps[0]
@@ -64,6 +65,7 @@ class Mapped:
         kind = kind_between(self.lower, self.upper)
         return kinds[kind] if kind in kinds else ln(above) + ln(below) - ln(self.upper - self.lower)
 
+    @lru_cache(maxsize=1024)  # noqa: B019
     def into(self, e: Expr) -> Expr:
         """`e` in the coordinate. Distances to the bounds keep their digits, however small they are.
 

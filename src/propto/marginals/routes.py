@@ -184,6 +184,8 @@ def _in_group(joint: Joint, query: Query, labels: Sequence[str | float]) -> Quer
 def _fitted_law(asked: Asked) -> Law | str:
     if not asked.query.keys and (root := asked.joint.root_of(asked.query.value)):
         return root.solution.law
+    if (asked.query.keys and asked.query.picks) or from_samples.needs_draws(asked.joint, asked.query):
+        return "it runs over groups that cannot be taken in one batch"
     value, variables = asked.question.value, asked.question.variables
     if not (value.op == "sym" and len(variables) == 1 and (root := asked.joint.roots.get(variables[0].step))):
         return "it is not a parameter that was integrated last, and alone"
@@ -264,11 +266,11 @@ def _rao_blackwell(asked: Asked) -> Law:
 
 
 ROUTES: tuple[Route[Asked, Law], ...] = (
+    Route("fitted law", _fitted_law),
     Route("mixture of Normals", _mixed_normal, is_shortcut=True),
     Route("group by group", _group_by_group),
     Route("joint draws", _joint_draws),
     Route("picked groups apart", _picked_groups),
-    Route("fitted law", _fitted_law),
     Route("linear formula", _linear, is_shortcut=True),
     Route("Student's t", _student, is_shortcut=True),
     Route("Cornish-Fisher", _cornish_fisher, is_shortcut=True),

@@ -100,7 +100,7 @@ class Grid:
 def dilated(mask: Array, times: int = 1) -> Array:
     for axis in list(range(mask.ndim)) * times:
         grown = mask.copy()
-        near, far = np.moveaxis(mask, axis, 0), np.moveaxis(grown, axis, 0)
+        near, far = mask.swapaxes(axis, 0), grown.swapaxes(axis, 0)
         far[1:] |= near[:-1]
         far[:-1] |= near[1:]
         mask = grown

@@ -6,6 +6,7 @@ last terms of the Hermite series show that it has converged. The grid then evalu
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import product
 from math import factorial
 
@@ -27,11 +28,10 @@ def surrogate(f: LogDensity, dimensions: int, depth: float, tolerance: float) ->
     the odd terms of a nearly symmetric density are small however slowly the even ones fall.
     """
     for order in _ORDERS:
-        z = hermite_e.hermegauss(order)[0]
-        series = f(np.array(list(product(z, repeat=dimensions)))).reshape((order,) * dimensions)
+        points, to_series = _rule(order, dimensions)
+        series = f(points).reshape((order,) * dimensions)
         if not np.isfinite(series).all():
             return None
-        to_series = np.linalg.inv(_basis(z, order))
         for _ in range(dimensions):
             series = np.tensordot(series, to_series, ([0], [1]))
         degree = np.indices(series.shape).max(axis=0)
@@ -46,6 +46,13 @@ def surrogate(f: LogDensity, dimensions: int, depth: float, tolerance: float) ->
     return None
 
 
+@cache
+def _rule(order: int, dimensions: int) -> tuple[Array, Array]:
+    """The points, and the matrix that takes the values along an axis to their series."""
+    z = hermite_e.hermegauss(order)[0]
+    return np.array(list(product(z, repeat=dimensions))), np.linalg.inv(_basis(z, order))
+
+
 def _basis(z: Array, order: int) -> Array:
     """Hermite polynomials, each of mean square 1 under the standard normal."""
     return np.asarray(hermite_e.hermevander(z, order - 1) / np.sqrt([factorial(n) for n in range(order)]))
@@ -53,11 +60,13 @@ def _basis(z: Array, order: int) -> Array:
 
 def _interpolant(series: Array, depth: float) -> LogDensity | None:
     def polynomial(z: Array) -> Array:
-        values = np.tensordot(_basis(z[:, 0], len(series)), series, 1)
-        for axis in range(1, series.ndim):
-            values = np.einsum("ni,ni...->n...", _basis(z[:, axis], len(series)), values)
+        first, *others = _basis(z.T, len(series))
+        values = np.tensordot(first, series, 1)
+        for basis in others:
+            values = np.einsum("ni,ni...->n...", basis, values)
         return np.where((z**2).sum(axis=1) <= _RADIUS**2, values, -np.inf)
 
     directions = np.random.default_rng(0).standard_normal((200, series.ndim))
-    rim = polynomial(0.99 * _RADIUS * directions / np.linalg.norm(directions, axis=1, keepdims=True))
-    return polynomial if rim.max() < polynomial(np.zeros((1, series.ndim)))[0] - depth - 3 else None
+    points = 0.99 * _RADIUS * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    heights = polynomial(np.vstack([np.zeros(series.ndim), points]))
+    return polynomial if heights[1:].max() < heights[0] - depth - 3 else None

@@ -7,6 +7,7 @@ with any scale.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from propto.engines.target_density import Target
 NEGLIGIBLE = 30.0  # a peak with this much less log mass than another
 _STRIDES = np.array([1, 2, 4, 16, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-5])
 _MOST_TURNS = 120
-_COSTLY = 2000  # rows, from which a stride is tried only if the plain step disappoints
+_COSTLY = 2000  # rows for every four climbs, from which a stride is tried only if the plain step disappoints
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +67,22 @@ class Climber:
         bases = first_bases(points) if bases is None else bases
         points, heights, bases = (each[np.isfinite(heights)] for each in (points, heights, bases))
         for turn in range(_MOST_TURNS):
-            keep = ~self._is_near(points, heights, 8**0.5) & (turn <= 1 or _leading(points, heights, bases))
+            keep = ~self._is_near(points, heights, 8**0.5) & (
+                turn <= 1 or len(points) < 2 or _leading(points, heights, bases)
+            )
             points, heights, bases = points[keep], heights[keep], bases[keep]
             if not len(points):
                 break
-            bases, step, arrived = _newton(target, points, heights, bases)
+            bases, slope, arrived = _newton(target, points, heights, bases)
+            step = np.einsum("nij,nj->ni", bases, slope)
             for n in np.flatnonzero(arrived):
                 if not self._is_near(points[[n]], heights[[n]] - 1, 1)[0]:
                     new.append(Peak(points[n] + step[n], bases[n], heights[n]))
                     self.peaks = sorted([*self.peaks, new[-1]], key=lambda peak: -peak.log_mass)
-            points, heights, bases, step = (each[~arrived] for each in (points, heights, bases, step))
-            gain = _line_search(target, points, heights, step, np.einsum("nij,nj->ni", np.linalg.pinv(bases), step))
+            points, heights, bases, step, slope = (each[~arrived] for each in (points, heights, bases, step, slope))
+            if not len(points):
+                break
+            gain = _line_search(target, points, heights, step, slope)
             lost = ~(np.abs(bases).max(axis=(1, 2), initial=0) < 1e60) | (np.abs(bases).max(axis=1).min(axis=1) < 1e-60)
             if self.peaks:  # far below a known peak, and hardly climbing
                 lost |= (turn > 5) & (heights + 30 * np.maximum(gain, 0) < self.top - 2 * NEGLIGIBLE)
@@ -107,7 +113,9 @@ def _line_search(target: Target, points: Array, heights: Array, step: Array, whi
     """Move the points, in place, to the best of several multiples of their steps, and give the gains in height."""
     start, before = points.copy(), heights.copy()
     expected, active = (whitened**2).sum(axis=1) / 2, np.arange(len(points))
-    for strides in (_STRIDES[:1], _STRIDES[1:]) if target.cost > _COSTLY else (_STRIDES,):
+    for strides in (_STRIDES[:1], _STRIDES[1:]) if target.cost * max(len(points) / 4, 1) > _COSTLY else (_STRIDES,):
+        if not len(active):
+            break
         tried = start[active, None] + strides[:, None] * step[active, None]
         values = target(tried.reshape(-1, target.dimensions)).reshape(len(active), len(strides))
         values[values == np.inf] = -np.inf
@@ -124,12 +132,17 @@ def _leading(points: Array, heights: Array, bases: Array) -> Array:
     return np.asarray(~((np.maximum(apart, apart.T) < 1) & (heights[:, None] > heights)).any(axis=0))
 
 
+@cache
+def _stencil(size: int) -> tuple[Array, Array, Array, Array]:
+    """Each pair of axes, the unit steps, and the steps from which slopes and curvatures follow."""
+    (first, second), unit = np.triu_indices(size, 1), np.eye(size)
+    return first, second, unit, np.concatenate([unit, -unit, unit[first] + unit[second]])
+
+
 def _newton(target: Target, points: Array, heights: Array, bases: Array) -> tuple[Array, Array, Array]:
-    """Better bases, a step uphill, and whether each point is a peak."""
+    """Better bases, a step uphill in them, and whether each point is a peak."""
     count, size = points.shape
-    first, second = np.triu_indices(size, 1)
-    unit = np.eye(size)
-    stencil = np.concatenate([unit, -unit, unit[first] + unit[second]])
+    first, second, unit, stencil = _stencil(size)
     h = np.maximum(0.03, np.sqrt(1e-11 * np.abs(heights)))[:, None]  # large enough to stand clear of rounding
     probes = points[:, None] + h[:, None] * (stencil @ bases.transpose(0, 2, 1))
     rises = target(probes.reshape(-1, size)).reshape(count, -1) - heights[:, None]
@@ -142,5 +155,4 @@ def _newton(target: Target, points: Array, heights: Array, bases: Array) -> tupl
     slope = np.einsum("ni,nij->nj", (ahead - behind) / (2 * h), axes) * scales
     arrived = usable & ((slope**2).sum(axis=1) < 0.01) & (bends > 0.2).all(axis=1) & (bends < 5).all(axis=1)
     slope = np.where(bends < -1e-3, np.copysign(np.maximum(np.abs(slope), 1), slope), slope)  # off a saddle
-    bases = bases @ axes * scales[:, None]
-    return bases, np.einsum("nij,nj->ni", bases, slope), arrived
+    return bases @ axes * scales[:, None], slope, arrived

@@ -10,8 +10,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from propto.arrays import Array
 from propto.caching import cached_property
@@ -19,13 +21,15 @@ from propto.engines.coordinates import Coordinate
 from propto.engines.quadrature.log_concave import concave_cover
 from propto.engines.quadrature.log_density import Curves
 from propto.engines.quadrature.mass_search import Cover, Status, cover, every_integer, keyed, one_by_one
-from propto.engines.quadrature.panels import refined
+from propto.engines.quadrature.panels import LogDensity, refined
 from propto.engines.quadrature.tails import TailProfile, tail_profile
+from propto.numerics.gauss_legendre import ORDER, probes, to_series
 from propto.numerics.tolerances import PANEL, PANEL_AROUND_INTEGRAL, QUADRATURE, ROUNDING
 from propto.routing import Shortcut
 
 DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
 _TOLERABLE_NOISE = 2e-10
+_MANY_ROWS, _MOST_CELLS = 2000, 8  # for a surrogate
 _NOWHERE = np.empty(0, dtype=complex)
 
 
@@ -58,6 +62,24 @@ def _listed(found: Cover, anchor: Array, offset: Array, owner: Array) -> Array:
     return np.asarray(found.values[places])
 
 
+class _Surrogate(NamedTuple):
+    """One polynomial for the log density over all its mass, which much data make nearly quadratic."""
+
+    middle: float
+    half: float
+    series: Array
+    error: float
+
+    @classmethod
+    def of(cls, f: LogDensity, left: float, right: float, noise: float) -> _Surrogate | None:
+        middle, half = (left + right) / 2, (right - left) / 2
+        logs = f(middle + half * probes()[None], np.zeros(1, dtype=np.intp))[0]
+        series = (logs[:ORDER] - logs.max()) @ to_series()
+        series[0] += logs.max()
+        misses = np.append(series[-3:], legendre.legval(probes()[ORDER:], series) - logs[ORDER:])
+        return cls(middle, half, series, error) if (error := np.abs(misses).max()) < PANEL + 3 * noise else None
+
+
 class Integral:
     """Members whose `status` is not fine have a log mass of inf, -inf or NaN, and perhaps no panels."""
 
@@ -76,6 +98,12 @@ class Integral:
         error = np.sqrt(noise * ROUNDING) if self.anchored else noise
         tolerance = np.maximum(PANEL_AROUND_INTEGRAL if opaque else PANEL, error / 10)
         owner, left, right = (each[searchable[found.owner]] for each in (found.owner, found.left, found.right))
+        self._surrogate = None
+        if self._is_worth_a_surrogate(left, right):
+            self._surrogate = Shortcut.SURROGATE.attempt(
+                partial(_Surrogate.of, self.log_density, left.min() - anchor[0], right.max() - anchor[0], error[0])
+            )
+            error = error + (self._surrogate.error if self._surrogate else 0.0)
         f = partial(_listed, found, anchor) if opaque and found.values is not None else self.log_density
         self.panels, self.log_rise, misfit = refined(
             f, batch.size, owner, left - anchor[owner], right - anchor[owner], tolerance, self.lattice
@@ -95,6 +123,14 @@ class Integral:
     @cached_property
     def profile(self) -> TailProfile:
         return tail_profile(self.batch)
+
+    def _is_worth_a_surrogate(self, left: Array, right: Array) -> bool:
+        """For one smooth curve of many rows, in so few cells that the bounds which accepted them hold for one rule."""
+        curve = self.batch.curve
+        if self.batch.size > 1 or not 0 < len(left) <= _MOST_CELLS or self.lattice or curve.is_blind:
+            return False
+        rows = sum(len(self.batch.environment[name].weight) for name in curve.tables)
+        return rows > _MANY_ROWS and curve.is_smooth and bool(np.isin(left, right).sum() == len(left) - 1)
 
     def _cover(self, depth: float) -> tuple[Cover, Array]:
         """The cover, and which members are concave."""
@@ -137,6 +173,8 @@ class Integral:
 
     def log_density(self, offset: Array, owner: Array) -> Array:
         """At offsets of shape (n, k) from the anchors. Its integral is exp(log_rise)."""
+        if self._surrogate and (np.abs(place := (offset - self._surrogate.middle) / self._surrogate.half) <= 1).all():
+            return np.asarray(legendre.legval(place, self._surrogate.series))
         anchor = self.coordinate.anchor[owner, None]
         logs = self.batch.rises(offset, anchor, owner) if self.anchored else self.batch.values(anchor + offset, owner)
         logs = np.where(logs == np.inf, -np.inf, logs) if self.batch.curve.is_opaque else logs  # a pole's very tip

@@ -13,7 +13,7 @@ from propto.numerics.tolerances import ROUNDING
 
 _SHOULDER = 7.5  # the fall in log density at which each side is cut in two
 _STRETCH = 3.0
-_TRAPEZOIDS = ((0.5, 11), (0.3, 30))  # the step, and the points on each side
+_TRAPEZOIDS = ((0.42, 16), (0.3, 30))  # the step, and the points on each side
 
 
 def summit(batch: Curves, concave: Array) -> tuple[Array, Array, Array]:
