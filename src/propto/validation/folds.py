@@ -12,6 +12,7 @@ from propto.algebra.solve import is_smooth
 from propto.arrays import Array, distinct_rows, offsets_of, ragged
 from propto.caching import cached_property
 from propto.data.aggregation import look_distinct
+from propto.inference.joint import Joint
 from propto.validation.observed import Observed
 
 
@@ -41,6 +42,13 @@ class HeldOut:
         """Whether the likelihood is so over the posterior, which lies within the bounds of every row that it has."""
         parts = [part.log_density for part in self.rows.observation.parts]
         return is_smooth(build.add(*parts) if self.removed.any() else self.rows.log_likelihood, self.rows.parameters)
+
+    def under(self, joint: Joint, lost: int | None = None) -> HeldOut:
+        """The same rows under another fit, which may have `lost` a fold already."""
+        if lost is None:
+            return replace(self, rows=replace(self.rows, joint=joint))
+        rows = replace(self.rows, joint=joint, weight=self.rows.weight - (self.fold == lost) * self.removed)
+        return replace(self, rows=rows, removed=np.zeros(len(self.fold)))
 
     def rows_of(self, folds: Array) -> tuple[Array, Array]:
         """The rows of these folds, and for each its fold's place among them."""

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -16,12 +17,11 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data import Source
 from propto.engines.step import least_exact
-from propto.errors import ImproperError, NotSettledError, ProptoError
+from propto.errors import ProptoError
 from propto.inference.joint import Joint
 from propto.numerics.tolerances import ROUNDING, ErrorLimits
 from propto.validation.folds import Folds, HeldOut, independent_sets
-from propto.validation.observed import Observed
-from propto.validation.refits import bounding, log_mass, refitted
+from propto.validation.refits import bounding, log_mass, log_mass_error, refitted
 from propto.validation.reweighting import Estimates
 
 _LIMITS = {  # of a fold's log density, by the method of its fit. Past the worst error, it is refitted
@@ -31,6 +31,7 @@ _LIMITS = {  # of a fold's log density, by the method of its fit. Past the worst
 }
 _FOR_PICTURES = ErrorLimits(0.05, 0.5)
 _BUDGETS = {"closed form": 3e5, "quadrature": 2e7, "sampling": 2e8}  # in rows times points: about one refit
+_MANY_REFITS = 5
 _REFITTED = "refitted"
 
 
@@ -66,64 +67,83 @@ class LeftOut:
     def _solve(self, variables: tuple[HeldOut, ...], count: Array) -> None:
         joint = variables[0].rows.joint
         steps = joint.ancestors(frozenset().union(*[each.rows.parameters for each in variables]))
-        method = least_exact(steps)
-        held = np.zeros(len(count) + 1, dtype=int)
+        method, held = least_exact(steps), np.zeros(len(count) + 1, dtype=bool)
         for each in variables:
-            held[each.fold] += 1
-        folds = self._wanted[held[self._wanted] > 0]
-        estimates = Estimates(
-            count, _FOR_PICTURES if self._is_lenient else _LIMITS[method], _BUDGETS[method] + 10 * len(self._twin)
-        )
+            held[each.fold] = True
+        folds = self._wanted[held[self._wanted]]
+        limits = _FOR_PICTURES if self._is_lenient else _LIMITS[method]
+        estimates = Estimates(count, limits, _BUDGETS[method] + 10 * len(self._twin))
         estimates.error[np.setdiff1d(np.arange(len(count)), folds, assume_unique=True)] = 0.0
         free = np.setdiff1d(folds, bounding(variables), assume_unique=True)
         estimates.reweight(variables, free, self._single_rows, method != "sampling")
-        doubtful = folds[~(estimates.error[folds] <= estimates.limits.worst)]
+        near = free[(limits.worst < estimates.error[free]) & (estimates.error[free] < 4 * limits.worst)]
+        errors, whole = [step.error for step in steps if step.held_sample()], joint
+
+        @cache
+        def finer() -> Joint:
+            """With about four times the sample, if that can be had."""
+            with suppress(ProptoError):
+                return Joint(joint.analysis, joint.reduced, joint.seed, max(errors) / 1.6) if errors else joint
+            return joint
+
+        if len(near) > _MANY_REFITS and (whole := finer()) is not joint:
+            estimates.reweight([each.under(whole) for each in variables], near, self._single_rows, False)
+        doubtful = folds[~(estimates.error[folds] <= limits.worst)]
         estimates.origin[doubtful] = -1
         for done, fold in enumerate(doubtful.tolist()):
             progress.report(f"leave-one-out, refit {done + 1:,} of {len(doubtful):,}")
-            original = int(np.argmax(self._twin == fold))
             try:
-                estimates.elpd[fold], estimates.error[fold] = self._refit(variables, fold, original)
-            except (ImproperError, NotSettledError) as refusal:
-                estimates.elpd[fold] = np.nan
+                elpd, error = self._refit(whole, variables, fold, joint.accuracy)
+                if limits.worst < error and method == "sampling":
+                    with suppress(ProptoError):
+                        elpd, error = self._refit(whole := finer(), variables, fold, limits.worst / 2)
+            except ProptoError as refusal:
                 if not self._is_lenient:
-                    raise type(refusal)(
-                        f"{self._words(original)} cannot be predicted from the rest. {refusal}"
-                    ) from None
+                    place = self._words(int(np.argmax(self._twin == fold)))
+                    raise type(refusal)(f"{place} cannot be predicted from the rest. {refusal}") from None
+                elpd = error = np.nan
+            estimates.elpd[fold], estimates.error[fold] = elpd, error
         self._parts.append((variables, folds, estimates))
 
-    def _changed(self, variables: Sequence[HeldOut], original: int, put_back: bool) -> dict[Observed, Array]:
-        weights = {each.rows: each.rows.weight for each in self.folds.variables}
-        for each in map(self._original.__getitem__, variables):
-            weights[each.rows] = each.rows.weight + (each.fold == original) * (put_back * each.scored - each.removed)
-        return weights
+    def _refit(
+        self, whole: Joint, variables: Sequence[HeldOut], fold: int, accuracy: float | None
+    ) -> tuple[float, float]:
+        """The ratio of two evidences. From a sample, the fold's mean likelihood may be the more accurate."""
+        original = int(np.argmax(self._twin == fold))
 
-    def _refit(self, variables: tuple[HeldOut, ...], fold: int, original: int) -> tuple[float, float]:
-        joint, one = variables[0].rows.joint, np.array([fold])
-        without = refitted(joint, self._source, self._changed(variables, original, False))
-        is_sampled, elpd, error = without.method == "sampling", np.nan, np.inf
-        if self._single_rows or is_sampled:
-            ahead = [_in_refit(each, without, fold) for each in variables]
-            for method in dict.fromkeys([without.method, "sampling"]):  # draws serve where there are no nodes
-                estimates = Estimates(np.ones(fold + 1), _LIMITS[method], _BUDGETS["quadrature"])
-                estimates.reweight(ahead, one, self._single_rows, method != "sampling")
-                if estimates.origin[fold] >= 0:
-                    break
-            if self._single_rows:
-                self._refits += [(each.rows.name, one, found) for each, _, found in estimates.forecasts(one)]
-            elpd, error = estimates.elpd[fold], estimates.error[fold]
-            if is_sampled and error <= estimates.limits.worst:
-                return elpd, error
-        whole = joint
+        def fit(put_back: bool) -> Joint:
+            weights = {each.rows: each.rows.weight for each in self.folds.variables}
+            for each in map(self._original.__getitem__, variables):
+                change = (each.fold == original) * (put_back * each.scored - each.removed)
+                weights[each.rows] = each.rows.weight + change
+            return refitted(whole, self._source, weights, accuracy)
+
+        without = fit(put_back=False)
+        is_sampled = without.method == "sampling"
+        ahead = self._predicted(without, variables, fold) if self._single_rows or is_sampled else (np.nan, np.inf)
+        if is_sampled and ahead[1] <= _LIMITS["sampling"].tolerance:
+            return ahead
         if any((each.removed != each.scored)[each.fold == fold].any() for each in variables):
-            whole = refitted(joint, self._source, self._changed(variables, original, True))
-        doubt = sum(step.error_in(fit) for fit in (whole, without) for step in fit.steps)
-        if is_sampled and error < doubt:
-            return elpd, error
+            whole = fit(put_back=True)
+        error = float(np.hypot(log_mass_error(whole), log_mass_error(without)))
+        if is_sampled and ahead[1] < error:
+            return ahead
         masses = log_mass(whole), log_mass(without)
         if not np.isfinite(elpd := float(masses[0] - masses[1])):
-            raise ProptoError(f"{self._words(original)} has no finite density, given the rest.")
-        return elpd, doubt + 4 * ROUNDING * abs(float(masses[0]))
+            raise ProptoError("It has no finite density.")
+        return elpd, error + 4 * ROUNDING * abs(float(masses[0]))
+
+    def _predicted(self, without: Joint, variables: Sequence[HeldOut], fold: int) -> tuple[float, float]:
+        """The fold's log density under a fit without it, and the error of that. Its forecasts are kept."""
+        ahead, one = [each.under(without, fold) for each in variables], np.array([fold])
+        for method in dict.fromkeys([without.method, "sampling"]):  # draws serve where there are no nodes
+            estimates = Estimates(np.ones(fold + 1), _LIMITS[method], _BUDGETS["quadrature"])
+            estimates.reweight(ahead, one, self._single_rows, method != "sampling")
+            if estimates.origin[fold] >= 0:
+                break
+        if self._single_rows:
+            self._refits += [(each.rows.name, one, found) for each, _, found in estimates.forecasts(one)]
+        return estimates.elpd[fold], estimates.error[fold]
 
     @cached_property
     def forecasts(self) -> list[Array]:
@@ -136,11 +156,3 @@ class LeftOut:
         for name, folds, values in self._refits:
             by_fold[name][:, folds] = values
         return [by_fold[each.rows.name][:, self._twin[each.fold]] for each in self.folds.variables]
-
-
-def _in_refit(variable: HeldOut, without: Joint, fold: int) -> HeldOut:
-    """The same rows under a fit that has already lost the fold's."""
-    rows = replace(
-        variable.rows, joint=without, weight=variable.rows.weight - (variable.fold == fold) * variable.removed
-    )
-    return replace(variable, rows=rows, removed=np.zeros(len(variable.fold)))

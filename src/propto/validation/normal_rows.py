@@ -104,9 +104,8 @@ class AmongEffects(NormalMean):
         return self.variables[0].rows_of(folds)[0]
 
     def rules(self, folds: Array) -> Iterator[Rule]:
-        mixture, scales = self._effects.mixture, self._effects.scales
-        batch, floor = (mixture.batch_means.batch, scales.error) if scales else (None, 0.0)
-        yield Rule(self._points, len(mixture.weight), batch=batch, floor=floor)
+        mixture = self._effects.mixture
+        yield Rule(self._points, len(mixture.weight), judge=mixture.batch_means if self._effects.scales else None)
 
     def _points(self, chosen: Array) -> Points:
         effects, rows = self._effects, self.variables[0].rows.take(chosen)

@@ -36,11 +36,12 @@ from propto.validation.points import MOST_DIMENSIONS, Points, Rule, draw_rules, 
 from propto.validation.ratios import REMOVED, SCORED, Evaluator, Plain, Ratios, Way, dimensions, in_few_variables
 
 _STEP, _HALF_COUNT, _STRETCH = 0.6, 16, 2.5  # at level 0, in widths of the peak; beyond the last, steps widen
+_FEWEST = 12  # on either side, beside draws
 _ROUNDS, _LARGE = 30, 100
 
 
-def _own_effect(variables: Sequence[HeldOut]) -> Parameter | None:
-    """Of the continuous grouped parameters that only these rows depend on, the one with most groups."""
+def own_effects(variables: Sequence[HeldOut]) -> list[Parameter]:
+    """The continuous grouped parameters that only these rows depend on, those with most groups first."""
     joint = variables[0].rows.joint
     structure = joint.plan.structure
     tied = {each.of for each in structure.parameters} | {name for each in structure.joints for name in each.names}
@@ -51,7 +52,7 @@ def _own_effect(variables: Sequence[HeldOut]) -> Parameter | None:
     used = {name for each in variables for name in each.rows.groups} - tied
     found = [p for p in structure.parameters if p.name in used and not (p.of or p.process)]
     found = [each for each in found if [piece.kind for piece in each.pieces] == ["continuous"]]
-    return max(found, key=lambda each: joint.labels(each.keys).size, default=None)
+    return sorted(found, key=lambda each: -joint.labels(each.keys).size)
 
 
 class _Members(NamedTuple):
@@ -105,16 +106,15 @@ class OwnEffect(Way):
         return [(order, offsets_of(group[order], size)) for group, order in zip(self._group_of, orders, strict=True)]
 
     @classmethod
-    def of(cls, variables: Sequence[HeldOut], on_nodes: bool) -> OwnEffect | None:
-        if (effect := _own_effect(variables)) is None:
+    def on_nodes(cls, variables: Sequence[HeldOut]) -> OwnEffect | None:
+        if not (effects := own_effects(variables)):
             return None
-        way = cls(variables, effect)
-        if on_nodes:
-            names = sorted(way.names)
-            found = in_few_variables(way.joint, [way.joint.plan.structure.symbols[name] for name in names])
-            if found is None or dimensions(found[1]) > MOST_DIMENSIONS:
-                return None
-            way._values, way._nodes = dict(zip(names, found[0], strict=True)), found[1]
+        way = cls(variables, effects[0])
+        names = sorted(way.names)
+        found = in_few_variables(way.joint, [way.joint.plan.structure.symbols[name] for name in names])
+        if found is None or dimensions(found[1]) > MOST_DIMENSIONS:
+            return None
+        way._values, way._nodes = dict(zip(names, found[0], strict=True)), found[1]
         return way
 
     @property
@@ -170,12 +170,13 @@ class OwnEffect(Way):
         others = Plain(self._others, None, {}).evaluator(folds, level, forecasts) if self._others else None
         stays = sum(summed(each.rows.weight, each.group, len(groups))[group_of] for each in members)
         emptied = np.isclose(stays, sum(summed(each.removed, each.piece, len(group_of)) for each in members), 1e-12, 0)
-        t = np.arange(-(count := _HALF_COUNT * 2**level * (4 + level) // 4), count + 1) * _STEP / 2**level
+        count = _FEWEST if self._nodes is None and not level else _HALF_COUNT * 2**level * (4 + level) // 4
+        t = np.arange(-count, count + 1) * _STEP / 2**level
         offsets, log_steps = (
             each[:, None, None] for each in (_STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH)))
         )
 
-        generator = np.random.default_rng(0)
+        generator, start = np.random.default_rng(0), np.repeat([[0.0], [1.0]], len(groups), axis=1)
 
         def at(points: Points) -> Ratios:
             values = points.values
@@ -199,7 +200,9 @@ class OwnEffect(Way):
                     likelihood = likelihood + summed(shares[-1] * each.rows.weight, each.group, len(groups))
                 return compiled(self._prior)(of_groups | {u: nodes})[0], likelihood, shares
 
-            centre, width = _peaks(lambda nodes: np.add(*logs_at(nodes)[:2]), (len(points), len(groups)))
+            centre, width = _peaks(lambda nodes: np.add(*logs_at(nodes)[:2]), np.repeat(start[:, None], len(points), 1))
+            if self._nodes is None:  # the next draws are much the same
+                start[:] = centre.mean(axis=0), np.exp(np.log(width).mean(axis=0))
             nodes = centre + width * offsets
             prior, likelihood, shares = logs_at(nodes)
             prior, without, back = prior + log_steps, likelihood[..., group_of], np.zeros(1)
@@ -271,9 +274,9 @@ class Conjugate(Plain):
         return (self._numerical if forecasts else super()).evaluator(folds, level + (not self._nodes), forecasts)
 
 
-def _peaks(log_density: Callable[[Array], Array], shape: tuple[int, int]) -> tuple[Array, Array]:
+def _peaks(log_density: Callable[[Array], Array], start: Array) -> tuple[Array, Array]:
     """Roughly where each density peaks, and how wide it is there, by Newton's method on differences of that width."""
-    centre, width = np.zeros(shape), np.ones(shape)
+    centre, width = start
     for _ in range(_ROUNDS):
         left, middle, right = log_density(centre + width * np.array([-1.0, 0.0, 1.0])[:, None, None])
         bend = np.nan_to_num(2 * middle - left - right, nan=64.0)
@@ -281,7 +284,7 @@ def _peaks(log_density: Callable[[Array], Array], shape: tuple[int, int]) -> tup
         step = np.clip(np.nan_to_num((right - left) / 2 / bend), -furthest, furthest)
         change = np.clip(bend**-0.5, 1 / 16, 2)
         centre, width = centre + width * step, width * change
-        if (np.abs(step) < change).all() and (np.abs(np.log(change)) < 0.5).all():
+        if (np.abs(step) < 1.5 * change).all() and (np.abs(np.log(change)) < 0.7).all():
             break
     return centre, width
 

@@ -18,7 +18,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
 from propto.arrays import Array, offsets_of
 from propto.engines.nodes import Nodes, Resolution, joined
-from propto.engines.sampling.batch_means import BATCHES, in_runs
+from propto.engines.sampling.batch_means import BATCHES, BatchMeans, in_runs
 from propto.engines.sampling.sample import generator_for
 from propto.inference.joint import Joint
 from propto.kernel.ledger import group_index
@@ -60,8 +60,7 @@ class Rule:
     size: int
     level: int = 0  # of any integral that is taken at each point
     is_rough: bool = False  # of nodes: whether they are so few that two sets may agree by luck
-    batch: Array | None = None  # of each draw. Nodes have none
-    floor: float = 0.0  # three standard errors, in sd, of a sample from which draws were made
+    judge: BatchMeans | None = None  # of the error of an average over draws. Nodes have none
     growth: float = 1.0  # how many times as many draws there could be
 
 
@@ -183,4 +182,4 @@ def draw_rules(joint: Joint, names: frozenset[str], first: int) -> Iterator[Rule
             log_weight, batches = points.log_weight[chosen], batch[chosen]
         draws = needed.draws(len(batches), generator, given)
         drawn = Points(draws, log_weight[:, None], np.zeros((len(batches), 1), dtype=bool))
-        yield Rule(partial(_same, drawn), len(batches), batch=batches, floor=floor, growth=most / size)
+        yield Rule(partial(_same, drawn), len(batches), judge=BatchMeans(batches, floor), growth=most / size)

@@ -21,6 +21,7 @@ from propto.arrays import Array, segment_max
 from propto.data import Source, reduce
 from propto.data.columns import Column
 from propto.data.request import Reduced
+from propto.engines.sampling.batch_means import STANDARD_ERRORS
 from propto.inference.audit import audited
 from propto.inference.joint import Joint
 from propto.validation.folds import HeldOut
@@ -30,7 +31,7 @@ _MOST_TRIED, _FEWEST_DRAWS, _MOST_DRAWS = 2_000_000, 4, 400
 _ENDLESS = (build.INF, build.MINUS_INF)
 
 
-def refitted(joint: Joint, source: Source, weights: dict[Observed, Array]) -> Joint:
+def refitted(joint: Joint, source: Source, weights: dict[Observed, Array], accuracy: float | None) -> Joint:
     """With these weights for the used rows of each observed variable. Groups that lose all their rows remain."""
     changed = copy.copy(source)
     changed.weights = None
@@ -38,7 +39,7 @@ def refitted(joint: Joint, source: Source, weights: dict[Observed, Array]) -> Jo
         rows.name: Column("weights", np.bincount(rows.place, weight, rows.length)) for rows, weight in weights.items()
     }
     reduced = _with_covariates(joint, reduce(changed, joint.analysis.requests))
-    return audited(Joint(joint.analysis, replace(reduced, scalars=joint.reduced.scalars), joint.seed, joint.accuracy))
+    return audited(Joint(joint.analysis, replace(reduced, scalars=joint.reduced.scalars), joint.seed, accuracy))
 
 
 def _with_covariates(joint: Joint, reduced: Reduced) -> Reduced:
@@ -58,6 +59,15 @@ def log_mass(joint: Joint) -> Fraction | float:
     unnormalised.plan = replace(joint.plan, prior_totals={})
     masses = [step.withheld_log_mass for step in joint.steps]
     return precise(build.add(*unnormalised.evidence_terms(), *masses), joint.environment)
+
+
+def log_mass_error(joint: Joint) -> float:
+    """That of its means stands for it, unless a sample's own weights show more."""
+    errors = [step.error_in(joint) for step in joint.steps]
+    for points, batch in filter(None, (step.held_sample() for step in joint.steps)):
+        totals = np.bincount(batch, np.exp(points.log_weight))
+        errors.append(STANDARD_ERRORS * float(np.sqrt(len(totals)) * totals.std(ddof=1)))
+    return max(errors, default=0.0)
 
 
 def bounding(variables: Sequence[HeldOut]) -> Array:

@@ -15,12 +15,12 @@ import numpy as np
 
 from propto import progress
 from propto.arrays import Array
-from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS
+from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS, BatchMeans
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import ErrorLimits
 from propto.validation.folds import HeldOut
 from propto.validation.normal_rows import AmongEffects, NormalMean
-from propto.validation.own_effects import OwnEffect
+from propto.validation.own_effects import OwnEffect, own_effects
 from propto.validation.points import Points, Rule
 from propto.validation.ratios import Plain, Ratios, Way
 
@@ -37,11 +37,12 @@ def _ways(variables: Sequence[HeldOut], folds: Array, single_rows: bool, on_node
         if own_folds.any() and (normal := AmongEffects.of(each) or (NormalMean.of(each) if on_nodes else None)):
             yield normal, folds[own_folds]
             left &= ~own_folds
-    own = OwnEffect.of(variables, on_nodes) if left.any() else None
     if not on_nodes:
-        plain = [] if own and own.spares_draws else [Plain(variables, None, {}, only_once=own is not None)]
-        yield from ((way, folds[left]) for way in (*plain, own) if way)
+        owns = [OwnEffect(variables, each) for each in own_effects(variables)]
+        plain = [] if owns and owns[0].spares_draws else [Plain(variables, None, {}, only_once=bool(owns))]
+        yield from ((way, folds[left]) for way in (*plain, *owns))
         return
+    own = OwnEffect.on_nodes(variables) if left.any() else None
     first = own and not (alone.any() and own.has_large_groups)
     if own and first:
         yield from ((way, folds[left]) for way in (own.by_formula() if single_rows else None, own) if way)
@@ -79,14 +80,14 @@ class Estimates:
             elpd, error, inner = self._pass(way, rule, folds)
             origin = np.full(len(folds), len(self.passes) - 1)
             hope = ~np.isnan(inner)
-            if rule.batch is None:
+            if rule.judge is None:
                 before, change = change, np.nan_to_num(np.abs(elpd - latest), nan=np.inf, posinf=np.inf)
                 error += np.maximum(change, before / _LUCK) if rule.is_rough else change if rule.size > 1 else 0.0
             else:
                 if way.has_levels and (coarse := inner > self.limits.tolerance / 3).any():
                     elpd[coarse], error[coarse], inner[coarse] = self._pass(way, replace(rule, level=1), folds[coarse])
                     origin[coarse] += 1
-                hope &= np.minimum(error, 1.0) < 1.5 * np.sqrt(rule.growth) * self.limits.worst
+                hope &= np.minimum(error, 1.0) < 1.5 * rule.growth * self.limits.worst
             better = (error := error + inner) < rival
             for kept, found in ((self.elpd, elpd), (self.error, error), (self.origin, origin)):
                 kept[folds[better]] = found[better]
@@ -111,13 +112,15 @@ class Estimates:
                 else 0.0
             )
             error = beyond + further
-            if rule.batch is not None:
-                moves = scored - without
-                error = _sampling_error(moves, rule) + _unseen(without, ratios.without) + _unseen(scored, ratios.scored)
+            if rule.judge:
+                moves, weight = scored - without, np.exp(points.log_weight) / np.exp(points.log_weight).sum()
+                error = _sampling_error(moves, weight, rule.judge)
+                error += _unseen(without, ratios.without) + _unseen(scored, ratios.scored)
                 settled = error + inner <= (self.limits.tolerance if rule.growth > 1 else self.limits.worst)
                 influence += moves[:, settled] @ self._count[folds[some]][settled]
             found[0, some], found[1, some], found[2, some] = log_scored - log_without, error, inner
-        self._total_errors.append(np.nan if rule.batch is None else _sampling_error(influence[:, None], rule)[0])
+        total = _sampling_error(influence[:, None], weight, rule.judge)[0] if rule.judge and influence.any() else np.nan
+        self._total_errors.append(total)
         return found
 
     @property
@@ -168,16 +171,19 @@ def _weighed(points: Points, log_ratio: Array | float) -> tuple[Array, Array, Ar
     return top + np.log(total), weight / total, beyond
 
 
-def _sampling_error(moves: Array, rule: Rule) -> Array:
+def _sampling_error(moves: Array, weight: Array, judge: BatchMeans) -> Array:
     """From each draw's effect on the estimate, by batch means.
 
     So few batches can agree by luck, so the error is at least most of what independent draws would have.
     """
-    runs = (rule.batch == np.arange(BATCHES)[:, None]) @ moves
+    from scipy.sparse import csr_array
+
+    if judge.controls is not None:
+        return judge.error(weight, moves / weight)
+    size = len(moves)
+    runs = csr_array((np.ones(size), (judge.batch, np.arange(size))), (BATCHES, size)) @ moves
     alone, together = (np.sqrt(np.einsum("ij,ij->j", each, each)) for each in (moves, runs))
-    return np.asarray(
-        np.hypot(STANDARD_ERRORS * np.maximum(0.8 * alone, together), rule.floor * np.sqrt(len(moves)) * alone)
-    )
+    return np.asarray(np.hypot(STANDARD_ERRORS * np.maximum(0.8 * alone, together), judge.floor * size**0.5 * alone))
 
 
 def _unseen(weight: Array, log_ratio: Array | float) -> Array | float:
