@@ -74,9 +74,9 @@ CASES = {
         (True, "a ~ Normal(0, 2); b ~ Normal(1, 3); y ~ Normal(a + b * x, 1)", TALLIES, ["a", "b", "a + 2 * b"]),
         (False, "a ~ HalfNormal(2); b ~ HalfNormal(3); y ~ Normal(a + b * x, 1)", TALLIES, ["a"]),
     ],
-    "a smooth as a regression": [
-        (True, f"{CURVE}; y ~ Normal(a + f[g], 1)", WAVY, ["s", "a", "f[2.5]", "f[9]"]),
-        (False, f"{CURVE}; y ~ Poisson(exp(a + f[g]))", WAVY, ["s"]),
+    "a smooth in its basis": [
+        (True, f"{CURVE}; y ~ Normal(a + f[g], 1)", WAVY, ["f", "a + f"]),
+        (False, f"{CURVE}; y ~ Normal(a + f[g], 1)", WAVY, ["f[2]"]),
     ],
     "spectral convergence": [
         (True, ROBUST, rows(20), ["m", "s", "m / s"]),
@@ -179,6 +179,7 @@ ENGINES = {
     "NUTS": (CROSSED, CELLS),
 }
 MARGINALS = {
+    "a smooth in its basis": (f"{CURVE}; y ~ Normal(a + f[g], 1)", WAVY, "f"),
     "group by group": (TWO_FACTORS, CELLS, "a"),
     "joint draws": (CROSSED, CELLS, "a"),
     "picked groups apart": (RATES, trials(3), "p - p[0]"),

@@ -27,7 +27,6 @@ class Shortcut(StrEnum):
 
     IDENTICAL_GROUPS = "identical groups"
     GAUSSIAN_BLOCK = "Gaussian block"
-    SMOOTH_ON_GRID = "a smooth as a regression"
     LEAVES = "leaves one by one"
     LOG_CONCAVE = "log-concave bracketing"
     TRAPEZOID = "inner trapezoid rule"

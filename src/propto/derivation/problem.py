@@ -139,6 +139,8 @@ class Setting:
             )
         if not structure.parameters:
             raise ModelError("This model has no parameter to estimate: every variable with '~' is observed.")
+        if process := next(filter(None, (each.process for each in structure.parameters)), None):
+            raise ProptoError(f"Nothing is derived for a model with {process.kind}. Fit it.")
         if any(each.of or each.columns for each in structure.parameters):
             raise ProptoError("Nothing is derived where other columns index a parameter, or enter its prior. Fit it.")
         if any(isinstance(joint, Covariance) for joint in structure.joints):

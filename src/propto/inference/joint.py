@@ -34,7 +34,7 @@ from propto.inference.elimination import group_count
 from propto.inference.identical_groups import GroupTable, alike
 from propto.inference.labels import Groupings
 from propto.inference.processes.markov import gaps_of
-from propto.inference.processes.smooth import Curve, larger_bases, with_bases, with_ranges
+from propto.inference.processes.smooth import Curve, in_coefficients, larger_bases, with_ranges
 from propto.inference.refusals import refusal
 from propto.inference.remainder import DivergenceError, IntegrationProblem, Remainder
 from propto.inference.residual_rounding import residual_rounding
@@ -79,7 +79,7 @@ class Joint:
         if self.plan.kernel.ranges:
             check_ranges(self.plan.kernel, self.environment)
         self._check_data()
-        self._choices: dict[str, Choice | None] = {}
+        self._choices: dict[str, Choice] = {}
         self.curves: dict[str, Curve] = {}
         self._leftovers = [self._integrate(remainder, sizes) for remainder in self.analysis.remainders]
         for remainder, constant in self.analysis.nested_groups:
@@ -112,7 +112,7 @@ class Joint:
         }
         self.curves |= curves
         try:
-            (steps, leftover), choice = with_bases(problem, curves) if curves else solve(problem)
+            (steps, leftover), choice = solve(in_coefficients(problem, curves) if curves else problem)
         except DivergenceError:
             suspects = [pool.conditional(each) for each in pool.parameters.values() if not each.process]
             raise refusal(self, suspects, Status.IMPROPER) from None
@@ -120,7 +120,7 @@ class Joint:
             Gathered(name, view.keys, [view.of], self.labels.places_of(view, view.keys, False))
             for name, view in pool.views.items()
         ]
-        self.steps = (*steps, *views, *self.steps)
+        self.steps = (*steps, *curves.values(), *views, *self.steps)
         self._choices |= dict.fromkeys(pool.names, choice)
         return leftover
 

@@ -7,7 +7,7 @@ The routes are tried from the most special to the most general, which is Rao-Bla
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -47,6 +47,7 @@ from propto.routing import Choice, Route, Shortcut, first_answer
 
 _MOST_MERGED = 3  # variables in a part of a larger question that is replaced by its own law
 _MOST_APART = 200  # groups that each get a question of their own
+_MOST_IN_BASIS = 1000
 _planned_question = lru_cache(maxsize=1024)(question_of)
 
 
@@ -130,6 +131,19 @@ class Asked:
     def repeated(self, law: Law) -> Law:
         """From a law for one group of each kind."""
         return law if (kinds := self._groups[1]) is None else Repeated(law, kinds)
+
+
+def _in_basis(asked: Asked) -> Law | str:
+    joint, query = asked.joint, asked.query
+    curves = [curve for name, curve in joint.curves.items() if name in query.value.free]
+    if not curves or query.keys[1:] or any(curve.parameter.keys != query.keys for curve in curves):
+        return "it does not run along a smooth that has no copies"
+    if len(joint.groups(query.keys) if asked.only is None else asked.only) > _MOST_IN_BASIS:
+        return "there are too many labels"
+    known: dict[str, Array] = {}
+    values = {curve.parameter.name: curve.at(slice(None), query.keys, known, "asked") for curve in curves}
+    query = replace(query, value=build.substitute(query.value, values))
+    return law_of(joint.given(known), query, asked.text, asked.only)
 
 
 def _mixed_normal(asked: Asked) -> Law | str:
@@ -267,6 +281,7 @@ def _rao_blackwell(asked: Asked) -> Law:
 
 ROUTES: tuple[Route[Asked, Law], ...] = (
     Route("fitted law", _fitted_law),
+    Route("a smooth in its basis", _in_basis, is_shortcut=True),
     Route("mixture of Normals", _mixed_normal, is_shortcut=True),
     Route("group by group", _group_by_group),
     Route("joint draws", _joint_draws),

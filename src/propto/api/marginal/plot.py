@@ -12,7 +12,7 @@ from propto.arrays import Array
 from propto.data.source import columns_in
 from propto.errors import DataError, ProptoError
 from propto.views.figures.density import law_chart
-from propto.views.figures.overview import Shown, overview
+from propto.views.figures.overview import Shown, overview, runs_along_key
 from propto.views.figures.prediction import predictive_chart
 from propto.views.plots.sheet import on_axes
 
@@ -38,7 +38,8 @@ def plot_marginal(
         return on_axes(law_chart(name, law, prob, "predictive"), ax)
     if kind == "shrinkage" and not marginal.of_parameters:
         raise ProptoError("A prediction has no raw estimates, and so no shrinkage plot.")
-    kind = kind or ("forest" if keys else "density")
+    if not (kind or runs_along_key(marginal.joint, marginal.query)):
+        kind = "forest" if keys else "density"
     return on_axes(overview(marginal.joint, [Shown(name, law, marginal.query)], kind, prob, prior)[0][0], ax)
 
 

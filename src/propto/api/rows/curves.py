@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import product, repeat
 from typing import Any
 
 import numpy as np
@@ -78,14 +78,14 @@ def curve_chart_of(post: Fitted, of: str, over: str, data: Any, prob: float, hel
     fixed = {name: np.tile(v, (len(grid[over]), 1)) for name, v in others.items() if _is_matrix(post, name)}
     mean, _, lower, upper = answers(post, of, None, prob, others | fixed | grid).numbers.reshape(4, len(sets), len(x))
     settings = [dict(zip(levels, each, strict=True)) for each in sets]
-    curves = list(map(Curve, map(_written, settings), mean, lower, upper))
+    curves = list(map(Curve, map(_written, settings), repeat(x), mean, lower, upper))
     dots = []
     values = _observations(post, of, over, data) if seen and over in seen.columns else None
     if seen and values is not None and _overlap(values, np.array([lower, upper])):
         own = [{name: v for name, v in (others | each).items() if name in labelled} for each in settings]
         dots = [_dots(seen, over, values, each) for each in (own if labelled & levels.keys() else own[:1])]
     title = _written({name: value for name, value in others.items() if name in new.needs})
-    return curve_chart(of, replace(Axis.around(over, x), dates=are_dates), x, curves, dots, prob, title)
+    return curve_chart(of, replace(Axis.around(over, x), dates=are_dates), curves, dots, prob, title)
 
 
 def _in_steps(post: Fitted, over: str, x: Array) -> Array:
@@ -155,7 +155,8 @@ def _observations(post: Fitted, of: str, over: str, data: Any) -> Array | None:
     structure, outline = post.joint.plan.structure, post.model.outline
     new = new_rows(post, of)
     own = next((each.name for each in structure.observations if each.name == new.name), None)
-    names = [own] if own else [each.name for each in structure.observations if over in outline.needs(each.name)]
+    users = [each.name for each in structure.observations if over in (*outline.needs(each.name), *each.keys)]
+    names = [own] if own else users
     if len(names) != 1 or names[0] not in structure.distributions:
         return None
     statement, call = outline.statements[names[0]], outline.calls[names[0]]

@@ -90,11 +90,11 @@ class Effects(Step):
                 len(first), -1
             )
         variances, start = [], 0
+        is_constant = not any(each.strides[1] for each in slopes)  # then one column serves every node
+        stacked = np.array([each[:, :1] for each in slopes]) if is_constant else None
         for factor in mixture.factors:
-            own, start = (
-                np.array([each[:, start : start + len(factor.sound)] for each in slopes]),
-                start + len(factor.sound),
-            )
+            some, start = slice(start, start + len(factor.sound)), start + len(factor.sound)
+            own = np.array([each[:, some] for each in slopes]) if stacked is None else stacked
             if (slots >= 0).all():
                 pairs = zip(first, second, slots, strict=True)
                 variances.append(
@@ -109,8 +109,7 @@ class Effects(Step):
     def _solved(self, factor: Factor, places: Array, slopes: Array) -> Array:
         """Variances that need covariances beyond the factor's pattern."""
         forms = np.zeros((self.model.size, *slopes.shape[1:]))
-        for place, slope in zip(places, slopes, strict=True):
-            forms[place, np.arange(len(place))] += slope
+        np.add.at(forms, (places, np.arange(places.shape[1])), slopes)
         return np.asarray((factor.whitened(forms) ** 2).sum(axis=0))
 
     def picked(self, pins: Pins) -> Step:

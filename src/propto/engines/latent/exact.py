@@ -75,7 +75,8 @@ def _about(target: Collapsed, peak: Peak, accuracy: float | None, seed: int | No
     if target.work > _COSTLY and Shortcut.REGRESSED_SCALES.take():
         with suppress(FailedCheckError):
             return _Regressed(target, peak, profiles, accuracy, seed).checked(accuracy)
-    most = int(np.clip((_MOST_WORK if accuracy else _USUAL_WORK) / target.work, 4096, 2**20 if accuracy else 2**16))
+    least = 2**14 if target.dimensions <= 2 and target.work <= _COSTLY else 4096  # which then meets the aim
+    most = int(np.clip((_MOST_WORK if accuracy else _USUAL_WORK) / target.work, least, 2**20 if accuracy else 2**16))
     fewest = 4096 if target.work < _CHEAP else 2048
     return _Scales(target, peak, profiles, (fewest // 4, fewest, most), _AIM, accuracy, seed).checked(accuracy)
 

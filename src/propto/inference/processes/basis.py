@@ -44,11 +44,11 @@ class Basis:
         """Only the first `size` functions are fitted. The others show what that leaves out."""
         self._ends = ends
         self._tables: Cache[object, tuple[Array, Array]] = Cache(most=1)
-        self._knots = knots = np.unique(self._scaled(positions))
-        if len(knots) > most_knots:  # most where the labels are dense, but leaving no wide gap
-            even = np.searchsorted(knots, np.linspace(knots[0], knots[-1], most_knots // 4))
-            by_rank = np.linspace(0, len(knots) - 1, most_knots - len(even)).astype(np.intp)
-            self._knots = knots = knots[np.union1d(even, by_rank)]
+        knots, label = np.unique(self._scaled(positions), return_inverse=True)
+        if len(knots) > most_knots:  # the detail that a spline can learn goes as the fourth root of the rows' density
+            detail = np.cumsum(np.gradient(knots) ** 0.75 * np.bincount(label, np.maximum(rows, 1)) ** 0.25)
+            knots = knots[np.unique(np.searchsorted(detail, np.linspace(detail[0], detail[-1], most_knots)))]
+        self._knots = knots
         self._nearest = np.searchsorted((knots[1:] + knots[:-1]) / 2, self._scaled(positions))
         root = np.sqrt(np.bincount(self._nearest, np.maximum(rows, 1)))
         values, vectors = np.linalg.eigh(covariance(knots[:, None], knots) * np.outer(root, root))

@@ -16,37 +16,30 @@ from typing import Any
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.build import INF, MINUS_INF, ONE, ZERO
-from propto.algebra.collect import separate
+from propto.algebra.build import ZERO
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.data.request import Reduced
-from propto.engines.conjugate.gaussian import gaussian_block
 from propto.engines.step import Fit, Step, coefficient_name
 from propto.errors import DataError, ModelError, NotSettledError
 from propto.families import FAMILIES
-from propto.inference.elimination import ModelTerms, Pool, group_count
-from propto.inference.identical_groups import GroupTable, sums_over_groups
+from propto.inference.elimination import Pool
 from propto.inference.labels import Groupings
 from propto.inference.log_joint import in_groups
-from propto.inference.plan import eliminated
 from propto.inference.processes.basis import Basis
-from propto.inference.remainder import IntegrationProblem, Remainder, Solved
-from propto.inference.routes import solve
+from propto.inference.remainder import IntegrationProblem, Remainder
 from propto.kernel.kernel import Term
 from propto.kernel.ledger import group_index
-from propto.kernel.squares import as_square
 from propto.model.distributions.distribution import Standard
 from propto.model.structure import FROM_FIRST_FIT, Parameter, Structure
 from propto.numerics.tolerances import SMOOTH
-from propto.routing import Choice, Shortcut
 
 Keys = tuple[str, ...]
 
 FIRST_SIZE, MOST_SIZE = 60, 600
-_MOST_ON_GRID, _LINE = 75, (MINUS_INF, INF)
-_KNOTS, _DRAWS = 400, 32
+_KNOTS = 400, 1500  # the fewest and the most, where there are more labels
+_DRAWS = 32
 
 
 def _ends(parameter: Parameter) -> tuple[str, str]:
@@ -82,7 +75,9 @@ class Curve(Step):
         labels, copy_keys = problem.labels(parameter.keys), parameter.keys[:-1]
         lower, upper = (float(problem.environment[name]) for name in _ends(parameter))
         size = size or FIRST_SIZE // (2 if copy_keys else 1)
-        self.basis = Basis(labels.positions, labels.rows, (lower, upper), size, max(_KNOTS, 2 * size))
+        self.basis = Basis(
+            labels.positions, labels.rows, (lower, upper), size, min(max(4 * size, _KNOTS[0]), _KNOTS[1])
+        )
         self.design = self.basis.at(labels.positions)
         symbols = [build.symbol(coefficient_name(parameter.name, k)) for k in range(self.basis.size)]
         priors = [Standard(FAMILIES["Normal"], each, (ZERO, self.sd)).pieces for each in symbols]
@@ -158,18 +153,22 @@ class Curve(Step):
         return [each for each in (self.parameter, *views) if each.name in e.free]
 
     def expanded(self, e: Expr, keys: Keys, environment: dict[str, Any]) -> Expr:
-        """In the coefficients, for each group of `keys`. The functions' values there go into the environment."""
+        """In the coefficients, for each group of `keys`."""
         index, values = group_index(keys), {}
         for each in self.uses(e):
             if each.keys[:-1] != self.parameter.keys[:-1]:
                 raise ModelError(f"In {each.name}, only the last key of a Smooth can be replaced by another column.")
             if index.name not in e.free and len(self._labels.columns(keys, True)[0]) != self._labels(keys).size:
                 raise DataError(f"To use {each.name} in a prior, every observed variable needs the same groups.")
-            names = [f"{each.name}#{k}{index.name}" for k in range(self.basis.size)]
-            environment.update(zip(names, self.design[self._labels.places_of(each, keys, True)].T.copy(), strict=True))
-            pairs = zip(self.coefficients, names, strict=True)
-            values[each.name] = build.add(*[c.symbol * build.at(name, index) for c, name in pairs])
+            values[each.name] = self.at(self._labels.places_of(each, keys, True), keys, environment, each.name)
         return build.substitute(e, values)
+
+    def at(self, places: Array | slice, keys: Keys, environment: dict[str, Any], tag: str) -> Expr:
+        """Its value at one of these `places` for each group of `keys`. The functions' values join the environment."""
+        index = group_index(keys)
+        names = [f"{each.name} {tag}{index.name}" for each in self.coefficients]
+        environment.update(zip(names, self.design[places].T.copy(), strict=True))
+        return build.add(*[c.symbol * build.at(name, index) for c, name in zip(self.coefficients, names, strict=True)])
 
 
 def _finite(values: Array) -> Array:
@@ -190,44 +189,10 @@ def larger_bases(
     return sizes if any(sizes[name] > curve.basis.size for name, curve in curves.items()) else {}
 
 
-def with_bases(problem: IntegrationProblem, curves: Mapping[str, Curve]) -> tuple[Solved, Choice | None]:
-    """Solve a problem with these curves' coefficients in place of its smooths. It may need no engine."""
-    pool = _in_coefficients(problem.pool, curves, problem.environment)
-    planned = Shortcut.SMOOTH_ON_GRID.attempt(lambda: _as_regression(problem, pool.copy()))
-    (steps, leftover), choice = planned or solve(replace(problem, remainder=Remainder(pool)))
-    return ([*steps, *curves.values()], leftover), choice
+def in_coefficients(problem: IntegrationProblem, curves: Mapping[str, Curve]) -> IntegrationProblem:
+    """With these curves' coefficients in place of its smooths. They become the multilevel engine's dense block."""
+    pool, environment = problem.pool, problem.environment
 
-
-def _as_regression(problem: IntegrationProblem, pool: Pool) -> tuple[Solved, Choice | None] | None:
-    """Planned as any other, if the coefficients are few and exactly Normal, and a small grid holds what is left."""
-    if pool.constraints or any(each.keys for each in pool.parameters.values()) or len(pool.names) > _MOST_ON_GRID:
-        return None
-    smooths, groupings = frozenset(problem.pool.names - pool.names), {term.keys for term in pool.terms} - {()}
-    parts = separate(problem.pool.log_kernel(smooths), smooths)
-    if not all(feature is ONE or as_square(feature, factor, smooths) for feature, factor in parts.items()):
-        return None
-    pool.sum_groups()
-    free = [name for name, each in pool.parameters.items() if [(p.lower, p.upper) for p in each.pieces] == [_LINE]]
-    block = gaussian_block(pool.log_kernel(frozenset(free)), free, pool.names)
-    if block is None or len(pool.names) - len(block.names) > 2:
-        return None
-    pool.eliminate(block)
-    (steps, rest, constant), environment = eliminated(pool), problem.environment
-    for keys in groupings:
-        index, size = group_index(keys).name, len(problem.labels.columns(keys, True)[0])
-        environment[group_count(keys).name] = float(size)
-        for name, summands in sums_over_groups(steps, rest, constant)[index,].items():
-            environment[name] = GroupTable(summands, index, size, dict(environment))
-    if not rest:
-        return (list(steps), constant), None
-    scales = replace(problem, remainder=Remainder(*rest))
-    if len(scales.peaks or ()) != 1:
-        return None
-    (first, leftover), choice = solve(scales)
-    return ([*first, *steps], constant + leftover), choice
-
-
-def _in_coefficients(pool: Pool, curves: Mapping[str, Curve], environment: dict[str, Any]) -> Pool:
     def expanded(e: Expr, keys: Keys) -> Expr:
         for curve in curves.values():
             e = curve.expanded(e, keys, environment)
@@ -242,7 +207,5 @@ def _in_coefficients(pool: Pool, curves: Mapping[str, Curve], environment: dict[
     terms, constraints = (
         [Term(expanded(t.value, t.keys), t.keys) for t in ts] for ts in (pool.terms, pool.constraints)
     )
-    changed = {before.value: after.value for before, after in zip(pool.terms, terms, strict=True)}
-    model = ModelTerms(tuple(changed.get(e, e) for e in pool.model.terms), pool.model.unknowns.union(parameters))
     priors = [Term(each.pieces[0].log_density, each.keys) for each in chain(*own.values())]
-    return Pool(parameters | views, terms + priors, constraints, [], model)
+    return replace(problem, remainder=Remainder(Pool(parameters | views, terms + priors, constraints, [], pool.model)))

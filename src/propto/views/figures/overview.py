@@ -13,6 +13,7 @@ from propto.marginals.prior_and_likelihood import raw_estimates
 from propto.model import Query
 from propto.views.figures import groups
 from propto.views.figures.chart import Chart, percent
+from propto.views.figures.curves import along_key
 from propto.views.figures.density import law_chart, update_chart
 from propto.views.figures.forest import Forest, forest, is_ratio, with_null
 from propto.views.figures.pairs import pairs, shared_draws
@@ -80,6 +81,10 @@ def _briefly(chart: Chart, name: str) -> Chart:
     return replace(chart, marks=marks, y=replace(chart.y, label=f"{chart.y.label} of {name}"))
 
 
+def runs_along_key(joint: Joint, query: Query) -> bool:
+    return any(each.process and each.keys == query.keys for each in joint.plan.structure.parameters)
+
+
 def _grouped(joint: Joint, shown: Shown, kind: str | None, prob: float, options: Forest) -> list[Chart]:
     name, law, query = shown
     labels = joint.labels(query.keys)
@@ -94,6 +99,8 @@ def _grouped(joint: Joint, shown: Shown, kind: str | None, prob: float, options:
         return [groups.group_densities(name, law, labels)]
     if kind == "forest":
         return [forest(joint, name, law, query, prob, options)]
+    if kind is None and runs_along_key(joint, query):
+        return [along_key(name, law, labels, prob)]
     charts = []
     if kind != "shrinkage":
         chart = groups.group_forest(name, law, labels, prob, is_ratio(query))
