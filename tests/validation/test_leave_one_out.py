@@ -168,10 +168,12 @@ def test_a_group_that_is_left_out_keeps_its_covariate():
     )
 
 
-@pytest.mark.parametrize("others", ["0", "b[0]", "[1, x, x^2] @ b"])
-def test_a_flag_that_alone_bounds_a_vague_coefficient_is_a_toss_up(others):
+@pytest.mark.parametrize(
+    ("others", "sd"), [("0", 1000), ("b[0]", 1000), ("[1, x, x^2] @ b", 300), ("[1, x, x^2] @ b", 1e4)]
+)
+def test_a_flag_that_alone_bounds_a_vague_coefficient_is_a_toss_up(others, sd):
     data = {"x": X, "y": Y > 1, "own": np.arange(17) == Y.argmax()}
-    model = f"b ~ Normal(0, 2, size=3); c ~ Normal(0, 1000); y ~ Bernoulli(logit={others} + c * own)"
+    model = f"b ~ Normal(0, 2, size=3); c ~ Normal(0, {sd}); y ~ Bernoulli(logit={others} + c * own)"
     assert pp.fit(model, data).loo(data).table["elpd"][int(Y.argmax())] == pytest.approx(np.log(0.5), abs=0.05)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from propto import progress
 from propto.arrays import Array
 from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS, BatchMeans
+from propto.engines.sampling.diagnostics import WORST_PARETO_K
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import ErrorLimits
 from propto.validation.folds import HeldOut
@@ -187,12 +188,17 @@ def _sampling_error(moves: Array, weight: Array, judge: BatchMeans) -> Array:
 
 
 def _unseen(weight: Array, log_ratio: Array | float) -> Array | float:
-    """The share of a weight too rare to have been drawn, if the largest go on as Hill's estimate of their tail says."""
+    """The share of the weights that are too rare to have been drawn, if the largest go on as their tail's shape says.
+
+    A tail that is near to having no mean may hold any share, however little each of its decades does.
+    """
     if not np.ndim(log_ratio):
         return 0.0
     excess, found = -weight * np.expm1(np.min(log_ratio, axis=0) - log_ratio), np.zeros(weight.shape[1])
     if len(uneven := np.flatnonzero(excess.max(axis=0) > _TAIL * excess.mean(axis=0))):
-        top = np.log(np.partition(excess[:, uneven], -_TAIL, axis=0)[-_TAIL:] + 1e-300)
-        shape = (top[1:] - top[0]).mean(axis=0)
-        found[uneven] = np.exp(top[0] + shape * np.log(_TAIL * _BEYOND)) / _BEYOND
+        count = max(int(2 * np.sqrt(len(weight))), _TAIL)
+        top = np.log(np.sort(np.partition(excess[:, uneven], -count, axis=0)[-count:], axis=0) + 1e-300)
+        shape, furthest = ((each[1:] - each[0]).mean(axis=0) for each in (top, top[-_TAIL:]))  # Hill's estimates
+        is_wild = (shape > WORST_PARETO_K) & (top[-1] > np.log(0.3 / len(weight)))
+        found[uneven] = is_wild + np.exp(top[-_TAIL] + furthest * np.log(_TAIL * _BEYOND)) / _BEYOND
     return found
