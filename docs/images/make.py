@@ -21,6 +21,10 @@ names = {}
 exec(doctest.script_from_examples(recipe.partition(">>> post.plot")[0]), names)
 names["post"].plot(kind="forest", scale="exp").savefig(HERE / "forest.png", dpi=100)
 
+recipe = (HERE.parent / "recipes" / "misfit.md").read_text("utf-8").replace("```", "")
+exec(doctest.script_from_examples(recipe.partition("![")[0]), names)
+names["figure"].savefig(HERE / "check.png", dpi=100)
+
 with explorer() as address, chromium() as browser:
     page = open_page(browser.new_page(viewport={"width": 1100, "height": 680}), address)
     page.wait_for_function("() => Bokeh.index.query_one((view) => view.model.name == 'chart')?.has_finished()")

@@ -29,6 +29,12 @@ CONVOLUTION, RANDOM_CONVOLUTION = ErrorLimits(1e-8, 3e-5), ErrorLimits(1e-4, 1e-
 # a whole integral, so less is asked where there are any.
 RANKING, SHARED_RANKING, RANDOM_RANKING = ErrorLimits(1e-8, 0.05), ErrorLimits(1e-6, 0.05), ErrorLimits(3e-4, 0.05)
 SMOOTH = ErrorLimits(5e-3, 0.05)  # in sd, of the basis that stands in for a smooth
+# A left-out row's log density, by the method of its fit. Past the worst error, the model is fitted again without it.
+LEFT_OUT = {
+    "closed form": ErrorLimits(2e-9, 1e-8),
+    "quadrature": ErrorLimits(2e-5, 1e-4),
+    "sampling": ErrorLimits(0.035, 0.05),
+}
 
 # Other answers are built on an integral in one variable, where digits are cheap. It keeps six at worst.
 QUADRATURE = ErrorLimits(1e-9, 1e-6)

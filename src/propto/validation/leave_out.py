@@ -19,16 +19,11 @@ from propto.data import Source
 from propto.engines.step import least_exact
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
-from propto.numerics.tolerances import ROUNDING, ErrorLimits
+from propto.numerics.tolerances import LEFT_OUT, ROUNDING, ErrorLimits
 from propto.validation.folds import Folds, HeldOut, independent_sets
 from propto.validation.refits import bounding, log_mass, log_mass_error, refitted
 from propto.validation.reweighting import Estimates
 
-_LIMITS = {  # of a fold's log density, by the method of its fit. Past the worst error, it is refitted
-    "closed form": ErrorLimits(2e-9, 1e-8),
-    "quadrature": ErrorLimits(2e-5, 1e-4),
-    "sampling": ErrorLimits(0.035, 0.05),
-}
 _FOR_PICTURES = ErrorLimits(0.05, 0.5)
 _BUDGETS = {"closed form": 3e5, "quadrature": 2e7, "sampling": 2e8}  # in rows times points: about one refit
 _MANY_REFITS = 5
@@ -71,7 +66,7 @@ class LeftOut:
         for each in variables:
             held[each.fold] = True
         folds = self._wanted[held[self._wanted]]
-        limits = _FOR_PICTURES if self._is_lenient else _LIMITS[method]
+        limits = _FOR_PICTURES if self._is_lenient else LEFT_OUT[method]
         estimates = Estimates(count, limits, _BUDGETS[method] + 10 * len(self._twin))
         estimates.error[np.setdiff1d(np.arange(len(count)), folds, assume_unique=True)] = 0.0
         free = np.setdiff1d(folds, bounding(variables), assume_unique=True)
@@ -121,7 +116,7 @@ class LeftOut:
         without = fit(put_back=False)
         is_sampled = without.method == "sampling"
         ahead = self._predicted(without, variables, fold) if self._single_rows or is_sampled else (np.nan, np.inf)
-        if is_sampled and ahead[1] <= _LIMITS["sampling"].tolerance:
+        if is_sampled and ahead[1] <= LEFT_OUT["sampling"].tolerance:
             return ahead
         if any((each.removed != each.scored)[each.fold == fold].any() for each in variables):
             whole = fit(put_back=True)
@@ -137,7 +132,7 @@ class LeftOut:
         """The fold's log density under a fit without it, and the error of that. Its forecasts are kept."""
         ahead, one = [each.under(without, fold) for each in variables], np.array([fold])
         for method in dict.fromkeys([without.method, "sampling"]):  # draws serve where there are no nodes
-            estimates = Estimates(np.ones(fold + 1), _LIMITS[method], _BUDGETS["quadrature"])
+            estimates = Estimates(np.ones(fold + 1), LEFT_OUT[method], _BUDGETS["quadrature"])
             estimates.reweight(ahead, one, self._single_rows, method != "sampling")
             if estimates.origin[fold] >= 0:
                 break

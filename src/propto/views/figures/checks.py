@@ -12,7 +12,8 @@ from propto.views.figures.chart import BLUE, GREY, INK, REFERENCE, VERMILION, Ax
 
 _DATA, _REPLICATE, _TREND = Style(INK, 1.8), Style(BLUE, 0.7, opacity=0.22), Style(VERMILION, 1.8)
 _BAND, _BY_CHANCE = Style(BLUE, opacity=0.25), Style(GREY, opacity=0.25)
-_LINES, _MOST_COUNTED, _GRID, _MOST_DOTS = 40, 50, 200, 20_000
+_LINES, _GRID, _MOST_DOTS = 40, 200, 20_000
+_FEWEST_COUNTED, _MOST_COUNTED = 20, 80  # values, by the number of rows
 _FURTHEST = 1e-15  # levels that are nearer to 0 or 1 have no digits
 
 
@@ -34,7 +35,7 @@ def overlay_chart(name: str, data: Array, replicates: Array, is_whole: bool, lab
     """`replicates` has shape (count, rows). Whole numbers in a short range are counted, and others smoothed."""
     lower, upper = np.quantile(replicates, [0.002, 0.998], method="inverted_cdf")
     lower, upper = (0, len(labels) - 1) if labels else (min(lower, data.min()), max(upper, data.max()))
-    if is_whole and (labels or upper - lower < _MOST_COUNTED):
+    if is_whole and (labels or upper - lower < np.clip(len(data) / 8, _FEWEST_COUNTED, _MOST_COUNTED)):
         x = np.arange(lower, upper + 1)
         seen, *others = (np.histogram(each, np.append(x, upper + 1) - 0.5)[0] for each in (data, *replicates))
         least, most = np.quantile(others, [0.025, 0.975], axis=0)
@@ -79,17 +80,19 @@ def survival_chart(name: str, times: Array, beyond: Array, replicates: Array, is
     return Chart(across, Axis.around("share beyond", curves, steps[1]), marks, caption=caption)
 
 
-def _smoother(x: Array, least_width: float = 0.0) -> tuple[Array, Array]:
-    """Points along x, and at each the weights of a local mean, whose kernel holds as many rows everywhere."""
+def _smoother(x: Array, width: float | None = None) -> tuple[Array, Array]:
+    """Points along x, and at each the weights of a local mean. With no `width`, it is wider where rows are few."""
     at = np.unique(np.quantile(x, np.linspace(0.01, 0.99, 50), method="inverted_cdf"))
-    distance = np.abs(x - at[:, None])
-    reach = np.quantile(distance, min(1.0, 0.6 * len(x) ** -0.2), axis=1, keepdims=True)
-    weight = np.exp(-((distance / np.maximum(reach / 1.5, max(least_width, np.ptp(x) / 40, 1e-300))) ** 2) / 2)
+    distance, span = np.abs(x - at[:, None]), np.ptp(x) or 1.0
+    reach = np.quantile(distance, 0.6 * len(x) ** -0.2, axis=1, keepdims=True)
+    weight = np.exp(-((distance / (width or np.clip(reach / 1.5, span / 40, span / 8))) ** 2) / 2)
     return at, weight / weight.sum(axis=1, keepdims=True)
 
 
 def calibration_chart(name: str, flags: Array, chances: Array) -> Chart:
-    weight = _smoother(logit(chances.clip(1e-4, 1 - 1e-4)), 0.25)[1]
+    """The kernel is never so narrow as to part rows that differ only by which of them was left out."""
+    odds = logit(chances.clip(1e-4, 1 - 1e-4))
+    weight = _smoother(odds, max(0.25, 0.7 * odds.std() * len(odds) ** -0.2))[1]
     expected, seen = weight @ chances, weight @ flags
     by_chance = weight @ (np.random.default_rng(0).random((len(flags), 400)) < chances[:, None])
     least, most = np.quantile(by_chance, [0.025, 0.975], axis=1)
