@@ -30,8 +30,7 @@ NEW = pl.concat([table(45, 1), DATA[:2].with_columns(g=pl.lit(99, pl.Int64)), DA
 
 @cache
 def fitted(likelihood, spread="s ~ HalfNormal(1)"):
-    with switched("groups as coefficients"):
-        return pp.fit(f"{spread}; {EFFECTS}; {ETA}; {likelihood}", DATA)
+    return pp.fit(f"{spread}; {EFFECTS}; {ETA}; {likelihood}", DATA)
 
 
 def test_known_scales_give_the_conditional_normal():
@@ -43,7 +42,7 @@ def test_known_scales_give_the_conditional_normal():
     sd = np.sqrt(np.diag(prior[180:, 180:] - gain @ prior[:180, 180:]))
     law = stats.norm(shift[180:] + gain @ (DATA["y"].to_numpy() - shift[:180]), sd)
     with switched() as taken:
-        found = fitted("y ~ Normal(eta, 1)", "s = 1").predict("y", NEW)
+        found = fitted("y ~ Normal(eta, 1)", "s ~ LogNormal(0, 1e-4)").predict("y", NEW)
     assert SHORTCUT in taken
     np.testing.assert_allclose(found[STATISTICS].to_numpy().T, [law.mean(), sd, *law.interval(0.95)], atol=1e-6)
     assert found["new"].to_list() == [False] * 45 + [True] * 3
@@ -78,3 +77,8 @@ def test_draws_give_no_moment_that_a_new_group_lacks():
 def test_a_misspelt_label_among_many_is_refused():
     with pytest.raises(pp.ProptoError):
         fitted("y ~ Normal(eta, 1)").predict("eta", pl.concat([NEW, NEW[:1].with_columns(h=pl.lit("North"))]))
+
+
+def test_a_value_that_is_undefined_in_some_rows_is_refused():
+    with pytest.raises(pp.ProptoError):
+        fitted("y ~ Normal(eta, 1)").predict("log(eta + w)", NEW, w=np.where(np.arange(len(NEW)) == 20, -1, 50))

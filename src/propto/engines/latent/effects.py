@@ -84,27 +84,26 @@ class Effects(Step):
     def moments(self, places: Array, slopes: Sequence[Array]) -> tuple[Array, Array]:
         """Of linear forms at the mixture's nodes. Each term has a place for each form, and slopes by form and node."""
         mixture, (first, second) = self.mixture, np.triu_indices(len(places))
-        slots = np.full((1, 1), -1)  # a long form has too many pairs to look up
+        beyond, pairs = np.arange(places.shape[1]), []  # a long form has too many pairs to look up
         if len(places) <= _MOST_PAIRED:
-            slots = self.model.elimination.slot_of(places[first].ravel(), places[second].ravel()).reshape(
-                len(first), -1
-            )
-        variances, start = [], 0
+            slots = self.model.elimination.slot_of(places[first].ravel(), places[second].ravel())
+            slots, used = slots.reshape(len(first), -1), np.array([each.any(axis=1) for each in slopes])
+            beyond = np.flatnonzero(((slots < 0) & used[first] & used[second]).any(axis=0))
+            pairs = list(zip(first, second, np.maximum(slots, 0), strict=True))
+        variances, start = np.zeros((places.shape[1], len(mixture.weight))), 0
         is_constant = not any(each.strides[1] for each in slopes)  # then one column serves every node
         stacked = np.array([each[:, :1] for each in slopes]) if is_constant else None
         for factor in mixture.factors:
             some, start = slice(start, start + len(factor.sound)), start + len(factor.sound)
             own = np.array([each[:, some] for each in slopes]) if stacked is None else stacked
-            if (slots >= 0).all():
-                pairs = zip(first, second, slots, strict=True)
-                variances.append(
-                    sum(own[i] * own[j] * factor.covariances[slot] * (1 + (i != j)) for i, j, slot in pairs)
-                )
-            else:
-                runs = blocks_of(places.shape[1], max(2**21 // (self.model.size * len(factor.sound)), 1))
-                variances.append(np.vstack([self._solved(factor, places[:, run], own[:, run]) for run in runs]))
+            variances[:, some] = sum(
+                own[i] * own[j] * (1 + (i != j)) * factor.covariances[slot] for i, j, slot in pairs
+            )
+            step = max(2**21 // (self.model.size * len(factor.sound)), 1)
+            for run in (beyond[at : at + step] for at in range(0, len(beyond), step)):
+                variances[run, some] = self._solved(factor, places[:, run], own[:, run])
         means = sum(slope * mixture.means[place] for place, slope in zip(places, slopes, strict=True))
-        return np.asarray(means), np.hstack(variances)
+        return np.asarray(means), variances
 
     def _solved(self, factor: Factor, places: Array, slopes: Array) -> Array:
         """Variances that need covariances beyond the factor's pattern."""

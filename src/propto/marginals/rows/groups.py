@@ -119,9 +119,9 @@ def _groups_of(joint: Joint, names: set[str], labels: Mapping[str, Array]) -> di
 
 
 def _as_mixture(rows: _Rows, value: Expr, effects: Effects, tail: float) -> Array | None:
-    places, noises = effects.model.places, {name for name in value.free if name.startswith(_NOISE)}
-    own = {name: places[of][groups] for name, (of, groups) in rows.groups.items() if of in places}
-    own = {name: own.get(name, places.get(name)) for name in value.free & (own.keys() | places.keys())}
+    places, noises = effects.model.places, frozenset(name for name in value.free if name.startswith(_NOISE))
+    own = {**places, **{name: places[of][groups] for name, (of, groups) in rows.groups.items() if of in places}}
+    own = {name: each for name, each in own.items() if name in value.free}
     others = value.free.difference(own, noises, effects.parents, rows.columns, rows.joint.environment)
     if others or not own or not (form := affine(value, noises.union(own))) or not effects.has_light_tails:
         return None
@@ -159,12 +159,12 @@ def _from_draws(rows: _Rows, row: Distribution, tail: float) -> Array:
         means = draw.values(law.mean)
         mean = means @ weight
         if isinstance(law, Standard) and law.family.integer and (law.lower, law.upper) == (ZERO, ONE):
-            return np.array([mean, np.sqrt(mean * (1 - mean)), mean > 1 - tail, mean > tail])
+            return np.array([mean, np.sqrt(mean * (1 - mean)), mean > 1 - tail, mean > tail]) + 0 * mean
         sd = np.sqrt(((means - mean[:, None]) ** 2 + draw.values(law.variance or ZERO)) @ weight)
         values = (law.sample(draw) if isinstance(law, Standard) else means)[:, even]
         values.sort()
         is_heavy = heavy_tailed(means[:, even[:: 1 + count // 4000]].T)
-        return np.array([*np.where(is_heavy, np.nan, [mean, sd]), *values[:, ends].T])
+        return np.array([*np.where(is_heavy, np.nan, [mean, sd]), *np.where(np.isnan(mean), np.nan, values[:, ends].T)])
 
     return np.hstack(each_block(work, blocks_of(rows.size, max(_NUMBERS_AT_ONCE // 2 // count, 1)), 4))
 
