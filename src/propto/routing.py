@@ -34,7 +34,6 @@ class Shortcut(StrEnum):
     THINNED_ROWS = "thinned rows"
     SURROGATE = "polynomial surrogate"
     REGRESSED_SCALES = "regressed scales"
-    CRANK_NICOLSON = "Crank-Nicolson chains"
     INTERPOLATED_GRID = "interpolated grid"
     SPECTRAL = "spectral convergence"
     FEW_GROUPS = "formulas for a few groups"

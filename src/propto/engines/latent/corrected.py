@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
@@ -18,11 +17,10 @@ from propto.engines.latent.approximation import Approximation
 from propto.engines.latent.scales import Profiles
 from propto.engines.latent.weighted_scales import WeightedScales
 from propto.engines.sampling.batch_means import BATCHES
-from propto.engines.sampling.diagnostics import caution, effective_size, has_wild_tail
+from propto.engines.sampling.diagnostics import caution, effective_size
 from propto.engines.sampling.importance import weights_in_words
 from propto.engines.sampling.proposal import tempered
 from propto.engines.sampling.sample import FailedCheckError, resampled
-from propto.errors import NotSettledError
 from propto.numerics.sobol import ShiftedLattice
 
 _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate of its error
@@ -30,7 +28,6 @@ _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _MOST_WORK = 1.2e8, 1.5e9  # in nanoseconds
 _MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**16, 2**28, 2**22
-_WORST_EVIDENCE_ERROR = 0.15  # three standard errors of its log
 
 
 class Corrected(WeightedScales):
@@ -40,16 +37,15 @@ class Corrected(WeightedScales):
 
     def __init__(self, fitted: Approximation, accuracy: float | None, seed: int | None, *, is_last: bool) -> None:
         self._is_last = is_last
-        self._fitted, self._model, self.grouped, self.cost = fitted, fitted.model, fitted.model.grouped, fitted.cost
-        self.effects, self.numbers_of_scales = self._model.size, fitted.prior.dimensions + 2
-        self.numbers = self.numbers_of_scales + fitted.numbers
+        self._fitted, self._model, self.grouped, self._cost = fitted, fitted.model, fitted.model.grouped, fitted.cost
+        self._size = self._model.size
         more = 2 * (_AIM / accuracy) ** 2 if accuracy and accuracy < _AIM else 1
-        most = min(np.clip(_MOST_WORK / self.cost, 2**14, _MOST_POINTS) * min(more, 64), _MOST_NUMBERS / self.effects)
+        most = min(np.clip(_MOST_WORK / self._cost, 2**14, _MOST_POINTS) * min(more, 64), _MOST_NUMBERS / self._size)
         if most < 2048:
             raise FailedCheckError("its draws of so many effects would not fit in memory")
-        fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self.cost), 10, 13)), fitted.target
+        fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 13)), fitted.target
         self._draws = np.empty(
-            (int(most), self.effects), float if fewest * self.effects < _DOUBLE_NUMBERS else np.float32
+            (int(most), self._size), float if fewest * self._size < _DOUBLE_NUMBERS else np.float32
         )
         counts = fewest // 4, fewest, int(most)
         super().__init__(target, fitted.peak, Profiles(target, fitted.peak), counts, _AIM, accuracy, seed)
@@ -58,8 +54,8 @@ class Corrected(WeightedScales):
         fitted = self._fitted
         if not done:
             self._lattice = ShiftedLattice(fitted.numbers, BATCHES, self._generator)
-            first, groups = self.effects - fitted.leaves.places.size, fitted.leaves.places.shape[1]
-            self._lattice.pair(slice(first, first + groups), slice(self.effects, None))
+            first, groups = self._size - fitted.leaves.places.size, fitted.leaves.places.shape[1]
+            self._lattice.pair(slice(first, first + groups), slice(self._size, None))
 
         def work(some: slice) -> Array:
             places = np.arange(done, done + len(points))[some]
@@ -69,21 +65,12 @@ class Corrected(WeightedScales):
 
         return np.concatenate(self._model.in_blocks(work, len(points)))
 
-    def at(self, uniforms: Array) -> tuple[Array, ...]:
-        """The log weights, scales' coordinates and effects that these numbers give, with a column for each point."""
-        own, others = np.split(uniforms, [self.numbers_of_scales])
-        scores = self._proposal.points(own.T)
-        points, log_slope = self._profiles(scores)
-        blocks = self._model.in_blocks(lambda some: self._fitted.drawn(points[some], others[:, some]), len(points))
-        logs, effects = map(np.hstack, zip(*blocks, strict=True))
-        return np.fmax(logs + log_slope - self._proposal.log_density(scores), -np.inf), points.T, effects
-
-    def values_at(self, points: Array, effects: Array) -> dict[str, Array]:
+    def _values_at(self, points: Array, effects: Array) -> dict[str, Array]:
         named = self._model.named(effects.T).items()
         return super()._values(points) | {name: v if name in self.grouped else v.astype(float) for name, v in named}
 
     def _values(self, points: Array) -> dict[str, Array]:
-        return self.values_at(points, self._draws[: len(points)])
+        return self._values_at(points, self._draws[: len(points)])
 
     @property
     def _is_worth_restarting(self) -> bool:
@@ -94,20 +81,13 @@ class Corrected(WeightedScales):
         """An approximation that is fitted to this sample, if that has stopped short."""
         if not self._is_worth_restarting:
             return None
-        count = int(np.clip(_USUAL_WORK / 2 / self.cost, 96, 1024))
+        count = int(np.clip(_USUAL_WORK / 2 / self._cost, 96, 1024))
         chosen = resampled(np.log(tempered(self._weight, min(count, len(self._weight) / 8))), count, self._generator)
         return self._fitted.widened(self._coordinates[chosen], self._lattice.at(chosen))
 
     @property
     def _is_enough(self) -> bool:
         return effective_size(self._weight) >= _FEWEST_EFFECTIVE
-
-    def rough_log_mass(self) -> Expr:
-        """Weights that are too uneven for the means may still give the evidence."""
-        error = 3 * caution(self._weight) / np.sqrt(effective_size(self._weight))
-        if has_wild_tail(self._weight) or error > _WORST_EVIDENCE_ERROR:
-            raise NotSettledError(f"The evidence cannot be found accurately from the draws of {listed(self.names)}.")
-        return self.log_mass
 
     def describe(self, environment: Environment) -> str:
         leaves = f", with {listed(tuple(self._model.leaves))} integrated group by group" * bool(self._model.leaves)
@@ -124,4 +104,4 @@ class Corrected(WeightedScales):
         given = self._fitted.given(points)
         x = given.effects(generator.uniform(-1, 1, (self._model.size, count)))
         logs = prior(points) - prior.log_jacobian(points) + self._model.log_density(given.known, x)
-        return self.values_at(points, x.T), logs
+        return self._values_at(points, x.T), logs

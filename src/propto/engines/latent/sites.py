@@ -13,6 +13,7 @@ from functools import reduce
 
 import numpy as np
 
+from propto.algebra import build
 from propto.algebra.build import ZERO
 from propto.algebra.calculus import derivative
 from propto.algebra.node import Expr
@@ -58,8 +59,9 @@ def _tangent(term: RowTerm, known: Environment, x: Array) -> Quadratic:
     """Where a term is convex, its curvature is taken with the other sign, which makes a good step to an outlier."""
     symbols, slopes, size = _symbols(term), term.slopes(term.factor), len(term.predictors)
     bends = [-derivative(slope, symbol.name) for slope in slopes for symbol in symbols]
-    if bends == [ZERO]:  # as for an absolute value, where this makes the steps those of reweighted least squares
-        bends = [slopes[0] / symbols[0]]
+    if size == 1 and build.substitute(term.summand, {symbols[0].name: -symbols[0]}) is term.summand:
+        pull = term.factor * slopes[0] ** 2  # a loss of the residual takes the weights of reweighted least squares
+        bends = [pull / (build.call("abs", term.factor * slopes[0] * symbols[0]) + 0.5) if bends == [ZERO] else -slopes[0] / symbols[0]]
     predictors, scores, bent = np.split(term.values([*symbols, *slopes, *bends], term.at(known, x)), [size, 2 * size])
     return _site(term, bent.reshape(size, size, -1), predictors, scores, reflected=True)
 

@@ -35,7 +35,7 @@ from propto.engines.sampling.sample import (
 )
 from propto.numerics.sobol import ShiftedSobol
 
-WORST_ERROR = 0.05
+_WORST_ERROR = 0.05
 _EVEN_ENOUGH, _MOST_REFITS = 0.55, 6  # effective points for each point
 _MOST_LOST = 2e-3  # of the proposal's own mass, at points where rounding has taken the digits
 _COLUMNS_CHECKED, _NEARLY_ALL = 128, 0.9  # of a parameter's groups
@@ -62,10 +62,10 @@ class WeightedScales(Sample):
             self._weight = np.exp(logs - logs.max())
             if (count := len(logs)) >= fewest:
                 self.points, batch = weighted_points(self._values(points), logs), np.arange(count) % BATCHES
-                errors = [errors_of(each, self.points.log_weight, batch)[0] for each in self.points.values.values()]
+                errors = [_error_of(each, self.points.log_weight, batch) for each in self.points.values.values()]
                 self.error = caution(self._weight) * max(errors)
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
-                hopeless = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR or self._is_worth_restarting
+                hopeless = self.error * np.sqrt(count / most) > 1.5 * _WORST_ERROR or self._is_worth_restarting
                 if (self.error <= self.aim and self._is_enough) or 2 * count > most or hopeless:
                     break
             _, more, their_logs = self._weighed(sobol.more(max(count, fewest - count) // BATCHES), count)
@@ -76,12 +76,8 @@ class WeightedScales(Sample):
         self.points = self.points[live] if len(live := np.flatnonzero(self._weight > 0)) < count else self.points
         self.batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
 
-    @property
-    def is_sound(self) -> bool:
-        return not has_wild_tail(self._weight) and self.error <= WORST_ERROR
-
     def checked(self, accuracy: float | None) -> Self:
-        if not self.is_sound:
+        if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
             raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")
         if accuracy and self.error > accuracy:
             raise InaccurateError(self.error)
@@ -152,10 +148,10 @@ class WeightedScales(Sample):
         return {name: values[name] for name in self._scales}, self._target(points) - self._target.log_jacobian(points)
 
 
-def errors_of(values: Array, log_weight: Array, batch: Array) -> tuple[float, float]:
-    """Of a parameter's mean, in sd: that which nearly all its groups are within, and the worst."""
+def _error_of(values: Array, log_weight: Array, batch: Array) -> float:
+    """Of a parameter's mean, in sd: with groups, that which nearly all are within."""
     values, weight = values.reshape(len(values), -1), np.exp(log_weight)[:, None]
     values = np.where(weight > 0, values[:, :: 1 + values.shape[1] // _COLUMNS_CHECKED], 0.0).astype(float)
     sd = np.sqrt((weight * (values - (weight * values).sum(axis=0)) ** 2).sum(axis=0))
     errors = np.nan_to_num(BatchMeans(batch).error(weight, values) / (sd + (sd == 0)), nan=np.inf)
-    return float(np.quantile(errors, _NEARLY_ALL, method="higher")), float(errors.max())
+    return float(np.quantile(errors, _NEARLY_ALL, method="higher"))

@@ -7,7 +7,6 @@ import numpy as np
 from propto.arrays import Array
 from propto.engines.latent.approximation import Approximation
 from propto.engines.latent.corrected import Corrected
-from propto.engines.latent.crank_nicolson import CrankNicolson
 from propto.engines.latent.effects import Effects
 from propto.engines.latent.exact import collapsed, sampled_scales
 from propto.engines.latent.working_model import WorkingModel
@@ -18,7 +17,6 @@ from propto.engines.target_density import Target
 from propto.inference.latent.design import latent_model
 from propto.inference.latent.structure import LatentStructure
 from propto.inference.remainder import IntegrationProblem, Solved
-from propto.routing import Shortcut
 
 _RESTARTS = 3
 _STARTS = 3  # scattered ones, where points are cheap
@@ -27,7 +25,7 @@ _LEAP = 9.0  # in a log sd
 
 def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
     model, prior = latent_model(structure, problem), Target(structure.scales, problem.environment)
-    start = _start(prior)
+    start = _start(Target(structure.priors, problem.environment))
     if not structure.is_exact:
         return [_corrected(Approximation(model, prior, start), problem)], structure.constant
     target = collapsed(model, prior)
@@ -52,13 +50,11 @@ def _corrected(fitted: Approximation, problem: IntegrationProblem) -> Sample:
     for left in reversed(range(_RESTARTS)):
         if better := weighted.better():
             weighted = Corrected(better, problem.accuracy, problem.seed, is_last=not left)
-    if not weighted.is_sound and Shortcut.CRANK_NICOLSON.take():
-        return CrankNicolson(weighted, problem.accuracy, problem.seed)
     return weighted.checked(problem.accuracy)
 
 
 def _start(prior: Target) -> Array:
-    """Where the scales' own terms are highest, since priors show the units of the data."""
+    """The mode of the scales' priors, if they have one, since it shows the units of the data."""
     origin = np.zeros((1, prior.dimensions))
     peaks = Climber(prior).climb(origin) if prior.dimensions else []
     return peaks[0].centre if peaks else origin[0]

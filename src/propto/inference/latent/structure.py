@@ -48,6 +48,7 @@ class Reach(NamedTuple):
 class LatentStructure(NamedTuple):
     effects: dict[str, Parameter]
     scales: Density  # of the terms that involve nothing else
+    priors: Density  # of the scales
     terms: list[Reach]
     constant: Expr
     is_pooled: bool  # whether the spread of some effects is unknown, or they make up a smooth
@@ -90,7 +91,9 @@ def latent_structure(pool: Pool) -> LatentStructure | str:
     is_pooled = bool(bases) or any(_is_spread(term, core, scale_names) for term in terms)
     terms = [term for term in terms if term.forms or term.keys or term.table]
     effects = {name: each for name, each in own.items() if name in names}
-    return LatentStructure(effects, density, terms, constant, is_pooled)
+    own_terms = [Term(each.pieces[0].log_density) for each in kept.values() if not each.pieces[1:]]
+    priors = Pool(kept, [term for term in own_terms if term.value.free.isdisjoint(names)], pool.constraints).density()
+    return LatentStructure(effects, density, priors, terms, constant, is_pooled)
 
 
 def _is_normal(parameter: Parameter, effects: set[str]) -> bool:
