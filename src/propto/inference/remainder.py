@@ -72,6 +72,7 @@ class IntegrationProblem:
     labels: Groupings
     seed: int | None
     accuracy: float | None = None  # the largest error that a sampled step may have, in sd, if the user has set one
+    pilot: dict[str, Array] | None = None  # coordinates of some rough draws, which a route that declined has left
 
     @property
     def pool(self) -> Pool:

@@ -87,10 +87,9 @@ def _as_coefficients(problem: IntegrationProblem) -> Solved | str:
     """Chains are quicker on the groups as they stand, so they are not tried on the coefficients."""
 
     def solved(rest: IntegrationProblem) -> Solved:
-        found = samplers.with_effects_given_spreads(rest) if len(rest.pool.parameters) > MOST_BY_QUADRATURE else None
-        if isinstance(found, str):
-            raise NotSettledError(found)
-        return found or first_answer(ROUTES[2:-1], rest)[0]
+        if problem.pilot and len(rest.pool.parameters) > MOST_BY_QUADRATURE:
+            raise NotSettledError("importance sampling has failed already")
+        return first_answer(ROUTES[2:-1], rest)[0]
 
     return written_out(problem, solved)
 

@@ -20,14 +20,14 @@ from propto.engines.sampling.batch_means import BATCHES
 from propto.engines.sampling.diagnostics import caution, effective_size
 from propto.engines.sampling.importance import weights_in_words
 from propto.engines.sampling.proposal import tempered
-from propto.engines.sampling.sample import FailedCheckError, resampled
+from propto.engines.sampling.sample import FailedCheckError, generator_for, resampled
 from propto.numerics.sobol import ShiftedLattice
 
 _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate of its error
 _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _MOST_WORK = 1.2e8, 1.5e9  # in nanoseconds
-_MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**16, 2**28, 2**22
+_MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**17, 2**28, 2**22
 
 
 class Corrected(WeightedScales):
@@ -44,9 +44,7 @@ class Corrected(WeightedScales):
         if most < 2048:
             raise FailedCheckError("its draws of so many effects would not fit in memory")
         fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 13)), fitted.target
-        self._draws = np.empty(
-            (int(most), self._size), float if fewest * self._size < _DOUBLE_NUMBERS else np.float32
-        )
+        self._draws = np.empty((int(most), self._size), float if fewest * self._size < _DOUBLE_NUMBERS else np.float32)
         counts = fewest // 4, fewest, int(most)
         super().__init__(target, fitted.peak, Profiles(target, fitted.peak), counts, _AIM, accuracy, seed)
 
@@ -84,6 +82,12 @@ class Corrected(WeightedScales):
         count = int(np.clip(_USUAL_WORK / 2 / self._cost, 96, 1024))
         chosen = resampled(np.log(tempered(self._weight, min(count, len(self._weight) / 8))), count, self._generator)
         return self._fitted.widened(self._coordinates[chosen], self._lattice.at(chosen))
+
+    def coordinates(self, count: int) -> dict[str, Array]:
+        """Of a few typical points, from which another sampler can learn the posterior's shape."""
+        chosen = resampled(np.log(tempered(self._weight, 4 * count)), count, generator_for(0, 0))
+        scales = dict(zip(self._scales, self._coordinates[chosen].T, strict=True))
+        return scales | self._model.named(self._draws[chosen].T.astype(float))
 
     @property
     def _is_enough(self) -> bool:

@@ -31,6 +31,7 @@ from propto.routing import Shortcut
 _AIM, _ROUGH_AIM = 0.005, 0.02
 _CHEAP, _COSTLY = 2e4, 1.5e5  # nanoseconds for a point
 _USUAL_WORK, _WORK_OF_QUESTION, _MOST_WORK = 4e8, 2e9, 2e10
+_THRIFT = 200  # times the work that the general sampler is told of, which holds each of its samples to half a second
 _SPREAD = 1.35  # of the regression's points, in normal scores, so that they reach the tails
 
 
@@ -63,7 +64,7 @@ def sampled_scales(target: Collapsed, starts: Array, leaps: Array, accuracy: flo
         stratum = Stratum(target, peaks, tuple(each.name for each in target.density.maps))
         if target.work > _COSTLY or stratum.is_improper or np.isnan(target.unchecked(_flanks(peaks[0]))).any():
             raise
-        return by_importance([stratum], seed, accuracy)
+        return by_importance([replace(stratum, target=replace(target, work=_THRIFT * target.work))], seed, accuracy)
 
 
 def _flanks(peak: Peak) -> Array:

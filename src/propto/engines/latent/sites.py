@@ -61,7 +61,11 @@ def _tangent(term: RowTerm, known: Environment, x: Array) -> Quadratic:
     bends = [-derivative(slope, symbol.name) for slope in slopes for symbol in symbols]
     if size == 1 and build.substitute(term.summand, {symbols[0].name: -symbols[0]}) is term.summand:
         pull = term.factor * slopes[0] ** 2  # a loss of the residual takes the weights of reweighted least squares
-        bends = [pull / (build.call("abs", term.factor * slopes[0] * symbols[0]) + 0.5) if bends == [ZERO] else -slopes[0] / symbols[0]]
+        bends = [
+            pull / (build.call("abs", term.factor * slopes[0] * symbols[0]) + 0.5)
+            if bends == [ZERO]
+            else -slopes[0] / symbols[0]
+        ]
     predictors, scores, bent = np.split(term.values([*symbols, *slopes, *bends], term.at(known, x)), [size, 2 * size])
     return _site(term, bent.reshape(size, size, -1), predictors, scores, reflected=True)
 

@@ -133,18 +133,10 @@ def by_importance(strata: list[Stratum], seed: int | None, accuracy: float | Non
 
 
 class Importance(Sample):
-    def __init__(
-        self,
-        strata: list[Stratum],
-        seed: int | None,
-        accuracy: float | None,
-        *,
-        is_stretched: bool,
-        aim: float = TOLERANCE,
-    ) -> None:
-        """`aim` is the error at which it stops. It must reach any `accuracy`, and may do more work for that."""
+    def __init__(self, strata: list[Stratum], seed: int | None, accuracy: float | None, *, is_stretched: bool) -> None:
+        """It must reach any `accuracy`, and may do more work for that."""
         self._accuracy = accuracy or np.inf
-        self.aim = min(aim, self._accuracy)
+        self.aim = min(TOLERANCE, self._accuracy)
         self._strata, self.names, self.is_stretched = strata, strata[0].names, is_stretched
         generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
         self._most = max(_FEWEST_POINTS, min(_WORK / cost, _MOST_NUMBERS / max(len(self.names), 16)))
@@ -152,9 +144,7 @@ class Importance(Sample):
         self._most = min(self._most, _MOST_IMAGES / images)
         self._utmost = min(_MORE_WORK * self._most, _UTMOST_NUMBERS / max(len(self.names), 4) / images)
         self._is_cheap = cost * self._most < _WORK / 4
-        pilot = _power_of_two(
-            max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2 * TOLERANCE / aim, self._most / 64))
-        )
+        pilot = _power_of_two(max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2, self._most / 64)))
         pilot *= 4 if is_stretched and self._is_cheap else 1
         fits = [
             fitted(each.target, each.peaks, stretch_about(each.peaks[0]) if is_stretched else None, pilot, generator)

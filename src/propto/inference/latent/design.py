@@ -15,9 +15,9 @@ from propto.algebra.build import ONE, ZERO
 from propto.algebra.collect import partition
 from propto.algebra.node import Expr
 from propto.algebra.program import evaluate
-from propto.arrays import Array
+from propto.arrays import Array, distinct_rows
 from propto.engines.latent import predictor_symbol
-from propto.engines.latent.terms import Predictor, RowTerm
+from propto.engines.latent.terms import Predictor, RowTerm, value_of
 from propto.engines.latent.working_model import LatentModel
 from propto.inference.latent.structure import Form, LatentStructure, Reach
 from propto.inference.remainder import IntegrationProblem
@@ -98,6 +98,19 @@ class _Designer:
         value = 1.0 if e is ONE else evaluate(e, {**self._problem.environment, **rows.columns})
         return np.broadcast_to(value, rows.weight.shape)
 
+    def _looked_up(self, e: Expr, rows: _Rows) -> Expr:
+        """If it involves the scales and a few distinct rows of data, as an AR1's gaps are, evaluated on those alone."""
+        if self._is_data(e) or e.free.isdisjoint(rows.columns) or any(part.op == "sum" for part in e.walk()):
+            return e
+        cells = [part for part in e.walk() if part.op == "at" or (part.op == "sym" and part.name in rows.columns)]
+        indices = {part.args[0] for part in cells if part.op == "at"}
+        first, kind = distinct_rows([self._numbers(part, rows) for part in cells if part not in indices])
+        if 4 * len(first) > len(kind):
+            return e
+        distinct = {name: rows.columns[name][first, None] for name in e.free & rows.columns.keys()}
+        symbols = map(build.symbol, sorted(e.free - self._problem.environment.keys() | distinct.keys()))
+        return build.opaque(lambda known, *_: value_of(e, {**known, **distinct})[kind], *symbols)
+
     def _term(self, stack: Sequence[Reach]) -> RowTerm:
         """A square's weight goes with the rows' own as far as it is data."""
         term, each = stack[0], [self._rows(member) for member in stack]
@@ -105,8 +118,10 @@ class _Designer:
         if precision not in (None, ZERO):
             splits = [partition(member.precision or ZERO, self._is_data) for member in stack]
             each = [r._replace(weight=r.weight * self._numbers(e, r)) for r, (e, _) in zip(each, splits, strict=True)]
-            precision = splits[0][1]
+            precision = self._looked_up(splits[0][1], each[0])
             summand = -precision * predictor_symbol(0) ** 2 / 2
+        elif not term.forms:
+            summand = self._looked_up(summand, each[0])
         predictors = [self._predictor([member.forms[n] for member in stack], each) for n in range(len(term.forms))]
         leaves = [each[0].places[name] - self._places[name][0] for name in self._leaves if name in term.names]
         used = summand.free.union(*[e.free for p in predictors for e in (p.shift, *p.designs)])
@@ -121,7 +136,7 @@ class _Designer:
             for name, slope in slopes.items():
                 data, multiplier = partition(slope, self._is_data)
                 row = np.flatnonzero(values := numbers(data))
-                entries[multiplier].append((values[row], top + row, rows.places[name][row]))
+                entries[self._looked_up(multiplier, rows)].append((values[row], top + row, rows.places[name][row]))
             offsets.append(numbers(build.add(*filter(self._is_data, intercept.terms))))
             top += len(rows.weight)
         designs = {}

@@ -18,7 +18,7 @@ from propto.inference.latent.design import latent_model
 from propto.inference.latent.structure import LatentStructure
 from propto.inference.remainder import IntegrationProblem, Solved
 
-_RESTARTS = 3
+_RESTARTS, _PILOT = 3, 20
 _STARTS = 3  # scattered ones, where points are cheap
 _LEAP = 9.0  # in a log sd
 
@@ -50,6 +50,7 @@ def _corrected(fitted: Approximation, problem: IntegrationProblem) -> Sample:
     for left in reversed(range(_RESTARTS)):
         if better := weighted.better():
             weighted = Corrected(better, problem.accuracy, problem.seed, is_last=not left)
+    problem.pilot = weighted.coordinates(_PILOT)
     return weighted.checked(problem.accuracy)
 
 

@@ -211,8 +211,13 @@ class NonCentredDensity:
 
     def points_like(self, other: NonCentredDensity, points: Array) -> Array:
         """Points of another form of the same density, in this one's coordinates."""
-        moved = points.copy()
+        own = [other.normals[name].u if name in other.normals else other._coordinates[name] for name in self.places]
+        return self.points_at(dict(zip(self.places, other._read(points, own), strict=True)))
+
+    def points_at(self, coordinates: Mapping[str, Array]) -> Array:
+        """From each parameter's unbounded coordinate."""
+        points = np.column_stack([coordinates[name] for name in self.places])
         for name, symbols in self.normals.items():  # parents first
-            centre, width = self._read_like(moved, [symbols.centre, symbols.width], name)
-            moved[:, self.places[name]] = (other._read(points, [other.normals[name].u])[0] - centre) / width
-        return moved
+            centre, width = self._read_like(points, [symbols.centre, symbols.width], name)
+            points[:, self.places[name]] = (coordinates[name] - centre) / width
+        return points

@@ -1,7 +1,8 @@
 """The routes that sample: importance sampling, with or without control variates, and the No-U-Turn sampler.
 
-A sampler that fails one of its own checks declines. Before the chains run, a short pilot finds how far each normal
-effect should be non-centred, and the density's symmetries are found, so that label switching does no harm.
+A sampler that fails one of its own checks declines. Before the chains run, the multilevel engine's draws, or
+else a short pilot, show how far each normal effect should be non-centred; and
+the density's symmetries are found, so that label switching does no harm.
 """
 
 from __future__ import annotations
@@ -11,14 +12,12 @@ from collections.abc import Callable
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.build import INF, MINUS_INF
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.coordinates import Coordinate, kind_between
 from propto.engines.modes.multistart import Peak
-from propto.engines.sampling.conditional_laplace import conditional_laplace
 from propto.engines.sampling.control_variates import ControlVariates, may_be_nearly_normal
-from propto.engines.sampling.importance import Importance, Stratum, by_importance, tail_probes_of
+from propto.engines.sampling.importance import Stratum, by_importance, tail_probes_of
 from propto.engines.sampling.nuts import Chains, Effort, run
 from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for
 from propto.engines.target_density import Target
@@ -27,12 +26,9 @@ from propto.inference.remainder import DivergenceError, IntegrationProblem, Solv
 from propto.inference.sampling.enumeration import limits
 from propto.inference.sampling.label_switching import Folded, Relabelled
 from propto.inference.sampling.non_centred_density import NonCentredDensity
-from propto.kernel.forms import recognise
 
 _CHAINS = 4
 _PILOT = Effort(tune=150, draws=40, target_accept=0.8, maxdepth=6, low_rank_modified_mass_matrix=False)
-_EFFECTS_AIM = 0.015  # in sd: several times better than the chains that it stands in for, from a tenth of their work
-_MOST_EFFECTS_OVER_INTEGRALS = 10
 _MOST_CYCLES = 2.0
 _RIVAL = 7.0  # chains would miss a peak, which matters if it has no more than this much less log mass than the first
 
@@ -50,41 +46,6 @@ def with_importance_weights(problem: IntegrationProblem) -> Solved | str:
     if any(each.is_improper for each in problem.strata):
         raise DivergenceError
     return _unless_doubted(lambda: by_importance(problem.strata, problem.seed, problem.accuracy))
-
-
-def with_effects_given_spreads(problem: IntegrationProblem) -> Solved | str | None:
-    """Importance sampling in coordinates that have no funnel. None unless normal effects have an unknown spread."""
-    pool, priors = problem.pool, {}
-    if problem.remainder.discrete or problem.change_point or pool.constraints or not (target := problem.target):
-        return None
-    above = {
-        name
-        for each in pool.parameters.values()
-        for piece in each.pieces
-        for part in piece.parts
-        for name in part.free - {each.name}
-    }
-    for name in (each.name for each in target.density.maps if each.name not in above):
-        piece, *others = pool.parameters[name].pieces
-        form = recognise(piece.log_density, pool.parameters[name].symbol, piece.lower, piece.upper, pool.names)
-        if form and form.family == "Normal" and not others and (piece.lower, piece.upper) == (MINUS_INF, INF):
-            mean, sd = form.arguments.values()
-            priors[name] = mean, sd
-    effects = sum(not sd.free.isdisjoint(pool.names) for _, sd in priors.values())
-    if target.density.is_opaque and effects > _MOST_EFFECTS_OVER_INTEGRALS:
-        return "there are too many effects to search among, with an integral for each other group"
-    if target.density.is_opaque or not effects:
-        return None
-    if len(target.symmetry) > 1:
-        return "the effects have mirror images"
-
-    def sample() -> Sample:
-        straight = conditional_laplace(target, priors)
-        if (stratum := Stratum(straight, [straight.peak], tuple(pool.parameters))).is_improper:
-            raise DivergenceError
-        return Importance([stratum], problem.seed, problem.accuracy, is_stretched=False, aim=_EFFECTS_AIM)
-
-    return _unless_doubted(sample)
 
 
 def with_chains(problem: IntegrationProblem) -> Solved | str:
@@ -115,15 +76,19 @@ def _chains(problem: IntegrationProblem) -> Sample:
     starts = _starts(density, strata, generator)
     for name, coordinate in periods.items():
         starts[:, density.places[name]] = coordinate
+    if problem.pilot:
+        starts = points = density.points_at(problem.pilot)
+    elif density.normals:
+        uphill = np.array([_uphill(density, start) for start in starts])
+        points = np.concatenate(
+            run(density, uphill, _PILOT, int(generator.integers(2**62))).points[:, ::8].swapaxes(0, 1)
+        )
     if density.normals:
-        pilot = run(
-            density, np.array([_uphill(density, start) for start in starts]), _PILOT, int(generator.integers(2**62))
-        ).points
-        points = np.concatenate(pilot[:, ::8].swapaxes(0, 1))
         for _ in range(2):  # the pull on a parent depends on how its children are written
             earlier, density = density, NonCentredDensity(pool, environment, labels, density.sites(points))
             points = density.points_like(earlier, points)
-        starts = points[-_CHAINS:]
+        starts = points
+    starts = starts[-_CHAINS:]
     probes, folded = tail_probes_of(strata, peaks[0].log_mass) if peaks else None, Folded(density, pool, starts)
     if len(folded.group) == 1:
         return Chains(density, starts, probes, problem.seed, problem.accuracy)
