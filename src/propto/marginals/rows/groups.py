@@ -159,7 +159,7 @@ def _from_draws(rows: _Rows, row: Distribution, tail: float) -> Array:
         means = draw.values(law.mean)
         mean = means @ weight
         if isinstance(law, Standard) and law.family.integer and (law.lower, law.upper) == (ZERO, ONE):
-            return np.array([mean, np.sqrt(mean * (1 - mean)), mean > 1 - tail, mean > tail]) + 0 * mean
+            return np.array([mean, np.sqrt(mean * (1 - mean)), *np.heaviside([mean - (1 - tail), mean - tail], 0)])
         sd = np.sqrt(((means - mean[:, None]) ** 2 + draw.values(law.variance or ZERO)) @ weight)
         values = (law.sample(draw) if isinstance(law, Standard) else means)[:, even]
         values.sort()
