@@ -6,10 +6,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import ndtr
 
 import propto as pp
+from propto.api.rows.curves import curve_charts
 from propto.inference.processes import smooth
 from propto.inference.processes.basis import covariance
+from propto.routing import switched
 
 NOISE, START = 0.5, 3.0
 
@@ -102,6 +105,13 @@ def test_draws_of_named_forecasts_are_joint(prior):
     assert draws["last"] == pytest.approx(draws["a"] + draws["f"][:, -1], abs=1e-4)
 
 
+def test_the_usual_picture_runs_along_the_key():
+    post = pp.fit(model("AR1(0.8, 1.2)"), t=T, y=Y)
+    line = post["a + f"].plot().lines[0]
+    assert line.get_xdata() == pytest.approx(np.unique(T))
+    assert line.get_ydata() == pytest.approx(conditioned(autoregression(0.8, 1.2), T, Y, np.unique(T))[0], abs=1e-4)
+
+
 def test_a_walk_starts_at_exactly_zero():
     post = pp.fit(model("RandomWalk(0.4)"), t=T, y=Y)
     assert (post["f[0]"].mean(), post["f[0]"].std()) == (0, 0)
@@ -134,6 +144,11 @@ def test_dates_count_in_days(prior, form, tmp_path):
     assert post["a + f['2024-03-16']"].mean() == pytest.approx(mean[1], abs=0.02)
     with pytest.raises(pp.ProptoError):
         post["f[5]"]
+    assert post.update(t=["2024-03-11"], y=[0.5])["f"].mean().shape == (len(set(T)),)
+    (chart,), *_ = curve_charts(post, "a + f[t]", "t", table, t=("2024-02-20", "2024-03-16"))
+    line, _, dots = chart.marks
+    assert line.y[-1] == pytest.approx(mean[1], abs=0.02)
+    assert dots.x - line.x[0] == pytest.approx(T)
 
 
 def test_decimals_in_a_file_are_numbers(tmp_path):
@@ -193,10 +208,22 @@ def test_an_unknown_sd_against_quadrature(prior, between):
     weights = weights * np.exp(evidences) / np.sqrt(2 * np.pi)
     assert post.log_evidence == pytest.approx(np.log(weights.sum()), abs=0.01)
     weights /= weights.sum()
-    mean = weights @ means
-    sd = np.sqrt(weights @ (np.einsum("nii->ni", spreads) + (means - mean) ** 2))
+    mean, variances = weights @ means, np.einsum("nii->ni", spreads)
+    sd = np.sqrt(weights @ (variances + (means - mean) ** 2))
+    with switched() as taken:
+        linked = post.predict("Phi((a + f[t]) / 4)", t=new)
+    assert ("rows by mixtures" in taken) == ("Smooth" in prior)
+    assert linked["mean"].to_numpy() == pytest.approx(weights @ ndtr(means / np.sqrt(16 + variances)), rel=2e-3)
     rows = post.predict("a + f[t]", t=new)
     assert np.abs(rows.select("mean", "sd").to_numpy().T - [mean, sd]).max() < 0.01 * sd.min()
+
+
+def test_the_error_of_a_forecast_through_a_link_is_that_of_its_sample():
+    text = "s ~ HalfNormal(0.1); a ~ Normal(2, 1); f[t] ~ RandomWalk(s); y ~ Poisson(exp(a + f[t]))"
+    post = pp.fit(text, t=np.arange(30), y=np.random.default_rng(0).poisson(10, 30))
+    forecast = post["exp(a + f[40])"]
+    assert forecast.mean() == pytest.approx(post["exp(a + f[29] + 11 * s^2 / 2)"].mean(), rel=0.01)
+    assert forecast.error < 0.1
 
 
 def test_a_new_copy_has_an_sd_of_its_own():

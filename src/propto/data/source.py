@@ -16,6 +16,7 @@ from propto.errors import DataError
 from propto.language import limits
 from propto.language.syntax import near_miss
 from propto.model.structure import ROW, Shape, Wanted
+from propto.numerics.special.elementary import MICROSECONDS_A_DAY
 
 if TYPE_CHECKING:
     from propto.data.frames import Table
@@ -110,7 +111,7 @@ class Source:
             self.held.update({column.name: column for column in columns})
             self.shapes[name] = Shape("matrix", shape[1:], keyword)
         else:
-            column = self.held[name] = columns[0]
+            column = self.held[name] = _as_dates(columns[0]) if name in wanted.ordered else columns[0]
             dates = column.holds_dates() if name in wanted.may_be_dates else None
             column.as_days = bool(dates)
             self.shapes[name] = Shape("column", (), keyword, (), dates) if shape else Shape("scalar", dates=dates)
@@ -139,6 +140,14 @@ class Source:
         if abs(number) == np.inf and name not in self.wanted.may_be_infinite:
             raise DataError(f"{name} = {shown(number)}, but it must be finite.")
         return number  # type: ignore[no-any-return]
+
+
+def _as_dates(column: Column) -> Column:
+    """Text that spells dates, as dates, so that an ordered key's labels are the same however they came."""
+    if column.levels is None or not column.holds_dates():
+        return column
+    moments = np.rint(replace(column, as_days=True).numbers() * MICROSECONDS_A_DAY).astype("M8[us]")
+    return replace(column, values=moments, levels=None)
 
 
 def _ranks(column: Column) -> tuple[str, ...]:

@@ -141,7 +141,7 @@ def name_of(estimator: Any) -> str:
 
 
 def target_of(structure: Structure, of: Any) -> str:
-    names = [p.name for p in structure.parameters if not is_fixed(p)]
+    names = [p.name for p in structure.parameters if not (is_fixed(p) or p.of)]
     if of is None and len(names) == 1:
         return written_name(names[0])
     if not isinstance(of, str):

@@ -203,4 +203,5 @@ def _dots(seen: Opened, over: str, values: Array, labels: Mapping[str, Any]) -> 
     for name, label in labels.items():
         if name in seen.columns:
             chosen &= seen.columns[name].equals(str(label)) == 1
-    return np.broadcast_to(cells(seen.columns[over], ())[0], seen.length)[chosen], values[chosen]
+    across = replace(seen.columns[over], as_days=bool(seen.columns[over].holds_dates()))
+    return np.broadcast_to(cells(across, ())[0], seen.length)[chosen], values[chosen]

@@ -132,12 +132,18 @@ class _Files:
         for name, column in self._found.items():
             if are_dates(texts, column, name, wanted):
                 columns[column] = dates(texts, column, name)
-            elif name in labelled:
+            elif name in labelled or (name in wanted.ordered and _are_words(texts, column)):
                 columns[column] = labels(texts, column, name, name in wanted.keys)
             else:
                 numeric[column] = name
         columns |= numbers(texts, numeric, sheets)
         return texts.frame.select(POSITION, **columns)
+
+
+def _are_words(cells: Cells, column: str) -> bool:
+    """Whether its first cells have no digit. As labels, they then get a refusal that says what a process needs."""
+    top = cells.frame.select(column).drop_nulls().head(100).collect(engine="streaming").to_series()
+    return bool(len(top)) and not top.str.contains("[0-9]").any()
 
 
 def open_path(pattern: str, names: Sequence[str], wanted: Wanted, encoding: str) -> Table:

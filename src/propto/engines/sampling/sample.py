@@ -20,7 +20,7 @@ from propto.engines.sampling.batch_means import BATCHES, BatchMeans, in_runs
 from propto.engines.step import Numerical, Pins, Step, pinned_name
 
 TOLERANCE = 0.003  # of three standard errors of a mean, in sd
-_POINTS_PER_MOMENT = 6
+_POINTS_PER_MOMENT, _MOST_MOMENTS = 6, 300
 
 
 class FailedCheckError(Exception):
@@ -132,7 +132,7 @@ def _calibrated(points: Nodes, whole: BatchMeans, count: int) -> tuple[Nodes, Ba
     places = range(len(columns))
     products = [*((n,) * power for power in (1, 2) for n in places), *combinations(places, 2)]
     products += [(n,) * power for power in (3, 4) for n in places]
-    features = np.empty((count, min(len(products), count // _POINTS_PER_MOMENT)))
+    features = np.empty((count, min(len(products), count // _POINTS_PER_MOMENT, _MOST_MOMENTS)))
     drift = np.empty((BATCHES, features.shape[1]))
     for feature, by_batch, factors in zip(features.T, drift.T, products, strict=False):
         values = np.prod([columns[n] for n in factors], axis=0)

@@ -220,6 +220,8 @@ class Averaging:
             core = points.probe < 0
             place = np.cumsum(core) - 1
             place -= np.maximum.accumulate(np.where(np.diff(points.owner, prepend=-1) != 0, place, 0))
+            if self.is_sampled:  # only a run of Sobol points is even, so each of the sample's batches gets one
+                place = np.argsort(np.argsort(self.batch_means(resolution.level).batch, kind="stable"))[place]
             uniforms = sobol_points(len(self.question.variables), int(place.max()).bit_length(), 0)[place, dimension]
             points = sampled(self.joint, variable, points, np.where(core, uniforms, 0.8), resolution.probes)
         return points

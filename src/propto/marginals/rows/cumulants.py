@@ -6,9 +6,12 @@ the expansion is first compared with the sample's own quantiles, on the rows tha
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from propto.algebra import build
 from propto.algebra.node import Expr
@@ -16,6 +19,7 @@ from propto.arrays import Array
 from propto.engines.latent.effects import normal_effects
 from propto.engines.nodes import Resolution
 from propto.engines.sampling.projections import power_sums
+from propto.marginals.mixed_normal import mixed_normal_law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.product_rule import evaluated
 from propto.marginals.routes import question_for
@@ -24,6 +28,7 @@ from propto.marginals.rows.links import PREDICTOR
 
 FEWEST_ROWS = 50  # for a plain sample
 _MANY_ROWS, _MANY_FEATURES = 200, 20
+_MOST_MIXED = 2000
 _MOST_SKEW = 0.4
 _WIDEST = 2.0  # sd of a link's argument, up to which the Gauss-Hermite rule follows the link
 _FAR, _FAR_SHARE = 3.5, 0.05  # cumulants do not give the tails beyond this score, so little variance may lie there
@@ -57,11 +62,7 @@ def by_cumulants(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> A
     if sample and not _agrees(batch, predictor, numbers, found, tail):
         return "the expansion does not give the sample's quantiles"
     if link is not PREDICTOR:
-        z, weight = hermegauss(20)
-        values, weight = batch.evaluated(link, {PREDICTOR.name: _quantiles(numbers, z)}), weight / weight.sum()
-        mean = weight @ values
-        variance, far = np.array([weight, weight * (np.abs(z) > _FAR)]) @ (values - mean) ** 2
-        found[:2] = np.where((found[1] < _WIDEST) & (far < _FAR_SHARE * variance), [mean, np.sqrt(variance)], np.nan)
+        found[:2] = _linked(batch, link, found[1], partial(_quantiles, numbers))
         if sample and not any(part.op == "exp" for part in link.walk()):  # it is bounded, so it has all its moments
             rest = np.flatnonzero(np.isnan(found[0]))
             for rows in np.array_split(rest, 1 + len(rest) * len(sample[1]) // _ENTRIES_AT_ONCE):
@@ -71,6 +72,32 @@ def by_cumulants(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> A
                     mean = sample[1] @ values
                     found[:2, rows] = mean, np.sqrt(sample[1] @ (values - mean) ** 2)
     return found
+
+
+def by_mixtures(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> Array | str:
+    """The same for a link of a form in effects that are Normal given their scales, from its mixture's quantiles."""
+    if link is PREDICTOR or not (steps := normal_effects(batch.posterior.steps)) or not 1 < batch.size <= _MOST_MIXED:
+        return "it has no link or no such effects, or there is one row or too many"
+    if not (law := mixed_normal_law(batch.joint, batch.query(predictor), steps[0], None)) or law.size != batch.size:
+        return "its predictor is not linear in the effects"
+    if any(part.op == "exp" for part in link.walk()):  # the widest row's own law shows whether its moments exist
+        widest, value = batch.take(law.var().argmax(keepdims=True)), build.substitute(link, {PREDICTOR.name: predictor})
+        if not np.isfinite(widest.summarised(lambda row: row.law(value), None)[:2]).all():
+            return "a mean or an sd is not finite"
+
+    def at_scores(z: Array) -> Array:
+        return np.vstack([law.ppf(ndtr(z[z < 0, None])), law.isf(ndtr(-z[z > 0, None]))])
+
+    return np.vstack([_linked(batch, link, np.sqrt(law.var()), at_scores), law.ppf(np.array([[tail], [1 - tail]]))])
+
+
+def _linked(batch: RowBatch, link: Expr, sd: Array, at_scores: Callable[[Array], Array]) -> Array:
+    """The link's mean and sd by the Gauss-Hermite rule, or NaN where its argument is too wide for that."""
+    z, weight = hermegauss(20)
+    values, weight = batch.evaluated(link, {PREDICTOR.name: at_scores(z)}), weight / weight.sum()
+    mean = weight @ values
+    variance, far = np.array([weight, weight * (np.abs(z) > _FAR)]) @ (values - mean) ** 2
+    return np.where((sd < _WIDEST) & (far < _FAR_SHARE * variance), [mean, np.sqrt(variance)], np.nan)
 
 
 def _together(*_: object) -> float:

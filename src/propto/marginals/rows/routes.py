@@ -16,7 +16,7 @@ from propto.algebra.node import Expr
 from propto.arrays import Array
 from propto.marginals.rows import series
 from propto.marginals.rows.batch import RowBatch
-from propto.marginals.rows.cumulants import by_cumulants
+from propto.marginals.rows.cumulants import by_cumulants, by_mixtures
 from propto.marginals.rows.directions import by_direction
 from propto.marginals.rows.links import PREDICTOR, predictor_and_link
 from propto.marginals.rows.splines import by_splines
@@ -70,6 +70,7 @@ def _series(asked: _Asked) -> Array | str:
 
 ROUTES: tuple[Route[_Asked, Array], ...] = (
     Route("rows by cumulants", lambda a: by_cumulants(a.batch, a.predictor, a.link, a.tail), is_shortcut=True),
+    Route("rows by mixtures", lambda a: by_mixtures(a.batch, a.predictor, a.link, a.tail), is_shortcut=True),
     Route("rows by direction", lambda a: a.linked(by_direction(a.batch, a.predictor, a.tail)), is_shortcut=True),
     Route("rows by splines", _splines, is_shortcut=True),
     Route("a law for each row", lambda a: _unknown(a.batch)),
