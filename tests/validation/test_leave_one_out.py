@@ -91,6 +91,7 @@ CASES = {
     "a regression": (f"{SPREAD}; b ~ Normal(0, 5); y ~ Normal(m + b * x, s)", {"x": X, "y": FAR}),
     "heavy tails": (f"{SPREAD}; y ~ StudentT(4, m, s)", {"y": FAR}),
     "a kink": ("m ~ Normal(0, 5); y ~ Laplace(m, 1)", {"y": FAR}),
+    "angles": ("m ~ Normal(0, 1); c ~ Point(2); y ~ VonMises(m, c)", {"y": X}),
     "positive rows": (f"{SPREAD}; y ~ LogNormal(m, s)", {"y": np.exp(Y)}),
     "an expression": (f"{SPREAD}; log(y) ~ Normal(m, s)", {"y": np.exp(Y)}),
     "censored": (f"{SPREAD}; y ~ Censored(Normal(m, s), right=x > 0.5, left=x < -0.6)", {"x": X, "y": Y}),

@@ -131,7 +131,9 @@ class Observed:
         law, unknown = self.distribution, build.const(np.nan)
         if law is None:
             return Forecast(unknown, unknown, unknown)
-        below, up_to = (build.exp(law.log_cdf(self.value, before)) for before in (True, False))
+        point = build.symbol("#value", self.value.nonnegative)  # an integral in the cdf has the variable's own name
+        logs = (computable(law.log_cdf(point, before)) for before in (True, False))
+        below, up_to = (build.exp(build.substitute(each, {point.name: self.value})) for each in logs)
         continuous = {piece.kind == "continuous" for piece in law.pieces}
         tied = (
             ZERO if continuous == {True} else build.exp(self.log_likelihood) if len(continuous) == 1 else up_to - below

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.decision.simulation.prior_predictive import drawn
 from propto.validation.observed import Observed
@@ -26,13 +27,9 @@ def replicates(rows: Observed, draws: Mapping[str, Array], generator: np.random.
     """A new, uncensored value of each row for each draw of the parameters. A label is its position."""
     assert rows.distribution is not None
     shape = len(next(iter(draws.values()))), len(rows.place)
-    known = rows.known(draws)
-    return drawn(
-        rows.distribution,
-        dict.fromkeys((name for name, _ in rows.plan.matches.values()), 0.0) | known,
-        shape,
-        generator,
-    )
+    known = dict.fromkeys((name for name, _ in rows.plan.matches.values()), 0.0) | rows.known(draws)
+    known |= {name: evaluate(e, known) for name, e in rows.joint.plan.fixed.items() if e.free <= known.keys()}
+    return drawn(rows.distribution, known, shape, generator)
 
 
 def recorded_range(rows: Observed) -> tuple[Array, Array]:
