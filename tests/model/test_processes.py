@@ -226,6 +226,16 @@ def test_the_error_of_a_forecast_through_a_link_is_that_of_its_sample():
     assert forecast.error < 0.1
 
 
+@pytest.mark.parametrize("prior", ["RandomWalk(0.1)", "AR1(0.8, 0.3)", "Smooth(0.2)"])
+def test_many_rows_of_counts_agree_with_single_questions(prior):
+    text = f"a ~ Normal(2, 1); f[t] ~ {prior}; y ~ Poisson(exp(a + f[t]))"
+    post = pp.fit(text, t=2 * np.arange(20), y=np.random.default_rng(0).poisson(10, 20))
+    rows = post.predict("a + f[t]", t=np.arange(50))
+    for t in (4, 5, 49):
+        one = post[f"a + f[{t}]"]
+        assert (rows["mean"][t], rows["sd"][t]) == pytest.approx((one.mean(), one.std()), abs=0.08 * one.std())
+
+
 def test_a_new_copy_has_an_sd_of_its_own():
     text = "s[store] ~ LogNormal(0, 0.3); f[store, t] ~ RandomWalk(s[store]); y ~ Normal(f[store, t], 0.5)"
     post = pp.fit(text, t=[0, 1, 2, 0, 1, 2], store=list("aaabbb"), y=[0, 1, 0, 0, -1, -2])
@@ -234,7 +244,7 @@ def test_a_new_copy_has_an_sd_of_its_own():
 
 
 def test_a_smooth_that_no_basis_can_follow_is_refused(monkeypatch):
-    monkeypatch.setattr(smooth, "MOST_SIZE", 70)
+    monkeypatch.setattr(smooth, "MOST_SIZE", 80)
     t = np.arange(300)
     with pytest.raises(pp.NotSettledError):
         pp.fit(model("Smooth(1e6)"), t=t, y=np.random.default_rng(0).normal(0, 30, len(t)))

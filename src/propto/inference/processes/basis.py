@@ -20,7 +20,7 @@ _GRAM = np.array([[(a * b).integ()(1.0) for b in _LINE] for a in _LINE])
 _MOMENTS = [(each.integ(), (each * Polynomial([0, 1])).integ()) for each in _LINE]
 _ROWS_AT_ONCE = 256
 _PLAIN_SIGNAL = 5.0  # standard errors, along one function
-_CAUTION = 1.3  # for what lies between the knots, and for the change in sd
+_CAUTION = 2.0  # the functions are not quite independent where the rows differ in precision
 LEAST_VARIANCE = 1e-12  # over sd^2: the covariance's rounding is a hundredth of this
 
 

@@ -37,7 +37,7 @@ from propto.numerics.tolerances import SMOOTH
 
 Keys = tuple[str, ...]
 
-FIRST_SIZE, MOST_SIZE = 60, 600
+FIRST_SIZE, MOST_SIZE = 70, 600
 _KNOTS = 400, 1500  # the fewest and the most, where there are more labels
 _DRAWS = 32
 
@@ -66,18 +66,13 @@ class Curve(Step):
 
     def __init__(self, parameter: Parameter, problem: IntegrationProblem, size: int | None) -> None:
         assert parameter.process is not None
-        self.parameter, self._pool, self._labels, self.sd = (
-            parameter,
-            problem.pool,
-            problem.labels,
-            parameter.process.sd,
-        )
+        self.parameter, self.sd = parameter, parameter.process.sd
+        self._pool, self._labels = problem.pool, problem.labels
+        self._aim = min(SMOOTH.tolerance, (problem.accuracy or 1) / 2)
         labels, copy_keys = problem.labels(parameter.keys), parameter.keys[:-1]
         lower, upper = (float(problem.environment[name]) for name in _ends(parameter))
         size = size or FIRST_SIZE // (2 if copy_keys else 1)
-        self.basis = Basis(
-            labels.positions, labels.rows, (lower, upper), size, min(max(4 * size, _KNOTS[0]), _KNOTS[1])
-        )
+        self.basis = Basis(labels.positions, labels.rows, (lower, upper), size, int(np.clip(4 * size, *_KNOTS)))
         self.design = self.basis.at(labels.positions)
         symbols = [build.symbol(coefficient_name(parameter.name, k)) for k in range(self.basis.size)]
         priors = [Standard(FAMILIES["Normal"], each, (ZERO, self.sd)).pieces for each in symbols]
@@ -111,8 +106,9 @@ class Curve(Step):
         named = (*self._pool.parameters.values(), *self._pool.views.values(), *self.coefficients)
         return in_groups(term, {each.name: each.keys for each in named}, self._labels, environment, points)
 
-    def needed_size(self, environment: Environment, draws: Mapping[str, Array], aim: float) -> int:
-        """For an error within `aim`, judged from some joint draws. It also sets the `error` of the present size."""
+    def needed_size(self, environment: Environment, draws: Mapping[str, Array], allowed: float) -> int:
+        """To meet its aim, or any larger `allowed` error, judged from some joint draws. It also sets the `error`."""
+        aim = max(self._aim, allowed)
         basis, (slopes, curvatures) = self.basis, self._derivatives(environment, draws)
         variances = self._each(Term(self.sd**2, self.parameter.keys[:-1]), environment, draws)
         errors, needed = np.zeros(basis.at_knots.shape[1] + 1), basis.size
@@ -183,9 +179,9 @@ def larger_bases(
     draw: Callable[[int, np.random.Generator], Mapping[str, Array]],
 ) -> dict[str, int]:
     """The sizes with which to fit again, or none if these bases will do. A sample's own error allows a coarser one."""
-    aim = max([SMOOTH.tolerance, *(step.error / 2 for step in steps if step.method == "sampling")])
+    allowed = max((step.error / 2 for step in steps if step.method == "sampling"), default=0.0)
     draws = draw(_DRAWS, np.random.default_rng(0))
-    sizes = {name: curve.needed_size(environment, draws, aim) for name, curve in curves.items()}
+    sizes = {name: curve.needed_size(environment, draws, allowed) for name, curve in curves.items()}
     return sizes if any(sizes[name] > curve.basis.size for name, curve in curves.items()) else {}
 
 

@@ -81,7 +81,10 @@ def by_mixtures(batch: RowBatch, predictor: Expr, link: Expr, tail: float) -> Ar
     if not (law := mixed_normal_law(batch.joint, batch.query(predictor), steps[0], None)) or law.size != batch.size:
         return "its predictor is not linear in the effects"
     if any(part.op == "exp" for part in link.walk()):  # the widest row's own law shows whether its moments exist
-        widest, value = batch.take(law.var().argmax(keepdims=True)), build.substitute(link, {PREDICTOR.name: predictor})
+        widest, value = (
+            batch.take(law.var().argmax(axis=0, keepdims=True)),
+            build.substitute(link, {PREDICTOR.name: predictor}),
+        )
         if not np.isfinite(widest.summarised(lambda row: row.law(value), None)[:2]).all():
             return "a mean or an sd is not finite"
 
