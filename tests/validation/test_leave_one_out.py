@@ -154,6 +154,37 @@ def test_a_group_agrees_with_a_fit_without_it(case):
         assert table["elpd"][group] == pytest.approx(expected, abs=TOLERANCES[post.method])
 
 
+def test_a_random_walk_agrees_with_the_inverse_of_its_covariance():
+    data = {"t": np.arange(17), "y": FAR}
+    table = pp.fit("w[t] ~ RandomWalk(0.5); a ~ Normal(0, 3); y ~ Normal(a + w[t], 1)", data).loo(data).table
+    precision = np.linalg.inv(9 + np.minimum.outer(data["t"], data["t"]) / 4 + np.eye(17))
+    residuals = stats.norm(0, precision.diagonal() ** -0.5), precision @ FAR / precision.diagonal()
+    assert table["elpd"].to_numpy() == pytest.approx(residuals[0].logpdf(residuals[1]), abs=1e-8)
+    assert table["pit"].to_numpy() == pytest.approx(residuals[0].cdf(residuals[1]), abs=1e-8)
+
+
+POOLED = "b ~ Normal(0, 2, size=3); s ~ HalfNormal(1); t ~ HalfNormal(1)"
+MULTILEVEL = {
+    "row taken out of its Normal mean": f"{POOLED}; r ~ Uniform(-1, 1); sigma ~ HalfNormal(2); "
+    "[u[g], v[g]] ~ MvNormal([b[0], b[1]], sd=[s, t], corr=r); k ~ Normal(u[g] + v[g] * x, sigma)",
+    "own effect integrated out": f"{POOLED}; u[g] ~ Normal(0, s); k ~ Poisson(exp([1, x, x^2] @ b + u[g]))",
+    "reweighted draws": f"{POOLED}; w[g] ~ RandomWalk(s); k ~ Poisson(exp(b[0] + b[1] * x + w[g]))",
+}
+
+
+@pytest.mark.parametrize("route", MULTILEVEL)
+def test_the_rows_of_a_multilevel_fit_agree_with_fits_without_them(route):
+    random, group = np.random.default_rng(4), np.minimum(np.arange(61) // 3, 20)
+    data = {"g": group, "x": random.normal(size=61), "k": random.poisson(np.exp(1 + random.normal(0, 0.7, 21)[group]))}
+    post = pp.fit(MULTILEVEL[route], data)
+    loo = post.loo(data)
+    assert loo.error <= 0.05
+    assert route in loo.routes
+    for row in (loo.table["elpd"].arg_min(), 60):
+        rest = pp.fit(MULTILEVEL[route], data, weights=np.arange(61) != row)
+        assert loo.table["elpd"][row] == pytest.approx(post.log_evidence - rest.log_evidence, abs=0.05)
+
+
 def test_a_group_that_is_left_out_keeps_its_covariate():
     model, data = (
         "b ~ Normal(0, 2); u[g] ~ Normal(b * z, 1); y ~ Normal(u[g], 1)",

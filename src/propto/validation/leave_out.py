@@ -71,34 +71,48 @@ class LeftOut:
         estimates.error[np.setdiff1d(np.arange(len(count)), folds, assume_unique=True)] = 0.0
         free = np.setdiff1d(folds, bounding(variables), assume_unique=True)
         estimates.reweight(variables, free, self._single_rows, method != "sampling")
-        near = free[(limits.worst < estimates.error[free]) & (estimates.error[free] < 4 * limits.worst)]
-        errors, whole = [step.error for step in steps if step.held_sample()], joint
+        if self._is_lenient and method != "sampling":
+            estimates.reweight(variables, free, self._single_rows, False)
+        self._mend(variables, folds, free, estimates, [step.error for step in steps if step.held_sample()])
+        if method != "sampling":
+            estimates.error[folds] += max([joint.rounding, *(step.error_in(joint) for step in steps)])
+        self._parts.append((variables, folds, estimates))
+
+    def _mend(
+        self, variables: Sequence[HeldOut], folds: Array, free: Array, estimates: Estimates, sample_errors: list[float]
+    ) -> None:
+        """Refit the folds that have not settled. If many `free` ones nearly have, a larger sample is tried first."""
+        joint = whole = variables[0].rows.joint
+        worst, is_sampled = estimates.limits.worst, joint.method == "sampling"
 
         @cache
         def finer() -> Joint:
             """With about four times the sample, if that can be had."""
             with suppress(ProptoError):
-                return Joint(joint.analysis, joint.reduced, joint.seed, max(errors) / 1.6) if errors else joint
+                if sample_errors:
+                    return Joint(joint.analysis, joint.reduced, joint.seed, max(sample_errors) / 1.6)
             return joint
 
-        if len(near) > _MANY_REFITS and (whole := finer()) is not joint:
+        near = free[(worst < estimates.error[free]) & (estimates.error[free] < 4 * worst)]
+        if len(near) > _MANY_REFITS and not self._is_lenient and (whole := finer()) is not joint:
             estimates.reweight([each.under(whole) for each in variables], near, self._single_rows, False)
-        doubtful = folds[~(estimates.error[folds] <= limits.worst)]
+        doubtful = folds[~(estimates.error[folds] <= worst)]
+        if self._is_lenient and is_sampled:  # the others keep their rough weights
+            doubtful = doubtful[np.argsort(-estimates.error[doubtful], kind="stable")[:_MANY_REFITS]]
         estimates.origin[doubtful] = -1
         for done, fold in enumerate(doubtful.tolist()):
             progress.report(f"leave-one-out, refit {done + 1:,} of {len(doubtful):,}")
             try:
                 elpd, error = self._refit(whole, variables, fold, joint.accuracy)
-                if limits.worst < error and method == "sampling":
+                if is_sampled and error > max(worst, LEFT_OUT["sampling"].worst):
                     with suppress(ProptoError):
-                        elpd, error = self._refit(whole := finer(), variables, fold, limits.worst / 2)
+                        elpd, error = self._refit(whole := finer(), variables, fold, worst / 2)
             except ProptoError as refusal:
                 if not self._is_lenient:
                     place = self._words(int(np.argmax(self._twin == fold)))
                     raise type(refusal)(f"{place} cannot be predicted from the rest. {refusal}") from None
                 elpd = error = np.nan
             estimates.elpd[fold], estimates.error[fold] = elpd, error
-        self._parts.append((variables, folds, estimates))
 
     def _refit(
         self, whole: Joint, variables: Sequence[HeldOut], fold: int, accuracy: float | None
@@ -114,25 +128,28 @@ class LeftOut:
             return refitted(whole, self._source, weights, accuracy)
 
         without = fit(put_back=False)
-        is_sampled = without.method == "sampling"
-        ahead = self._predicted(without, variables, fold) if self._single_rows or is_sampled else (np.nan, np.inf)
-        if is_sampled and ahead[1] <= LEFT_OUT["sampling"].tolerance:
-            return ahead
         if any((each.removed != each.scored)[each.fold == fold].any() for each in variables):
             whole = fit(put_back=True)
         error = float(np.hypot(log_mass_error(whole), log_mass_error(without)))
-        if is_sampled and ahead[1] < error:
-            return ahead
+        is_rough = without.method == "sampling" and error > LEFT_OUT["sampling"].tolerance
+        if self._single_rows or is_rough:
+            ahead = self._predicted(without, variables, fold, LEFT_OUT["sampling"] if is_rough else _FOR_PICTURES)
+            if is_rough and ahead[1] < error:
+                return ahead
         masses = log_mass(whole), log_mass(without)
         if not np.isfinite(elpd := float(masses[0] - masses[1])):
             raise ProptoError("It has no finite density.")
         return elpd, error + 4 * ROUNDING * abs(float(masses[0]))
 
-    def _predicted(self, without: Joint, variables: Sequence[HeldOut], fold: int) -> tuple[float, float]:
+    def _predicted(
+        self, without: Joint, variables: Sequence[HeldOut], fold: int, drawn: ErrorLimits
+    ) -> tuple[float, float]:
         """The fold's log density under a fit without it, and the error of that. Its forecasts are kept."""
         ahead, one = [each.under(without, fold) for each in variables], np.array([fold])
         for method in dict.fromkeys([without.method, "sampling"]):  # draws serve where there are no nodes
-            estimates = Estimates(np.ones(fold + 1), LEFT_OUT[method], _BUDGETS["quadrature"])
+            estimates = Estimates(
+                np.ones(fold + 1), drawn if method == "sampling" else LEFT_OUT[method], _BUDGETS["quadrature"]
+            )
             estimates.reweight(ahead, one, self._single_rows, method != "sampling")
             if estimates.origin[fold] >= 0:
                 break

@@ -271,7 +271,9 @@ class Conjugate(Plain):
         return self._expressions
 
     def evaluator(self, folds: Array, level: int, forecasts: bool) -> Evaluator:
-        return (self._numerical if forecasts else super()).evaluator(folds, level + (not self._nodes), forecasts)
+        if forecasts:
+            return self._numerical.evaluator(folds, level + (not self._nodes), forecasts)
+        return super().evaluator(folds, level, forecasts)
 
 
 def _peaks(log_density: Callable[[Array], Array], start: Array) -> tuple[Array, Array]:

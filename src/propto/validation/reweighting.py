@@ -67,6 +67,8 @@ class Estimates:
         self._total_errors: list[float] = []  # of each pass over draws, in the folds that it settled
 
     def reweight(self, variables: Sequence[HeldOut], folds: Array, single_rows: bool, on_nodes: bool) -> None:
+        if (self.error[folds] <= self.limits.worst).all():
+            return
         for way, served in _ways(variables, folds, single_rows, on_nodes):
             if len(served := way.in_order(served[self.error[served] > self.limits.worst])):
                 with suppress(OverBudgetError):
@@ -134,6 +136,8 @@ class Estimates:
         """A variable, some of these folds, and its forecasts of them, at the points that gave their estimates."""
         for place, (way, rule) in enumerate(self.passes):
             own = way.in_order(folds[self.origin[folds] == place])
+            if rule.is_rough and place and self.passes[place - 1][0] is way:  # which agreed with it, and is smaller
+                rule = self.passes[place - 1][1]
             for some, points, ratios in _evaluated(way, rule, own, True, np.inf):
                 progress.report(f"residuals, {len(own) - some.start:,} to go")
                 weight = _weighed(points, ratios.without)[1]

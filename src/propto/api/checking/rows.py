@@ -68,7 +68,7 @@ class OwnRows:
             tables.setdefault(each.length if each.length > 1 else each.name, []).append(each)
         held: dict[Observed, HeldOut] = {}
         places: list[Array] = []
-        counts, self._tables = [], list(tables.values())
+        counts, self._tables = [], sorted(tables.values(), key=lambda table: (table[0].length, table[0].name))
         for table in self._tables:
             weight = np.zeros(table[0].length)
             for each in table:
