@@ -123,19 +123,29 @@ def _weighed(valued: NodeValues, size: int) -> tuple[Array, Array, Array, Array]
         (valued.log_sd > 340) & (valued.log_sd < np.inf)
     )
     summed = core & ~overflowed & (nodes.log_weight > -np.inf)
-    owner, value = nodes.owner[summed], valued.value[summed]
+    owner, value = nodes.owner[summed] if size > 1 else np.zeros(1, dtype=np.intp), valued.value[summed]
+
+    def total(terms: Array) -> Array:
+        return np.bincount(owner, terms, size) if size > 1 else np.full(1, terms.sum(), dtype=float)
+
     root = np.exp(nodes.log_weight[summed] / 2)  # a weight may underflow where its product with a square does not
-    root = np.where(np.isinf(value), np.maximum(root, 1e-150), root)  # an infinite value counts, however light
-    root /= np.sqrt(np.bincount(owner, root**2, size))[owner]
+    np.maximum(root, 1e-150, out=root, where=np.isinf(value))  # an infinite value counts, however light
+    root /= np.sqrt(total(root**2))[owner]
     weight = root**2
-    mean = np.bincount(owner, weight * value, size)
+    mean = total(weight * value)
     centre = np.where(np.isfinite(mean), mean, 0.0)
     deviation = value - centre[owner]
-    correction = np.bincount(owner, weight * deviation, size)
+    correction = total(weight * deviation)
     mean = np.where(np.isfinite(mean), mean + correction, mean)
-    own = np.exp(2 * np.broadcast_to(valued.log_sd, summed.shape)[summed])
-    variance = np.maximum(np.bincount(owner, (root * deviation) ** 2 + weight * own, size) - correction**2, 0)
-    spread = np.bincount(owner, weight * (np.abs(deviation) + np.sqrt(np.where(own < np.inf, own, 0.0))), size)
+    variance, spread = total((root * deviation) ** 2) - correction**2, total(weight * np.abs(deviation))
+    endless = np.zeros(size, dtype=bool)
+    unknown = undefined = total(np.isnan(value)) > 0
+    if np.any(valued.log_sd != -np.inf):
+        own = np.exp(2 * np.broadcast_to(valued.log_sd, summed.shape)[summed])
+        variance += total(weight * own)
+        spread += total(weight * np.sqrt(np.where(own < np.inf, own, 0.0)))
+        endless, unknown = total(own == np.inf) > 0, total(np.isnan(value + own) & (own != np.inf)) > 0
+    variance = np.maximum(variance, 0)
     missed = np.zeros(size)
     far = ~core | overflowed
     if far.any():
@@ -145,9 +155,7 @@ def _weighed(valued: NodeValues, size: int) -> tuple[Array, Array, Array, Array]
         constant = spread == 0  # which has no scale of its own
         missed = np.where(np.isfinite(mean), np.exp(first) / (spread + constant), 0.0)
         missed = np.nan_to_num(np.fmax(missed, np.exp(second) / (variance + constant)), nan=0.0, posinf=1.0)
-    endless = np.bincount(owner, own == np.inf, size) > 0
-    unknown = np.bincount(owner, np.isnan(value + own) & (own != np.inf), size) > 0
-    unknown &= ~(endless & (np.bincount(owner, np.isnan(value), size) == 0)) & ~np.isinf(mean)
+    unknown = unknown & ~(endless & ~undefined) & ~np.isinf(mean)
     variance = np.where(np.isfinite(mean) & ~endless, variance, np.inf)
     missed = np.where(unknown, np.inf, missed * np.isfinite(mean))
     return mean, variance, np.where(np.isfinite(variance), np.sqrt(variance), spread) + (spread == 0), missed

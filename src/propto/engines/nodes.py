@@ -63,4 +63,6 @@ def joined(parts: list[Nodes]) -> Nodes:
         np.concatenate([part.log_weight for part in parts]),
         np.concatenate([part.probe for part in parts]),
     )
+    if (whole.owner[1:] >= whole.owner[:-1]).all():
+        return whole
     return whole[np.argsort(whole.owner, kind="stable")]

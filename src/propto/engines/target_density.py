@@ -78,6 +78,12 @@ class Density:
         return is_smooth(self.value, frozenset(self.coordinates))
 
     @cached_property
+    def has_creases(self) -> bool:
+        """Whether rows have kinks that run across several coordinates, as in a regression with Laplace errors."""
+        corners = [e for each in self.value.walk() if each.op == "sum" for e in each.args[0].walk() if e.op == "abs"]
+        return any(len(e.free.intersection(self.coordinates)) > 1 for e in corners)
+
+    @cached_property
     def parameters(self) -> Program:
         return Program([in_coordinates(each.value, self.maps) for each in self.maps])
 

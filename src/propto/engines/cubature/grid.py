@@ -153,9 +153,20 @@ def grown(f: LogDensity, step: Array, depth: float, seed: Grid | None, budget: f
 
 
 def resolved(f: LogDensity, dimensions: int, tolerances: GridTolerances, budget: float) -> Grid:
-    grid = grown(f, np.full(dimensions, 2 * tolerances.first_step), tolerances.depth, None, budget)
-    grid = grown(f, np.full(dimensions, tolerances.first_step), tolerances.depth, grid, budget)
+    coarse = grown(f, np.full(dimensions, 2 * tolerances.first_step), tolerances.depth, None, budget)
+    grid = grown(f, np.full(dimensions, tolerances.first_step), tolerances.depth, coarse, budget)
     while ((rough := grid.roughness()) > tolerances.roughness).any():
+        if _points_needed(coarse, grid, rough, tolerances) > 2 * budget:
+            raise OverBudgetError
         shrink = np.clip(0.92 * np.log(np.minimum(rough, 0.5)) / np.log(tolerances.roughness), 0.4, 0.8)
-        grid = grown(f, grid.step * np.where(rough > tolerances.roughness, shrink, 1.0), tolerances.depth, grid, budget)
+        step = grid.step * np.where(rough > tolerances.roughness, shrink, 1.0)
+        coarse, grid = grid, grown(f, step, tolerances.depth, grid, budget)
     return grid
+
+
+def _points_needed(coarse: Grid, fine: Grid, rough: Array, tolerances: GridTolerances) -> float:
+    """A hopeful forecast, in which the digits along each axis go on growing as a power of its points."""
+    before, digits = -np.log(np.minimum([coarse.roughness(), rough], 0.1))
+    power = np.fmax(np.log(digits / before) / np.log(coarse.step / fine.step), 0.5)
+    finer = np.maximum(-np.log(tolerances.roughness) / digits, 1) ** (1 / np.where(digits > 3, power, 1.0))
+    return float((fine.logs > fine.logs.max() - tolerances.depth).sum() * finer.prod())

@@ -47,6 +47,7 @@ _COSTLY = 300  # rows, from which a surrogate is worth trying
 _APART = 6.0  # in widths: nearer peaks share a grid
 _STEPS_IN_A_PANEL = 9
 _MOST_PEAKS = 200
+_ROWS_FOR_A_RIVAL = 10  # the work of another peak's claim on a point
 _NODES_KEPT = 6
 
 
@@ -63,7 +64,8 @@ def cubature(target: Target, found: list[Peak], budget: float) -> Cubature | Non
     if not 0 < len(peaks) <= _MOST_PEAKS:
         return None
     try:
-        result = Cubature(target, peaks, min(budget / target.cost, _MOST_POINTS[target.dimensions]))
+        cost = target.cost + _ROWS_FOR_A_RIVAL * (len(peaks) - 1)
+        result = Cubature(target, peaks, min(budget / cost, _MOST_POINTS[target.dimensions]))
     except OverBudgetError:
         return None
     return None if diverges(result.probes) else result

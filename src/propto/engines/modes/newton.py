@@ -20,6 +20,7 @@ from propto.engines.target_density import Target
 NEGLIGIBLE = 30.0  # a peak with this much less log mass than another
 _STRIDES = np.array([1, 2, 4, 16, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-5])
 _MOST_TURNS = 120
+_ACROSS_CREASES = 1.0  # in widths: a shorter difference would see the curvature of one crease, or of none
 _COSTLY = 2000  # rows for every four climbs, from which a stride is tried only if the plain step disappoints
 
 
@@ -143,7 +144,10 @@ def _newton(target: Target, points: Array, heights: Array, bases: Array) -> tupl
     """Better bases, a step uphill in them, and whether each point is a peak."""
     count, size = points.shape
     first, second, unit, stencil = _stencil(size)
-    h = np.maximum(0.03, np.sqrt(1e-11 * np.abs(heights)))[:, None]  # large enough to stand clear of rounding
+    creased = target.density.has_creases
+    h = np.maximum(_ACROSS_CREASES if creased else 0.03, np.sqrt(1e-11 * np.abs(heights)))[
+        :, None
+    ]  # large enough to stand clear of rounding
     probes = points[:, None] + h[:, None] * (stencil @ bases.transpose(0, 2, 1))
     rises = target(probes.reshape(-1, size)).reshape(count, -1) - heights[:, None]
     usable = (np.abs(rises) < 1e100).all(axis=1)  # a greater rise overflows in the eigenvalues
@@ -153,6 +157,7 @@ def _newton(target: Target, points: Array, heights: Array, bases: Array) -> tupl
     bends, axes = np.linalg.eigh(curvature)
     scales = np.where(usable[:, None], np.clip(np.abs(bends), 1e-3, 1e8) ** -0.5, 0.03)
     slope = np.einsum("ni,nij->nj", (ahead - behind) / (2 * h), axes) * scales
-    arrived = usable & ((slope**2).sum(axis=1) < 0.01) & (bends > 0.2).all(axis=1) & (bends < 5).all(axis=1)
+    level = (slope**2).sum(axis=1) < (0.1 * size if creased else 0.01)
+    arrived = usable & level & (bends > 0.2).all(axis=1) & (bends < 5).all(axis=1)
     slope = np.where(bends < -1e-3, np.copysign(np.maximum(np.abs(slope), 1), slope), slope)  # off a saddle
     return bases @ axes * scales[:, None], slope, arrived

@@ -167,6 +167,13 @@ class Curves:
         size = self.run(compiled(magnitude(self.curve.value)), owner, {self.curve.name: u}, "sample")[0]
         return ROUNDING * size
 
+    def values_and_noise(self, u: Array, owner: Array) -> tuple[Array, Array]:
+        """The two share any inner integrals."""
+        if not self.curve.is_opaque:
+            return self.values(u, owner), self.noise(u, owner)
+        value, size = self.run(compiled(self.curve.value, magnitude(self.curve.value)), owner, {self.curve.name: u})
+        return value, ROUNDING * size
+
     def bounds(self, left: Array, right: Array, owner: Array, coarse: bool) -> list[Array]:
         """Over each interval: an upper bound on the value, and a lower bound on the second derivative."""
         program = self.curve.coarse_bounds if coarse else self.curve.exact_bounds

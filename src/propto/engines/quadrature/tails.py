@@ -44,9 +44,8 @@ class TailProfile:
 def tail_profile(batch: Curves) -> TailProfile:
     curve, members = batch.curve, np.arange(batch.size)
     linear = curve.kind in ("line", "lattice")
-    distances, u, raw = _probed(batch, linear)
+    distances, u, raw, noise = _probed(batch, linear)
     finite = np.isfinite(raw)
-    noise = batch.noise(u, members)
     trusted = is_trusted(raw, noise)
     ceiling = np.where(trusted, raw, -np.inf)
     ceiling = np.maximum(np.roll(ceiling, 1, axis=1), np.roll(ceiling, -1, axis=1))
@@ -81,22 +80,22 @@ def tail_profile(batch: Curves) -> TailProfile:
     return TailProfile(u, values, reach[0], reach[1], improper, np.asarray(np.isnan(raw).all(axis=1)), log_beyond)
 
 
-def _probed(batch: Curves, linear: bool) -> tuple[Array, Array, Array]:
-    """Signed distances, the points at them and the values there. Costly inner integrals stop where the mass does."""
+def _probed(batch: Curves, linear: bool) -> tuple[Array, ...]:
+    """Signed distances, the points at them, the values and their noise. Inner integrals stop where the mass does."""
     outward = _LINEAR_DISTANCES if linear else _LOG_DISTANCES
     low, high = batch.low[:, None], batch.high[:, None]
 
-    def within(below: float, above: float) -> tuple[Array, Array, Array]:
+    def within(below: float, above: float) -> tuple[Array, ...]:
         distances = np.concatenate([-outward[outward <= below][::-1], [0.0], outward[outward <= above]])
         u = np.clip(np.clip(0.0, low, high) + distances, low, high)
-        return distances, u, batch.values(u, np.arange(batch.size))
+        return distances, u, *batch.values_and_noise(u, np.arange(batch.size))
 
     if not batch.curve.is_opaque:
         return within(np.inf, np.inf)
-    distances, u, raw = within(_OPAQUE_REACH[linear], _OPAQUE_REACH[linear])
+    distances, _, raw, _ = near = within(_OPAQUE_REACH[linear], _OPAQUE_REACH[linear])
     ends = raw[:, [0, -1]]
     lasting = (np.isfinite(ends) & (ends > np.fmax.reduce(raw, axis=1, keepdims=True) - _LASTING)).any(axis=0)
-    return within(*np.where(lasting, np.inf, distances[-1])) if lasting.any() and not linear else (distances, u, raw)
+    return within(*np.where(lasting, np.inf, distances[-1])) if lasting.any() and not linear else near
 
 
 def _past_a_cliff(values: Array, distances: Array, far: float) -> Array:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -20,10 +21,13 @@ from propto.engines.sampling.sample import FailedCheckError, resampled
 from propto.engines.sampling.sinh_transform import SinhTransform
 from propto.engines.target_density import Target
 from propto.numerics.sobol import ShiftedSobol
+from propto.parallel import blocks_of
 
 _GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short
 _GUARD_WIDTH = 1.5
 _MOST_ROUNDS = 14
+_POINTS_AT_ONCE = 8192
+_FARTHEST, _SPACING = 8.5, 1 / 256  # in normal scores
 _EXTENDING_WORK = 1e7  # of a round, in rows times points
 _POWERS = (0.6, 0.4, 0.25, 0.25, 0.25, 0.4, 0.4, 0.55, 0.55, 0.55, *[0.75] * 7)
 _GOOD_ENOUGH = 0.85  # effective points per point
@@ -38,8 +42,12 @@ class Component:
 
     def distances(self, points: Array) -> Array:
         """Squared, in widths."""
-        z = (points - self.centre) @ np.linalg.inv(self.root).T
-        return np.asarray(np.einsum("ij,ij->i", z, z))
+        z = self.whitened(points)
+        return np.asarray(np.einsum("ij,ij->j", z, z))
+
+    def whitened(self, points: Array) -> Array:
+        """With a row for each coordinate, along which NumPy is quick."""
+        return np.asarray(np.linalg.inv(self.root) @ np.subtract(points.T, self.centre[:, None], order="C"))
 
     def log_density(self, distances: Array) -> Array:
         size, df = len(self.centre), self.df
@@ -60,17 +68,20 @@ class Proposal:
         self._guarded = [*(replace(part, share=part.share * (1 - _GUARD_SHARE)) for part in parts), *guards]
 
     def points(self, uniforms: Array) -> Array:
-        from scipy.special import chdtri, ndtri
+        from scipy.special import ndtri
 
         chosen = np.searchsorted(np.cumsum([part.share for part in self._guarded])[:-1], uniforms[:, 0])
-        points = ndtri(uniforms[:, 2:])
+        points, scores = ndtri(uniforms[:, 2:]), ndtri(uniforms[:, 1])
         for n, part in enumerate(self._guarded):
             own = np.flatnonzero(chosen == n)
-            radius = np.sqrt(part.df / chdtri(part.df, uniforms[own, 1]))
+            radius = _radii(part.df, scores[own])
             points[own] = part.centre + (points[own] * radius[:, None]) @ part.root.T
         return np.asarray(points)
 
     def log_density(self, points: Array) -> Array:
+        return np.concatenate([self._log_density(points[rows]) for rows in blocks_of(len(points), _POINTS_AT_ONCE)])
+
+    def _log_density(self, points: Array) -> Array:
         distances = [part.distances(points) for part in self.parts]
         distances += [each / _GUARD_WIDTH**2 for each in distances]
         logs = np.array([part.log_density(each) for part, each in zip(self._guarded, distances, strict=True)])
@@ -106,6 +117,23 @@ class Proposal:
         if not np.isfinite(log_weight.max()):
             raise FailedCheckError("the density is infinite or undefined at the points that were tried")
         return points, log_weight
+
+
+def _radii(df: float, scores: Array) -> Array:
+    """What turns normal points into Student's, at these normal scores of its law."""
+    logs, place = _log_radii(df), (np.clip(scores, -_FARTHEST, _FARTHEST) + _FARTHEST) / _SPACING
+    cell = place.astype(np.intp)
+    return np.asarray(np.exp(logs[cell] + (place - cell) * (logs[cell + 1] - logs[cell])))
+
+
+@cache
+def _log_radii(df: float) -> Array:
+    """A table, between whose entries a straight line is off by under 1e-6."""
+    from scipy.special import gammainccinv, gammaincinv, ndtr
+
+    z = np.arange(-_FARTHEST, _FARTHEST + 1.5 * _SPACING, _SPACING)
+    halves = np.append(gammainccinv(df / 2, ndtr(z[z < 0])), gammaincinv(df / 2, ndtr(-z[z >= 0])))
+    return np.asarray(np.log(df / 2 / halves) / 2)
 
 
 def fitted(
@@ -181,25 +209,33 @@ def _split(parts: list[Component], most: int) -> list[Component]:
 def _refitted(parts: list[Component], points: Array, weight: Array, turns: int) -> list[Component]:
     """Expectation-maximisation. Each part's old shape counts as a few points, which keeps it from collapsing."""
     size, effective = points.shape[1], effective_size(weight)
-    for _ in range(turns):
-        distances = [part.distances(points) for part in parts]
+    for left in reversed(range(turns)):
+        seen = [part.whitened(points) for part in parts]
+        distances = [np.einsum("ij,ij->j", z, z) for z in seen]
         logs = np.array([part.log_density(each) for part, each in zip(parts, distances, strict=True)])
         claims = np.exp(logs - logs.max(axis=0))
         claims *= weight / claims.sum(axis=0)
         shares = claims.sum(axis=1) + min(0.005, 0.1 / len(parts))
         parts = [
-            _moved(replace(part, share=share), points, distance, claim, size / effective)
-            for part, share, distance, claim in zip(parts, shares / shares.sum(), distances, claims, strict=True)
+            _moved(replace(part, share=share), z, distance, claim, size / effective)
+            for part, share, z, distance, claim in zip(
+                parts, shares / shares.sum(), seen, distances, claims, strict=True
+            )
         ]
+        if left % 4 == 0:
+            parts = list(map(_with_best_tails, parts, distances, claims))
     return parts
 
 
-def _moved(part: Component, points: Array, distances: Array, claim: Array, inertia: float) -> Component:
-    size = points.shape[1]
-    z = (points - part.centre) @ np.linalg.inv(part.root).T
+def _moved(part: Component, z: Array, distances: Array, claim: Array, inertia: float) -> Component:
+    size = len(z)
     pull = claim * (part.df + size) / (part.df + distances)
-    shift = pull @ z / (pull.sum() + inertia)
-    z -= shift
-    shape = ((z.T * pull) @ z + inertia * np.eye(size)) / (pull.sum() + inertia)
-    df = max((4.0, 8.0, 16.0, 50.0), key=lambda df: float(claim @ replace(part, df=df).log_density(distances)))
-    return Component(part.share, part.centre + part.root @ shift, part.root @ np.linalg.cholesky(shape), df)
+    shift = z @ pull / (pull.sum() + inertia)
+    z -= shift[:, None]
+    shape = ((z * pull) @ z.T + inertia * np.eye(size)) / (pull.sum() + inertia)
+    return replace(part, centre=part.centre + part.root @ shift, root=part.root @ np.linalg.cholesky(shape))
+
+
+def _with_best_tails(part: Component, distances: Array, claim: Array) -> Component:
+    choices = [replace(part, df=df) for df in (4.0, 8.0, 16.0, 50.0)]
+    return max(choices, key=lambda each: float(claim @ each.log_density(distances)))

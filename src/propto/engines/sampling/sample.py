@@ -48,7 +48,11 @@ class Sample(Numerical):
 
     def nodes(self, resolution: Resolution) -> Nodes:
         """A sample has one resolution."""
-        return self._with_probes(self.points, resolution)
+        return self._probed if resolution.probes else self.points
+
+    @cached_property
+    def _probed(self) -> Nodes:
+        return self._with_probes(self.points, Resolution(probes=True))
 
     def held_sample(self) -> tuple[Nodes, Array] | None:
         """A sample of all the groups at once is never drawn afresh."""
