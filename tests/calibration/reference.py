@@ -180,14 +180,16 @@ def _proposal(case, scores, truth, cuts, rng):
         shares = np.exp((log_masses - log_masses.max()) / 8)  # a light mode that is far away still moves an sd
         parts += zip(0.8 * shares / shares.sum(), centres, 1.3 * roots, strict=True)
         return [*parts, (0.1, truth[0], 1.5 * nearest[2]), (0.2, np.zeros(count), np.eye(count))]
-    return [*parts, (0.1, nearest[1], 2.5 * nearest[2])]
+    outlying = scores[np.argsort(-np.linalg.norm(np.linalg.solve(nearest[2], (scores - nearest[1]).T), axis=0))[:2]]
+    arms = [(0.1, each, np.diag(np.minimum(2 * scores.std(axis=0), 0.5))) for each in outlying]  # which may bend
+    return [*parts, *arms, (0.1, nearest[1], 2.5 * nearest[2])]
 
 
-def _by_importance(case, scores, truth, cuts, rng):
+def _by_importance(case, scores, truth, cuts, rng, effort=1):
     """Independently shifted copies of one Sobol sequence go through the proposal. Their spread gives the error."""
     parts, count = _proposal(case, scores, truth, cuts, rng), scores.shape[1]
     each = 2 ** int(np.clip(np.log2(1.4 * _WORK / (case.cost + 10 * count) / COPIES), 4, 10)) * (
-        2 if case.rugged else 1
+        effort * (2 if case.rugged else 1)
     )
     digits = (stats.qmc.Sobol(count + 2, seed=rng).random(each) * 2**30).astype(np.int64)
     u = ((digits ^ rng.integers(2**30, size=(COPIES, 1, count + 2))).reshape(-1, count + 2) + 0.5) / 2**30
@@ -206,6 +208,8 @@ def _by_importance(case, scores, truth, cuts, rng):
     values, mass = _averaged(logs - np.log(len(logs)), given)
     if not 1 / (mass @ mass) > 60:
         return None
+    if mass.max() > 0.01 and effort == 1:  # weights so uneven may have missed an arm that holds a whole tail
+        return _by_importance(case, scores, truth, cuts, rng, effort=8)
     # Each copy's share of the estimate's linear error. A few heavy weights, or few points in a tail, can hide from
     # the copies' spread, so the largest weight is added.
     by_copy, largest = mass.reshape(COPIES, each), mass.max()
