@@ -209,7 +209,7 @@ def _eliminate_groups(pool: Pool, at_any_cost: bool) -> bool:
         step = _closed(trial, grouped) or innermost(trial, grouped)
         if nesting(step) > deepest or (nesting(step) and _has_many_cutpoints(pool)):
             return False
-        if not at_any_cost and not trial.steps and (nesting(step) or grouped[1:]) and _is_multilevel(pool):
+        if not at_any_cost and not trial.steps and _is_multilevel(pool, not (nesting(step) or grouped[1:])):
             return False
         trial.eliminate(step)
     trial.sum_groups()
@@ -217,9 +217,9 @@ def _eliminate_groups(pool: Pool, at_any_cost: bool) -> bool:
     return True
 
 
-def _is_multilevel(pool: Pool) -> bool:
-    """Whether Normal effects hang from so many shared parameters that no grid over those is quick."""
-    if sum(not each.keys for each in pool.parameters.values()) < MOST_BY_QUADRATURE:
+def _is_multilevel(pool: Pool, has_formula: bool) -> bool:
+    """Whether Normal effects hang from so many shared parameters that a grid over those may be slow."""
+    if sum(not each.keys for each in pool.parameters.values()) < MOST_BY_QUADRATURE + has_formula:
         return False
     return not isinstance(structure := latent_structure(pool), str) and structure.is_pooled
 

@@ -32,6 +32,7 @@ _RUGGED_GRID_WORK = 2e7  # in three dimensions, where each of a mixture's modes 
 _MOST_KINKED_COST = 100  # in rows, each with a kink that crosses every other row's
 _MOST_NESTED_COST = 40  # in rows: three nested integrals take some 3e7 points
 _MOST_NESTED_ROWS = 60  # in each group, and as many again as for two
+_MOST_GROUPS_ON_GRID, _MOST_EFFECTS_ON_GRID = 400, 10
 _ADVICE = (
     "The posterior may be improper, have several modes, or have a sharp neck or edge. Try proper, more informative "
     "priors (above all on scales), centre and scale the inputs, or remove parameters that the data cannot tell apart."
@@ -75,9 +76,14 @@ def _multilevel(problem: IntegrationProblem) -> Solved | str:
     written = sizes.total() - max(sizes.values(), default=0) * structure.is_exact
     if written <= MOST_COEFFICIENTS and not (structure.is_pooled or any(e.process for e in structure.effects.values())):
         return "its few groups have fixed priors, so they are plain coefficients"
+    grouped = [each for each in structure.effects.values() if each.keys]
+    if structure.is_exact and len(grouped) == 1 and not problem.pool.views and len(structure.scales.maps) <= 2:
+        if sizes.total() <= _MOST_GROUPS_ON_GRID and len(structure.effects) <= _MOST_EFFECTS_ON_GRID:
+            return "its few groups have formulas, and a grid over its scales is more exact"
     from propto.inference.latent.route import solved  # a small fit must not wait for scipy.sparse
 
     try:
+        problem.pilot = {}
         return solved(structure, problem)
     except FailedCheckError as doubt:
         return str(doubt)
@@ -87,7 +93,7 @@ def _as_coefficients(problem: IntegrationProblem) -> Solved | str:
     """Chains are quicker on the groups as they stand, so they are not tried on the coefficients."""
 
     def solved(rest: IntegrationProblem) -> Solved:
-        if problem.pilot and len(rest.pool.parameters) > MOST_BY_QUADRATURE:
+        if problem.pilot is not None and len(rest.pool.parameters) > MOST_BY_QUADRATURE:
             raise NotSettledError("importance sampling has failed already")
         return first_answer(ROUTES[2:-1], rest)[0]
 

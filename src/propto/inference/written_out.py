@@ -67,7 +67,11 @@ def written_out(problem: IntegrationProblem, solve: Callable[[IntegrationProblem
     if not all(count for keys, count in counts.items() if keys) or not (total := sum(counts.values())):
         return "there are no groups"
     largest, reason = max(counts, key=counts.__getitem__), "there are too many groups"
-    choices = (largest, ()) if total > _FEW_COEFFICIENTS else ((), largest)
+    choices = (
+        (largest, ())
+        if total > _FEW_COEFFICIENTS or (total == counts[largest] and not problem.pool.views)
+        else ((), largest)
+    )
     for kept in [()] if _share_nothing(problem.pool) else choices:
         if total - counts.get(kept, 0) <= MOST_COEFFICIENTS:
             try:

@@ -26,7 +26,7 @@ from propto.numerics.sobol import ShiftedLattice
 _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate of its error
 _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
-_USUAL_WORK, _MOST_WORK = 1.2e8, 1.5e9  # in nanoseconds
+_USUAL_WORK, _MOST_WORK = 2.5e8, 1.5e9  # in nanoseconds
 _MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**17, 2**28, 2**22
 
 
@@ -73,13 +73,13 @@ class Corrected(WeightedScales):
     @property
     def _is_worth_restarting(self) -> bool:
         is_uneven = caution(self._weight) > 1.5 or effective_size(self._weight) < _UNEVEN * len(self._weight)
-        return not self._is_last and is_uneven and self.error > self.aim
+        return not self._is_last and is_uneven and self.error > self.goal
 
     def better(self) -> Approximation | None:
         """An approximation that is fitted to this sample, if that has stopped short."""
         if not self._is_worth_restarting:
             return None
-        count = int(np.clip(_USUAL_WORK / 2 / self._cost, 96, 1024))
+        count = int(np.clip(_USUAL_WORK / 4 / self._cost, 96, 1024))
         chosen = resampled(np.log(tempered(self._weight, min(count, len(self._weight) / 8))), count, self._generator)
         return self._fitted.widened(self._coordinates[chosen], self._lattice.at(chosen))
 

@@ -26,25 +26,32 @@ if TYPE_CHECKING:  # every marginal imports this module, and a small fit must no
     from propto.engines.latent.working_model import Given, WorkingModel
 
 _USUAL_WORK = 4e8  # nanoseconds, for the nodes of a mixture
-_MOST_KEPT = 2e7  # entries of factors
+_MOST_KEPT = 8e6  # entries of factors
 _MOST_PAIRED = 12
 
 
+class _Block(NamedTuple):
+    nodes: slice
+    covariances: Array
+    factor: Factor | None  # if there is room to keep it
+
+
 class Mixture(NamedTuple):
-    """Nodes of the scales, with the effects' means and factors there, a block of nodes at a time."""
+    """Nodes of the scales, with the effects' means and covariances there."""
 
     known: dict[str, Any]
     weight: Array
     batch_means: BatchMeans
     means: Array
-    factors: list[Factor]
+    blocks: list[_Block]
 
 
 class Effects(Step):
     method = "closed form"
     log_mass = ZERO  # the scales' step has it
 
-    def __init__(self, working: WorkingModel, scales: Sample | None) -> None:
+    def __init__(self, working: WorkingModel, scales: Sample | None, accuracy: float | None = None) -> None:
+        self._most_nodes = 1024 * max(1, (0.005 / (accuracy or 1)) ** 2)
         self._working, model = working, working.model
         self.model, self.scales, self.names, self.grouped = model, scales, tuple(model.places), model.grouped
         self.parents = frozenset(scales.names if scales else ())
@@ -68,18 +75,19 @@ class Effects(Step):
     def mixture(self) -> Mixture:
         model, values, weight, batch_means = self.model, dict[str, Array](), np.ones(1), BatchMeans(np.zeros(1, int))
         if self.scales:
-            most = min(_USUAL_WORK / model.cost, _MOST_KEPT / model.elimination.slots)
-            count = int(np.clip(most, 16, 1024 * max(1, (0.005 / self.scales.aim) ** 2)))
+            count = int(min(max(_USUAL_WORK / model.cost, 8 * len(self.parents), 16), self._most_nodes))
             nodes, batch_means = self.scales.fewer(count, Resolution())
             values, weight = nodes.values, np.exp(nodes.log_weight)
 
-        def work(some: slice) -> tuple[Array, Factor]:
+        def work(some: slice) -> tuple[Array, _Block]:
             given = self.given(values, some)
-            given.factor.covariances  # noqa: B018
-            return given.effects(), given.factor
+            covariances = given.factor.covariances()
+            if model.elimination.slots * len(weight) > _MOST_KEPT:
+                return given.effects(), _Block(some, covariances.astype(np.float32), None)
+            return given.effects(), _Block(some, covariances, given.factor)
 
-        means, factors = zip(*model.in_blocks(work, len(weight)), strict=True)
-        return Mixture({**model.environment, **values}, weight, batch_means, np.hstack(means), list(factors))
+        means, blocks = zip(*model.in_blocks(work, len(weight)), strict=True)
+        return Mixture({**model.environment, **values}, weight, batch_means, np.hstack(means), list(blocks))
 
     def moments(self, places: Array, slopes: Sequence[Array]) -> tuple[Array, Array]:
         """Of linear forms at the mixture's nodes. Each term has a place for each form, and slopes by form and node."""
@@ -90,15 +98,15 @@ class Effects(Step):
             slots, used = slots.reshape(len(first), -1), np.array([each.any(axis=1) for each in slopes])
             beyond = np.flatnonzero(((slots < 0) & used[first] & used[second]).any(axis=0))
             pairs = list(zip(first, second, np.maximum(slots, 0), strict=True))
-        variances, start = np.zeros((places.shape[1], len(mixture.weight))), 0
+        variances = np.zeros((places.shape[1], len(mixture.weight)))
         is_constant = not any(each.strides[1] for each in slopes)  # then one column serves every node
         stacked = np.array([each[:, :1] for each in slopes]) if is_constant else None
-        for factor in mixture.factors:
-            some, start = slice(start, start + len(factor.sound)), start + len(factor.sound)
+        for some, covariances, kept in mixture.blocks:
             own = np.array([each[:, some] for each in slopes]) if stacked is None else stacked
-            variances[:, some] = sum(
-                own[i] * own[j] * (1 + (i != j)) * factor.covariances[slot] for i, j, slot in pairs
-            )
+            variances[:, some] = sum(own[i] * own[j] * (1 + (i != j)) * covariances[slot] for i, j, slot in pairs)
+            if not len(beyond):
+                continue
+            factor = kept or self.given(mixture.known, some).factor
             step = max(2**21 // (self.model.size * len(factor.sound)), 1)
             for run in (beyond[at : at + step] for at in range(0, len(beyond), step)):
                 variances[run, some] = self._solved(factor, places[:, run], own[:, run])

@@ -31,7 +31,7 @@ from propto.routing import Shortcut
 _AIM, _ROUGH_AIM = 0.005, 0.02
 _CHEAP, _COSTLY = 2e4, 1.5e5  # nanoseconds for a point
 _USUAL_WORK, _WORK_OF_QUESTION, _MOST_WORK = 4e8, 2e9, 2e10
-_THRIFT = 200  # times the work that the general sampler is told of, which holds each of its samples to half a second
+_THRIFTS = 200, 25  # times the work that the general sampler is told of: a sample takes half a second, or else four
 _SPREAD = 1.35  # of the regression's points, in normal scores, so that they reach the tails
 
 
@@ -56,23 +56,27 @@ def sampled_scales(target: Collapsed, starts: Array, leaps: Array, accuracy: flo
     peaks = climbed(target, starts[: 1 if target.work > _COSTLY else None])
     if len(leaps):
         peaks = climbed(target, np.vstack([*(each.centre for each in peaks), peaks[0].centre + leaps]))
+    profiles = [Profiles(target, peak) for peak in peaks]  # which decline if rounding hides any of the mass
     try:
-        if peaks[1:]:
+        if peaks[1:] or profiles[0].has_higher:
             raise FailedCheckError("the scales have several modes")
-        return _about(target, peaks[0], accuracy, seed)
+        return _about(target, peaks[0], profiles[0], accuracy, seed)
     except FailedCheckError:
-        stratum = Stratum(target, peaks, tuple(each.name for each in target.density.maps))
-        if target.work > _COSTLY or stratum.is_improper or np.isnan(target.unchecked(_flanks(peaks[0]))).any():
+        if target.work > _COSTLY:
             raise
-        return by_importance([replace(stratum, target=replace(target, work=_THRIFT * target.work))], seed, accuracy)
+    peaks = (
+        climbed(target, np.vstack([*(each.centre for each in peaks), profiles[0].highest]))
+        if profiles[0].has_higher
+        else peaks
+    )
+    names = tuple(each.name for each in target.density.maps)
+    hasty, patient = (Stratum(replace(target, work=thrift * target.work), peaks, names) for thrift in _THRIFTS)
+    with suppress(FailedCheckError):
+        return by_importance([hasty], seed, accuracy)
+    return by_importance([patient], seed, accuracy)
 
 
-def _flanks(peak: Peak) -> Array:
-    return np.asarray(peak.centre + np.vstack([peak.root.T, -peak.root.T]) * 12)
-
-
-def _about(target: Collapsed, peak: Peak, accuracy: float | None, seed: int | None) -> Sample:
-    profiles = Profiles(target, peak)
+def _about(target: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | None, seed: int | None) -> Sample:
     if target.work > _COSTLY and Shortcut.REGRESSED_SCALES.take():
         with suppress(FailedCheckError):
             return _Regressed(target, peak, profiles, accuracy, seed).checked(accuracy)
@@ -87,7 +91,7 @@ class _Scales(WeightedScales):
 
     @property
     def _most_distinct(self) -> int:
-        return max(int(_WORK_OF_QUESTION / self._work), 24)
+        return max(int(_WORK_OF_QUESTION / self._work), 8 * len(self.names), 24)
 
     @property
     def _work(self) -> int:
@@ -127,9 +131,11 @@ class _Regressed(_Scales):
                 (_regression(scores, logs, n) for n in range(2, 6)), key=lambda fit: fit[0]
             )
             progress.report(f"fitting the scales, {len(logs)} points, error {self._misfit:.2g} sd")
-            if self._misfit < 0.75 * aim:
+            if self._misfit < 0.8 * aim:
                 break
-            if (count := 2 * count) > min(len(everything) / 2, _MOST_WORK / true.work) or not np.isfinite(logs).all():
+            if (count := 3 * count // 2) > min(len(everything) / 2, _MOST_WORK / true.work) or not np.isfinite(
+                logs
+            ).all():
                 raise FailedCheckError("no polynomial follows the density of the scales")
 
         def log_density(points: Array) -> Array:

@@ -87,6 +87,7 @@ class Profiles:
         self._centre, self._root = peak.centre, np.empty_like(peak.root)
         self._root[order] = np.linalg.cholesky(peak.root[order] @ peak.root[order].T)
         size, height = len(order), target(self._centre[None])[0]
+        self.highest, self._top, self._height = self._centre, height, height  # of the points that are tried
         axis, sign, going = np.tile(np.arange(size), 2), np.repeat([-1, 1], size), np.arange(2 * size)
         follows = (axis[:, None] < np.arange(size)) & (np.linalg.norm(self._root, axis=0)[axis, None] > _NARROW)
         drops, ridge = np.full((2 * size, len(_LADDER)), np.nan), np.zeros((2 * size, len(_LADDER), size))
@@ -102,11 +103,18 @@ class Profiles:
             going = going[drops[going, rung] < _DEEP]
         self._axes = [_tabulated(drops[n::size], ridge[n::size]) for n in range(size)]
 
+    @property
+    def has_higher(self) -> bool:
+        """Whether a profile has met a higher peak than that from which it started."""
+        return bool(self._top > self._height + 1)
+
     def _onto_ridge(self, target: Collapsed, guess: Array, follows: Array) -> tuple[Array, Array]:
         """A Newton step along each axis that follows, and the log mass across the ridge that it leads to."""
         line, axis = np.nonzero(follows)
         aside = np.eye(guess.shape[1])[axis]
-        heights = target(self._centre + np.vstack([guess, guess[line] - aside, guess[line] + aside]) @ self._root.T)
+        points = self._centre + np.vstack([guess, guess[line] - aside, guess[line] + aside]) @ self._root.T
+        if (heights := target(points)).max() > self._top:
+            self.highest, self._top = points[heights.argmax()], heights.max()
         heights, behind, ahead = np.split(heights, [len(guess), len(guess) + len(line)])
         bend = np.clip(np.nan_to_num(2 * heights[line] - behind - ahead, nan=1.0), 0.25, 100)
         slope, steps = np.nan_to_num((ahead - behind) / 2, posinf=0.0, neginf=0.0), np.zeros(guess.shape)
@@ -167,8 +175,6 @@ def _side(drops: Array) -> tuple[Array, Array]:
     count += count < len(drops) and bool(np.isfinite(drops[count]))
     if not count or drops[count - 1] < _DEEP_ENOUGH:
         raise FailedCheckError("the density of the scales does not fall away before rounding hides it")
-    if drops[:count].min() < -1:
-        raise FailedCheckError("the scales have several modes")
     return _LADDER[:count], np.maximum(drops[:count], 0.05)
 
 

@@ -17,7 +17,6 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from propto.arrays import Array, ragged
-from propto.caching import cached_property
 from propto.errors import ProptoError
 
 MOST_DENSE = 5000
@@ -207,7 +206,6 @@ class Factor:
         ratios = {(i, j): self._entries[self._plan.slot_of(unknowns[i], unknowns[j])] for i, j in pairs}
         return self._roots[self._plan.place[unknowns]], ratios
 
-    @cached_property
     def covariances(self) -> Array:
         """The entries of the inverse, in the same slots."""
         plan, found = self._plan, np.zeros_like(self._entries)

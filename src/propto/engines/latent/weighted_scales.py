@@ -54,7 +54,7 @@ class WeightedScales(Sample):
         accuracy: float | None,
         seed: int | None,
     ) -> None:
-        self._target, self._peak, self._profiles, self.aim = target, peak, profiles, min(aim, 0.8 * (accuracy or 1))
+        self._target, self._peak, self._profiles, self.goal = target, peak, profiles, min(aim, 0.8 * (accuracy or 1))
         self._scales = tuple(each.name for each in target.density.maps)
         self._generator, (pilot, fewest, most) = generator_for(seed, 8), counts
         sobol, points, logs = self._adapted(pilot)
@@ -66,7 +66,7 @@ class WeightedScales(Sample):
                 self.error = caution(self._weight) * max(errors)
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
                 hopeless = self.error * np.sqrt(count / most) > 1.5 * _WORST_ERROR or self._is_worth_restarting
-                if (self.error <= self.aim and self._is_enough) or 2 * count > most or hopeless:
+                if (self.error <= self.goal and self._is_enough) or 2 * count > most or hopeless:
                     break
             _, more, their_logs = self._weighed(sobol.more(max(count, fewest - count) // BATCHES), count)
             points, logs = np.concatenate([points, more]), np.concatenate([logs, their_logs])

@@ -20,6 +20,7 @@ from propto.engines.sampling.batch_means import BATCHES, BatchMeans, in_runs
 from propto.engines.step import Numerical, Pins, Step, pinned_name
 
 TOLERANCE = 0.003  # of three standard errors of a mean, in sd
+_FEW_POINTS = 128
 _POINTS_PER_MOMENT, _MOST_MOMENTS = 6, 300
 
 
@@ -126,7 +127,7 @@ def resampled(log_weight: Array, size: int, generator: np.random.Generator) -> A
 def _calibrated(points: Nodes, whole: BatchMeans, count: int) -> tuple[Nodes, BatchMeans]:
     """A resample, with its weights tilted until its moments are those of all the points."""
     weight, generator = np.exp(points.log_weight), np.random.default_rng(0)
-    chosen = resampled(points.log_weight, count, generator)
+    chosen = resampled(points.log_weight, max(count, _FEW_POINTS), generator)
     columns = []
     for column in points.values.values():
         some = column[chosen]
@@ -136,12 +137,18 @@ def _calibrated(points: Nodes, whole: BatchMeans, count: int) -> tuple[Nodes, Ba
     places = range(len(columns))
     products = [*((n,) * power for power in (1, 2) for n in places), *combinations(places, 2)]
     products += [(n,) * power for power in (3, 4) for n in places]
-    features = np.empty((count, min(len(products), count // _POINTS_PER_MOMENT, _MOST_MOMENTS)))
+    moments = min(len(products), count // (_POINTS_PER_MOMENT if count >= _FEW_POINTS else 3), _MOST_MOMENTS)
+    features = np.empty((len(chosen), moments))
     drift = np.empty((BATCHES, features.shape[1]))
     for feature, by_batch, factors in zip(features.T, drift.T, products, strict=False):
         values = np.prod([columns[n] for n in factors], axis=0)
         values -= weight @ values
         feature[:], by_batch[:] = values[chosen], BATCHES * np.bincount(whole.batch, weight * values, BATCHES)
+    if count < _FEW_POINTS:  # of many resamples, that which needs the least tilting
+        tried = generator.permuted(np.tile(np.arange(_FEW_POINTS), (4 * _FEW_POINTS, 1)), axis=1)[:, :count]
+        gaps = features[tried].mean(axis=1)
+        best = tried[np.einsum("ti,ti->t", gaps @ np.linalg.pinv(features.T @ features), gaps).argmin()]
+        chosen, features = chosen[best], features[best]
     caution = whole.caution * np.sqrt(1 + count * (weight @ weight))  # the whole has its own noise in what is left
     batch_means = BatchMeans(in_runs(count), whole.floor, caution, features, drift)
     return replace(points[chosen], log_weight=_tilted(features)), batch_means

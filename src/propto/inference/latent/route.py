@@ -35,7 +35,7 @@ def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
         return [Effects(WorkingModel(model), None)], structure.constant + float(log_mass)
     starts = np.vstack([start, prior.scattered(_STARTS, np.random.default_rng(0))])
     scales = sampled_scales(target, starts, _leaps(structure), problem.accuracy, problem.seed)
-    return [scales, Effects(WorkingModel(model), scales)], structure.constant
+    return [scales, Effects(WorkingModel(model), scales, problem.accuracy)], structure.constant
 
 
 def _leaps(structure: LatentStructure) -> Array:
