@@ -7,7 +7,10 @@ import numpy as np
 from propto.algebra.program import evaluate
 from propto.arrays import Array
 from propto.caching import cached_property
+from propto.engines.latent.effects import normal_effects
 from propto.inference.joint import Joint
+from propto.marginals.routes import law_of
+from propto.model import Query
 from propto.model.structure import Parameter
 
 _MOST_GROUPS, _DRAWS = 200, 200
@@ -28,6 +31,8 @@ class RoughQuantiles:
         """Quantiles for each of some groups, those groups, and their source: "formulas", "nodes" or "draws"."""
         joint, groups = self._joint, np.zeros(1, dtype=np.intp)
         root = next((root for step, root in joint.roots.items() if step.names == (parameter.name,)), None)
+        if not parameter.keys and normal_effects(joint.steps):  # whose draws would each need a factor
+            return law_of(joint, Query(parameter.symbol, ()), parameter.name).ppf(levels), groups, "nodes"
         if root is None:
             drawn = None if parameter.keys else self._draws.get(parameter.name)
             return None if drawn is None else (np.quantile(drawn, levels), groups, "draws")

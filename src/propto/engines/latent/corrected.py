@@ -15,7 +15,7 @@ from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.latent.approximation import Approximation
 from propto.engines.latent.scales import Profiles
-from propto.engines.latent.weighted_scales import WeightedScales
+from propto.engines.latent.weighted_scales import Transport, WeightedScales
 from propto.engines.sampling.batch_means import BATCHES
 from propto.engines.sampling.diagnostics import caution, effective_size
 from propto.engines.sampling.importance import weights_in_words
@@ -35,7 +35,15 @@ class Corrected(WeightedScales):
 
     probes = None
 
-    def __init__(self, fitted: Approximation, accuracy: float | None, seed: int | None, *, is_last: bool) -> None:
+    def __init__(
+        self,
+        fitted: Approximation,
+        accuracy: float | None,
+        seed: int | None,
+        transport: Transport | None = None,
+        *,
+        is_last: bool,
+    ) -> None:
         self._is_last = is_last
         self._fitted, self._model, self.grouped, self._cost = fitted, fitted.model, fitted.model.grouped, fitted.cost
         self._size = self._model.size
@@ -46,7 +54,7 @@ class Corrected(WeightedScales):
         fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 13)), fitted.target
         self._draws = np.empty((int(most), self._size), float if fewest * self._size < _DOUBLE_NUMBERS else np.float32)
         counts = fewest // 4, fewest, int(most)
-        super().__init__(target, fitted.peak, Profiles(target, fitted.peak), counts, _AIM, accuracy, seed)
+        super().__init__(target, fitted.peak, transport or Profiles(target, fitted.peak), counts, _AIM, accuracy, seed)
 
     def _log_density(self, points: Array, done: int) -> Array:
         fitted = self._fitted
@@ -102,7 +110,7 @@ class Corrected(WeightedScales):
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         points, prior = (
-            self._profiles(generator.uniform(-1, 1, (count, self._target.dimensions)))[0],
+            self.transport(generator.uniform(-1, 1, (count, self._target.dimensions)))[0],
             self._fitted.prior,
         )
         given = self._fitted.given(points)

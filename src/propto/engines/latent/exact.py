@@ -80,8 +80,7 @@ def _about(target: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | 
     if target.work > _COSTLY and Shortcut.REGRESSED_SCALES.take():
         with suppress(FailedCheckError):
             return _Regressed(target, peak, profiles, accuracy, seed).checked(accuracy)
-    least = 2**14 if target.dimensions <= 2 and target.work <= _COSTLY else 4096  # which then meets the aim
-    most = int(np.clip((_MOST_WORK if accuracy else _USUAL_WORK) / target.work, least, 2**20 if accuracy else 2**16))
+    most = int(np.clip(_MOST_WORK / (1 if accuracy else 4) / target.work, 2**14, 2**20 if accuracy else 2**17))
     fewest = 4096 if target.work < _CHEAP else 2048
     return _Scales(target, peak, profiles, (fewest // 4, fewest, most), _AIM, accuracy, seed).checked(accuracy)
 
@@ -96,6 +95,12 @@ class _Scales(WeightedScales):
     @property
     def _work(self) -> int:
         return self._target.work
+
+    def _is_spent(self, count: int, most: int) -> bool:
+        """The usual work will do, once the error is small beside that of any chains."""
+        work = 2 * count * self._target.work / _USUAL_WORK
+        is_content = self.error < (_ROUGH_AIM if work < 2 else 2 * _ROUGH_AIM) and work > 1 and count >= 4096
+        return 2 * count > most or (self.goal == _AIM and is_content)
 
     def fewer(self, count: int, resolution: Resolution) -> tuple[Nodes, BatchMeans]:
         if not self._most_distinct < count < len(self.points.owner):
@@ -158,7 +163,7 @@ class _Regressed(_Scales):
         return f"{super().describe(environment)}, on a curve fitted to {self._count} values of their density"
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
-        points = self._profiles(generator.uniform(-1, 1, (count, self._true.dimensions)))[0]
+        points = self.transport(generator.uniform(-1, 1, (count, self._true.dimensions)))[0]
         return self._values(points), self._true(points) - self._true.log_jacobian(points)
 
 

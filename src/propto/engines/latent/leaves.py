@@ -89,7 +89,7 @@ class Leaves:
         if not len(self.places):
             return [Rule(1)]
         is_nearly_normal = len(self.places) > 1 and self.rows > _MANY_ROWS * self.places.size
-        return [Rule(0)] * (is_nearly_normal or not lattices) + lattices
+        return [Rule(0)] * (is_nearly_normal or len(self.places) > 2) + lattices
 
     def nodes_of(self, rule: Rule) -> int:
         return int(rule.along ** len(self.places)) if rule.along else 2

@@ -1,11 +1,12 @@
 """Importance sampling of the scales, by Sobol points in the normal scores of their profiles.
 
-The proposal starts as a standard Normal with a heavy-tailed guard, and is refitted to the weights if they are uneven.
-The number of points then doubles until every mean is known well enough.
+The scores are standard Normal, with a heavy-tailed guard. If the weights are uneven, a map that is fitted to them takes
+the profiles' place, and the sample starts again. Otherwise it doubles until every mean is known well enough.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
@@ -17,14 +18,16 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
-from propto.engines.latent.scales import Collapsed, Profiles
+from propto.engines.coordinates import kind_between
+from propto.engines.latent.autoregression import Autoregression
+from propto.engines.latent.scales import Collapsed
 from propto.engines.modes.newton import Peak
 from propto.engines.modes.tail_probes import rays
 from propto.engines.nodes import Nodes
 from propto.engines.sampling.batch_means import BATCHES, BatchMeans
 from propto.engines.sampling.diagnostics import caution, effective_size, has_wild_tail
 from propto.engines.sampling.importance import weights_in_words
-from propto.engines.sampling.proposal import Component, Proposal
+from propto.engines.sampling.proposal import Component, Proposal, tempered
 from propto.engines.sampling.sample import (
     FailedCheckError,
     InaccurateError,
@@ -35,8 +38,11 @@ from propto.engines.sampling.sample import (
 )
 from propto.numerics.sobol import ShiftedSobol
 
+Transport = Callable[[Array], tuple[Array, Array]]  # from normal scores to coordinates, with its log Jacobian
+
 _WORST_ERROR = 0.05
-_EVEN_ENOUGH, _MOST_REFITS = 0.55, 6  # effective points for each point
+_EVEN_ENOUGH, _MOST_REFITS = 0.45, 10  # effective points for each point
+_FEW_SCALES = 5  # beyond which a fitted map nearly always does better than the profiles
 _MOST_LOST = 2e-3  # of the proposal's own mass, at points where rounding has taken the digits
 _COLUMNS_CHECKED, _NEARLY_ALL = 128, 0.9  # of a parameter's groups
 
@@ -48,28 +54,25 @@ class WeightedScales(Sample):
         self,
         target: Collapsed,
         peak: Peak,
-        profiles: Profiles,
+        profiles: Transport,
         counts: tuple[int, int, int],
         aim: float,
         accuracy: float | None,
         seed: int | None,
     ) -> None:
-        self._target, self._peak, self._profiles, self.goal = target, peak, profiles, min(aim, 0.8 * (accuracy or 1))
+        self._target, self._peak, self.transport, self.goal = target, peak, profiles, min(aim, 0.8 * (accuracy or 1))
         self._scales = tuple(each.name for each in target.density.maps)
-        self._generator, (pilot, fewest, most) = generator_for(seed, 8), counts
-        sobol, points, logs = self._adapted(pilot)
-        while True:
-            self._weight = np.exp(logs - logs.max())
-            if (count := len(logs)) >= fewest:
-                self.points, batch = weighted_points(self._values(points), logs), np.arange(count) % BATCHES
-                errors = [_error_of(each, self.points.log_weight, batch) for each in self.points.values.values()]
-                self.error = caution(self._weight) * max(errors)
-                progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
-                hopeless = self.error * np.sqrt(count / most) > 1.5 * _WORST_ERROR or self._is_worth_restarting
-                if (self.error <= self.goal and self._is_enough) or 2 * count > most or hopeless:
-                    break
-            _, more, their_logs = self._weighed(sobol.more(max(count, fewest - count) // BATCHES), count)
-            points, logs = np.concatenate([points, more]), np.concatenate([logs, their_logs])
+        self._generator, size = generator_for(seed, 8), target.dimensions
+        self._proposal = Proposal([Component(1.0, np.zeros(size), np.eye(size), 50.0)], None)
+        self._samples: list[tuple[Array, Array]] = []
+        best, idle = 0.0, 0
+        while not self._sampled(*counts, may_refit=idle < size.bit_length() and len(self._samples) < _MOST_REFITS):
+            share = effective_size(self._weight) / len(self._weight) / caution(self._weight)
+            best, idle = max(share, best), 0 if share > 1.2 * best else idle + 1
+            self.transport = self._refitted()
+            counts = max(counts[0], min(2 ** (100 * size).bit_length(), counts[2] // 4)), *counts[1:]
+        (points, logs), count = self._samples.pop(), len(self._weight)
+        self._samples.clear()
         self._coordinates = points
         self.names, self._log_total = tuple(self.points.values), float(logs.max() + np.log(self._weight.mean()))
         self.log_mass = build.const(self._log_total)
@@ -83,36 +86,51 @@ class WeightedScales(Sample):
             raise InaccurateError(self.error)
         return self
 
-    def _adapted(self, count: int) -> tuple[ShiftedSobol, Array, Array]:
-        """Settle on a proposal, and give its pilot, which starts the sample."""
-        size, best = self._target.dimensions, 0.0
-        self._proposal = kept = Proposal([Component(1.0, np.zeros(size), np.eye(size), 50.0)], None)
-        for turn in range(_MOST_REFITS + 1):
-            sobol = ShiftedSobol(size + 2, BATCHES, self._generator)
-            scores, points, logs = self._weighed(sobol.more(count // BATCHES), 0)
-            weight = np.exp(logs - logs.max())
-            share = effective_size(weight) / count
-            if share > _EVEN_ENOUGH or not size or turn == _MOST_REFITS or best <= share < 1.15 * best:
-                break
-            if share < best:
-                self._proposal = kept
-                sobol = ShiftedSobol(size + 2, BATCHES, self._generator)
-                return sobol, *self._weighed(sobol.more(count // BATCHES), 0)[1:]
-            best, kept = share, self._proposal
-            self._proposal = kept.refitted(
-                scores, weight, max(len(kept.parts), 1 + min(turn * 3, int(count * share / (20 * size**2))))
-            )
-        return sobol, points, logs
+    def _sampled(self, count: int, fewest: int, most: int, *, may_refit: bool) -> bool:
+        """Add a sample, from a pilot of `count` points. False if it stops short, for a better map to be fitted."""
+        sobol = ShiftedSobol(self._proposal.dimensions, BATCHES, self._generator)
+        points, logs = self._weighed(sobol.more(count // BATCHES), 0)
+        while True:
+            self._weight, count = np.exp(logs - logs.max()), len(logs)
+            share = _EVEN_ENOUGH + 0.2 * (not self._samples and self._target.dimensions > _FEW_SCALES)
+            is_uneven, is_done = effective_size(self._weight) < share * count, False
+            if count >= fewest:
+                self.points, batch = weighted_points(self._values(points), logs), np.arange(count) % BATCHES
+                errors = [_error_of(each, self.points.log_weight, batch) for each in self.points.values.values()]
+                self.error = caution(self._weight) * max(errors)
+                progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
+                is_done = self.error <= self.goal and self._is_enough and not has_wild_tail(self._weight)
+                is_uneven |= caution(self._weight) > 1.5
+                hopeless = self.error * np.sqrt(count / most) > 1.5 * _WORST_ERROR or self._is_worth_restarting
+                is_done |= (hopeless or self._is_spent(count, most)) and not (is_uneven and may_refit)
+            if is_done or (is_uneven and may_refit):
+                self._samples.append((points, logs))
+                return is_done
+            more = self._weighed(sobol.more(max(count, fewest - count) // BATCHES), count)
+            points, logs = np.concatenate([points, more[0]]), np.concatenate([logs, more[1]])
 
-    def _weighed(self, uniforms: Array, done: int) -> tuple[Array, Array, Array]:
-        """Normal scores, coordinates and log weights."""
+    def _is_spent(self, count: int, most: int) -> bool:
+        return 2 * count > most
+
+    def _refitted(self) -> Autoregression:
+        """To the last few samples, each flattened if few of its points count, and each by its effective size."""
+        parts, maps = self._samples[-3:], self._target.density.maps
+        weights = [tempered(np.exp(logs - logs.max()), min(len(logs) / 8, 15 * len(maps))) for _, logs in parts]
+        weight = np.concatenate([each * effective_size(each) for each in weights])
+        points = np.concatenate([points for points, _ in parts])[weight > 0]
+        is_sd = [kind_between(each.lower, each.upper) == "above" for each in maps]
+        order = np.lexsort((-np.linalg.norm(self._peak.root, axis=1), np.logical_not(is_sd)))
+        return Autoregression(points, weight[weight > 0] / weight.sum(), order)
+
+    def _weighed(self, uniforms: Array, done: int) -> tuple[Array, Array]:
+        """Coordinates and log weights."""
         scores = self._proposal.points(uniforms)
-        points, log_slope = self._profiles(scores)
+        points, log_slope = self.transport(scores)
         logs = self._log_density(points, done) + log_slope - self._proposal.log_density(scores)
         lost = np.isnan(logs) & (np.abs(scores) < 3.5).all(axis=1)
         if lost.sum() > 2 + 4 * _MOST_LOST * len(logs) or not np.isfinite(np.fmax(logs, -np.inf).max()):
             raise FailedCheckError("rounding hides the effects at some likely values of the scales")
-        return scores, points, np.fmax(logs, -np.inf)
+        return points, np.fmax(logs, -np.inf)
 
     def _log_density(self, points: Array, done: int) -> Array:
         """At the points that follow so many of the sample."""
@@ -143,7 +161,7 @@ class WeightedScales(Sample):
         return {name: values[chosen].astype(float) for name, values in self.points.values.items()}
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
-        points = self._profiles(generator.uniform(-1, 1, (count, self._target.dimensions)))[0]
+        points = self.transport(generator.uniform(-1, 1, (count, self._target.dimensions)))[0]
         values = self._target.values(points)
         return {name: values[name] for name in self._scales}, self._target(points) - self._target.log_jacobian(points)
 

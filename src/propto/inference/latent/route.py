@@ -49,7 +49,7 @@ def _corrected(fitted: Approximation, problem: IntegrationProblem) -> Sample:
     weighted = Corrected(fitted, problem.accuracy, problem.seed, is_last=False)
     for left in reversed(range(_RESTARTS)):
         if better := weighted.better():
-            weighted = Corrected(better, problem.accuracy, problem.seed, is_last=not left)
+            weighted = Corrected(better, problem.accuracy, problem.seed, weighted.transport, is_last=not left)
     problem.pilot = weighted.coordinates(_PILOT)
     return weighted.checked(problem.accuracy)
 
