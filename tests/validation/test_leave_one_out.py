@@ -92,6 +92,10 @@ CASES = {
     "heavy tails": (f"{SPREAD}; y ~ StudentT(4, m, s)", {"y": FAR}),
     "a kink": ("m ~ Normal(0, 5); y ~ Laplace(m, 1)", {"y": FAR}),
     "angles": ("m ~ Normal(0, 1); c ~ Point(2); y ~ VonMises(m, c)", {"y": X}),
+    "kinks in groups": (
+        "u[g] ~ Truncated(Normal(1, 1), lower=0); y ~ Laplace(u[g] * x, 1)",
+        {"g": GROUP, "x": X, "y": Y},
+    ),
     "positive rows": (f"{SPREAD}; y ~ LogNormal(m, s)", {"y": np.exp(Y)}),
     "an expression": (f"{SPREAD}; log(y) ~ Normal(m, s)", {"y": np.exp(Y)}),
     "censored": (f"{SPREAD}; y ~ Censored(Normal(m, s), right=x > 0.5, left=x < -0.6)", {"x": X, "y": Y}),
@@ -152,6 +156,17 @@ def test_a_group_agrees_with_a_fit_without_it(case):
     for group in (0, 4):
         expected = post.log_evidence - without(model, data, group == GROUP).log_evidence
         assert table["elpd"][group] == pytest.approx(expected, abs=TOLERANCES[post.method])
+
+
+def test_a_row_that_holds_back_a_heavy_tail_is_not_read_off_the_grid():
+    model = "a ~ Normal(0, 1); b ~ StudentT(7, 0, 0.7); u[g] ~ Normal(a, 0.342); y ~ Bernoulli(Phi(b * x + u[g]))"
+    data = {"x": np.array([-1.145, -1.484, 0.424, 0.97]), "y": np.array([0, 1, 1, 0]), "g": np.arange(4)}
+    a, b = np.meshgrid(np.linspace(-8, 8, 81), np.linspace(-30, 30, 601))
+    chances = stats.norm.cdf((a[..., None] + b[..., None] * data["x"]) * (2 * data["y"] - 1) / np.hypot(1, 0.342))
+    whole = (stats.norm.pdf(a) * stats.t.pdf(b, 7, 0, 0.7))[..., None]
+    rest = [(whole * np.delete(chances, row, -1).prod(-1, keepdims=True)).sum() for row in range(4)]
+    expected = np.log((whole * chances.prod(-1, keepdims=True)).sum() / np.array(rest))
+    assert pp.fit(model, data).loo(data).table["elpd"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_random_walk_agrees_with_the_inverse_of_its_covariance():

@@ -134,6 +134,10 @@ def emit(
 
         write_output(post, output, of=of, events=events, prob=prob)
     rows = sum(int(each.rows.sum()) for each in post.joint.reduced.statistics)
+    if drawing.get("kind") == "check" and not checked:
+        raise click.UsageError(
+            "--kind check reads the rows again, so it goes with fit or regress, and a file or --set."
+        )
     drawing |= (checked or {}) if drawing.get("kind") == "check" else {"of": of, "prob": prob}
     write_plot(lambda figure: post.plot(figure, **drawing), plot)
     if report is not None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from propto.algebra import build
-from propto.algebra.build import ZERO, call
+from propto.algebra.build import MINUS_INF, ZERO, call
 from propto.algebra.collect import affine, line
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
@@ -56,6 +56,7 @@ class NormalMean(Plain):
             build.exp(law.family.log_cdf(x, centre, spread)), ZERO, centre if value is x else build.exp(centre)
         )
         scored = without + law.family.log_density(x, centre, spread)
+        without, scored = (build.where(call("lt", 100 * ROUNDING, rest), e, MINUS_INF) for e in (without, scored))
         self._expressions = without, scored, 8 * ROUNDING / rest, forecast
 
     @classmethod

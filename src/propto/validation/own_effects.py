@@ -9,6 +9,7 @@ Every other node gives the error.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from propto.algebra.build import ZERO, call
 from propto.algebra.node import Expr
 from propto.algebra.precise import magnitude
 from propto.algebra.program import compiled
+from propto.algebra.solve import is_smooth
 from propto.arrays import Array, distinct_rows, offsets_of, ragged
 from propto.caching import cached_property
 from propto.engines.coordinates import Mapped
@@ -92,6 +94,8 @@ class OwnEffect(Way):
             effect.name,
         }
         self.names = self._parents.union(*[each.rows.parameters for each in variables]) - {effect.name}
+        logs = [prior, *(each.rows.log_likelihood for each in self._grouped)]
+        self._is_smooth = all(is_smooth(each, frozenset([effect.name])) for each in logs)
         self._nodes: Sequence[Variable] | None = None
         self._values: dict[str, Expr] = {}
         self._group_of = [each.rows.groups[effect.name][each.rows.cell] for each in self._grouped]
@@ -107,9 +111,12 @@ class OwnEffect(Way):
 
     @classmethod
     def on_nodes(cls, variables: Sequence[HeldOut]) -> OwnEffect | None:
+        """Beside draws the rule's error at a kink is slight, but not beside nodes."""
         if not (effects := own_effects(variables)):
             return None
         way = cls(variables, effects[0])
+        if not way._is_smooth:
+            return None
         names = sorted(way.names)
         found = in_few_variables(way.joint, [way.joint.plan.structure.symbols[name] for name in names])
         if found is None or dimensions(found[1]) > MOST_DIMENSIONS:
@@ -178,6 +185,8 @@ class OwnEffect(Way):
 
         generator, start = np.random.default_rng(0), np.repeat([[0.0], [1.0]], len(groups), axis=1)
 
+        integral = partial(_integral, power=1.5 if self._is_smooth else 1.0)
+
         def at(points: Points) -> Ratios:
             values = points.values
             if self._nodes is not None:
@@ -214,11 +223,11 @@ class OwnEffect(Way):
                     back = back + summed(gain, each.piece, len(group_of))
             without[..., emptied] = 0.0  # exactly, however large the terms that cancel
             without += prior[..., group_of]
-            log_whole, whole_error, _ = (each[..., group_of] for each in _integral(whole))
-            log_without, error, weight = _integral(without)
+            log_whole, whole_error, _ = (each[..., group_of] for each in integral(whole))
+            log_without, error, weight = integral(without)
             scored: Any = 0.0
             if back.ndim > 1:
-                log_back, back_error, _ = _integral(whole[..., group_of] + back)
+                log_back, back_error, _ = integral(whole[..., group_of] + back)
                 scored, error = summed(log_back - log_whole, fold_of, len(folds)), error + back_error
             totals = [summed(each, fold_of, len(folds)) for each in (log_without - log_whole, error + whole_error)]
             by_variable = {}
@@ -291,13 +300,13 @@ def _peaks(log_density: Callable[[Array], Array], start: Array) -> tuple[Array, 
     return centre, width
 
 
-def _integral(logs: Array) -> tuple[Array, Array, Array]:
+def _integral(logs: Array, power: float) -> tuple[Array, Array, Array]:
     """The log of the sum over the first axis, its relative error, and each term's share.
 
-    Halving a trapezoid rule's step about squares its error. A power of 1.5 is taken, to be safe.
+    Halving a trapezoid rule's step about squares its error, unless there is a kink. A lower `power` is safer.
     """
     top = np.fmax.reduce(logs, axis=0)
     terms = np.exp(np.fmax(logs - top, -np.inf))
     total = terms.sum(axis=0)
-    error = np.abs(2 * terms[::2].sum(axis=0) / total - 1) ** 1.5 + 3 * (terms[0] + terms[-1]) / total
+    error = np.abs(2 * terms[::2].sum(axis=0) / total - 1) ** power + 3 * (terms[0] + terms[-1]) / total
     return top + np.log(total), error, terms / total

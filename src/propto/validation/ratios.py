@@ -36,7 +36,7 @@ REMOVED, SCORED = build.symbol("#removed", True), build.symbol("#scored", True)
 class Ratios(NamedTuple):
     """Each of shape (points, folds), if it is not one number."""
 
-    without: Array  # the log of the factor on the point's weight, once the fold is removed
+    without: Array  # the log of the factor on the point's weight, once the fold is removed; -inf if it is lost
     scored: Array | float  # the same, once it is then put back with the weight with which it is predicted
     error: Array | float = 0.0  # in either
     forecasts: Sequence[Array] = ()  # if asked for, each variable's `Forecast` without the fold: (3, points, folds)

@@ -27,6 +27,7 @@ from propto.validation.ratios import Plain, Ratios, Way
 
 _BLOCK, _CHUNK = 1 << 16, 1 << 18  # numbers evaluated at once, and ratios held at once
 _LUCK = 30  # a change that falls by more than this from one rough set of nodes to the next may be a fluke
+_SAFETY = 30  # times the share of the probes, or of points whose ratios rounding has taken
 _TAIL, _BEYOND = 20, 1000  # weights that show a tail's shape, and how many times as many draws it is followed to
 
 
@@ -78,14 +79,18 @@ class Estimates:
 
     def _improve(self, way: Way, folds: Array) -> None:
         """Each set of points replaces the last, since the least of several errors would be too low."""
-        rival, (latest, change) = self.error[folds], np.full((2, len(folds)), np.inf)
+        rival, (latest, change), beyond = self.error[folds], np.full((2, len(folds)), np.inf), np.zeros(len(folds))
         for rule in way.rules(folds):
             elpd, error, inner = self._pass(way, rule, folds)
             origin = np.full(len(folds), len(self.passes) - 1)
             hope = ~np.isnan(inner)
             if rule.judge is None:
+                if not rule.is_rough:  # finer nodes reach no further, though they may have no probes to show it
+                    error = beyond = np.maximum(error, beyond)
+                    hope &= beyond < 10 * self.limits.worst
                 before, change = change, np.nan_to_num(np.abs(elpd - latest), nan=np.inf, posinf=np.inf)
-                error += np.maximum(change, before / _LUCK) if rule.is_rough else change if rule.size > 1 else 0.0
+                moved = np.maximum(change, before / _LUCK) if rule.is_rough else change
+                error = error + (moved if rule.size > 1 else 0.0)
             else:
                 if way.has_levels and (coarse := inner > self.limits.tolerance / 3).any():
                     elpd[coarse], error[coarse], inner[coarse] = self._pass(way, replace(rule, level=1), folds[coarse])
@@ -95,7 +100,7 @@ class Estimates:
             for kept, found in ((self.elpd, elpd), (self.error, error), (self.origin, origin)):
                 kept[folds[better]] = found[better]
             going = hope & ~(error <= self.limits.tolerance)
-            folds, rival, latest, change = (each[going] for each in (folds, rival, elpd, change))
+            folds, rival, latest, change, beyond = (each[going] for each in (folds, rival, elpd, change, beyond))
             if not len(folds):
                 break
 
@@ -114,7 +119,9 @@ class Estimates:
                 if np.ndim(ratios.error)
                 else 0.0
             )
-            error = beyond + further
+            error = _SAFETY * (beyond + further)
+            if np.ndim(ratios.error) and (lost := (ratios.without == -np.inf) & ~points.is_probe).any():
+                inner += _SAFETY * (np.exp(points.log_weight) * lost).sum(axis=0)
             if rule.judge:
                 moves, weight = scored - without, np.exp(points.log_weight) / np.exp(points.log_weight).sum()
                 error = _sampling_error(moves, weight, rule.judge)

@@ -49,6 +49,8 @@ def command(
         values and (last.endswith(".model") or ("~" in last and not os.path.exists(last)))
     )
     models, data = (sources[:-1], last) if has_data else (sources, None)
+    if data is None and not values:
+        raise click.UsageError("Give DATA after the models, or --set.")
     if plot is not None and len(models) > 1:
         raise click.UsageError("--plot draws the rows of one model.")
     texts = [*map(inputs.read_model, models)]
