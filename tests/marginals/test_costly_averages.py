@@ -92,3 +92,21 @@ def test_sums_of_variables_whose_densities_end_abruptly(prior, value, law):
     found = pp.fit("; ".join(f"{name} ~ {prior}" for name in "abcdf"))[value]
     q = np.array([0.001, 0.3, 0.975])
     assert found.cdf(law.ppf(q)) == pytest.approx(q, abs=3e-7)
+
+
+def test_a_comparison_under_a_spread_that_is_nearly_all_at_zero():
+    """With two groups, the chance is an integral over the spread of a Normal probability."""
+    post = pp.fit(
+        "m ~ Normal(0, 20); t ~ Gamma(0.001, 0.001); u[g] ~ Normal(m, t); y ~ Normal(u[g], 3)", g=[0, 1], y=[9, -9]
+    )
+    logs, weight = legendre(-40, 12, 2000)
+    square = np.exp(2 * logs)
+
+    def likelihood(square):
+        return stats.norm.pdf(18, 0, np.sqrt(18 + 2 * square)) * stats.norm.pdf(0, 0, np.sqrt(400 + (9 + square) / 2))
+
+    weight = weight * stats.loggamma(0.001, np.log(1000)).pdf(logs) * likelihood(square)
+    rest = stats.gamma(0.001, scale=1000).cdf(np.exp(-40)) * likelihood(0)
+    chances = stats.norm.cdf(18 * np.sqrt(square / (square + 9) / 18))
+    right = (weight @ chances + rest / 2) / (weight.sum() + rest)
+    assert post["u"].compare()["prob_best"][0] == pytest.approx(right, abs=1e-6)

@@ -19,7 +19,10 @@ ORDERS = (2, 3, 4, 6, 9)
 
 
 def compressed(joint: Joint, whole: Nodes, maps: Sequence[Mapped], order: int) -> Nodes | None:
-    """Gauss-Hermite nodes, with weights that integrate polynomials as `whole` does; None if one is not positive."""
+    """Gauss-Hermite nodes, with weights that integrate polynomials as `whole` does.
+
+    None if a weight is not positive, or a node lies beyond all the mass, as it may on the short side of a skewed law.
+    """
     core = whole[whole.probe < 0]
     weight = np.exp(core.log_weight) / np.exp(core.log_weight).sum()
     points = np.array([core.values[each.u.name] for each in maps])
@@ -33,10 +36,11 @@ def compressed(joint: Joint, whole: Nodes, maps: Sequence[Mapped], order: int) -
     bases = [hermite_e.hermevander(axis, order - 1) @ to_basis for axis in np.linalg.solve(root, apart)]
     letters = "abcdef"[: len(maps)]
     weights = np.einsum(f"n,{','.join(f'n{c}' for c in letters)}->{letters}", weight, *bases, optimize=True).ravel()
-    if (weights <= 0).any():
+    places = centre[:, None] + root @ np.array(list(product(z, repeat=len(maps)))).T
+    if (weights <= 0).any() or (places.T != places.T.clip(points.min(axis=1), points.max(axis=1))).any():
         return None
     nodes = Nodes.plain(np.zeros(len(weights), dtype=np.intp), {}, np.log(weights))
-    for each, u in zip(maps, centre[:, None] + root @ np.array(list(product(z, repeat=len(maps)))).T, strict=True):
+    for each, u in zip(maps, places, strict=True):
         nodes.values[each.u.name] = u
         nodes.values[each.name] = evaluated(joint, nodes, each.value)[0]
     return nodes
