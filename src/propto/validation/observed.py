@@ -134,6 +134,7 @@ class Observed:
         point = build.symbol("#value", self.value.nonnegative)  # an integral in the cdf has the variable's own name
         logs = (computable(law.log_cdf(point, before)) for before in (True, False))
         below, up_to = (build.exp(build.substitute(each, {point.name: self.value})) for each in logs)
+        below = where(call("lt", law.lower, self.value), below, ZERO)
         continuous = {piece.kind == "continuous" for piece in law.pieces}
         tied = (
             ZERO if continuous == {True} else build.exp(self.log_likelihood) if len(continuous) == 1 else up_to - below

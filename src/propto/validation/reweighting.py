@@ -18,7 +18,7 @@ from propto.arrays import Array
 from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS, BatchMeans
 from propto.engines.sampling.diagnostics import WORST_PARETO_K
 from propto.numerics.refinement import OverBudgetError
-from propto.numerics.tolerances import ErrorLimits
+from propto.numerics.tolerances import NEGLIGIBLE_MASS, ErrorLimits
 from propto.validation.folds import HeldOut
 from propto.validation.normal_rows import AmongEffects, NormalMean
 from propto.validation.own_effects import OwnEffect, own_effects
@@ -26,7 +26,7 @@ from propto.validation.points import Points, Rule
 from propto.validation.ratios import Plain, Ratios, Way
 
 _BLOCK, _CHUNK = 1 << 16, 1 << 18  # numbers evaluated at once, and ratios held at once
-_LUCK = 30  # a change that falls by more than this from one rough set of nodes to the next may be a fluke
+_LUCK = 10  # a change that falls by more than this from one rough set of nodes to the next may be a fluke
 _SAFETY = 30  # times the share of the probes, or of points whose ratios rounding has taken
 _TAIL, _BEYOND = 20, 1000  # weights that show a tail's shape, and how many times as many draws it is followed to
 
@@ -89,7 +89,7 @@ class Estimates:
                     error = beyond = np.maximum(error, beyond)
                     hope &= beyond < 10 * self.limits.worst
                 before, change = change, np.nan_to_num(np.abs(elpd - latest), nan=np.inf, posinf=np.inf)
-                moved = np.maximum(change, before / _LUCK) if rule.is_rough else change
+                moved = np.maximum(_LUCK / 2 * change, before / _LUCK) if rule.is_rough else change
                 error = error + (moved if rule.size > 1 else 0.0)
             else:
                 if way.has_levels and (coarse := inner > self.limits.tolerance / 3).any():
@@ -149,7 +149,7 @@ class Estimates:
                 progress.report(f"residuals, {len(own) - some.start:,} to go")
                 weight = _weighed(points, ratios.without)[1]
                 for variable, each in zip(way.variables, ratios.forecasts, strict=True):
-                    yield variable, own[some], np.where(weight > 0, weight * each, 0.0).sum(axis=1)
+                    yield variable, own[some], np.where(weight > NEGLIGIBLE_MASS, weight * each, 0.0).sum(axis=1)
 
 
 def _evaluated(
