@@ -45,6 +45,11 @@ def overlay_chart(name: str, data: Array, replicates: Array, is_whole: bool, lab
         across = Axis(name, lower - 0.6, upper + 0.6, whole=True, names=tuple(labels))
         caption = "The dots count the rows at each value, and the band holds 95% of the counts in replicated data."
         return Chart(across, Axis.around("rows", 0, seen, most, whole=True), marks, caption=caption)
+    if (
+        is_whole and min(data.min(), replicates.min()) == 0 and _is_skewed(data + 1)
+    ):  # each count is spread over its unit
+        spread = np.random.default_rng(0).random((_LINES + 1, len(data))) + 0.5
+        return _density_chart(f"{name} + 1", data + spread[0], replicates[:_LINES] + spread[1:])
     return _density_chart(name, data, replicates[:_LINES])
 
 
@@ -75,6 +80,8 @@ def survival_chart(name: str, times: Array, beyond: Array, replicates: Array, is
     x = across.points(_GRID)
     curves = np.array([1 - np.searchsorted(np.sort(each), x, "right") / len(each) for each in replicates[:_LINES]])
     steps = np.repeat(np.append(across.lower, times), 2)[1:], np.repeat(np.append(1.0, beyond), 2)[:-1]
+    if not is_right_censored:  # where it falls within an interval is not known
+        steps = times, beyond
     marks = [*_lines(x, curves), Mark("line", *steps, _DATA, "Kaplan-Meier" if is_right_censored else "Turnbull")]
     caption = "The dark line is the share of rows beyond each value, allowing for censoring. Light ones are replicates."
     return Chart(across, Axis.around("share beyond", curves, steps[1]), marks, caption=caption)
@@ -146,4 +153,4 @@ def elpd_chart(label: str, elpd: Array, rows: Array | None, named: Mapping[int, 
     shown = np.union1d(np.argsort(elpd)[: _MOST_DOTS // 20], np.arange(0, len(elpd), 1 + len(elpd) // _MOST_DOTS))
     marks = [_dots(x[shown], elpd[shown])]
     marks += [Mark("text", x[[fold]], elpd[[fold]], Style(INK), text) for fold, text in named.items()]
-    return Chart(Axis.around(label, x, whole=True), Axis.around("elpd", elpd), marks)
+    return Chart(Axis.around(label + ", in order" * (rows is None), x, whole=True), Axis.around("elpd", elpd), marks)
