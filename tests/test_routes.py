@@ -31,6 +31,8 @@ CROSSED = "a[g] ~ Normal(0, 1); b[h] ~ Normal(0, 1); y ~ Normal(a[g] + b[h], 1)"
 TWO_FACTORS = CROSSED.replace("Normal(0, 1)", "Normal(0, 2)")
 CURVE = "a ~ Normal(0, 3); s ~ LogNormal(0, 0.5); f[g] ~ Smooth(s)"
 WAVY = {"g": range(8), "y": [1, 3, 4, 6, 5, 3, 1, 1]}
+POOLED_CROSSED = "s ~ LogNormal(0, 0.5); " + CROSSED.replace("a[g] ~ Normal(0, 1)", "a[g] ~ Normal(0, s)")
+SLOPED = f"{LOCATION}; b ~ Normal(0, 2); t ~ Gamma(2, 2); u[g] ~ Normal(m, s); y ~ Normal(u[g] + b * x, t)"
 CELLS = {"g": [0, 0, 1, 1], "h": [0, 1, 0, 1], "y": [0.3, -1.0, 1.2, 0.1]}
 
 
@@ -42,6 +44,12 @@ def trials(groups, fewest=20, most=60):
 
 def measured(groups):
     return {"g": np.arange(groups), "k": np.random.default_rng(groups).normal(0, 2, groups)}
+
+
+def sloped(groups):
+    rng = np.random.default_rng(groups)
+    g, x = np.arange(2 * groups) // 2, rng.normal(size=2 * groups)
+    return {"g": g, "x": x, "y": rng.normal(size=groups)[g] + rng.normal(x)}
 
 
 def rows(count):
@@ -60,6 +68,16 @@ CASES = {
         (True, LOGISTIC, outcomes(300), ["b[0]", "b[1] - b[2]"]),
         (False, LOGISTIC, outcomes(15), ["b[0]"]),
     ],
+    "multilevel": [
+        (True, POOLED_CROSSED, CELLS, ["s", "a", "a[0] - b[1]"]),
+        (True, SLOPED, sloped(401), ["m", "s", "u[3]"]),
+        (False, SLOPED, sloped(400), ["m"]),
+    ],
+    "mixture of Normals": [
+        (True, POOLED_CROSSED, CELLS, ["a[0] - b[1]", "s * b[0] + 1"]),
+        (False, POOLED_CROSSED, CELLS, ["a[0] * b[1]"]),
+    ],
+    "regressed scales": [(True, SLOPED, sloped(2500), ["m", "s", "t", "u[3]"]), (False, SLOPED, sloped(401), ["m"])],
     "groups as coefficients": [
         (True, CROSSED, CELLS, ["a", "a[0] - b[1]"]),
         (False, NORMAL_GROUPS, measured(6), ["m"]),
@@ -171,6 +189,7 @@ def test_a_shortcut_agrees_with_the_general_way(shortcut):
 
 
 ENGINES = {
+    "multilevel": (POOLED_CROSSED, CELLS),
     "groups as coefficients": (TWO_FACTORS, CELLS),
     "grid": (ROBUST, rows(20)),
     "nested quadrature": ("N ~ Poisson(8); t ~ Normal(0, 1); x ~ Binomial(N, logit=t)", {"x": [1, 2]}),
@@ -179,6 +198,7 @@ ENGINES = {
     "NUTS": (CROSSED, CELLS),
 }
 MARGINALS = {
+    "mixture of Normals": (POOLED_CROSSED, CELLS, "a"),
     "a smooth in its basis": (f"{CURVE}; y ~ Normal(a + f[g], 1)", WAVY, "f"),
     "group by group": (TWO_FACTORS, CELLS, "a"),
     "joint draws": (CROSSED, CELLS, "a"),

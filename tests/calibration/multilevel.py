@@ -70,7 +70,9 @@ class _Effects:
         tau = self.sd("tau_u", float(f"{gaps.sum() ** -0.5:.2g}") if kind == "walk" else 1.0)
         if kind == "walk":
             draft.lines.append("u[t] ~ RandomWalk(tau_u)")
-            steps = np.where(follows, gaps, 2.0**-60 * min(1, gaps[1:].min()))  # the fit's own stand-in for a start at 0
+            steps = np.where(
+                follows, gaps, 2.0**-60 * min(1, gaps[1:].min())
+            )  # the fit's own stand-in for a start at 0
             carry, sd = lambda v: 1.0 * follows, lambda v: tau(v) * np.sqrt(steps)
         else:
             options = [("Uniform(-1, 1)", stats.uniform(-1, 2)), ("Beta(30, 1.5)", stats.beta(30, 1.5))]

@@ -5,6 +5,7 @@ import pytest
 from calibration.calibrate import FALSE_ALARM, uniformity
 from calibration.checks import KINDS, examine, random_case
 from calibration.families import families
+from calibration.multilevel import multilevel
 from calibration.small import small
 from scipy import special
 
@@ -42,6 +43,12 @@ def test_the_halves_of_a_censored_student_are_not_taken_for_a_jump():
 def test_a_few_models_of_further_families_agree_with_scipy(seed):
     outcome = examine(seed, families)
     assert outcome.verdict == "agrees", outcome.detail
+
+
+def test_a_few_multilevel_models_are_calibrated():
+    outcomes = [examine(seed, multilevel) for seed in range(20, 31)]
+    assert [each for each in outcomes if each.verdict not in ("agrees", "no reference")] == []
+    assert min(uniformity(outcomes).values()) > FALSE_ALARM
 
 
 def test_inner_integrals_that_overflow_where_the_prior_has_vanished_do_not_make_it_improper():

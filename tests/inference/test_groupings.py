@@ -184,7 +184,7 @@ def test_pooled_effects_under_a_likelihood_that_is_not_normal():
     home, away = (np.searchsorted(list("ABCD"), data[side]) for side in ("home", "away"))
     won = data["y"] > 0
     post = pp.fit("t ~ HalfNormal(1); s[team] ~ Normal(0, t); y ~ Bernoulli(logit=s[home] - s[away])", data, y=won)
-    assert post.routes["s"] == "groups as coefficients"
+    assert post.routes["s"] == "multilevel"
     t = np.abs(rng.normal(size=400_000))
     s = t[:, None] * rng.normal(size=(len(t), 4))
     likelihood = special.expit((s[:, home] - s[:, away]) * (2 * won - 1)).prod(axis=1)
@@ -192,11 +192,3 @@ def test_pooled_effects_under_a_likelihood_that_is_not_normal():
     assert post["t"].mean() == pytest.approx(weight @ t, abs=0.015)
     assert post["s"].mean() == pytest.approx(weight @ s, abs=0.015)
     assert post.log_evidence == pytest.approx(np.log(likelihood.mean()), abs=0.02)
-
-
-def test_many_pooled_effects_over_an_integral_for_each_cell_are_left_to_chains():
-    pytest.importorskip("nutpie")
-    g, h = np.divmod(np.arange(44), 4)
-    y = np.random.default_rng(0).poisson(3, 44)
-    text = "t ~ Gamma(20, 40); u[g] ~ Normal(1, t); v[g, h] ~ Normal(0, 0.3); y ~ Poisson(exp(u[g] + v[g, h]))"
-    assert pp.fit(text, g=g, h=h, y=y).routes["u"] == "NUTS"

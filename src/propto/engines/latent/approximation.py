@@ -160,7 +160,7 @@ class Approximation:
         self.peak = rough_peak(self.target, peak.centre, peak.root)
         after = self.given(peak.centre[None])
         moved = (after.whitened_mean - before.whitened_mean)[self.leaves.places.size :]
-        return bool((peak.whitened(self.peak.centre) ** 2).sum() < 0.5 and (moved**2).mean() < 0.05)
+        return bool((peak.whitened(self.peak.centre) ** 2).sum() < 0.5 and (moved**2).sum() <= 0.05 * len(moved))
 
     @property
     def cost(self) -> int:

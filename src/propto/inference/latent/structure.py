@@ -7,7 +7,7 @@ effects too. The others are scales. Whether the model was written centred or not
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -86,7 +86,11 @@ def latent_structure(pool: Pool) -> LatentStructure | str:
     constant = build.add(*[term for term in alone.terms if term.free.isdisjoint(scale_names)])
     kept = {name: each for name, each in own.items() if name in scale_names}
     density = replace(pool, parameters=kept, terms=[Term(alone - constant)], views={}).density()
-    if _may_be_symmetric(density, terms) or density.has_fine_ripples or any(map(_may_have_modes, terms)):
+    if (
+        _may_be_symmetric(density, terms, pool.model.terms)
+        or density.has_fine_ripples
+        or any(map(_may_have_modes, terms))
+    ):
         return "the density may have several modes"
     is_pooled = bool(bases) or any(_is_spread(term, core, scale_names) for term in terms)
     terms = [term for term in terms if term.forms or term.keys or term.table]
@@ -126,12 +130,13 @@ def _as_scales(terms: list[Reach], core: set[str]) -> set[str]:
     return beside or (curved if curved.isdisjoint(core) and len(curved) <= _MOST_KEPT_EXACT else set())
 
 
-def _may_be_symmetric(density: Density, terms: list[Reach]) -> bool:
+def _may_be_symmetric(density: Density, terms: list[Reach], likelihood: Sequence[Expr]) -> bool:
     """Whether scales may trade places in a mixture, or one that multiplies effects may change its sign with them."""
-    signed = {each.name for each in density.maps if not each.lower.nonnegative}
-    slopes = [slope for term in terms if term.table for own, _ in term.forms for slope in own.values()]
-    slopes += [slope for term in terms for own, _ in term.forms for slope in own.values() if slope.op == "sym"]
-    is_mixed = any(e.op == "logaddexp" for term in terms for e in term.summand.walk())
+    observed = frozenset().union(*[e.free for e in likelihood])
+    signed = {each.name for each in density.maps if not each.lower.nonnegative and each.name in observed}
+    slopes = [slope for term in terms for own, _ in term.forms for slope in own.values()]
+    sums = [e for term in terms for e in term.summand.walk() if e.op == "logaddexp"]
+    is_mixed = any(all(arg.free for arg in e.args) for e in sums)
     return bool(len(density.moves)) and (is_mixed or any(not signed.isdisjoint(slope.free) for slope in slopes))
 
 
