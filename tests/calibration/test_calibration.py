@@ -59,3 +59,10 @@ def test_inner_integrals_that_overflow_where_the_prior_has_vanished_do_not_make_
         height = case.log_likelihood(values) + case.priors["a"].logpdf(a) + case.priors["b"].logpdf(np.exp(u)) + u
     evidence = special.logsumexp(np.fmax(height, -np.inf)) + np.log(0.05 * 0.025)
     assert pp.fit(case.text, **case.data).log_evidence == pytest.approx(evidence, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", [255, 2181])
+def test_a_regression_with_laplace_errors_needs_neither_chains_nor_three_nested_integrals(seed):
+    case = random_case(seed, None)
+    assert "importance sampling" in pp.fit(case.text, **case.data).routes.values()
+    assert examine(seed).verdict == "agrees"

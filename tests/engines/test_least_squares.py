@@ -41,3 +41,12 @@ def test_two_change_points():
     assert [post[name].mean() for name in ("c2", "s", "b")] == pytest.approx(values @ weight / weight.sum(), abs=1e-6)
     draws = post.draws(2000, seed=0)["s"]
     assert stats.kstest(draws, post["s"].cdf).pvalue > 0.001
+
+
+def test_a_product_of_coefficients_has_their_covariance():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(12, 4)) + rng.normal(size=(12, 1)), rng.normal(size=12)
+    post = pp.fit("b ~ Normal(0, 1, size=4); y ~ Normal(X @ b, 1)", X=x, y=y)
+    covariance = np.linalg.inv(x.T @ x + np.eye(4))
+    second = covariance + np.outer(covariance @ x.T @ y, covariance @ x.T @ y)
+    assert post["b[0] * (b[1] - 2 * b[3])"].mean() == pytest.approx(second[0, 1] - 2 * second[0, 3], abs=1e-7)

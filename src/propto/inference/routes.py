@@ -146,10 +146,8 @@ def _is_worth_nesting(target: Target, modes: int) -> bool:
         return False
     if target.dimensions > 2:
         has_knot = any(len(kink.free.intersection(density.coordinates)) == 1 for kink in kinks)
-        return target.cost <= _MOST_NESTED_COST and not density.is_rugged and not has_knot
-    corners = {e.args[0] for e in density.value.walk() if e.op == "abs"}  # other switches may only guard an overflow
-    crossing = any(kink in corners and kink.free.issuperset(density.coordinates) for kink in kinks)
-    return target.cost <= _MOST_KINKED_COST or not crossing
+        return target.cost <= _MOST_NESTED_COST and not (density.is_rugged or has_knot or density.has_creases)
+    return target.cost <= _MOST_KINKED_COST or not density.has_creases
 
 
 def _landmarks(target: Target, peaks: list[Peak]) -> dict[str, list[float]]:

@@ -86,7 +86,7 @@ def written_out(problem: IntegrationProblem, solve: Callable[[IntegrationProblem
 
 
 def _share_nothing(pool: Pool) -> bool:
-    return not pool.views and len({each.keys for each in (*pool.parameters.values(), *pool.terms)}) == 1
+    return not pool.views and len({p.keys for p in pool.parameters.values()} | {t.keys for t in pool.terms}) == 1
 
 
 class _Cells:

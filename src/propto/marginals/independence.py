@@ -59,9 +59,9 @@ def _self_contained(question: Question, most: int) -> list[Question]:
         operands = independent_operands(about(question, e))
         single = [each.value for each in operands if each.dimensions == 1 and question.dimensions <= _MOST_PAIRED]
         pairs = [about(question, build.call(e.op, *pair)) for pair in combinations(single, 2)]
-        for part in {about(question, e), *operands, *pairs}:
+        for part in {each for each in (about(question, e), *operands, *pairs) if 1 < each.dimensions <= most}:
             rest = about(question, _without(question.value, part.value, build.symbol("#part")))
-            if 1 < part.dimensions <= most and rest.variables and set(rest.variables).isdisjoint(part.variables):
+            if rest.variables and set(rest.variables).isdisjoint(part.variables):
                 found.append(part)
     return sorted(found, key=lambda part: (part.dimensions, part.value.key))
 

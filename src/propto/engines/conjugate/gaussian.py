@@ -72,6 +72,7 @@ class _Factors:
         singular = flat & np.isfinite(triangle).all(axis=(1, 2))
         self.log_determinant = np.where(singular, -np.inf, np.log(np.where(diagonal > 0, diagonal, np.nan)).sum(axis=1))
         self.residual = triangle[:, -1, -1] ** 2
+        self._forms: Cache[tuple[Any, ...], Array] = Cache(most=_KEPT)
 
     @cached_property
     def root(self) -> Array:
@@ -82,6 +83,18 @@ class _Factors:
     @cached_property
     def mean(self) -> Array:
         return np.asarray(-np.einsum("nij,nj->ni", self.root, self._projection))
+
+    def root_of_forms(self, entries: tuple[Any, ...]) -> Array:
+        """The lower triangular root of some linear forms' covariance. Each entry is a form, a place and its slope."""
+
+        def triangle() -> Array:
+            form, place, slope = zip(*entries, strict=True)
+            slopes = np.zeros((max(form) + 1, self.root.shape[1]))
+            slopes[form, place] = slope
+            lower = shortened((slopes @ self.root).mT).mT
+            return np.where(np.einsum("nii->ni", lower)[:, None] < 0, -lower, lower)
+
+        return self._forms.get(entries, triangle)
 
 
 class Gaussian(Block):
@@ -237,6 +250,8 @@ class Gaussian(Block):
 
         if m is None:
             return along(n, fit.mean[..., None])[..., 0]
+        if all(np.ndim(slope) == 0 for slope in slopes):
+            return np.asarray(fit.root_of_forms(tuple((*at, float(slope)) for *at, slope in entries))[which, n, m])
         rows = [along(k, fit.root) for k in range(n + 1)]
         for k in range(m + 1):  # Gram-Schmidt
             length = np.linalg.norm(rows[k], axis=-1, keepdims=True)

@@ -63,7 +63,7 @@ def _first_terms(batch: Curves, count: int) -> tuple[Array, Array]:
         program, integers = compiled(*terms, build.add(*terms)), batch.low[first, None] + steps
         *parts, total = batch.run(program, first, {batch.curve.name: integers})
         logs += total[which]
-        size += sum(np.abs(part).max(axis=1, where=np.isfinite(part), initial=0.0) for part in parts)[which]
+        size += np.abs(parts).max(axis=2, where=np.isfinite(parts), initial=0.0).sum(axis=0)[which]
     return np.where(steps <= (batch.high - batch.low)[:, None], np.fmax(logs, -np.inf), -np.inf), size
 
 
