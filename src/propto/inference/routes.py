@@ -77,9 +77,9 @@ def _multilevel(problem: IntegrationProblem) -> Solved | str:
     if written <= MOST_COEFFICIENTS and not (structure.is_pooled or any(e.process for e in structure.effects.values())):
         return "its few groups have fixed priors, so they are plain coefficients"
     grouped = [each for each in structure.effects.values() if each.keys]
-    if structure.is_exact and len(grouped) == 1 and not problem.pool.views and len(structure.scales.maps) <= 2:
-        if sizes.total() <= _MOST_GROUPS_ON_GRID and len(structure.effects) <= _MOST_EFFECTS_ON_GRID:
-            return "its few groups have formulas, and a grid over its scales is more exact"
+    is_plain = structure.is_exact and len(grouped) == 1 and not problem.pool.views and len(structure.scales.maps) <= 2
+    if is_plain and sizes.total() <= _MOST_GROUPS_ON_GRID and len(structure.effects) <= _MOST_EFFECTS_ON_GRID:
+        return "its few groups have formulas, and a grid over its scales is more exact"
     from propto.inference.latent.route import solved  # a small fit must not wait for scipy.sparse
 
     try:

@@ -18,7 +18,7 @@ from propto.engines.latent import sites
 from propto.engines.latent.leaves import Leaves, Rule, Weighed
 from propto.engines.latent.scales import Collapsed, rough_peak
 from propto.engines.latent.skews import Skews
-from propto.engines.latent.working_model import Given, LatentModel
+from propto.engines.latent.working_model import Given, LatentModel, WorkingModel
 from propto.engines.modes.newton import Peak
 from propto.engines.target_density import Target
 from propto.numerics.sobol import ShiftedLattice
@@ -45,7 +45,7 @@ class Approximation:
         self._fit_skews()
 
     def widened(self, points: Array, uniforms: Array) -> Approximation:
-        """Fitted again to draws from the posterior itself, whose tails a pilot from the approximation does not reach."""
+        """Fitted again to draws from the posterior itself, whose tails its own pilots do not reach."""
         other = copy.copy(self)
         other._refitted(points, uniforms)
         other._skews, other.rule = (
@@ -57,7 +57,10 @@ class Approximation:
         return other
 
     def _laplace(self, point: Array) -> None:
-        x, bases = np.zeros((self.model.size, 1)), None
+        self.working, bases = WorkingModel(self.model), None
+        given = self.given(point[None])
+        starts = np.hstack([np.zeros((self.model.size, 1)), given.effects()])  # the second heeds the priors' means
+        x = starts[:, [np.fmax(self.model.log_density(given.known, starts), -np.inf).argmax()]]
         for _ in range(_MOST_TURNS):
             progress.report("looking for the mode")
             self.working, x = sites.at_mode(self.model, self.prior.values(point[None]), x)
@@ -87,7 +90,7 @@ class Approximation:
     @property
     def numbers(self) -> int:
         """How many uniform ones a point takes: one for each effect, and one to pick each group's node."""
-        return self.model.size + self.leaves.places.shape[1]
+        return int(self.model.size + self.leaves.places.shape[1])
 
     def weighed(self, points: Array, uniforms: Array, rule: Rule | None = None) -> Weighed:
         shifts = uniforms[self._others : self.model.size].reshape(*self.leaves.places.shape, len(points))

@@ -89,7 +89,7 @@ class Elimination:
         first_link = stop + earlier_links
         column: Array | None = None
         if _dense_work(len(degrees), len(touched)) < _pairs(degrees):
-            (first, second), column = np.triu_indices(len(touched)), np.searchsorted(touched, other)
+            (first, second), column = np.triu_indices(len(touched)), np.asarray(np.searchsorted(touched, other))
             slots = self._slots(touched[first], touched[second])
             first, second, slots = (each[slots >= 0] for each in (first, second, slots))
         else:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from propto.algebra import build
 from propto.algebra.build import INF, MINUS_INF, ONE, ZERO
 from propto.algebra.calculus import derivative
-from propto.algebra.collect import affine, affine_parts, partition
+from propto.algebra.collect import affine, partition
 from propto.algebra.node import CONDITIONS, Expr, Intractable
 from propto.engines.latent import predictor_symbol
 from propto.engines.step import COEFFICIENT
@@ -175,26 +175,48 @@ def _reaches(pool: Pool, names: frozenset[str]) -> list[Reach] | str:
         table, outside = partition(value, lambda factor: factor.op == "sum" and not factor.free.isdisjoint(names))
         if table is not ONE and table.op != "sum":
             return "the rows are not simply summed"
-        for each in [value] if table is ONE else [outside * inner for inner in table.args[0].terms]:
+        rows = None if table is ONE else build.total(table.value, build.symbol(table.bound[0]), *table.args[1:])
+        for each in _summands(value if table is ONE else outside * table.args[0], names):
             if any(e.op == "sum" and not e.free.isdisjoint(names) for e in each.walk()):
                 return "the rows are not simply summed"
-            place = (
-                keys,
-                None if table is ONE else build.total(table.value, build.symbol(table.bound[0]), *table.args[1:]),
-            )
             square, weight = partition(each, lambda factor: not factor.free.isdisjoint(names))
             if square.op == "pow" and square.args[1].value == 2 and (form := affine(square.args[0], names)):
-                found.append(Reach(*place, weight * predictor_symbol(0) ** 2, (form,), -2 * weight))
+                found.append(Reach(keys, rows, weight * predictor_symbol(0) ** 2, (form,), -2 * weight))
             else:
-                forms = affine_parts(each, names)
-                together[place, None if each in forms else frozenset(forms)].append(each)
-    for (place, kind), values in together.items():
-        value = build.add(*values)
-        forms = affine_parts(value, names)
+                summand, forms = _in_predictors(each, names)
+                together[keys, rows, None if summand is predictor_symbol(0) else frozenset(forms)].append(each)
+    for (keys, rows, kind), values in together.items():
+        summand, forms = _in_predictors(build.add(*values), names)
         if len(forms) > _MOST_PREDICTORS:
             return "the effects enter through too many predictors"
-        symbols = {form: predictor_symbol(number) for number, form in enumerate(forms)}
-        found.append(
-            Reach(*place, build.rewrite(value, symbols.get), tuple(forms.values()), ZERO if kind is None else None)
-        )
+        found.append(Reach(keys, rows, summand, tuple(forms.values()), ZERO if kind is None else None))
     return found
+
+
+def _summands(e: Expr, names: frozenset[str]) -> Iterator[Expr]:
+    """Its terms, with any sum of effects that is only weighted multiplied out."""
+    for term in e.terms:
+        inside, weight = partition(term, lambda factor: not factor.free.isdisjoint(names))
+        if inside.op == "add":
+            yield from (each for part in inside.terms for each in _summands(weight * part, names))
+        else:
+            yield term
+
+
+def _in_predictors(e: Expr, names: frozenset[str]) -> tuple[Expr, dict[Expr, Form]]:
+    """With a symbol for each outermost linear form. The linear terms of a larger sum make one form together."""
+    forms: dict[Expr, Form] = {}
+
+    def rule(part: Expr) -> Expr | None:
+        if part.free.isdisjoint(names):
+            return part
+        if form := affine(part, names):
+            forms.setdefault(part, form)
+            return predictor_symbol(list(forms).index(part))
+        linear = [term for term in part.terms if not term.free.isdisjoint(names) and affine(term, names)]
+        if len(linear) < 2:
+            return None
+        rest = [term for term in part.terms if term not in linear]
+        return build.add(*[build.rewrite(each, rule) for each in (build.add(*linear), *rest)])
+
+    return build.rewrite(e, rule), forms
