@@ -204,12 +204,15 @@ def _eliminate_groups(pool: Pool, at_any_cost: bool) -> bool:
     groupings = ({each.keys for each in pool.parameters.values()} | {term.keys for term in pool.terms}) - {()}
     if len(groupings) > 1 or any(each.process for each in pool.parameters.values()):
         return False
+    effects = sum(bool(each.keys) for each in pool.parameters.values())
+    if effects and not at_any_cost and _is_multilevel(pool, MOST_BY_QUADRATURE + (effects == 1)):
+        return False
     trial, deepest = pool.copy(), 2 if all(each.keys for each in pool.parameters.values()) else 1
     while grouped := [parameter for parameter in trial.ready() if parameter.keys]:
         step = _closed(trial, grouped) or innermost(trial, grouped)
         if nesting(step) > deepest or (nesting(step) and _has_many_cutpoints(pool)):
             return False
-        if not at_any_cost and not trial.steps and _is_multilevel(pool, not (nesting(step) or grouped[1:])):
+        if not at_any_cost and nesting(step) and _is_multilevel(pool, MOST_BY_QUADRATURE):
             return False
         trial.eliminate(step)
     trial.sum_groups()
@@ -217,9 +220,9 @@ def _eliminate_groups(pool: Pool, at_any_cost: bool) -> bool:
     return True
 
 
-def _is_multilevel(pool: Pool, has_formula: bool) -> bool:
+def _is_multilevel(pool: Pool, fewest_shared: int) -> bool:
     """Whether Normal effects hang from so many shared parameters that a grid over those may be slow."""
-    if sum(not each.keys for each in pool.parameters.values()) < MOST_BY_QUADRATURE + has_formula:
+    if sum(not each.keys for each in pool.parameters.values()) < fewest_shared:
         return False
     return not isinstance(structure := latent_structure(pool), str) and structure.is_pooled
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from propto.algebra import build
@@ -76,7 +77,7 @@ def latent_structure(pool: Pool) -> LatentStructure | str:
     if not all(_is_normal(own[name], free | views.keys()) for name in pooled & grouped):
         return "the prior of some effects is not Normal"
     core, names = grouped | bases | views.keys() | (pooled if not grouped else set()), free | views.keys()
-    while not isinstance(terms := _reaches(pool, frozenset(names)), str) and (scales := _as_scales(terms, core)):
+    while not isinstance(terms := _reaches(tuple(pool.terms), frozenset(names)), str) and (scales := _as_scales(terms, core)):
         names -= scales
     if isinstance(terms, str):
         return terms
@@ -168,10 +169,11 @@ def _by_group(term: Term, names: frozenset[str]) -> Iterator[tuple[tuple[str, ..
             yield term.keys, value
 
 
-def _reaches(pool: Pool, names: frozenset[str]) -> list[Reach] | str:
+@lru_cache(maxsize=8)  # the plan asks first, and then the route
+def _reaches(terms: tuple[Term, ...], names: frozenset[str]) -> list[Reach] | str:
     """Terms are kept apart, so that each has few predictors, unless they are linear or have the same ones."""
     found, together = [], defaultdict(list)
-    for keys, value in (each for term in pool.terms for each in _by_group(term, names)):
+    for keys, value in (each for term in terms for each in _by_group(term, names)):
         table, outside = partition(value, lambda factor: factor.op == "sum" and not factor.free.isdisjoint(names))
         if table is not ONE and table.op != "sum":
             return "the rows are not simply summed"
