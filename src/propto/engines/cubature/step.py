@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from propto.algebra import build
 from propto.algebra.node import Expr
@@ -28,9 +29,10 @@ from propto.engines.quadrature.panels import Panels
 from propto.engines.quadrature.tails import diverges
 from propto.engines.step import Numerical
 from propto.engines.target_density import Target, in_coordinates
-from propto.numerics.gauss_legendre import gauss
+from propto.numerics.gauss_legendre import ORDER, gauss
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import ROUNDING
+from propto.parallel import blocks_of
 from propto.routing import Shortcut
 
 _FULL = GridTolerances(depth=24.0, roughness=5e-7, first_step=0.45)
@@ -45,7 +47,7 @@ _TOLERABLE_NOISE = 1e-8
 _SURROGATE_ERROR, _OPAQUE_SURROGATE_ERROR = 2e-7, 3e-6
 _COSTLY = 300  # rows, from which a surrogate is worth trying
 _APART = 6.0  # in widths: nearer peaks share a grid
-_STEPS_IN_A_PANEL = 9
+_STEPS_IN_A_PANEL, _PANELS_AT_ONCE = 9, 32
 _MOST_PEAKS = 200
 _ROWS_FOR_A_RIVAL = 10  # the work of another peak's claim on a point
 _NODES_KEPT = 6
@@ -282,26 +284,20 @@ def _level_of(resolution: Resolution) -> int:
     return max(resolution.level, 0) - resolution.coarse
 
 
-def _interpolation(grid: Grid, axis: int) -> tuple[Array, Array, Array]:
-    """Panels along an axis, and the matrix that takes the values at its points to those at the panels' nodes."""
-    t, step = grid.axis(axis), grid.step[axis]
-    edges = np.linspace(t[0], t[-1], -(-len(t) // _STEPS_IN_A_PANEL) + 1)
-    middle, half = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2
-    return middle, half, np.sinc(((middle[:, None] + half[:, None] * gauss()[0]).ravel() - t[:, None]) / step)
-
-
 def _panelled(rows: Array, grid: Grid, axis: int) -> tuple[Array, Array, Array, Array]:
-    middle, half, matrix = _interpolation(grid, axis)
-    if len(rows) * matrix.shape[1] > 3 * MOST_NODES:
+    """Each row's interpolant on panels along an axis. All lie alike among the points, so they share their weights."""
+    (count, length), step, width = rows.shape, grid.step[axis], _STEPS_IN_A_PANEL
+    panels = -(-(length - 1) // width)
+    if count * panels * ORDER > 3 * MOST_NODES:
         raise OverBudgetError
-    density = (rows / (rows.sum(axis=1, keepdims=True) * grid.step[axis])) @ matrix
-    count = len(rows)
-    return (
-        np.full(count, len(half)),
-        np.tile(middle, count),
-        np.tile(half, count),
-        density.reshape(count * len(half), -1),
-    )
+    start = (length - 1 - panels * width) / 2  # in steps
+    apart = np.arange(1 - length, (panels - 1) * width + 1) + start + width * (1 + gauss()[0][:, None]) / 2
+    weights = sliding_window_view(np.sinc(apart), length, axis=1)[:, ::width].swapaxes(0, 1)
+    rows = rows[:, ::-1] / (rows.sum(axis=1, keepdims=True) * step)
+    density = np.hstack([rows @ weights[some].reshape(-1, length).T for some in blocks_of(panels, _PANELS_AT_ONCE)])
+    middle = (grid.first[axis] + start + width * (np.arange(panels) + 0.5)) * step
+    half = np.full(count * panels, width * step / 2)
+    return np.full(count, panels), np.tile(middle, count), half, density.reshape(-1, ORDER)
 
 
 def _lines_of(peak: Peak, grid: Grid, axis: int, log_total: float) -> tuple[Array, ...]:
