@@ -62,27 +62,15 @@ def _offender(feature: Expr, candidates: list[str]) -> str:
     raise AssertionError(feature)
 
 
-class _Factors:
-    """The triangles of the QR decompositions of [design, residual], one for each distinct set of parents' values."""
+class Moments:
+    """A Normal block's means and the roots of its covariances, one for each distinct set of parents' values."""
 
-    def __init__(self, triangle: Array, flat: Array) -> None:
-        self.factor, self._projection = triangle[:, :-1, :-1], triangle[:, :-1, -1]
-        diagonal = np.abs(np.einsum("nii->ni", self.factor))
-        self._flat = flat | ~(diagonal > 0).all(axis=1)
-        singular = flat & np.isfinite(triangle).all(axis=(1, 2))
-        self.log_determinant = np.where(singular, -np.inf, np.log(np.where(diagonal > 0, diagonal, np.nan)).sum(axis=1))
-        self.residual = triangle[:, -1, -1] ** 2
-        self._forms: Cache[tuple[Any, ...], Array] = Cache(most=_KEPT)
+    def __init__(self, mean: Array, root: Array) -> None:
+        self.mean, self.root = mean, root
 
     @cached_property
-    def root(self) -> Array:
-        """Times its transpose, the covariance."""
-        flat = self._flat[:, None, None]
-        return np.where(flat, np.nan, inverses(np.where(flat, np.eye(self.factor.shape[1]), self.factor)))
-
-    @cached_property
-    def mean(self) -> Array:
-        return np.asarray(-np.einsum("nij,nj->ni", self.root, self._projection))
+    def _forms(self) -> Cache[tuple[Any, ...], Array]:
+        return Cache(most=_KEPT)
 
     def root_of_forms(self, entries: tuple[Any, ...]) -> Array:
         """The lower triangular root of some linear forms' covariance. Each entry is a form, a place and its slope."""
@@ -95,6 +83,28 @@ class _Factors:
             return np.where(np.einsum("nii->ni", lower)[:, None] < 0, -lower, lower)
 
         return self._forms.get(entries, triangle)
+
+
+class _Factors(Moments):
+    """The triangles of the QR decompositions of [design, residual], one for each distinct set of parents' values."""
+
+    def __init__(self, triangle: Array, flat: Array) -> None:
+        self.factor, self._projection = triangle[:, :-1, :-1], triangle[:, :-1, -1]
+        diagonal = np.abs(np.einsum("nii->ni", self.factor))
+        self._flat = flat | ~(diagonal > 0).all(axis=1)
+        singular = flat & np.isfinite(triangle).all(axis=(1, 2))
+        self.log_determinant = np.where(singular, -np.inf, np.log(np.where(diagonal > 0, diagonal, np.nan)).sum(axis=1))
+        self.residual = triangle[:, -1, -1] ** 2
+
+    @cached_property
+    def root(self) -> Array:
+        """Times its transpose, the covariance."""
+        flat = self._flat[:, None, None]
+        return np.where(flat, np.nan, inverses(np.where(flat, np.eye(self.factor.shape[1]), self.factor)))
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.asarray(-np.einsum("nij,nj->ni", self.root, self._projection))
 
 
 class Gaussian(Block):

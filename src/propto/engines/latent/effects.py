@@ -13,7 +13,7 @@ from propto.algebra.node import Expr
 from propto.algebra.program import Environment
 from propto.arrays import Array, distinct_rows, ragged
 from propto.caching import Cache, cached_property
-from propto.engines.conjugate.gaussian import Gaussian, listed
+from propto.engines.conjugate.gaussian import Gaussian, Moments, listed
 from propto.engines.nodes import Resolution
 from propto.engines.quadrature.tails import diverges
 from propto.engines.sampling.batch_means import BatchMeans
@@ -158,11 +158,6 @@ def normal_effects(steps: Iterable[Step]) -> list[Effects]:
     return [step for step in steps if isinstance(step, Effects)]
 
 
-class _Moments(NamedTuple):
-    mean: Array  # shape (points, effects)
-    root: Array  # times its transpose, the covariance
-
-
 class _Picked(Gaussian):
     """The coefficients and a few groups, as a question about those sees them."""
 
@@ -179,7 +174,7 @@ class _Picked(Gaussian):
             return e, []
         return super().express(e) if len(used) == len(self.names) else _Picked(self._effects, used).express(e)
 
-    def _solve(self, environment: Environment, scales: dict[str, Array], count: int) -> _Moments:  # type: ignore[override]
+    def _solve(self, environment: Environment, scales: dict[str, Array], count: int) -> Moments:  # type: ignore[override]
         effects, places = self._effects, list(self._places.values())
         units = np.zeros((effects.model.size, len(places), 1))
         units[places, range(len(places))] = 1
@@ -190,7 +185,7 @@ class _Picked(Gaussian):
             mean = np.einsum("nik,in->nk", whitened, given.whitened_mean)
             return mean, np.asarray(np.linalg.qr(whitened, mode="r")).mT
 
-        return _Moments(*map(np.concatenate, zip(*effects.model.in_blocks(work, count), strict=True)))
+        return Moments(*map(np.concatenate, zip(*effects.model.in_blocks(work, count), strict=True)))
 
     def describe(self, environment: Environment) -> str:
         return self._effects.describe(environment)
