@@ -182,7 +182,7 @@ data_options = stacked(data_argument, reading_options)
 seed_option = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Matters only where it samples.")
 sampling_options = stacked(
     seed_option,
-    click.option("--accuracy", type=float, metavar="SD", help="The largest error to accept of a sample, such as 0.01."),
+    click.option("--accuracy", type=float, metavar="SD", help="The largest sampling error to accept, in posterior sd."),
 )
 fit_options = stacked(model_argument(), data_options, sampling_options)  # the arguments of `fitted`
 loss_option = click.option(
