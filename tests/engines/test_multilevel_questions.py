@@ -41,7 +41,10 @@ def dense(kept=slice(None)):
 def test_questions_that_are_not_linear():
     post, (_, weight, mean, covariance) = fitted(), dense()
     level, variance = mean[:, 0] + mean[:, 1], covariance[:, :2, :2].sum(axis=(1, 2))
-    assert post["exp(a + u[0])"].mean() == pytest.approx(weight @ np.exp(level + variance / 2), rel=0.005)
+    right = weight @ stats.norm.cdf(level / np.sqrt(1 + variance))
+    assert post["Phi(a + u[0])"].mean() == pytest.approx(right, abs=0.002)
+    growth = post["exp(a + u[0])"]
+    assert abs(growth.mean() - weight @ np.exp(level + variance / 2)) < growth.error
     product = post["u[0] * v[0]"]
     assert abs(product.mean() - weight @ (mean[:, 1] * mean[:, 8] + covariance[:, 1, 8])) < 0.02 * product.std()
 
