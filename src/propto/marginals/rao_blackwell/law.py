@@ -41,7 +41,7 @@ _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labelli
 _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
 _MOST_LEVELS = 36
 _MOST_WORK = 5e7  # in points with a formula, or several seconds: an answer that is usable by then is refined no further
-_MOST_PRINTED_WORK = 1e6
+_MOST_PRINTED_WORK, _WORK_OF_A_LEVEL = 1e6, 100_000
 _MANY_POINTS, _NEARLY = 1e5, 10  # for each number, in four or more variables: the next level would take seconds
 _NUMERICAL_COST = 40  # of a point whose law is a numerical one
 _GROUPS_AT_ONCE = 20_000
@@ -108,7 +108,7 @@ class RaoBlackwell(Law):
             fresh, units[active], points = self._attempted(attempt, level, active, owner, answer)
             unmoved = (fresh == answer[active]) | self._is_exact
             change = np.where(unmoved, 0.0, np.abs(fresh - answer[active]) / units[active])
-            work += cost * points * (level > 0)
+            work += (cost * points + _WORK_OF_A_LEVEL) * (level > 0)
             error = np.fmax(change, previous[active] / 4)
             enough = (work > budget) & (error <= accuracy.worst)
             if averaging.question.dimensions > 3 and points > _MANY_POINTS * len(active):

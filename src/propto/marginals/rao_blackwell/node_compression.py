@@ -37,7 +37,7 @@ def compressed(joint: Joint, whole: Nodes, maps: Sequence[Mapped], order: int) -
     letters = "abcdef"[: len(maps)]
     weights = np.einsum(f"n,{','.join(f'n{c}' for c in letters)}->{letters}", weight, *bases, optimize=True).ravel()
     places = centre[:, None] + root @ np.array(list(product(z, repeat=len(maps)))).T
-    if (weights <= 0).any() or (places.T != places.T.clip(points.min(axis=1), points.max(axis=1))).any():
+    if (weights <= 0).any() or (places.T.clip(points.min(axis=1), points.max(axis=1)) != places.T).any():
         return None
     nodes = Nodes.plain(np.zeros(len(weights), dtype=np.intp), {}, np.log(weights))
     for each, u in zip(maps, places, strict=True):
