@@ -9,7 +9,9 @@ from propto import progress
 
 LONG_FITS = {
     "importance": """pp.fit('b ~ Normal(0, 5, size=25); y ~ Cauchy(X @ b, 1)', X=normal((3000, 25)), y=normal(3000))""",
-    "nutpie": """pp.fit('a[i] ~ Normal(0, 1); b[j] ~ Normal(0, 1); y ~ Cauchy(a[i] + b[j], 1)',
+    "multilevel": """pp.regress('y ~ (1 | i) + (1 | j)', family='bernoulli',
+        i=np.arange(300_000) % 100, j=np.arange(300_000) // 10, y=normal(300_000) > 0)""",
+    "nutpie": """pp.fit('a[i] ~ Gamma(2, 1); b[j] ~ Gamma(2, 1); y ~ Cauchy(a[i] - b[j], 1)',
         i=np.arange(90_000) % 300, j=np.arange(90_000) // 300, y=normal(90_000))""",
 }
 
