@@ -53,3 +53,22 @@ def test_a_far_tail():
     _, weight, mean, covariance = dense()
     right = weight @ stats.norm.sf(4.5, mean[:, 0], np.sqrt(covariance[:, 0, 0]))
     assert fitted().prob("a > 4.5") == pytest.approx(right, rel=0.15)
+
+
+@pytest.mark.parametrize(("gap", "rows"), [(30, "Normal(a + w[t], 0.3)"), (2, "StudentT(30, a + w[t], 0.3)")])
+def test_even_gaps_cannot_tell_the_sign_of_a_correlation(gap, rows):
+    y = np.sin(np.arange(80) / 4) + np.random.default_rng(5).normal(0, 0.3, 80)
+    model = f"a ~ Normal(0, 10); s ~ HalfNormal(1); rho ~ Uniform(-1, 1); w[t] ~ AR1(rho, s); y ~ {rows}"
+    assert pp.fit(model, t=gap * np.arange(80), y=y).prob("rho > 0") == pytest.approx(0.5, abs=0.03)
+
+
+def test_effects_absorb_an_intercept_whose_prior_is_far_from_the_data():
+    """Student's t with so many degrees of freedom is Normal, so that the groups' means tell everything."""
+    random, group, sd = np.random.default_rng(0), np.arange(400) // 10, np.linspace(0.1, 60, 3000)
+    y = 18 + random.normal(0, 0.5, 40)[group] + random.normal(0, 0.5, 400)
+    means, spread = y.reshape(40, 10).mean(axis=1), sd**2 + 0.025
+    logs = stats.norm.logpdf(means.mean(), 0, np.sqrt(1 + spread / 40)) - np.log1p(sd**2)
+    logs -= (39 * np.log(spread) + 40 * means.var() / spread) / 2
+    right = np.average(means.mean() / (1 + spread / 40), weights=np.exp(logs - logs.max()))
+    model = "a ~ Normal(0, 1); s ~ HalfCauchy(1); v[h] ~ Normal(0, s); y ~ StudentT(3000, a + v[h], 0.5)"
+    assert pp.fit(model, h=group, y=y)["a"].mean() == pytest.approx(right, abs=0.06)

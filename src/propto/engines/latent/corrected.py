@@ -14,7 +14,7 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.latent.approximation import Approximation
-from propto.engines.latent.scales import Profiles
+from propto.engines.latent.scales import Profiles, SeveralProfiles, with_rivals
 from propto.engines.latent.weighted_scales import Transport, WeightedScales
 from propto.engines.sampling.batch_means import BATCHES
 from propto.engines.sampling.diagnostics import caution, effective_size
@@ -54,7 +54,10 @@ class Corrected(WeightedScales):
         fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 13)), fitted.target
         self._draws = np.empty((int(most), self._size), float if fewest * self._size < _DOUBLE_NUMBERS else np.float32)
         counts = fewest // 4, fewest, int(most)
-        super().__init__(target, fitted.peak, transport or Profiles(target, fitted.peak), counts, _AIM, accuracy, seed)
+        if transport is None:
+            peaks = with_rivals(target, fitted.peak)
+            transport = SeveralProfiles(target, peaks) if peaks[1:] else Profiles(target, peaks[0])
+        super().__init__(target, fitted.peak, transport, counts, _AIM, accuracy, seed)
 
     def _log_density(self, points: Array, done: int) -> Array:
         fitted = self._fitted

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri, softmax
 
 from propto.arrays import Array
+from propto.engines.coordinates import kind_between
 from propto.engines.modes.newton import Climber, Peak
 from propto.engines.sampling.sample import FailedCheckError
 from propto.engines.target_density import Target
@@ -24,6 +25,7 @@ _DEEP, _DEEP_ENOUGH = 7.5, 6.0  # in log density, where a profile ends, and wher
 _NARROW = 0.08  # a width, in a log or logit, across which no ridge bends
 _KNOTS, _REACH = 600, 5.0
 _RIVAL = 9.0  # a second peak matters if it has no more than this much less log mass
+_HOPS = (1.5, 3.0, 5.0, 8.0)  # in a log, to look for one
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,38 @@ def climbed(target: Target, starts: Array) -> list[Peak]:
     climber.climb(starts)
     if not climber.peaks or any(each.height > climber.top + 0.5 for each in climber.strays):
         raise FailedCheckError("the scales have no clear peak")
-    return [peak for peak in climber.peaks if peak.log_mass > climber.peaks[0].log_mass - _RIVAL]
+    if len(further := rivals(target, climber.peaks[0])):
+        climber.climb(further)
+    return _weighty(climber.peaks)
+
+
+def rivals(target: Target, peak: Peak) -> Array:
+    """Places from which another peak may be reached: those along each axis at which the density has risen again.
+
+    An sd may be small, or large enough to let the effects absorb an intercept whose prior is far from the data.
+    A bounded scale is mirrored instead, since an AR1 whose gaps are mostly even hardly tells rho from -rho.
+    """
+    lines = []
+    for each, at, unit in zip(target.density.maps, peak.centre, np.eye(target.dimensions), strict=True):
+        is_bounded = kind_between(each.lower, each.upper) == "between"
+        for moves in [at * np.array([-0.5, -1, -1.5, -2])] if is_bounded else np.outer([-1, 1], _HOPS):
+            lines.append(peak.centre + np.outer(moves, unit))
+    points = np.reshape(lines, (len(lines), len(_HOPS), target.dimensions))
+    heights = target(np.vstack(lines)).reshape(points.shape[:2]) if lines else np.empty(points.shape[:2])
+    return np.asarray(points[np.diff(heights, prepend=peak.height) > 0.5])
+
+
+def with_rivals(target: Target, peak: Peak) -> list[Peak]:
+    """The peaks that matter, of this one and any that it leads to."""
+    climber = Climber(target)
+    climber.peaks = [peak]
+    if len(starts := rivals(target, peak)):
+        climber.climb(starts, np.repeat(peak.root[None], len(starts), axis=0))
+    return _weighty(climber.peaks)
+
+
+def _weighty(peaks: list[Peak]) -> list[Peak]:
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _RIVAL]
 
 
 def rough_peak(target: Target, start: Array, root: Array | None) -> Peak:
@@ -141,6 +174,25 @@ class Profiles:
             scores[:, n], slope = _interpolated(scores[:, n], axis.distances, axis.scores)
             log_slope -= np.log(slope)
         return scores, log_slope
+
+
+class SeveralProfiles:
+    """A map for several peaks. The first score picks one, which answers only for the points that are nearest to it."""
+
+    def __init__(self, target: Collapsed, peaks: list[Peak]) -> None:
+        self._peaks, self._profiles = peaks, [Profiles(target, peak) for peak in peaks]
+        self._shares = 0.8 * softmax([peak.log_mass for peak in peaks]) + 0.2 / len(peaks)
+
+    def __call__(self, scores: Array) -> tuple[Array, Array]:
+        starts, level = np.cumsum(self._shares) - self._shares, ndtr(scores[:, 0])
+        chosen, own = np.searchsorted(starts, level, "right") - 1, scores.copy()
+        own[:, 0] = ndtri(np.clip((level - starts[chosen]) / self._shares[chosen], 1e-15, 1 - 1e-15))
+        points, log_slope = np.empty(scores.shape), np.empty(len(scores))
+        for number, profiles in enumerate(self._profiles):
+            points[chosen == number], log_slope[chosen == number] = profiles(own[chosen == number])
+        log_slope += (own[:, 0] ** 2 - scores[:, 0] ** 2) / 2 - np.log(self._shares[chosen])
+        nearest = np.argmin([np.linalg.norm(peak.whitened(points), axis=1) for peak in self._peaks], axis=0)
+        return points, np.where(nearest == chosen, log_slope, -np.inf)
 
 
 def _interpolated(x: Array, knots: Array, values: Array) -> tuple[Array, Array]:
