@@ -51,7 +51,7 @@ class Corrected(WeightedScales):
         most = min(np.clip(_MOST_WORK / self._cost, 2**14, _MOST_POINTS) * min(more, 64), _MOST_NUMBERS / self._size)
         if most < 2048:
             raise FailedCheckError("its draws of so many effects would not fit in memory")
-        fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 13)), fitted.target
+        fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 12)), fitted.target
         self._draws = np.empty((int(most), self._size), float if fewest * self._size < _DOUBLE_NUMBERS else np.float32)
         counts = fewest // 4, fewest, int(most)
         if transport is None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from propto.engines.latent.working_model import Given, LatentModel
 
 _WIDENING = 1.9  # at which three nodes integrate a Normal best
 _MANY_ROWS = 12  # for each effect, from which a draw and its mirror image may do
+_SHIFTS = 4096  # that are tabulated: between them the nodes reach beyond seven sd, a thousandth of one apart
 _NODES, _MOST_NODES = (3, 4, 6, 9, 14), 81  # along each of a group's effects, and in all
 
 
@@ -40,9 +42,10 @@ class Weighed(NamedTuple):
 
     def drawn(self, uniforms: Array, places: Array) -> Array:
         """The effects, with each group at the node that its uniform number picks."""
-        chosen = (np.cumsum(self.shares[:-1], axis=0) < uniforms).sum(axis=0)
-        effects = self.effects.copy()
-        effects[places] += np.take_along_axis(self.moves, chosen[None, None], 0)[0]
+        effects, chosen, left = self.effects.copy(), self.moves[0], uniforms
+        for share, move in zip(self.shares, self.moves[1:], strict=False):
+            chosen = np.where((left := left - share) > 0, move, chosen)
+        effects[places] += chosen
         return effects
 
 
@@ -56,9 +59,17 @@ class Rule:
         """Standard normals by node, from uniforms of shape (leaves, groups, points), and how far they are widened."""
         if not self.along:
             return np.multiply.outer([-1.0, 1.0], np.abs(ndtri(uniforms / 2)) * _signs(uniforms)), 1.0
+        each = _quantiles(self.along).take((uniforms * _SHIFTS).astype(np.intp), axis=1)
+        if len(uniforms) == 1:
+            return each, _WIDENING
         steps = np.array([*product(range(self.along), repeat=len(uniforms))], dtype=np.intp)
-        each = ndtri((np.arange(self.along)[:, None, None, None] + uniforms) / self.along)
         return each[steps, np.arange(len(uniforms))], _WIDENING
+
+
+@cache
+def _quantiles(along: int) -> Array:
+    """Of the standard Normal, by node and shift."""
+    return np.asarray(ndtri((np.arange(along * _SHIFTS) + 0.5) / (along * _SHIFTS)).reshape(along, _SHIFTS))
 
 
 def _signs(uniforms: Array) -> Array:

@@ -24,7 +24,7 @@ from propto.parallel import blocks_of, each_block
 
 Result = TypeVar("Result")
 
-_NUMBERS_AT_ONCE = 1 << 18  # in the largest array of a block of points
+_NUMBERS_AT_ONCE = 1 << 19  # in the largest array of a block of points
 
 
 @dataclass(frozen=True, eq=False)
