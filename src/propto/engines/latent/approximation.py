@@ -103,7 +103,8 @@ class Approximation:
         """The log density over that of the effects' proposal, and the effects."""
         weighed, own = self.weighed(points, uniforms), self.prior(points)
         logs = np.where(own > -np.inf, own + weighed.log_weight, own)
-        return logs, weighed.drawn(uniforms[self.model.size :], self.leaves.places)
+        # A draw is as likely as its mirror image, so it may be kept with twice its share, and stay evenly spread.
+        return logs, weighed.drawn(uniforms[self.model.size :] / (1 if self.rule.along else 2), self.leaves.places)
 
     def _fixed_uniforms(self, count: int) -> Array:
         """The same at every turn, so that the turns can settle."""

@@ -27,7 +27,7 @@ _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate o
 _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _MOST_WORK = 2.5e8, 1.5e9  # in nanoseconds
-_MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**17, 2**28, 2**22
+_MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**17, 2**28, 2**23
 
 
 class Corrected(WeightedScales):
@@ -52,12 +52,19 @@ class Corrected(WeightedScales):
         if most < 2048:
             raise FailedCheckError("its draws of so many effects would not fit in memory")
         fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 12)), fitted.target
-        self._draws = np.empty((int(most), self._size), float if fewest * self._size < _DOUBLE_NUMBERS else np.float32)
+        is_large = fewest * self._size > _DOUBLE_NUMBERS and self._fits_single_precision()
+        self._draws = np.empty((int(most), self._size), np.float32 if is_large else float)
         counts = fewest // 4, fewest, int(most)
         if transport is None:
             peaks = with_rivals(target, fitted.peak)
             transport = SeveralProfiles(target, peaks) if peaks[1:] else Profiles(target, peaks[0])
         super().__init__(target, fitted.peak, transport, counts, _AIM, accuracy, seed)
+
+    def _fits_single_precision(self) -> bool:
+        """Whether no effect is so far from 0, beside its sd, that seven digits would blur it."""
+        given = self._fitted.given(self._fitted.peak.centre[None])
+        spread = given.factor.coloured(generator_for(0, 0).standard_normal((self._size, 8, 1))).std(axis=1)
+        return bool((np.abs(given.effects()) < 1e4 * spread).all())
 
     def _log_density(self, points: Array, done: int) -> Array:
         fitted = self._fitted

@@ -30,8 +30,8 @@ from propto.routing import Shortcut
 
 _AIM, _ROUGH_AIM = 0.005, 0.02
 _CHEAP, _COSTLY = 2e4, 1.5e5  # nanoseconds for a point
-_USUAL_WORK, _WORK_OF_QUESTION, _MOST_WORK = 4e8, 2e9, 2e10
-_THRIFTS = 200, 25  # times the work that the general sampler is told of: a sample takes half a second, or else four
+_USUAL_WORK, _WORK_OF_QUESTION, _MOST_WORK = 7e8, 2e9, 2e10
+_THRIFTS = 100, 25  # times the work that the general sampler is told of: a sample takes a second, or else four
 _SPREAD = 1.35  # of the regression's points, in normal scores, so that they reach the tails
 
 
@@ -127,7 +127,7 @@ class _Regressed(_Scales):
     ) -> None:
         self._true, size, aim = true, true.dimensions, min(_ROUGH_AIM, accuracy or 1)
         everything = _SPREAD * ndtri(sobol_points(size, 12, generator_for(seed, 9)))
-        count, logs = max(_USUAL_WORK // true.work // 2, len(_terms(size, 2)) * 2 + 4), np.empty(0)
+        count, logs = max(_USUAL_WORK // true.work // 4, len(_terms(size, 2)) * 2 + 4), np.empty(0)
         while True:
             scores = everything[: int(count)]
             points, log_slope = profiles(scores[len(logs) :])

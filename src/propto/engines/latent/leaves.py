@@ -58,7 +58,8 @@ class Rule:
     def scores(self, uniforms: Array) -> tuple[Array, float]:
         """Standard normals by node, from uniforms of shape (leaves, groups, points), and how far they are widened."""
         if not self.along:
-            return np.multiply.outer([-1.0, 1.0], np.abs(ndtri(uniforms / 2)) * _signs(uniforms)), 1.0
+            draws = ndtri(uniforms)
+            return np.array([draws, -draws]), 1.0
         each = _quantiles(self.along).take((uniforms * _SHIFTS).astype(np.intp), axis=1)
         if len(uniforms) == 1:
             return each, _WIDENING
@@ -70,13 +71,6 @@ class Rule:
 def _quantiles(along: int) -> Array:
     """Of the standard Normal, by node and shift."""
     return np.asarray(ndtri((np.arange(along * _SHIFTS) + 0.5) / (along * _SHIFTS)).reshape(along, _SHIFTS))
-
-
-def _signs(uniforms: Array) -> Array:
-    """Independent of the sizes, from a far digit; the first leaf's are all 1, which keeps the nodes in order."""
-    signs = np.where(uniforms * 2**16 % 1 < 0.5, 1.0, -1.0)
-    signs[:1] = 1.0
-    return signs
 
 
 class Leaves:
