@@ -72,3 +72,22 @@ def test_effects_absorb_an_intercept_whose_prior_is_far_from_the_data():
     right = np.average(means.mean() / (1 + spread / 40), weights=np.exp(logs - logs.max()))
     model = "a ~ Normal(0, 1); s ~ HalfCauchy(1); v[h] ~ Normal(0, s); y ~ StudentT(3000, a + v[h], 0.5)"
     assert pp.fit(model, h=group, y=y)["a"].mean() == pytest.approx(right, abs=0.06)
+
+
+@pytest.mark.parametrize("groups", [3, 8])
+def test_a_new_groups_rate_has_no_wild_moments(groups):
+    """They are infinite, being those of exp(sd^2 / 2) under an exponential tail. The sample's own were up to 1e19."""
+    random = np.random.default_rng(2)
+    g, h = np.arange(120) % groups, random.integers(0, 10, 120)
+    data = {"g": g, "h": h, "k": random.poisson(np.exp(1 + 0.5 * random.normal(size=groups)[g]))}
+    for seed in range(3):
+        post = pp.regress("k ~ (1 | g) + (1 | h)", data, family="poisson", seed=seed)
+        old, new = post.predict("k", g=[0, 99], h=0).rows(named=True)
+        assert old["sd"] == pytest.approx(old["mean"] ** 0.5, rel=0.1)
+        assert all(new[each] is None or not 10 * new["upper"] < new[each] < np.inf for each in ("mean", "sd"))
+
+
+def test_leaving_out_a_group_of_a_crossed_model():
+    found = fitted().loo(DATA, by="h")
+    right = [dense()[0] - dense(label != H)[0] for label in range(4)]
+    assert found.table.sort("h")["elpd"].to_list() == pytest.approx(right, abs=found.error)

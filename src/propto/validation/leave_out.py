@@ -16,6 +16,7 @@ from propto import progress
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.data import Source
+from propto.engines.latent.effects import normal_effects
 from propto.engines.step import least_exact
 from propto.errors import ProptoError
 from propto.inference.joint import Joint
@@ -26,6 +27,7 @@ from propto.validation.reweighting import Estimates
 
 _FOR_PICTURES = ErrorLimits(0.05, 0.5)
 _BUDGETS = {"closed form": 3e5, "quadrature": 2e7, "sampling": 2e8}  # in rows times points: about one refit
+_QUICKEST_REFIT = 5e6
 _MANY_REFITS = 5
 _REFITTED = "refitted"
 
@@ -67,7 +69,10 @@ class LeftOut:
             held[each.fold] = True
         folds = self._wanted[held[self._wanted]]
         limits = _FOR_PICTURES if self._is_lenient else LEFT_OUT[method]
-        estimates = Estimates(count, limits, _BUDGETS[method] + 10 * len(self._twin))
+        budget = _BUDGETS[method]
+        if exact := normal_effects(steps):  # whose refit is quick, and accurate at once
+            budget = min(budget, _QUICKEST_REFIT + 200 * exact[0].model.cost)
+        estimates = Estimates(count, limits, budget + 10 * len(self._twin))
         estimates.error[np.setdiff1d(np.arange(len(count)), folds, assume_unique=True)] = 0.0
         free = np.setdiff1d(folds, bounding(variables), assume_unique=True)
         estimates.reweight(variables, free, self._single_rows, method != "sampling")

@@ -17,6 +17,7 @@ from propto.engines.conjugate.gaussian import Gaussian, Moments, listed
 from propto.engines.nodes import Resolution
 from propto.engines.quadrature.tails import diverges
 from propto.engines.sampling.batch_means import BatchMeans
+from propto.engines.sampling.diagnostics import has_remote_variance
 from propto.engines.sampling.sample import Sample
 from propto.engines.step import Fit, Pins, Step, pinned_name
 from propto.parallel import blocks_of
@@ -68,7 +69,11 @@ class Effects(Step):
     @cached_property
     def has_light_tails(self) -> bool:
         """Whether every scale has a finite variance, so that a few nodes can stand for them."""
-        probes = self.scales and self.scales.probes
+        if not self.scales:
+            return True
+        points, probes = self.scales.points, self.scales.probes
+        if any(has_remote_variance(points.values[name], np.exp(points.log_weight)) for name in self.parents):
+            return False  # rounding may have cut the probes short
         return not probes or not any(diverges(probes, 2 * np.log1p(abs(probes.values[n])))[0] for n in self.parents)
 
     @cached_property

@@ -164,15 +164,17 @@ def _by_nodes(averaging: Averaging) -> Averaged:
         found = moments(valued, len(wanted), aim)
         mean[wanted], variance[wanted], error[wanted] = found
         noise[:, wanted] = own_noise
-        noise = np.nan_to_num(noise / np.sqrt(variance), posinf=0.0)
-        parts.append((mean, variance, np.zeros(len(error)) if averaging.is_sampled else error, noise))
+        if averaging.is_sampled:
+            error = np.where((noise[0] < 0) & np.isfinite(mean), np.nan, 0.0)
+            variance[(noise[1] < 0) & (variance < np.inf)] = np.nan
+        parts.append((mean, variance, error, np.nan_to_num(np.maximum(noise, 0) / np.sqrt(variance), posinf=0.0)))
     return Averaged(*map(np.hstack, zip(*parts, strict=True)))
 
 
 def _valued(
     averaging: Averaging, chunk: Array, no_variance: Array, noise: Array, resolution: Resolution, active: Array
 ) -> NodeValues:
-    """Random points also leave the errors of their mean and sd in `noise`."""
+    """Random points also leave the errors of their mean and sd in `noise`: -1 if there is no telling."""
     joint, question, last = averaging.joint, averaging.question, averaging.last
     linear = _linear_part(averaging)
     variables = [variable for variable in question.variables if not (linear and variable == last)]
@@ -201,7 +203,20 @@ def _valued(
             points.values[ORIGIN], points.owner, weight, valued.value, np.exp(2 * valued.log_sd)
         )
         noise[:, active] = batch_means.moment_errors(*tables)
+        if averaging.is_sampled and is_smooth(question.value, question.value.free):
+            noise[:, active] = np.where(_rest_on_one_point(*tables), -1.0, noise[:, active])
     return valued
+
+
+def _rest_on_one_point(weight: Array, mean: Array, variance: Array) -> Array:
+    """Whether a sample's mean, and whether its variance, owes so much to one point that it tells nothing.
+
+    So it is with a new group's rate, which is the exponential of an sd that has a long tail.
+    """
+    apart = np.where(weight > 0, mean - np.where(weight > 0, weight * mean, 0.0).sum(axis=0), 0.0)
+    first, second = weight * np.abs(apart), weight * (apart**2 + np.where(weight > 0, variance, 0.0))
+    spread = first.sum(axis=0) + np.sqrt(np.nanmedian(variance, axis=0))
+    return np.array([first.max(axis=0) > 0.1 * spread, second.max(axis=0) > 0.25 * second.sum(axis=0)])
 
 
 def _affine_in(
