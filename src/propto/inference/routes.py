@@ -87,6 +87,8 @@ def _multilevel(problem: IntegrationProblem) -> Solved | str:
         return solved(structure, problem)
     except FailedCheckError as doubt:
         return str(doubt)
+    except np.linalg.LinAlgError:
+        return "the points that were tried do not determine a proposal"
 
 
 def _as_coefficients(problem: IntegrationProblem) -> Solved | str:

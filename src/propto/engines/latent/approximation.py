@@ -48,10 +48,8 @@ class Approximation:
         """Fitted again to draws from the posterior itself, whose tails its own pilots do not reach."""
         other = copy.copy(self)
         other._refitted(points, uniforms)
-        other._skews, other.rule = (
-            None,
-            self.leaves.rules[min(self.leaves.rules.index(self.rule) + 1, len(self.leaves.rules) - 1)],
-        )
+        finer = self.leaves.rules[self.leaves.rules.index(self.rule) :][:2][-1]
+        other._skews, other.rule = None, finer
         other._fit_skews()
         other._skews = other._skews and other._skews.widened()
         return other

@@ -1,9 +1,8 @@
 """The posterior of a multilevel model whose likelihood is not Normal: the working model, corrected by weights.
 
-The working model proposes all the effects at each point
-of the scales, and each point is weighted by the model's own density. So the approximation leaves no bias, and the
-batches of the sample measure the error that there is. The effects' random numbers come from randomly shifted lattices,
-so that each one's are evenly spread within every batch.
+The working model proposes all the effects at each point of the scales, and each point is weighted by the model's own
+density. So the approximation leaves no bias, and the batches of the sample measure the error that there is. The
+effects' random numbers come from randomly shifted lattices, so that each one's are evenly spread within every batch.
 """
 
 from __future__ import annotations

@@ -70,7 +70,7 @@ class WeightedScales(Sample):
             share = effective_size(self._weight) / len(self._weight) / caution(self._weight)
             best, idle = max(share, best), 0 if share > 1.2 * best else idle + 1
             self.transport = self._refitted()
-            counts = max(counts[0], min(2 ** (100 * size).bit_length(), counts[2] // 4)), *counts[1:]
+            counts = max(counts[0], 2 ** min(100 * size, counts[2] // 8).bit_length()), *counts[1:]
         (points, logs), count = self._samples.pop(), len(self._weight)
         self._samples.clear()
         self._coordinates = points
