@@ -91,3 +91,16 @@ def test_leaving_out_a_group_of_a_crossed_model():
     found = fitted().loo(DATA, by="h")
     right = [dense()[0] - dense(label != H)[0] for label in range(4)]
     assert found.table.sort("h")["elpd"].to_list() == pytest.approx(right, abs=found.error)
+
+
+def test_a_reciprocal_prior_is_improper_on_a_groups_sd_but_not_on_the_rows():
+    """The likelihood tends to a positive number as a group's sd nears 0, however small that number is."""
+    with pytest.raises(pp.ProptoError):
+        pp.fit(MODEL.replace("su ~ HalfNormal(2)", "su ~ Density(1 / su, lower=0)"), DATA)
+    post = pp.fit(MODEL.replace(", se)", ", s * se); s ~ Density(1 / s, lower=0)"), DATA)
+    assert post["s"].mean() == pytest.approx(1, abs=0.25)
+
+
+def test_accuracy_governs_the_effects_too():
+    data = DATA | {"x": np.random.default_rng(0).normal(size=90)}
+    assert pp.regress("y ~ (x | g) + (1 | h)", data, accuracy=0.004).error <= 0.004

@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # every marginal imports this module, and a small fit must no
     from propto.engines.latent.working_model import Given, WorkingModel
 
 _USUAL_WORK = 4e8  # nanoseconds, for the nodes of a mixture
+_USUAL_ERROR = 0.02  # in sd, which they may leave in the mean of an effect whose sd is near 0
 _MOST_KEPT = 8e6  # entries of factors
 _MOST_PAIRED = 12
 
@@ -52,7 +53,8 @@ class Effects(Step):
     log_mass = ZERO  # the scales' step has it
 
     def __init__(self, working: WorkingModel, scales: Sample | None, accuracy: float | None = None) -> None:
-        self._most_nodes = 1024 * max(1, (0.005 / (accuracy or 1)) ** 2)
+        more = max(1, (_USUAL_ERROR / (accuracy or 1)) ** 2)
+        self._work, self._most_nodes = _USUAL_WORK * min(more, 16), 1024 * min(more, 128)
         self._working, model = working, working.model
         self.model, self.scales, self.names, self.grouped = model, scales, tuple(model.places), model.grouped
         self.parents = frozenset(scales.names if scales else ())
@@ -80,7 +82,7 @@ class Effects(Step):
     def mixture(self) -> Mixture:
         model, values, weight, batch_means = self.model, dict[str, Array](), np.ones(1), BatchMeans(np.zeros(1, int))
         if self.scales:
-            count = int(min(max(_USUAL_WORK / model.cost, 8 * len(self.parents), 16), self._most_nodes))
+            count = int(min(max(self._work / model.cost, 8 * len(self.parents), 16), self._most_nodes))
             nodes, batch_means = self.scales.fewer(count, Resolution())
             values, weight = nodes.values, np.exp(nodes.log_weight)
 

@@ -101,6 +101,15 @@ def rough_peak(target: Target, start: Array, root: Array | None) -> Peak:
     return replace(climber.strays[0], root=0.3 * np.eye(len(start)) if root is None else root)
 
 
+def _check_proper(target: Collapsed, peak: Peak) -> None:
+    """Where a prior has no finite mass, as 1 / sd has none near 0, the likelihood must go on falling."""
+    units = np.vstack([np.eye(target.dimensions), -np.eye(target.dimensions)])
+    near, far = np.split(Target.__call__(target, peak.centre + np.vstack([20 * units, 30 * units])), 2)
+    for unit in units[far - near > -1e-6]:
+        if (np.diff(target(peak.centre + np.outer([5, 8, 11], unit))) > -1).any():
+            raise FailedCheckError("the density of the scales may have no finite mass")
+
+
 class _Axis(NamedTuple):
     """Tables of normal scores, of distances along the axis, and of the ridge's places on all the axes."""
 
@@ -116,6 +125,7 @@ class Profiles:
     """A triangular map from normal scores to the scales' coordinates, which takes the widest scale first."""
 
     def __init__(self, target: Collapsed, peak: Peak) -> None:
+        _check_proper(target, peak)
         order = np.argsort(-np.linalg.norm(peak.root, axis=1))
         self._centre, self._root = peak.centre, np.empty_like(peak.root)
         self._root[order] = np.linalg.cholesky(peak.root[order] @ peak.root[order].T)
