@@ -145,7 +145,9 @@ def _may_have_modes(term: Reach) -> bool:
     """Whether it has a wave or a step in its predictors, a product of two, or a mixture of several of one kind."""
     symbols = {predictor_symbol(number) for number in range(len(term.forms))}
     names = {symbol.name for symbol in symbols}
-    for e in (e for e in term.summand.walk() if not e.free.isdisjoint(names)):
+    parts = [e for e in term.summand.walk() if not e.free.isdisjoint(names)]
+    halves = {e.args[0] for e in parts if e.op == "where" and all(arg in parts for arg in e.args)}  # as of a log cdf
+    for e in (e for e in parts if e not in halves):
         plain = [arg for arg in e.args if arg in symbols]
         squared = [arg for arg in e.args if any(p.op == "pow" and p.args[0] in symbols for p in arg.walk())]
         if (
