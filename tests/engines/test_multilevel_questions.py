@@ -70,8 +70,25 @@ def test_effects_absorb_an_intercept_whose_prior_is_far_from_the_data():
     logs = stats.norm.logpdf(means.mean(), 0, np.sqrt(1 + spread / 40)) - np.log1p(sd**2)
     logs -= (39 * np.log(spread) + 40 * means.var() / spread) / 2
     right = np.average(means.mean() / (1 + spread / 40), weights=np.exp(logs - logs.max()))
-    model = "a ~ Normal(0, 1); s ~ HalfCauchy(1); v[h] ~ Normal(0, s); y ~ StudentT(3000, a + v[h], 0.5)"
-    assert pp.fit(model, h=group, y=y)["a"].mean() == pytest.approx(right, abs=0.06)
+    model = """
+    a ~ Normal(0, 1); s ~ HalfCauchy(1); v[h] ~ Normal(0, s); u[g] ~ Normal(0, 0.001)
+    y ~ StudentT(3000, a + u[g] + v[h], 0.5)
+    """
+    assert pp.fit(model, g=np.arange(400) % 5, h=group, y=y)["a"].mean() == pytest.approx(right, abs=0.06)
+
+
+def test_the_rows_sd_takes_up_a_conflict_that_the_groups_priors_forbid():
+    """The groups' effects are then negligible beside it, which leaves one integral."""
+    y, sd = 40 + np.random.default_rng(0).normal(0, 0.7, 50), np.linspace(10, 80, 1000)
+    logs = stats.norm.logpdf(y.mean(), 0, np.sqrt(1 + sd**2 / 50)) - np.log1p(sd**2)
+    logs -= 49 * np.log(sd) + 25 * y.var() / sd**2
+    right = np.average(y.mean() / (1 + sd**2 / 50), weights=np.exp(logs - logs.max()))
+    model = """
+    a ~ Normal(0, 1); s ~ HalfNormal(0.2); t ~ HalfNormal(0.2); e ~ HalfCauchy(1)
+    u[g] ~ Normal(0, t); v[h] ~ Normal(0, s); y ~ StudentT(3000, a + u[g] + v[h], e)
+    """
+    post = pp.fit(model, g=np.arange(50) % 5, h=np.arange(50) * 4 // 5, y=y)
+    assert post["a"].mean() == pytest.approx(right, abs=0.06)
 
 
 @pytest.mark.parametrize("groups", [3, 8])
@@ -104,3 +121,12 @@ def test_a_reciprocal_prior_is_improper_on_a_groups_sd_but_not_on_the_rows():
 def test_accuracy_governs_the_effects_too():
     data = DATA | {"x": np.random.default_rng(0).normal(size=90)}
     assert pp.regress("y ~ (x | g) + (1 | h)", data, accuracy=0.004).error <= 0.004
+
+
+def test_a_second_peak_is_not_taken_for_endless_mass():
+    x = np.linspace(0, 1, 300)
+    y = np.sin(30 * np.pi * x) + 0.5 * np.random.default_rng(0).normal(size=300)
+    model = "a ~ Normal(0, 1); s ~ HalfCauchy(1); e ~ HalfNormal(1); f[x] ~ Smooth(s); y ~ Normal(a + f[x], e)"
+    post = pp.fit(model, x=x, y=y)
+    assert str(post.routes["e"]) == "multilevel"
+    assert post["e"].mean() == pytest.approx(0.5, abs=0.06)

@@ -97,13 +97,13 @@ class _Factors(Moments):
         self.residual = triangle[:, -1, -1] ** 2
 
     @cached_property
-    def root(self) -> Array:
+    def root(self) -> Array:  # type: ignore[override]
         """Times its transpose, the covariance."""
         flat = self._flat[:, None, None]
         return np.where(flat, np.nan, inverses(np.where(flat, np.eye(self.factor.shape[1]), self.factor)))
 
     @cached_property
-    def mean(self) -> Array:
+    def mean(self) -> Array:  # type: ignore[override]
         return np.asarray(-np.einsum("nij,nj->ni", self.root, self._projection))
 
 

@@ -13,7 +13,6 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.latent.approximation import Approximation
-from propto.engines.latent.scales import Profiles, SeveralProfiles, with_rivals
 from propto.engines.latent.weighted_scales import Transport, WeightedScales
 from propto.engines.sampling.batch_means import BATCHES
 from propto.engines.sampling.diagnostics import caution, effective_size
@@ -39,7 +38,7 @@ class Corrected(WeightedScales):
         fitted: Approximation,
         accuracy: float | None,
         seed: int | None,
-        transport: Transport | None = None,
+        transport: Transport,
         *,
         is_last: bool,
     ) -> None:
@@ -54,9 +53,6 @@ class Corrected(WeightedScales):
         is_large = fewest * self._size > _DOUBLE_NUMBERS and self._fits_single_precision()
         self._draws = np.empty((int(most), self._size), np.float32 if is_large else float)
         counts = fewest // 4, fewest, int(most)
-        if transport is None:
-            peaks = with_rivals(target, fitted.peak)
-            transport = SeveralProfiles(target, peaks) if peaks[1:] else Profiles(target, peaks[0])
         super().__init__(target, fitted.peak, transport, counts, _AIM, accuracy, seed)
 
     def _fits_single_precision(self) -> bool:

@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from propto import progress
 from propto.algebra.program import Environment
 from propto.arrays import Array
-from propto.engines.latent.scales import Collapsed, Profiles, climbed
+from propto.engines.latent.scales import Collapsed, Profiles, check_proper, climbed
 from propto.engines.latent.weighted_scales import WeightedScales
 from propto.engines.latent.working_model import LatentModel, WorkingModel
 from propto.engines.modes.newton import Peak
@@ -48,7 +48,9 @@ def collapsed(model: LatentModel, prior: Target) -> Collapsed:
     return Collapsed(prior.density, prior.environment, log_integral, model.cost)
 
 
-def sampled_scales(target: Collapsed, starts: Array, leaps: Array, accuracy: float | None, seed: int | None) -> Sample:
+def sampled_scales(
+    target: Collapsed, priors: Target, starts: Array, leaps: Array, accuracy: float | None, seed: int | None
+) -> Sample:
     """Scales with several peaks, or that profiles do not suit, go to the general importance sampler.
 
     Each of the `leaps` leads from the first peak to a place from which another may be reached.
@@ -56,6 +58,7 @@ def sampled_scales(target: Collapsed, starts: Array, leaps: Array, accuracy: flo
     peaks = climbed(target, starts[: 1 if target.work > _COSTLY else None])
     if len(leaps):
         peaks = climbed(target, np.vstack([*(each.centre for each in peaks), peaks[0].centre + leaps]))
+    check_proper(target, priors, peaks[0])
     profiles = [Profiles(target, peak) for peak in peaks]  # which decline if rounding hides any of the mass
     try:
         if peaks[1:] or profiles[0].has_higher:

@@ -56,7 +56,7 @@ def climbed(target: Target, starts: Array) -> list[Peak]:
         raise FailedCheckError("the scales have no clear peak")
     if len(further := rivals(target, climber.peaks[0])):
         climber.climb(further)
-    return _weighty(climber.peaks)
+    return weighty(climber.peaks)
 
 
 def rivals(target: Target, peak: Peak) -> Array:
@@ -75,16 +75,17 @@ def rivals(target: Target, peak: Peak) -> Array:
     return np.asarray(points[np.diff(heights, prepend=peak.height) > 0.5])
 
 
-def with_rivals(target: Target, peak: Peak) -> list[Peak]:
-    """The peaks that matter, of this one and any that it leads to."""
+def about_peaks(target: Collapsed, peak: Peak) -> Profiles | SeveralProfiles:
+    """The map about this one, and about any other that it leads to."""
     climber = Climber(target)
     climber.peaks = [peak]
     if len(starts := rivals(target, peak)):
         climber.climb(starts, np.repeat(peak.root[None], len(starts), axis=0))
-    return _weighty(climber.peaks)
+    peaks = weighty(climber.peaks)
+    return SeveralProfiles(target, peaks) if peaks[1:] else Profiles(target, peaks[0])
 
 
-def _weighty(peaks: list[Peak]) -> list[Peak]:
+def weighty(peaks: list[Peak]) -> list[Peak]:
     return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _RIVAL]
 
 
@@ -101,10 +102,10 @@ def rough_peak(target: Target, start: Array, root: Array | None) -> Peak:
     return replace(climber.strays[0], root=0.3 * np.eye(len(start)) if root is None else root)
 
 
-def _check_proper(target: Collapsed, peak: Peak) -> None:
+def check_proper(target: Target, priors: Target, peak: Peak) -> None:
     """Where a prior has no finite mass, as 1 / sd has none near 0, the likelihood must go on falling."""
     units = np.vstack([np.eye(target.dimensions), -np.eye(target.dimensions)])
-    near, far = np.split(Target.__call__(target, peak.centre + np.vstack([20 * units, 30 * units])), 2)
+    near, far = np.split(priors(peak.centre + np.vstack([20 * units, 30 * units])), 2)
     for unit in units[far - near > -1e-6]:
         if (np.diff(target(peak.centre + np.outer([5, 8, 11], unit))) > -1).any():
             raise FailedCheckError("the density of the scales may have no finite mass")
@@ -125,7 +126,6 @@ class Profiles:
     """A triangular map from normal scores to the scales' coordinates, which takes the widest scale first."""
 
     def __init__(self, target: Collapsed, peak: Peak) -> None:
-        _check_proper(target, peak)
         order = np.argsort(-np.linalg.norm(peak.root, axis=1))
         self._centre, self._root = peak.centre, np.empty_like(peak.root)
         self._root[order] = np.linalg.cholesky(peak.root[order] @ peak.root[order].T)
