@@ -112,8 +112,10 @@ def test_leaving_out_a_group_of_a_crossed_model():
 
 def test_a_reciprocal_prior_is_improper_on_a_groups_sd_but_not_on_the_rows():
     """The likelihood tends to a positive number as a group's sd nears 0, however small that number is."""
-    with pytest.raises(pp.ProptoError):
-        pp.fit(MODEL.replace("su ~ HalfNormal(2)", "su ~ Density(1 / su, lower=0)"), DATA)
+    improper = MODEL.replace("su ~ HalfNormal(2)", "su ~ Density(1 / su, lower=0)")
+    for model in (improper, improper.replace("y ~ Normal(", "y ~ StudentT(5, ")):
+        with pytest.raises(pp.ProptoError):
+            pp.fit(model, DATA)
     post = pp.fit(MODEL.replace(", se)", ", s * se); s ~ Density(1 / s, lower=0)"), DATA)
     assert post["s"].mean() == pytest.approx(1, abs=0.25)
 

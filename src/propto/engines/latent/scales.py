@@ -104,8 +104,11 @@ def rough_peak(target: Target, start: Array, root: Array | None) -> Peak:
 
 def check_proper(target: Target, priors: Target, peak: Peak) -> None:
     """Where a prior has no finite mass, as 1 / sd has none near 0, the likelihood must go on falling."""
-    units = np.vstack([np.eye(target.dimensions), -np.eye(target.dimensions)])
-    near, far = np.split(priors(peak.centre + np.vstack([20 * units, 30 * units])), 2)
+    in_logs = np.flatnonzero([kind_between(each.lower, each.upper) != "line" for each in target.density.maps])
+    if not len(in_logs):
+        return
+    units = np.vstack([sign * np.eye(target.dimensions)[in_logs] for sign in (1, -1)])
+    near, far = np.split(priors(peak.centre + np.vstack([50 * units, 60 * units])), 2)
     for unit in units[far - near > -1e-6]:
         if (np.diff(target(peak.centre + np.outer([5, 8, 11], unit))) > -1).any():
             raise FailedCheckError("the density of the scales may have no finite mass")

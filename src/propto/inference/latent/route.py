@@ -17,9 +17,10 @@ from propto.engines.modes.newton import Climber
 from propto.engines.sampling.sample import FailedCheckError, Sample
 from propto.engines.step import COEFFICIENT
 from propto.engines.target_density import Target
+from propto.errors import ProptoError
 from propto.inference.latent.design import latent_model
 from propto.inference.latent.structure import LatentStructure
-from propto.inference.remainder import IntegrationProblem, Solved
+from propto.inference.remainder import DivergenceError, IntegrationProblem, Solved
 
 _RESTARTS, _PILOT = 3, 20
 _STARTS = 3  # scattered ones, where points are cheap
@@ -60,8 +61,14 @@ def _approximation(model: LatentModel, prior: Target, priors: Target, start: Arr
     found.sort(key=lambda each: -each.peak.log_mass)
     peak, *others = weighty([each.peak for each in found])
     if any(np.linalg.norm(peak.whitened(each.centre)) > _APART for each in others):
-        raise FailedCheckError("the scales have several modes, which no one approximation serves")
-    check_proper(found[0].target, priors, peak)
+        raise ProptoError(  # chains would settle on one of them, and pass their checks
+            "The priors conflict with the data, and the posterior has separate peaks at which different sds take up "
+            "the conflict. No sampler here can weigh them. Check the units of the priors, or widen them."
+        )
+    try:
+        check_proper(found[0].target, priors, peak)
+    except FailedCheckError:  # chains would not cross the dip before it
+        raise DivergenceError from None
     return found[0]
 
 
