@@ -20,7 +20,7 @@ from propto.engines.modes.newton import Climber, Peak
 from propto.engines.sampling.sample import FailedCheckError
 from propto.engines.target_density import Target
 
-_LADDER = np.array([1.2, 2.5, 4, 6.5, 10, 16, 26, 42, 70])  # in widths of the peak
+_LADDER = np.array([1.2, 2.5, 4, 6.5, 10, 16, 26, 42, 70, 120, 200, 400])  # in widths of the peak
 _DEEP, _DEEP_ENOUGH = 7.5, 6.0  # in log density, where a profile ends, and where it may if it can go no further
 _NARROW = 0.08  # a width, in a log or logit, across which no ridge bends
 _KNOTS, _REACH = 600, 5.0
