@@ -197,3 +197,11 @@ def test_a_loading_whose_sign_is_free_is_left_to_an_engine_that_knows_of_symmetr
     post = pp.fit(text, crossed())
     assert post.routes["k"] != "multilevel"
     assert post.prob("k > 0") == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_prediction_with_no_label_is_for_each_group():
+    text = "m ~ Normal(0, 2); b ~ Normal(0, 1); t ~ Gamma(4, 8); u[g] ~ Normal(m, t); y ~ Poisson(exp(u[g] + b * x))"
+    post = pp.fit(text, g=np.arange(9) % 3, x=np.linspace(0, 1, 9), y=[1, 4, 2, 0, 5, 3, 2, 6, 2])
+    assert post.routes["u"] == "multilevel"
+    rates = post["exp(u)"]
+    assert np.all(np.abs(post.predictive("y", x=0).mean() - rates.mean()) <= (rates.error + 0.002) * rates.std())

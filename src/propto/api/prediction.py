@@ -61,7 +61,9 @@ def predictive(post: Fitted, what: str, table: Any, rows: int, inputs: Mapping[s
 
 @guarded
 def _prediction(post: Fitted, what: str, inputs: Inputs, rows: int) -> Prediction:
-    new = NewRows(post.joint.for_every_group(inputs.labels), post.model.statements, what, inputs.from_table)
+    needs = NewRows(post.joint, post.model.statements, what, inputs.from_table).needs
+    joint = post.joint.for_every_group(set(needs) - inputs.labels.keys())
+    new = NewRows(joint, post.model.statements, what, inputs.from_table)
     found = predicted(new, kinds := new.kinds(inputs, rows))
     prediction = Prediction(new.name, found.law, found.joint, found.query)
     prediction.remake = partial(_prediction, post, what, inputs, rows)

@@ -62,7 +62,7 @@ def remarks_on(post: Fitted) -> list[str]:
     rough = [
         f"The sample falls short of the usual {step.aim} sd: a mean may be off by {step.error:.2g} sd."
         for step in post.joint.steps
-        if isinstance(step, Sample) and step.error > step.aim
+        if isinstance(step, Sample) and step.error > max(step.aim, post.joint.accuracy or 0)
     ]
     return [*rough, *discounted, *shrinkage.remarks(post.joint), *prior_data_conflict.remarks(post.joint)]
 

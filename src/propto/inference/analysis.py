@@ -22,12 +22,13 @@ from propto.model.structure import Structure
 
 
 class Analysis:
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: Structure, *, group_by_group: bool = False) -> None:
         self.structure = structure
-        self.plan = plan_for(structure)
+        self.plan = plan_for(structure, group_by_group)
         self.names = frozenset(parameter.name for parameter in structure.parameters)
         self.remainders = tuple(map(Remainder, self.plan.remainders))
-        self.nested_groups = [(Remainder(pool), constant) for pool, constant in nested_in_each_group(self.plan)]
+        nested = [] if group_by_group else nested_in_each_group(self.plan)
+        self.nested_groups = [(Remainder(pool), constant) for pool, constant in nested]
         self.requests: tuple[Request, ...] = tuple(ledger.request for ledger in self.plan.kernel.ledgers)
         self.group_tables = self._group_tables()
         self.query = lru_cache(maxsize=256)(self._query)

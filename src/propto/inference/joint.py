@@ -183,17 +183,18 @@ class Joint:
                 names |= step.parents
         return tuple(step for step in self.steps if not names.isdisjoint(step.names))
 
-    def for_every_group(self, labelled: Collection[str]) -> Joint:
-        """For a prediction that lacks some labels. Groups that were taken apart are nested in one batch after all."""
+    def for_every_group(self, unlabelled: Collection[str]) -> Joint:
+        """For a prediction that lacks these keys. One grouping is integrated group by group after all, in one batch."""
+        grouped = [each for each in self.plan.structure.parameters if each.keys]
         apart = [each for rest, _ in self.analysis.nested_groups for each in rest.pool.parameters.values()]
-        needed = any(each.name in self._choices and not set(each.keys).issubset(labelled) for each in apart)
-        return self._in_one_batch if needed else self
+        if len({each.keys for each in grouped}) == 1 and not any(each.of or each.process for each in grouped):
+            apart = grouped
+        needed = any(each.name in self._choices and not set(each.keys).isdisjoint(unlabelled) for each in apart)
+        return self._in_one_batch if needed and any(step.grouped for step in self.steps) else self
 
     @cached_property
     def _in_one_batch(self) -> Joint:
-        analysis = copy.copy(self.analysis)
-        analysis.nested_groups = []
-        return Joint(analysis, self.reduced, self.seed, self.accuracy)
+        return Joint(Analysis(self.analysis.structure, group_by_group=True), self.reduced, self.seed, self.accuracy)
 
     def with_steps(self, steps: Iterable[Step]) -> Joint:
         """A copy that has these steps, parents first, in place of its own."""

@@ -78,7 +78,7 @@ def nested_in_each_group(plan: Plan) -> list[tuple[Pool, Expr]]:
     return found
 
 
-def plan_for(structure: Structure) -> Plan:
+def plan_for(structure: Structure, group_by_group: bool = False) -> Plan:
     kernel = kernel_of(
         replace(
             structure,
@@ -89,7 +89,8 @@ def plan_for(structure: Structure) -> Plan:
     whole, fixed, prior_totals = pool_of(kernel)
     _eliminate_blocks(whole, kernel, fixed)
     conditions = tuple(each for each in whole.constraints if each.value.free.isdisjoint(whole.names))
-    return Plan(kernel, fixed, *eliminated(replace(whole.copy(), steps=whole.steps)), prior_totals, conditions, whole)
+    found = eliminated(replace(whole.copy(), steps=whole.steps), group_by_group=group_by_group)
+    return Plan(kernel, fixed, *found, prior_totals, conditions, whole)
 
 
 def eliminated(whole: Pool, *, group_by_group: bool = False) -> tuple[tuple[Step, ...], tuple[Pool, ...], Expr]:

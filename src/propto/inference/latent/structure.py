@@ -77,7 +77,9 @@ def latent_structure(pool: Pool) -> LatentStructure | str:
     if not all(_is_normal(own[name], free | views.keys()) for name in pooled & grouped):
         return "the prior of some effects is not Normal"
     core, names = grouped | bases | views.keys() | (pooled if not grouped else set()), free | views.keys()
-    while not isinstance(terms := _reaches(tuple(pool.terms), frozenset(names)), str) and (scales := _as_scales(terms, core)):
+    while not isinstance(terms := _reaches(tuple(pool.terms), frozenset(names)), str) and (
+        scales := _as_scales(terms, core)
+    ):
         names -= scales
     if isinstance(terms, str):
         return terms
