@@ -171,7 +171,7 @@ def test_other_likelihoods_against_draws_from_the_prior(name):
 
 def test_a_sample_that_misses_its_mark_preconditions_nutpie(monkeypatch):
     pytest.importorskip("nutpie")
-    monkeypatch.setattr(weighted_scales, "_WORST_ERROR", 1e-4)
+    monkeypatch.setattr(weighted_scales, "WORST_ERROR", 1e-4)
     text = "s ~ Gamma(8, 8); u[g] ~ Normal(0, s); v[h] ~ Normal(0, 1); y ~ Poisson(exp(u[g] + v[h]))"
     data = {"g": np.arange(12) % 4, "h": np.arange(12) % 3, "y": [0, 2, 1, 5, 0, 1, 1, 3, 0, 2, 2, 8]}
     chains = pp.fit(text, data)

@@ -13,7 +13,7 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.latent.approximation import Approximation
-from propto.engines.latent.weighted_scales import Transport, WeightedScales
+from propto.engines.latent.weighted_scales import WORST_ERROR, Transport, WeightedScales
 from propto.engines.sampling.batch_means import BATCHES
 from propto.engines.sampling.diagnostics import caution, effective_size
 from propto.engines.sampling.importance import weights_in_words
@@ -24,7 +24,7 @@ from propto.numerics.sobol import ShiftedLattice
 _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate of its error
 _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
-_USUAL_WORK, _MOST_WORK = 2.5e8, 1.5e9  # in nanoseconds
+_USUAL_WORK, _AMPLE_WORK, _MOST_WORK = 2.5e8, 1.5e9, 8e9  # in nanoseconds
 _MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**17, 2**28, 2**23
 
 
@@ -101,6 +101,11 @@ class Corrected(WeightedScales):
         chosen = resampled(np.log(tempered(self._weight, 4 * count)), count, generator_for(0, 0))
         scales = dict(zip(self._scales, self._coordinates[chosen].T, strict=True))
         return scales | self._model.named(self._draws[chosen].T.astype(float))
+
+    def _is_spent(self, count: int, most: int) -> bool:
+        """Beyond ample work it goes on only to escape the chains, which would take far longer."""
+        is_ample = self.goal == _AIM and count >= 2**14 and 2 * count * self._cost > _AMPLE_WORK
+        return 2 * count > most or (is_ample and self.error <= WORST_ERROR)
 
     @property
     def _is_enough(self) -> bool:

@@ -40,7 +40,7 @@ from propto.numerics.sobol import ShiftedSobol
 
 Transport = Callable[[Array], tuple[Array, Array]]  # from normal scores to coordinates, with its log Jacobian
 
-_WORST_ERROR = 0.05
+WORST_ERROR = 0.05
 _EVEN_ENOUGH, _MOST_REFITS = 0.45, 10  # effective points for each point
 _FEW_SCALES = 5  # beyond which a fitted map nearly always does better than the profiles
 _MOST_LOST = 2e-3  # of the proposal's own mass, at points where rounding has taken the digits
@@ -80,7 +80,7 @@ class WeightedScales(Sample):
         self.batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
 
     def checked(self, accuracy: float | None) -> Self:
-        if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
+        if has_wild_tail(self._weight) or not self.error <= WORST_ERROR:
             raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")
         if accuracy and self.error > accuracy:
             raise InaccurateError(self.error)
@@ -101,7 +101,7 @@ class WeightedScales(Sample):
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
                 is_done = self.error <= self.goal and self._is_enough and not has_wild_tail(self._weight)
                 is_uneven |= caution(self._weight) > 1.5
-                hopeless = self.error * np.sqrt(count / most) > 1.5 * _WORST_ERROR or self._is_worth_restarting
+                hopeless = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR or self._is_worth_restarting
                 is_done |= (hopeless or self._is_spent(count, most)) and not (is_uneven and may_refit)
             if is_done or (is_uneven and may_refit):
                 self._samples.append((points, logs))
