@@ -32,3 +32,11 @@ def spark():
         session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """Matplotlib warns once twenty are open, in whichever test comes next."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -102,6 +102,7 @@ def test_a_new_groups_rate_has_no_wild_moments(groups):
         old, new = post.predict("k", g=[0, 99], h=0).rows(named=True)
         assert old["sd"] == pytest.approx(old["mean"] ** 0.5, rel=0.1)
         assert all(new[each] is None or not 10 * new["upper"] < new[each] < np.inf for each in ("mean", "sd"))
+    assert post.predictive("k", g=99, h=0).error > 1e-3  # no few thousand points do better
 
 
 def test_leaving_out_a_group_of_a_crossed_model():

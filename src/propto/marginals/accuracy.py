@@ -39,8 +39,8 @@ class Accuracy:
         self._truncated = max((step.error for step in curves), default=0.0)  # which moves quantiles as it does the mean
         self._integrated = max((step.error_in(joint) for step in exact), default=0.0)
         self._integrated += joint.rounding
-        sampled = [step.error for step in self._steps if step.method == "sampling"]
-        self._sampled = 0.0 if law.is_sampled() else max(sampled, default=0.0)  # a sampled law has counted it
+        self._of_samples = max((step.error for step in self._steps if step.method == "sampling"), default=0.0)
+        self._sampled = 0.0 if law.is_sampled() else self._of_samples  # a sampled law has counted it
 
     @cached_property
     def _moments(self) -> tuple[Array, Array, Array]:
@@ -81,7 +81,8 @@ class Accuracy:
         if (lacking := np.isnan(sd)).any():
             centre = np.where(lacking, self._law.ppf(_MEDIAN)[0], centre)
             own = np.where(lacking, self._quantile_errors(_MEDIAN), own)
-        return self._relative(own, centre, self._integrated, self._sampled)
+        is_count = lacking.any() and self._law.kind == "discrete"  # whose median does not show the sample's error
+        return self._relative(own, centre, self._integrated, self._of_samples if is_count else self._sampled)
 
     def of_interval(self, prob: float) -> Array:
         """The largest among the sd, the median and the ends of the equal-tailed interval."""
