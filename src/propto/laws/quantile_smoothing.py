@@ -4,6 +4,7 @@ They are smoothed against normal scores by local quadratic regression, at the gr
 their standard errors. Near a bound, a density that meets it at a finite height is fitted where the points allow that.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +99,10 @@ def _smoothed(scores: Array, knots: Array, noise: Array, size: float) -> Array:
     centre, result = knots[len(knots) // 2], knots.copy()
     rough = np.arange(knots.shape[1])
     for multiple in _CANDIDATE_WIDTHS:
-        smooth = centre[rough] + _smoother(scores, multiple * size ** (-1 / 9)) @ (knots - centre)[:, rough]
+        smooth = (
+            centre[rough]
+            + _smoother(float(scores[-1]), len(scores), multiple * size ** (-1 / 9)) @ (knots - centre)[:, rough]
+        )
         misfit = (np.abs(smooth - knots[:, rough]) / noise[:, rough])[np.abs(scores) < scores[-1] - 0.5]
         fits = (misfit.max(axis=0) < 2) & (np.diff(smooth, axis=0) > 0).all(axis=0)
         result[:, rough[fits]], rough = smooth[:, fits], rough[~fits]
@@ -110,8 +114,10 @@ def _smoothed(scores: Array, knots: Array, noise: Array, size: float) -> Array:
     return result
 
 
-def _smoother(scores: Array, width: float) -> Array:
+@lru_cache(maxsize=16)  # the parameters of one sample share their scores
+def _smoother(reach: float, count: int, width: float) -> Array:
     """The matrix of a local quadratic fit, which trusts the middle of a sample more than its tails."""
+    scores = np.linspace(-reach, reach, count)
     apart = (scores - scores[:, None]) / width
     kernel, powers = np.exp(-(apart**2) / 2 - scores**2 / 8), np.stack([np.ones_like(apart), apart, apart**2], axis=1)
     weighted = powers * kernel[:, None]

@@ -18,10 +18,12 @@ from propto.laws.law import Law
 from propto.laws.mixture import Mixture
 from propto.laws.quantile_smoothing import Quantiles, denoised
 from propto.laws.sorted_columns import pick, search
+from propto.parallel import blocks_of, each_block
 
 _KNOTS = 241
 _REACH = 7.0  # as a normal score
 _FLANK, _DEEP = 3, 4.0  # a step between knots is a gap if it is this many times those a few knots away on both sides
+_SORTED_AT_ONCE, _SIDES = 2**17, np.array([[-1], [0], [1]])
 _FEWEST_TO_SPLIT = 1000
 
 LazyMoments = Callable[[], tuple[Array, Array]]
@@ -152,27 +154,33 @@ def from_cumulants(mean: float, variance: float, skew: float, kurtosis: float) -
 
 def from_points(values: Array, weights: Array, ends: tuple[float, float], moments: LazyMoments) -> Law:
     """The quantiles of each column, smoothed no further than their own noise allows. `weights` has the same shape."""
-    y = unbounded(values, ends)
-    weights = np.where(np.isfinite(y), weights, 0.0)
+    y = np.asfortranarray(unbounded(values, ends))
+    weights = np.where(np.isfinite(y.T), weights.T, 0.0).T
     weights /= np.maximum(weights.sum(axis=0), 1e-300)
-    size = float(np.clip(1 / (weights**2).sum(axis=0).max(), 100, 1e7))
+    size = float(np.clip(1 / np.einsum("ij,ij->j", weights, weights).max(), 100, 1e7))
     scores = np.linspace(-1, 1, _KNOTS) * -ndtri(3 / size)
-    order = np.argsort(np.where(weights > 0, y, np.nan), axis=0)
-    ranked, levels = np.take_along_axis(weights, order, 0), ndtr(scores)[:, None]
-    reached, squares = np.cumsum(ranked, axis=0), np.cumsum(ranked**2, axis=0)
-    below = pick(squares, search(reached, levels * np.ones(y.shape[1])))  # a tail may have heavier points than the bulk
-    noise = np.sqrt(
-        np.fmax((1 - levels) ** 2 * below + levels**2 * (squares[-1] - below), levels * (1 - levels) / size)
-    )
-    low, middle, high = (
-        np.nan_to_num(pick(y, pick(order, search(reached, levels + side * noise)))) for side in (-1, 0, 1)
-    )
+    columns = blocks_of(y.shape[1], 1 + _SORTED_AT_ONCE // len(y))
+    found = each_block(lambda some: _bands(y.T[some], weights.T[some], ndtr(scores), size), columns, 4)
+    low, middle, high, noise = np.concatenate(found).transpose(1, 2, 0)
     if y.shape[1] == 1 and size > _FEWEST_TO_SPLIT and (cut := _valley(scores, middle[:, 0])) is not None:
         sides = [y[:, 0] <= cut, y[:, 0] > cut]
         parts = [from_points(values[side], weights[side], ends, moments) for side in sides]
         return MixtureWithMoments(parts, np.log([weights[side].sum() for side in sides]), moments)
     quantiles = Quantiles(scores, middle, (high - low) / 2, noise, size)
     return QuantileTable(*denoised(quantiles, np.isfinite(ends)), ends, moments)
+
+
+def _bands(y: Array, weights: Array, levels: Array, size: float) -> Array:
+    """For each row of values: its quantiles a standard error below, at and above the levels; and that error."""
+    order = np.argsort(np.where(weights > 0, y, np.inf))
+    ranked, found = np.take_along_axis(weights, order, 1), np.empty((len(y), 4, len(levels)))
+    rows = zip(y, order, np.cumsum(ranked, axis=1), np.cumsum(ranked**2, axis=1), found, strict=True)
+    for own, places, reached, squares, bands in rows:
+        below = squares.take(reached.searchsorted(levels), mode="clip")  # a tail may have heavier points than the bulk
+        variance = (1 - levels) ** 2 * below + levels**2 * (squares[-1] - below)
+        bands[3] = np.sqrt(np.fmax(variance, levels * (1 - levels) / size))
+        bands[:3] = own[places.take(reached.searchsorted(levels + _SIDES * bands[3]), mode="clip")]
+    return np.nan_to_num(found)
 
 
 def _valley(scores: Array, knots: Array) -> float | None:

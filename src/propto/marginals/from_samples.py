@@ -34,6 +34,7 @@ from propto.kernel.ledger import group_index
 from propto.laws import quantile_table
 from propto.laws.approximate import Approximate, event_law
 from propto.laws.law import Law
+from propto.laws.stacked import Stacked
 from propto.marginals.picks import Picked
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.change_of_variable import denominators
@@ -191,10 +192,11 @@ def law_from_draws(joint: Joint, query: Query, text: str) -> Law:
 
 def heavy_tailed(values: Array) -> Array:
     """Which columns of draws may have no variance."""
-    distances = np.abs(values - np.median(values, axis=0))
-    lopsided = (distances**2).max(axis=0) > 0.05 * (distances**2).sum(axis=0)  # one draw weighs on the variance
+    squares = (values - values.mean(axis=0)) ** 2
+    lopsided = ~(squares.max(axis=0) <= 0.05 * squares.sum(axis=0))  # one draw weighs on the variance
     if lopsided.any():
-        lopsided[lopsided.copy()] = pareto_k(distances[:, lopsided]) > WORST_PARETO_K
+        distances = np.abs(values[:, lopsided] - np.median(values[:, lopsided], axis=0))
+        lopsided[lopsided.copy()] = pareto_k(distances) > WORST_PARETO_K
     return np.asarray(lopsided)
 
 
@@ -266,6 +268,12 @@ def _law(
         return laws.Atoms(values, log_weight)
     if not tied.any():
         return quantile_table.from_points(values, weight, ends, moments)
+    if (tied == (fixed := (values == values[0]).all(axis=0))).all():  # as a walk is at its start
+        rest = quantile_table.from_points(
+            values[:, ~fixed], weight[:, ~fixed], ends, lambda: (moments()[0][~fixed], moments()[1][~fixed])
+        )
+        places = np.where(fixed, np.cumsum(fixed), np.cumsum(~fixed)) - 1
+        return Stacked([rest, laws.Atoms(values[:1, fixed], np.zeros((1, 1)))], fixed.astype(np.intp), places)
     shares = np.array([(weight * each).sum(axis=0) for each in (~tied, tied)])
     atoms = laws.Atoms(values, np.where(tied | (shares[1] == 0), log_weight, -np.inf))
     return quantile_table.MixtureWithMoments(

@@ -25,6 +25,7 @@ _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate o
 _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _AMPLE_WORK, _MOST_WORK = 2.5e8, 1.5e9, 8e9  # in nanoseconds
+_TRIFLING = 1.2e4  # nanoseconds for a point
 _MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**17, 2**28, 2**23
 
 
@@ -50,6 +51,7 @@ class Corrected(WeightedScales):
         if most < 2048:
             raise FailedCheckError("its draws of so many effects would not fit in memory")
         fewest, target = 2 ** int(np.clip(np.log2(_USUAL_WORK / self._cost), 10, 12)), fitted.target
+        fewest *= 2 if self._cost < _TRIFLING else 1  # which spares a leave-one-out its refits
         is_large = fewest * self._size > _DOUBLE_NUMBERS and self._fits_single_precision()
         self._draws = np.empty((int(most), self._size), np.float32 if is_large else float)
         counts = fewest // 4, fewest, int(most)
