@@ -289,8 +289,9 @@ def test_the_layout_at_each_width(page):
     for width in (1280, 1000, 640, 390):
         page.set_viewport_size({"width": width, "height": 720})
         plot = "Bokeh.index.query_one((view) => view.model.name == 'chart').frame.bbox.width"
+        # Bokeh lays the page out a frame or two after the window changes, and the old plot may be of a fitting width.
+        page.wait_for_function(f"() => document.documentElement.scrollWidth <= {width}", timeout=5000)
         page.wait_for_function(f"() => {width / 2 if width < 1000 else 480} < {plot} && {plot} < {width}")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator(".model textarea").evaluate("box => box.scrollHeight <= box.clientHeight")
         legend, keys = (
             page.locator(".legend").bounding_box(),
