@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from propto.arrays import Array, ragged
+from propto.engines.latent.dense_cholesky import cholesky, inverses, substitute
 from propto.errors import ProptoError
 
 MOST_DENSE = 5000
@@ -38,6 +38,7 @@ class _Round(NamedTuple):
     to_other: Any
     first: Array  # of each pair of one unknown's links; or, if the round is worked densely, of columns
     second: Array
+    runs: Array  # where the pairs of each first link start; the last of a run is the link with itself
     to_slot: Any  # totals the pairs by the later slot that they update
     column: Array | None  # of each link, among the unknowns that a densely worked round touches
 
@@ -74,7 +75,9 @@ class Elimination:
         return self._slots(np.minimum(i, j), np.maximum(i, j))
 
     def _slots(self, low: Array, high: Array) -> Array:
-        slots = self.dense_slot + (high - self.first_dense) * self.dense + low - self.first_dense
+        slots = high * self.dense
+        slots += low
+        slots += self.dense_slot - self.first_dense * (self.dense + 1)
         early = np.flatnonzero(low < self.first_dense)
         low, high = low[early], high[early]
         found = np.searchsorted(self._keys, keys := low * self.size + high)
@@ -88,18 +91,21 @@ class Elimination:
         degrees, touched = np.bincount(owner, minlength=stop - start), np.flatnonzero(np.bincount(other))
         first_link = stop + earlier_links
         column: Array | None = None
+        counts = np.arange(1, len(owner) + 1) - (earliest := (np.cumsum(degrees) - degrees)[owner])
+        runs = np.append(0, np.cumsum(counts))
         if _dense_work(len(degrees), len(touched)) < _pairs(degrees):
             (first, second), column = np.triu_indices(len(touched)), np.asarray(np.searchsorted(touched, other))
             slots = self._slots(touched[first], touched[second])
             first, second, slots = (each[slots >= 0] for each in (first, second, slots))
         else:
-            first, ahead = ragged(np.cumsum(degrees)[owner] - np.arange(len(owner)))
-            second = first + ahead
-            slots = self._slots(other[first], other[second])
+            first = np.repeat(np.arange(len(owner)), counts)
+            second = np.arange(runs[-1]) - np.repeat(runs[:-1] - earliest, counts)
+            slots = self._slots(other[second], np.repeat(other, counts))
         end = first_link + len(keys)
         spans = slice(start, stop), slice(start + earlier_links, first_link), slice(first_link, end)
         to_ends = totals(owner, stop - start), totals(other - stop, self.size - stop)
-        return _Round(*spans, owner, other, *to_ends, first, second, totals(slots - end, self.slots - end), column)
+        to_slot = totals(np.subtract(slots, end, out=slots), self.slots - end)
+        return _Round(*spans, owner, other, *to_ends, first, second, runs, to_slot, column)
 
 
 def totals(owner: Array, size: int, weight: Array | None = None) -> Any:
@@ -167,14 +173,10 @@ class Factor:
         for each in elimination.rounds:
             links = entries[each.links]
             ratios = links / entries[each.pivots][each.owner]
-            if each.column is None:
-                products = links[each.first] * ratios[each.second]
-            else:
-                products = (_spread(each, links).mT @ _spread(each, ratios))[:, each.first, each.second].T
-            entries[each.links.stop :] -= each.to_slot @ products
+            entries[each.links.stop :] -= _fill(each, links, ratios)
             entries[each.links] = ratios
         block = entries[elimination.dense_slot :].T.reshape(count, elimination.dense, elimination.dense)
-        self._lower = _cholesky(block)
+        self._lower = cholesky(block)
         self._roots = np.sqrt(entries[elimination.diagonal[: elimination.first_dense]])
         roots = np.concatenate([self._roots, np.einsum("nii->in", self._lower)])
         self.sound = (roots**2 > _LEAST_PIVOT * diagonal).all(axis=0)
@@ -188,13 +190,13 @@ class Factor:
             passed = x[each.unknowns][each.owner] * self._entries[each.links, None]
             x[each.unknowns.stop :] -= _totalled(each.to_other, passed)
         x[: plan.first_dense] /= self._roots[:, None]
-        _substitute(self._lower, x[plan.first_dense :], transposed=False)
+        substitute(self._lower, x[plan.first_dense :], transposed=False)
         return np.asarray(x)
 
     def coloured(self, white: Array) -> Array:
         """The inverse of its transpose times these: from standard normals, draws; after `whitened`, a solution."""
         plan, x = self._plan, white.copy()
-        _substitute(self._lower, x[plan.first_dense :], transposed=True)
+        substitute(self._lower, x[plan.first_dense :], transposed=True)
         x[: plan.first_dense] /= self._roots[:, None]
         for each in reversed(plan.rounds):
             x[each.unknowns] -= _totalled(each.to_owner, x[each.other] * self._entries[each.links, None])
@@ -209,27 +211,40 @@ class Factor:
     def covariances(self) -> Array:
         """The entries of the inverse, in the same slots."""
         plan, found = self._plan, np.zeros_like(self._entries)
-        if plan.dense**2 > len(self.sound):
-            inverse = np.array([lapack.dpotri(each.T, lower=False)[0].T for each in self._lower])
-        else:
-            unit = np.eye(plan.dense)[:, :, None].repeat(len(self.sound), axis=2)
-            _substitute(self._lower, unit, transposed=False)
-            inverse = np.einsum("kin,kjn->nij", unit, unit)
-        found[plan.dense_slot :] = inverse.reshape(len(self.sound), -1).T
+        found[plan.dense_slot :] = inverses(self._lower).reshape(len(self.sound), -1).T
         for each in reversed(plan.rounds):
-            ratios, later = self._entries[each.links], each.to_slot.T @ found[each.links.stop :]
-            if each.column is None:
-                links = totals(each.first, len(ratios)) @ (later * ratios[each.second])
-                links += totals(each.second, len(ratios), 1.0 * (each.first != each.second)) @ (
-                    later * ratios[each.first]
-                )
-            else:
-                among = np.zeros((len(self.sound), *[each.column.max() + 1] * 2))
-                among[:, each.first, each.second] = among[:, each.second, each.first] = later.T
-                links = (_spread(each, ratios) @ among)[:, each.owner, each.column].T
+            links = _times_later(each, ratios := self._entries[each.links], found[each.links.stop :])
             found[each.links] = -links
             found[each.pivots] = 1 / self._entries[each.pivots] + each.to_owner @ (links * ratios)
         return np.asarray(found)
+
+
+def _fill(each: _Round, links: Array, ratios: Array) -> Array:
+    """What a round takes from the later slots. A lone member's ratios can be the entries of one sparse product."""
+    if each.column is not None:
+        products = (_spread(each, links).mT @ _spread(each, ratios))[:, each.first, each.second].T
+    elif links.shape[1] > 1:
+        products = links[each.first]
+        products *= ratios[each.second]
+    else:
+        by_link = ratios[:, 0].take(each.second), each.to_slot.indices, each.runs
+        return np.asarray(sparse.csc_array(by_link, (each.to_slot.shape[0], len(links))) @ links)
+    return np.asarray(each.to_slot @ products)
+
+
+def _times_later(each: _Round, ratios: Array, covariances: Array) -> Array:
+    """Each unknown's ratios, times the covariances of the later unknowns that it is linked to."""
+    later, count = covariances.take(each.to_slot.indices, axis=0), len(ratios)
+    if each.column is not None:
+        among = np.zeros((ratios.shape[1], *[each.column.max() + 1] * 2))
+        among[:, each.first, each.second] = among[:, each.second, each.first] = later.T
+        return np.asarray((_spread(each, ratios) @ among)[:, each.owner, each.column].T)
+    later[each.runs[1:] - 1] /= 2
+    if ratios.shape[1] == 1:
+        half = sparse.csr_array((later[:, 0], each.second, each.runs), (count, count))
+        return np.asarray(half @ ratios + half.T @ ratios)
+    ends = (each.first, each.second), (each.second, each.first)
+    return np.asarray(sum(totals(near, count) @ (later * ratios[far]) for near, far in ends))
 
 
 def _spread(each: _Round, links: Array) -> Array:
@@ -245,25 +260,3 @@ def _spread(each: _Round, links: Array) -> Array:
 
 def _totalled(matrix: Any, values: Array) -> Array:
     return np.asarray(matrix @ values.reshape(-1, values.shape[1] * values.shape[2])).reshape(-1, *values.shape[1:])
-
-
-def _cholesky(matrices: Array) -> Array:
-    """From their lower triangles; NaN for one that is not positive definite."""
-    try:
-        return np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        halves = np.array_split(matrices, 2)
-        return np.concatenate([*map(_cholesky, halves)]) if len(matrices) > 1 else np.full(matrices.shape, np.nan)
-
-
-def _substitute(lower: Array, x: Array, transposed: bool) -> None:
-    """Solve triangular systems in place: row by row for the whole batch, or member by member if that is shorter."""
-    count, size, _ = lower.shape
-    if size > count / 3:
-        for n, each in enumerate(lower):
-            x[..., n] = lapack.dtrtrs(each.T, x[..., n], lower=False, trans=not transposed)[0]
-        return
-    matrix = np.ascontiguousarray(lower.transpose(2, 1, 0) if transposed else lower.transpose(1, 2, 0))
-    for i in reversed(range(size)) if transposed else range(size):
-        done = slice(i + 1, None) if transposed else slice(i)
-        x[i] = (x[i] - np.einsum("jn,jcn->cn", matrix[i, done], x[done])) / matrix[i, i]
