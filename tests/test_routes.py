@@ -33,6 +33,10 @@ CURVE = "a ~ Normal(0, 3); s ~ LogNormal(0, 0.5); f[g] ~ Smooth(s)"
 WAVY = {"g": range(8), "y": [1, 3, 4, 6, 5, 3, 1, 1]}
 POOLED_CROSSED = "s ~ LogNormal(0, 0.5); " + CROSSED.replace("a[g] ~ Normal(0, 1)", "a[g] ~ Normal(0, s)")
 SLOPED = f"{LOCATION}; b ~ Normal(0, 2); t ~ Gamma(2, 2); u[g] ~ Normal(m, s); y ~ Normal(u[g] + b * x, t)"
+RATED = (
+    f"{LOCATION}; v ~ Gamma(2, 2); w ~ HalfNormal(1); t ~ Gamma(2, 2); a[g] ~ Normal(0, s); b[h] ~ Normal(0, v); "
+    "c[k] ~ Normal(0, w); y ~ Normal(m + a[g] + b[h] + c[k], t)"
+)
 CELLS = {"g": [0, 0, 1, 1], "h": [0, 1, 0, 1], "y": [0.3, -1.0, 1.2, 0.1]}
 
 
@@ -50,6 +54,14 @@ def sloped(groups):
     rng = np.random.default_rng(groups)
     g, x = np.arange(2 * groups) // 2, rng.normal(size=2 * groups)
     return {"g": g, "x": x, "y": rng.normal(size=groups)[g] + rng.normal(x)}
+
+
+def rated():
+    """Two large groupings that are crossed, and a small one that holds the second."""
+    rng = np.random.default_rng(0)
+    g, h = np.arange(12_000) // 12, rng.integers(350, size=12_000)
+    mean = rng.normal(0, 0.5, 1000)[g] + rng.normal(0, 0.7, 350)[h] + rng.normal(0, 0.2, 9)[h % 9]
+    return {"g": g, "h": h, "k": h % 9, "y": rng.normal(mean)}
 
 
 def rows(count):
@@ -78,6 +90,11 @@ CASES = {
         (False, POOLED_CROSSED, CELLS, ["a[0] * b[1]"]),
     ],
     "regressed scales": [(True, SLOPED, sloped(2500), ["m", "s", "t", "u[3]"]), (False, SLOPED, sloped(401), ["m"])],
+    "sparing search": [
+        (True, SLOPED, sloped(30_000), ["m", "s", "t", "u[3]"]),
+        (True, RATED, rated(), ["m", "s", "v", "w", "t", "b[3]", "c[1]"]),
+        (False, SLOPED, sloped(2500), ["m"]),
+    ],
     "groups as coefficients": [
         (True, CROSSED, CELLS, ["a", "a[0] - b[1]"]),
         (False, NORMAL_GROUPS, measured(6), ["m"]),

@@ -34,6 +34,7 @@ class Shortcut(StrEnum):
     THINNED_ROWS = "thinned rows"
     SURROGATE = "polynomial surrogate"
     REGRESSED_SCALES = "regressed scales"
+    SPARING_SEARCH = "sparing search"
     INTERPOLATED_GRID = "interpolated grid"
     SPECTRAL = "spectral convergence"
     FEW_GROUPS = "formulas for a few groups"

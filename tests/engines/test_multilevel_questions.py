@@ -49,6 +49,14 @@ def test_questions_that_are_not_linear():
     assert abs(product.mean() - weight @ (mean[:, 1] * mean[:, 8] + covariance[:, 1, 8])) < 0.02 * product.std()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mean_keeps_its_error_where_the_sample_cannot_give_the_sd(seed):
+    _, weight, mean, covariance = dense()
+    right = weight @ np.exp(mean[:, 0] + mean[:, 1] + covariance[:, :2, :2].sum(axis=(1, 2)) / 2)
+    growth = pp.fit(MODEL, DATA, seed=seed)["exp(a + u[0])"]
+    assert abs(growth.mean() - right) < growth.error
+
+
 def test_a_far_tail():
     _, weight, mean, covariance = dense()
     right = weight @ stats.norm.sf(4.5, mean[:, 0], np.sqrt(covariance[:, 0, 0]))

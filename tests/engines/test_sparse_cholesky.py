@@ -18,6 +18,7 @@ def design(layout, rng):
         "nested": [g, g // 6, *shared],
         "slopes": [g, g, *shared],
         "crossed": [g, rng.integers(25, size=240), *shared],
+        "large dense block": [g, *shared * 35],
         "complete": [np.arange(240) // 40, np.arange(240) % 40],
         "many coefficients": [g, *shared * 9],
     }[layout]
@@ -31,7 +32,9 @@ def design(layout, rng):
 
 
 @pytest.mark.parametrize("count", [1, 200])
-@pytest.mark.parametrize("layout", ["chain", "nested", "slopes", "crossed", "complete", "many coefficients"])
+@pytest.mark.parametrize(
+    "layout", ["chain", "nested", "slopes", "crossed", "complete", "many coefficients", "large dense block"]
+)
 def test_determinants_solutions_and_covariances(layout, count):
     rng = np.random.default_rng(0)
     matrix, blocks = design(layout, rng)
@@ -49,7 +52,25 @@ def test_determinants_solutions_and_covariances(layout, count):
         assert factor.log_root_determinant[member] == pytest.approx(np.linalg.slogdet(precision)[1] / 2)
         assert solved[..., member] == pytest.approx(np.linalg.solve(precision, vectors[..., member]), abs=1e-9)
         assert covariances[plan.slot_of(i, j), member] == pytest.approx(np.linalg.inv(precision)[i, j], abs=1e-10)
-    assert plan.dense <= {"crossed": 27, "complete": 40, "many coefficients": 18}.get(layout, 6)
+    assert plan.dense <= {"crossed": 27, "complete": 40, "many coefficients": 18, "large dense block": 70}.get(
+        layout, 6
+    )
+
+
+@pytest.mark.parametrize(("ridge", "unit"), [(30, 1), (1e-6, 1), (30, 1e30), (30, 1e-30)])
+def test_a_rough_factor_keeps_four_digits_however_ill_conditioned(ridge, unit):
+    rng, size = np.random.default_rng(0), 80
+    matrix = rng.normal(size=(size - 3, size))
+    precision = unit * (matrix.T @ matrix + ridge * np.eye(size))
+    plan = Elimination(sparse.csr_array(np.ones((size, size))), [np.arange(size)])
+    slots, entries = plan.slot_of(*np.indices((size, size)).reshape(2, -1)), np.zeros((plan.slots, 1))
+    entries[slots, 0] = precision.ravel()
+    rough = Factor(plan, entries.copy(), rough=True)
+    assert rough.log_root_determinant[0] == pytest.approx(np.linalg.slogdet(precision)[1] / 2, abs=1e-4)
+    inverse = np.linalg.inv(precision)
+    assert Factor(plan, entries).covariances(rough=True)[slots, 0] == pytest.approx(
+        inverse.ravel(), abs=1e-4 * inverse.max()
+    )
 
 
 def test_a_singular_member_is_marked_and_spoils_no_other():

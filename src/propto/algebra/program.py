@@ -28,7 +28,7 @@ _CACHE = "#cache"
 
 # Once glibc has freed a block this large (its pages are never touched), it stops handing our temporaries back to the
 # system and faulting them in again, which otherwise takes several times as long as the arithmetic on them.
-np.empty(1 << 21)
+np.empty(2**25 - 2**16, np.uint8)
 
 
 class Program:

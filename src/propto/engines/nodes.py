@@ -49,7 +49,7 @@ class Nodes:
         """The `probe` at which a further ray would start."""
         return (int(self.probe.max(initial=-1)) // RAY_LENGTH + 1) * RAY_LENGTH
 
-    def __getitem__(self, chosen: Array) -> Nodes:
+    def __getitem__(self, chosen: Array | slice) -> Nodes:
         values = {name: each[chosen] for name, each in self.values.items()}
         return Nodes(self.owner[chosen], values, self.log_weight[chosen], self.probe[chosen])
 

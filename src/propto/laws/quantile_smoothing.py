@@ -5,6 +5,7 @@ their standard errors. Near a bound, a density that meets it at a finite height 
 """
 
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -119,6 +120,7 @@ def _smoother(reach: float, count: int, width: float) -> Array:
     """The matrix of a local quadratic fit, which trusts the middle of a sample more than its tails."""
     scores = np.linspace(-reach, reach, count)
     apart = (scores - scores[:, None]) / width
-    kernel, powers = np.exp(-(apart**2) / 2 - scores**2 / 8), np.stack([np.ones_like(apart), apart, apart**2], axis=1)
-    weighted = powers * kernel[:, None]
-    return np.asarray(np.linalg.solve(weighted @ powers.transpose(0, 2, 1), weighted)[:, 0])
+    kernel = np.exp(-(apart**2) / 2 - scores**2 / 8)
+    weighted = list(accumulate([kernel, *[apart] * 4], np.multiply))
+    moments = np.array([each.sum(axis=1) for each in weighted]).T[:, np.add.outer(range(3), range(3))]
+    return np.asarray(np.einsum("ip,pij->ij", np.linalg.inv(moments)[:, 0], weighted[:3]))

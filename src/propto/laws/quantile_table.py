@@ -153,14 +153,16 @@ def from_cumulants(mean: float, variance: float, skew: float, kurtosis: float) -
 
 
 def from_points(values: Array, weights: Array, ends: tuple[float, float], moments: LazyMoments) -> Law:
-    """The quantiles of each column, smoothed no further than their own noise allows. `weights` has the same shape."""
-    y = np.asfortranarray(unbounded(values, ends))
-    weights = np.where(np.isfinite(y.T), weights.T, 0.0).T
-    weights /= np.maximum(weights.sum(axis=0), 1e-300)
+    """The quantiles of each column, smoothed as far as their noise allows. One column of weights may serve all."""
+    y = np.asfortranarray(unbounded(values, ends), float)
+    if not (is_finite := np.isfinite(y)).all():
+        weights = np.where(is_finite.T, weights.T, 0.0).T
+    weights = weights / np.maximum(weights.sum(axis=0), 1e-300)
     size = float(np.clip(1 / np.einsum("ij,ij->j", weights, weights).max(), 100, 1e7))
     scores = np.linspace(-1, 1, _KNOTS) * -ndtri(3 / size)
     columns = blocks_of(y.shape[1], 1 + _SORTED_AT_ONCE // len(y))
-    found = each_block(lambda some: _bands(y.T[some], weights.T[some], ndtr(scores), size), columns, 4)
+    own = np.broadcast_to(weights.T, y.T.shape)
+    found = each_block(lambda some: _bands(y.T[some], own[some], ndtr(scores), size), columns, 2)
     low, middle, high, noise = np.concatenate(found).transpose(1, 2, 0)
     if y.shape[1] == 1 and size > _FEWEST_TO_SPLIT and (cut := _valley(scores, middle[:, 0])) is not None:
         sides = [y[:, 0] <= cut, y[:, 0] > cut]
@@ -172,15 +174,32 @@ def from_points(values: Array, weights: Array, ends: tuple[float, float], moment
 
 def _bands(y: Array, weights: Array, levels: Array, size: float) -> Array:
     """For each row of values: its quantiles a standard error below, at and above the levels; and that error."""
-    order = np.argsort(np.where(weights > 0, y, np.inf))
-    ranked, found = np.take_along_axis(weights, order, 1), np.empty((len(y), 4, len(levels)))
-    rows = zip(y, order, np.cumsum(ranked, axis=1), np.cumsum(ranked**2, axis=1), found, strict=True)
-    for own, places, reached, squares, bands in rows:
-        below = squares.take(reached.searchsorted(levels), mode="clip")  # a tail may have heavier points than the bulk
-        variance = (1 - levels) ** 2 * below + levels**2 * (squares[-1] - below)
-        bands[3] = np.sqrt(np.fmax(variance, levels * (1 - levels) / size))
-        bands[:3] = own[places.take(reached.searchsorted(levels + _SIDES * bands[3]), mode="clip")]
-    return np.nan_to_num(found)
+    order = _order(y, weights)
+    totals = np.empty(y.shape, complex)  # of the weights and of their squares, in one pass
+    totals.real = ranked = np.take_along_axis(weights, order, 1) if weights.strides[0] else weights[0].take(order)
+    totals.imag = ranked * ranked
+    reached, squares = np.ascontiguousarray(np.cumsum(totals, axis=1, out=totals).real), totals.imag
+    rows, last = np.arange(len(y))[:, None], y.shape[1] - 1
+    below = squares[rows, np.minimum([each.searchsorted(levels) for each in reached], last)]
+    variance = (1 - levels) ** 2 * below + levels**2 * (squares[:, -1:] - below)  # a tail may have the heavier points
+    noise = np.sqrt(np.fmax(variance, levels * (1 - levels) / size))
+    places = np.minimum(
+        [each.searchsorted(levels + _SIDES * own) for each, own in zip(reached, noise, strict=True)], last
+    )
+    found = np.concatenate([y[rows[..., None], order[rows[..., None], places]], noise[:, None]], axis=1)
+    return np.asarray(np.nan_to_num(found))
+
+
+def _order(y: Array, weights: Array) -> Array:
+    """That sorts each row, with weightless points last. Each place rides in its value's last bits, which is quicker."""
+    keys, mask = y - np.take_along_axis(y, weights.argmax(axis=1)[:, None], 1), 2 ** y.shape[1].bit_length() - 1
+    np.copyto(keys, 1e308, where=~((weights > 0) & np.isfinite(keys)))
+    bits = keys.view(np.int64)
+    bits &= ~mask
+    bits |= np.arange(y.shape[1])
+    keys.sort()
+    bits &= mask
+    return np.asarray(bits)
 
 
 def _valley(scores: Array, knots: Array) -> float | None:

@@ -76,11 +76,12 @@ class Accuracy:
 
     @cached_property
     def of_mean(self) -> Array:
-        """Where there is no sd, it is that of the median."""
+        """Where there is no sd, it is that of the median, or of a sampled mean if that is larger."""
         centre, sd, (own, _) = self._moments
         if (lacking := np.isnan(sd)).any():
+            of_sample = np.where(np.isfinite(centre + own), own, 0.0) * self._law.is_sampled()
             centre = np.where(lacking, self._law.ppf(_MEDIAN)[0], centre)
-            own = np.where(lacking, self._quantile_errors(_MEDIAN), own)
+            own = np.where(lacking, np.maximum(self._quantile_errors(_MEDIAN), of_sample), own)
         is_count = lacking.any() and self._law.kind == "discrete"  # whose median does not show the sample's error
         return self._relative(own, centre, self._integrated, self._of_samples if is_count else self._sampled)
 

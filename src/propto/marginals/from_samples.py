@@ -7,6 +7,7 @@ The mean and sd are refused where the Pareto k of the values says that they may 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -41,12 +42,14 @@ from propto.marginals.rao_blackwell.change_of_variable import denominators
 from propto.marginals.rao_blackwell.law import is_stepped
 from propto.marginals.rao_blackwell.moments import check_defined, moments_of, refuse_undefined
 from propto.model import Query
+from propto.parallel import blocks_of, each_block
 
 _TIED = 16  # equal values that make an atom; a chain that stays put repeats fewer
 _FEW_VALUES = 8
 _MISSABLE = 6.0  # effective points: a set with this much mass is missed as seldom as three standard errors are passed
-_TAIL_POINTS, _DRAWS = 4000, 8000
+_TAIL_POINTS = 4000
 _DRAWS, _MOST_DRAWN = 20_000, 20_000_000  # draws, and numbers in them all, where there are no chains
+_NUMBERS_AT_ONCE = 2**17
 _SLIGHT = 0.02  # one point's share of the variance
 
 
@@ -106,8 +109,8 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array], only: Array |
         if keys.get(name):
             own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
             places = places_among(own.keys, own.columns, wanted.keys, wanted.columns)[groups]
-            known[name] = np.where(is_origin(structure, joint.labels, name)[places], 0.0, draws[name][:, places])
-            known[name] = known[name].astype(float, copy=False)
+            known[name] = draws[name][:, places].astype(float, copy=False)
+            known[name][:, is_origin(structure, joint.labels, name)[places]] = 0.0
         else:
             known[name] = draws[name][:, None]
     return np.broadcast_to(evaluate(value, known), (count, len(groups)))
@@ -163,13 +166,15 @@ def drawn_law(joint: Joint, query: Query, text: str, only: Array | None) -> Law:
             signs = values_at(joint, Query(base, query.keys, query.picks), draws, only)
             if ((signs < 0).any(axis=0) & (signs > 0).any(axis=0)).any():
                 raise _heavy(text)
-        if not np.isfinite(ends).all():
-            _check_tails(
-                values[resampled(log_weight[:, 0], _TAIL_POINTS, generator_for(0, 0))] if np.ptp(weight) else values,
-                text,
-            )
-        mean = weight @ values
-        return mean, weight @ (values - mean) ** 2 / (1 - weight @ weight)
+        rows = resampled(log_weight[:, 0], _TAIL_POINTS, generator_for(0, 0)) if np.ptp(weight) else slice(None)
+
+        def of_columns(some: Array) -> Array:
+            if not np.isfinite(ends).all():
+                _check_tails(some.T[:, rows].T, text)
+            return np.array([mean := weight @ some, weight @ (some - mean) ** 2 / (1 - weight @ weight)])
+
+        mean, variance = _by_columns(of_columns, values)
+        return mean, variance
 
     picked = {name: pick.parameter for name, pick in query.picks.items()}
     ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked)
@@ -263,14 +268,14 @@ def _law(
     value: Expr, values: Array, log_weight: Array, ends: tuple[float, float], moments: quantile_table.LazyMoments
 ) -> Law:
     """Values that many points share are atoms, and the rest are smoothed."""
-    weight, tied = np.broadcast_to(np.exp(log_weight), values.shape), _tied(values)
-    if is_stepped(value) or (~tied).sum(axis=0).max() <= _FEW_VALUES:
+    weight, tied = np.exp(log_weight), _by_columns(_tied, values)
+    if is_stepped(value) or len(values) - (tied.sum(axis=0).min() if tied.any() else 0) <= _FEW_VALUES:
         return laws.Atoms(values, log_weight)
     if not tied.any():
         return quantile_table.from_points(values, weight, ends, moments)
     if (tied == (fixed := (values == values[0]).all(axis=0))).all():  # as a walk is at its start
         rest = quantile_table.from_points(
-            values[:, ~fixed], weight[:, ~fixed], ends, lambda: (moments()[0][~fixed], moments()[1][~fixed])
+            values[:, ~fixed], weight, ends, lambda: (moments()[0][~fixed], moments()[1][~fixed])
         )
         places = np.where(fixed, np.cumsum(fixed), np.cumsum(~fixed)) - 1
         return Stacked([rest, laws.Atoms(values[:1, fixed], np.zeros((1, 1)))], fixed.astype(np.intp), places)
@@ -281,10 +286,16 @@ def _law(
     )
 
 
+def _by_columns(work: Callable[[Array], Array], values: Array) -> Array:
+    """A few at a time, so that the temporary arrays stay in the cache."""
+    columns = blocks_of(values.shape[1], 1 + _NUMBERS_AT_ONCE // len(values))
+    return np.hstack(each_block(lambda some: work(values[:, some]), columns, 2))
+
+
 def _tied(values: Array) -> Array:
     ordered = np.sort(values, axis=0)
     runs = ordered[_TIED - 1 :] == ordered[: 1 - _TIED]
-    tied = np.zeros(values.shape, dtype=bool)
+    tied = np.zeros_like(values, dtype=bool)
     for column in np.flatnonzero(runs.any(axis=0)):
         tied[:, column] = np.isin(values[:, column], np.unique(ordered[_TIED - 1 :][runs[:, column], column]))
     return tied

@@ -16,6 +16,7 @@ import numpy as np
 
 from propto.algebra import build
 from propto.algebra.build import ZERO, call
+from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import Expr
 from propto.algebra.precise import magnitude
 from propto.algebra.program import compiled
@@ -38,8 +39,8 @@ from propto.validation.points import MOST_DIMENSIONS, Points, Rule, draw_rules, 
 from propto.validation.ratios import REMOVED, SCORED, Evaluator, Plain, Ratios, Way, dimensions, in_few_variables
 
 _STEP, _HALF_COUNT, _STRETCH = 0.6, 16, 2.5  # at level 0, in widths of the peak; beyond the last, steps widen
-_FEWEST = 12  # on either side, beside draws
 _ROUNDS, _LARGE = 30, 100
+_BESIDE_DRAWS = 0.7, 8, 1  # the step, the nodes on either side and the rounds at level 0, where two digits will do
 
 
 def own_effects(variables: Sequence[HeldOut]) -> list[Parameter]:
@@ -177,14 +178,18 @@ class OwnEffect(Way):
         others = Plain(self._others, None, {}).evaluator(folds, level, forecasts) if self._others else None
         stays = sum(summed(each.rows.weight, each.group, len(groups))[group_of] for each in members)
         emptied = np.isclose(stays, sum(summed(each.removed, each.piece, len(group_of)) for each in members), 1e-12, 0)
-        count = _FEWEST if self._nodes is None and not level else _HALF_COUNT * 2**level * (4 + level) // 4
-        t = np.arange(-count, count + 1) * _STEP / 2**level
+        step, count, rounds = _STEP / 2**level, _HALF_COUNT * 2**level * (4 + level) // 4, _ROUNDS
+        if self._nodes is None and not level:
+            step, count, rounds = _BESIDE_DRAWS
+        t = np.arange(-count, count + 1) * step
         offsets, log_steps = (
             each[:, None, None] for each in (_STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH)))
         )
 
         generator, start = np.random.default_rng(0), np.repeat([[0.0], [1.0]], len(groups), axis=1)
 
+        lifts = [apart_from([u], "#fixed") for _ in members]
+        moving = [lift(each.outputs[0]) for lift, each in zip(lifts, members, strict=True)]
         integral = partial(_integral, power=1.5 if self._is_smooth else 1.0)
 
         def at(points: Points) -> Ratios:
@@ -200,17 +205,21 @@ class OwnEffect(Way):
                 return rows.known(values) | own | {group_index(keys).name: groups[group]}
 
             known = [known_at(each.rows, each.group) for each in members]
+            for own, lift in zip(known, lifts, strict=True):
+                own.update(zip(lift.parts, compiled(*lift.parts.values())(own), strict=True))
 
             def logs_at(nodes: Array) -> tuple[Array, Any, list[Array]]:
                 """Each group's prior and likelihood, and each row's, at nodes of shape (count, points, groups)."""
                 likelihood, shares = np.zeros(()), []
-                for each, own in zip(members, known, strict=True):
-                    shares.append(compiled(each.outputs[0])(own | {u: nodes[..., each.group]})[0])
+                for each, own, log_likelihood in zip(members, known, moving, strict=True):
+                    shares.append(compiled(log_likelihood)(own | {u: nodes[..., each.group]})[0])
                     likelihood = likelihood + summed(shares[-1] * each.rows.weight, each.group, len(groups))
                 return compiled(self._prior)(of_groups | {u: nodes})[0], likelihood, shares
 
-            centre, width = _peaks(lambda nodes: np.add(*logs_at(nodes)[:2]), np.repeat(start[:, None], len(points), 1))
-            if self._nodes is None:  # the next draws are much the same
+            is_warm = self._nodes is None and start[0].any()  # the next draws are much the same
+            first = np.repeat(start[:, None], len(points), 1)
+            centre, width = _peaks(lambda nodes: np.add(*logs_at(nodes)[:2]), first, rounds if is_warm else _ROUNDS)
+            if self._nodes is None:
                 start[:] = centre.mean(axis=0), np.exp(np.log(width).mean(axis=0))
             nodes = centre + width * offsets
             prior, likelihood, shares = logs_at(nodes)
@@ -285,10 +294,10 @@ class Conjugate(Plain):
         return super().evaluator(folds, level, forecasts)
 
 
-def _peaks(log_density: Callable[[Array], Array], start: Array) -> tuple[Array, Array]:
+def _peaks(log_density: Callable[[Array], Array], start: Array, rounds: int) -> tuple[Array, Array]:
     """Roughly where each density peaks, and how wide it is there, by Newton's method on differences of that width."""
     centre, width = start
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         left, middle, right = log_density(centre + width * np.array([-1.0, 0.0, 1.0])[:, None, None])
         bend = np.nan_to_num(2 * middle - left - right, nan=64.0)
         furthest, bend = np.maximum(4, 1 / width), np.maximum(bend, 1e-3)

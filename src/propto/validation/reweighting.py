@@ -25,7 +25,7 @@ from propto.validation.own_effects import OwnEffect, own_effects
 from propto.validation.points import Points, Rule
 from propto.validation.ratios import Plain, Ratios, Way
 
-_BLOCK, _CHUNK = 1 << 16, 1 << 18  # numbers evaluated at once, and ratios held at once
+_BLOCK, _CHUNK = 1 << 17, 1 << 18  # numbers evaluated at once, and ratios held at once
 _LUCK = 10  # a change that falls by more than this from one rough set of nodes to the next may be a fluke
 _SAFETY = 30  # times the share of the probes, or of points whose ratios rounding has taken
 _TAIL, _BEYOND = 20, 1000  # weights that show a tail's shape, and how many times as many draws it is followed to

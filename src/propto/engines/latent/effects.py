@@ -82,16 +82,13 @@ class Effects(Step):
     def mixture(self) -> Mixture:
         model, values, weight, batch_means = self.model, dict[str, Array](), np.ones(1), BatchMeans(np.zeros(1, int))
         if self.scales:
-            count = int(min(max(self._work / model.cost, 8 * len(self.parents), 16), self._most_nodes))
+            count = int(min(max(self._work / model.cost, 4 * len(self.parents) + 2, 16), self._most_nodes))
             nodes, batch_means = self.scales.fewer(count, Resolution())
             values, weight = nodes.values, np.exp(nodes.log_weight)
 
         def work(some: slice) -> tuple[Array, _Block]:
-            given = self.given(values, some)
-            covariances = given.factor.covariances()
-            if model.elimination.slots * len(weight) > _MOST_KEPT:
-                return given.effects(), _Block(some, covariances.astype(np.float32), None)
-            return given.effects(), _Block(some, covariances, given.factor)
+            given, is_large = self.given(values, some), model.elimination.slots * len(weight) > _MOST_KEPT
+            return given.effects(), _Block(some, given.factor.covariances(is_large), None if is_large else given.factor)
 
         means, blocks = zip(*model.in_blocks(work, len(weight)), strict=True)
         return Mixture({**model.environment, **values}, weight, batch_means, np.hstack(means), list(blocks))

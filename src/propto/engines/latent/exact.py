@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from propto import progress
+from propto.algebra.build import ZERO
 from propto.algebra.program import Environment
 from propto.arrays import Array
-from propto.engines.latent.scales import Collapsed, Profiles, check_proper, climbed
+from propto.engines.latent.profiles import Profiles
+from propto.engines.latent.scales import Collapsed, check_proper, climbed, rivals, sparing_peak
 from propto.engines.latent.weighted_scales import WeightedScales
 from propto.engines.latent.working_model import LatentModel, WorkingModel
 from propto.engines.modes.newton import Peak
@@ -29,14 +32,15 @@ from propto.numerics.sobol import sobol_points
 from propto.routing import Shortcut
 
 _AIM, _ROUGH_AIM = 0.005, 0.02
-_CHEAP, _COSTLY = 2e4, 1.5e5  # nanoseconds for a point
+_CHEAP, _COSTLY, _DEAR = 2e4, 1.5e5, 6e5  # nanoseconds for a point
 _USUAL_WORK, _WORK_OF_QUESTION, _MOST_WORK = 7e8, 2e9, 2e10
 _THRIFTS = 100, 25  # times the work that the general sampler is told of: a sample takes a second, or else four
-_SPREAD = 1.35  # of the regression's points, in normal scores, so that they reach the tails
+_STRAIN = 8.0  # in log density
+_SPREAD, _FARTHEST = 1.35, 3.6  # of the regression's points, in normal scores: they reach as far as the profiles
 
 
-def collapsed(model: LatentModel, prior: Target) -> Collapsed:
-    working = WorkingModel(model)
+def collapsed(model: LatentModel, prior: Target, rough: bool = False) -> Collapsed:
+    working = WorkingModel(model, is_rough=rough)
 
     def block(points: Array) -> Array:
         given = working.given(prior.values(points), np.ones((1, len(points))))
@@ -49,12 +53,22 @@ def collapsed(model: LatentModel, prior: Target) -> Collapsed:
 
 
 def sampled_scales(
-    target: Collapsed, priors: Target, starts: Array, leaps: Array, accuracy: float | None, seed: int | None
+    model: LatentModel,
+    target: Collapsed,
+    priors: Target,
+    starts: Array,
+    leaps: Array,
+    accuracy: float | None,
+    seed: int | None,
 ) -> Sample:
     """Scales with several peaks, or that profiles do not suit, go to the general importance sampler.
 
     Each of the `leaps` leads from the first peak to a place from which another may be reached.
     """
+    if target.work > _DEAR and not len(leaps):
+        sparing = partial(_sparingly, model, target, priors, starts[0], accuracy, seed)
+        if sample := Shortcut.SPARING_SEARCH.attempt(sparing):
+            return sample
     peaks = climbed(target, starts[: 1 if target.work > _COSTLY else None])
     if len(leaps):
         peaks = climbed(target, np.vstack([*(each.centre for each in peaks), peaks[0].centre + leaps]))
@@ -77,6 +91,31 @@ def sampled_scales(
     with suppress(FailedCheckError):
         return by_importance([hasty], seed, accuracy)
     return by_importance([patient], seed, accuracy)
+
+
+def _sparingly(
+    model: LatentModel, target: Collapsed, priors: Target, start: Array, accuracy: float | None, seed: int | None
+) -> Sample | None:
+    """With the peak and the profiles from few points and rough factors, if there is plainly one peak.
+
+    A well-known sd has a second only if it can relieve a prior that the data strain, so otherwise none is sought.
+    """
+    rough = collapsed(model, target, rough=True)
+    if not (peak := sparing_peak(rough, start)):
+        return None
+    given = WorkingModel(model, is_rough=True).given(target.values(peak.centre[None]), np.ones((1, 1)))
+    effects, strain = given.effects(), priors(start[None]) - priors(np.maximum(start, peak.centre)[None])
+    for term in (term for term in model.terms if term.precision not in (None, ZERO)):
+        strain = strain + np.maximum(-term.total(term.at(given.known, effects)) - len(term.weight), 0)
+    is_well_known = target.is_narrow(np.linalg.norm(peak.root, axis=1)) & (target.kinds == "above")
+    if len(rivals(rough, peak, is_well_known & (strain < _STRAIN))):
+        return None
+    check_proper(target, priors, peak)
+    try:
+        profiles = Profiles(rough, peak)
+    except FailedCheckError:
+        return None
+    return None if profiles.has_higher else _about(target, peak, profiles, accuracy, seed)
 
 
 def _about(target: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | None, seed: int | None) -> Sample:
@@ -129,14 +168,15 @@ class _Regressed(_Scales):
         self, true: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | None, seed: int | None
     ) -> None:
         self._true, size, aim = true, true.dimensions, min(_ROUGH_AIM, accuracy or 1)
-        everything = _SPREAD * ndtri(sobol_points(size, 12, generator_for(seed, 9)))
-        count, logs = max(_USUAL_WORK // true.work // 4, len(_terms(size, 2)) * 2 + 4), np.empty(0)
+        outside = ndtr(-_FARTHEST / _SPREAD)
+        everything = _SPREAD * ndtri(outside + (1 - 2 * outside) * sobol_points(size, 12, generator_for(seed, 9)))
+        count, logs = max(_USUAL_WORK // true.work // 4, 4 * size + 8), np.empty(0)
         while True:
             scores = everything[: int(count)]
             points, log_slope = profiles(scores[len(logs) :])
             logs = np.append(logs, true(points) + log_slope + (scores[len(logs) :] ** 2).sum(axis=1) / 2)
             self._misfit, terms, slopes = min(
-                (_regression(scores, logs, n) for n in range(2, 6)), key=lambda fit: fit[0]
+                (_regression(scores, logs, n) for n in range(1, 6)), key=lambda fit: fit[0]
             )
             progress.report(f"fitting the scales, {len(logs)} points, error {self._misfit:.2g} sd")
             if self._misfit < 0.8 * aim:

@@ -42,10 +42,11 @@ class Weighed(NamedTuple):
 
     def drawn(self, uniforms: Array, places: Array) -> Array:
         """The effects, with each group at the node that its uniform number picks."""
-        effects, chosen, left = self.effects.copy(), self.moves[0], uniforms
-        for share, move in zip(self.shares, self.moves[1:], strict=False):
-            chosen = np.where((left := left - share) > 0, move, chosen)
-        effects[places] += chosen
+        effects, node, left = self.effects.copy(), np.zeros(uniforms.shape, np.int8), uniforms.copy()
+        for share in self.shares[:-1]:
+            node += np.subtract(left, share, out=left) > 0
+        within = np.arange(self.moves[0].size).reshape(self.moves.shape[1:])
+        effects[places] += self.moves.take(within + within.size * node.astype(np.intp))
         return effects
 
 

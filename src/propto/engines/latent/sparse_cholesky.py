@@ -105,13 +105,17 @@ class Elimination:
         spans = slice(start, stop), slice(start + earlier_links, first_link), slice(first_link, end)
         to_ends = totals(owner, stop - start), totals(other - stop, self.size - stop)
         to_slot = totals(np.subtract(slots, end, out=slots), self.slots - end)
-        return _Round(*spans, owner, other, *to_ends, first, second, runs, to_slot, column)
+        return _Round(
+            *spans, owner, other, *to_ends, first, second, runs.astype(to_slot.indices.dtype), to_slot, column
+        )
 
 
 def totals(owner: Array, size: int, weight: Array | None = None) -> Any:
     """The sparse matrix that adds up rows by their owner."""
     weight = np.ones(len(owner)) if weight is None else weight
-    return sparse.csc_array((weight, owner, np.arange(len(owner) + 1)), shape=(size, len(owner)))
+    index = sparse.get_index_dtype(maxval=max(size, len(owner) + 1))
+    columns = weight, owner.astype(index, copy=False), np.arange(len(owner) + 1, dtype=index)
+    return sparse.csc_array(columns, shape=(size, len(owner)))
 
 
 def _pairs(degrees: Array) -> int:
@@ -165,9 +169,10 @@ class Factor:
     """Of the matrices whose entries, shape (slots, batch), are given. It overwrites them.
 
     Vectors have shape (unknowns, copies, batch). A member is not `sound` if rounding has taken its digits.
+    A `rough` factor, which serves a search, may have only four.
     """
 
-    def __init__(self, elimination: Elimination, entries: Array) -> None:
+    def __init__(self, elimination: Elimination, entries: Array, rough: bool = False) -> None:
         self._plan, self._entries, count = elimination, entries, entries.shape[1]
         entries[elimination.diagonal] = diagonal = entries[elimination.diagonal] * (1 + _JITTER)
         for each in elimination.rounds:
@@ -176,7 +181,7 @@ class Factor:
             entries[each.links.stop :] -= _fill(each, links, ratios)
             entries[each.links] = ratios
         block = entries[elimination.dense_slot :].T.reshape(count, elimination.dense, elimination.dense)
-        self._lower = cholesky(block)
+        self._lower = cholesky(block, rough)
         self._roots = np.sqrt(entries[elimination.diagonal[: elimination.first_dense]])
         roots = np.concatenate([self._roots, np.einsum("nii->in", self._lower)])
         self.sound = (roots**2 > _LEAST_PIVOT * diagonal).all(axis=0)
@@ -208,15 +213,15 @@ class Factor:
         ratios = {(i, j): self._entries[self._plan.slot_of(unknowns[i], unknowns[j])] for i, j in pairs}
         return self._roots[self._plan.place[unknowns]], ratios
 
-    def covariances(self) -> Array:
-        """The entries of the inverse, in the same slots."""
-        plan, found = self._plan, np.zeros_like(self._entries)
-        found[plan.dense_slot :] = inverses(self._lower).reshape(len(self.sound), -1).T
+    def covariances(self, rough: bool = False) -> Array:
+        """The entries of the inverse, in the same slots; if `rough`, in single precision."""
+        plan, found = self._plan, np.empty_like(self._entries)
+        found[plan.dense_slot :] = inverses(self._lower, rough).reshape(len(self.sound), -1).T
         for each in reversed(plan.rounds):
             links = _times_later(each, ratios := self._entries[each.links], found[each.links.stop :])
             found[each.links] = -links
             found[each.pivots] = 1 / self._entries[each.pivots] + each.to_owner @ (links * ratios)
-        return np.asarray(found)
+        return np.asarray(found, dtype=np.float32 if rough else float)
 
 
 def _fill(each: _Round, links: Array, ratios: Array) -> Array:
@@ -234,7 +239,7 @@ def _fill(each: _Round, links: Array, ratios: Array) -> Array:
 
 def _times_later(each: _Round, ratios: Array, covariances: Array) -> Array:
     """Each unknown's ratios, times the covariances of the later unknowns that it is linked to."""
-    later, count = covariances.take(each.to_slot.indices, axis=0), len(ratios)
+    later, count = each.to_slot.T @ covariances, len(ratios)
     if each.column is not None:
         among = np.zeros((ratios.shape[1], *[each.column.max() + 1] * 2))
         among[:, each.first, each.second] = among[:, each.second, each.first] = later.T

@@ -71,13 +71,22 @@ class WeightedScales(Sample):
             best, idle = max(share, best), 0 if share > 1.2 * best else idle + 1
             self.transport = self._refitted()
             counts = max(counts[0], 2 ** min(100 * size, counts[2] // 8).bit_length()), *counts[1:]
-        (points, logs), count = self._samples.pop(), len(self._weight)
+        points, logs = self._samples.pop()
         self._samples.clear()
         self._coordinates = points
         self.names, self._log_total = tuple(self.points.values), float(logs.max() + np.log(self._weight.mean()))
         self.log_mass = build.const(self._log_total)
-        self.points = self.points[live] if len(live := np.flatnonzero(self._weight > 0)) < count else self.points
-        self.batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
+        self.batch_means = BatchMeans(self._without_weightless() % BATCHES, self.error, caution(self._weight))
+
+    def _without_weightless(self) -> Array:
+        """The last points take their places, so that the draws need no copy. Gives where each point was."""
+        live = np.flatnonzero(self._weight > 0)
+        places, dead = np.arange(len(live)), np.flatnonzero(~(self._weight[: len(live)] > 0))
+        places[dead] = live[live >= len(live)]
+        for each in (self.points.log_weight, *self.points.values.values()) if len(dead) else ():
+            each[dead] = each[places[dead]]
+        self.points = self.points[: len(live)]
+        return places
 
     def checked(self, accuracy: float | None) -> Self:
         if has_wild_tail(self._weight) or not self.error <= WORST_ERROR:
@@ -95,8 +104,8 @@ class WeightedScales(Sample):
             share = _EVEN_ENOUGH + 0.2 * (not self._samples and self._target.dimensions > _FEW_SCALES)
             is_uneven, is_done = effective_size(self._weight) < share * count, False
             if count >= fewest:
-                self.points, batch = weighted_points(self._values(points), logs), np.arange(count) % BATCHES
-                errors = [_error_of(each, self.points.log_weight, batch) for each in self.points.values.values()]
+                self.points, judge = weighted_points(self._values(points), logs), BatchMeans(np.arange(count) % BATCHES)
+                errors = [_error_of(each, self.points.log_weight, judge) for each in self.points.values.values()]
                 self.error = caution(self._weight) * max(errors)
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
                 is_done = self.error <= self.goal and self._is_enough and not has_wild_tail(self._weight)
@@ -166,10 +175,12 @@ class WeightedScales(Sample):
         return {name: values[name] for name in self._scales}, self._target(points) - self._target.log_jacobian(points)
 
 
-def _error_of(values: Array, log_weight: Array, batch: Array) -> float:
+def _error_of(values: Array, log_weight: Array, judge: BatchMeans) -> float:
     """Of a parameter's mean, in sd: with groups, that which nearly all are within."""
     values, weight = values.reshape(len(values), -1), np.exp(log_weight)[:, None]
-    values = np.where(weight > 0, values[:, :: 1 + values.shape[1] // _COLUMNS_CHECKED], 0.0).astype(float)
-    sd = np.sqrt((weight * (values - (weight * values).sum(axis=0)) ** 2).sum(axis=0))
-    errors = np.nan_to_num(BatchMeans(batch).error(weight, values) / (sd + (sd == 0)), nan=np.inf)
+    values = values[:, :: 1 + values.shape[1] // _COLUMNS_CHECKED].astype(float)
+    values[weight[:, 0] == 0] = 0.0
+    values -= weight.T @ values
+    sd = np.sqrt(weight[:, 0] @ values**2)
+    errors = np.nan_to_num(judge.error(weight, values) / (sd + (sd == 0)), nan=np.inf)
     return float(np.quantile(errors, _NEARLY_ALL, method="higher"))

@@ -144,6 +144,7 @@ class Given(NamedTuple):
 class WorkingModel:
     model: LatentModel
     sites: Precision | None = None
+    is_rough: bool = False  # as its factors are
 
     def given(self, scales: Mapping[str, Array], features: Array) -> Given:
         """`features` of the scales have a column for each point, and their first row is 1."""
@@ -154,5 +155,5 @@ class WorkingModel:
             entries += self.sites.entries(known, count)
         for quadratic in (*model.squares.quadratics, *(self.sites.quadratics if self.sites else ())):
             gradient += quadratic.gradient(known, features)
-        factor = Factor(model.elimination, entries)
+        factor = Factor(model.elimination, entries, self.is_rough)
         return Given(known, factor, factor.whitened(gradient[:, None])[:, 0])

@@ -41,6 +41,12 @@ class BatchMeans:
         assert self.controls is not None
         return np.linalg.pinv(self.controls.T @ self.controls, rcond=1e-10, hermitian=True)
 
+    def _totals(self, values: Array) -> Array:
+        """Of each column, by batch."""
+        if values.shape[1] < BATCHES / 2:
+            return np.array([np.bincount(self.batch, each, BATCHES) for each in values.T]).reshape(-1, BATCHES).T
+        return np.asarray(np.equal(self.batch, np.arange(BATCHES)[:, None]).astype(float) @ values)
+
     def tabled(self, point: Array, column: Array, weight: Array, *values: Array) -> list[Array]:
         """Weights and values by point and column, from a list in which a point may have many entries, or none."""
         width = int(column.max()) + 1
@@ -53,16 +59,14 @@ class BatchMeans:
 
     def error(self, weight: Array, values: Array) -> Array:
         """Of each column's average. Both have shape (points, columns), and a column's weights total 1."""
-        values = np.where(weight > 0, values, 0.0)
-        values = values - (weight * values).sum(axis=0)
-        floor, variance = self.floor * np.sqrt((weight * values**2).sum(axis=0)), 0.0
+        values = values if weight.min() > 0 else np.where(weight > 0, values, 0.0)
+        values = values - np.einsum("ij,ij->j", weight, values)
+        floor, variance = self.floor * np.sqrt(np.einsum("ij,ij,ij->j", weight, values, values)), 0.0
         if self.controls is not None and self.drift is not None:
             slopes = self._regression @ (self.controls.T @ values)
             values, variance = values - self.controls @ slopes, (self.drift @ slopes).var(axis=0, ddof=1)
             values *= np.sqrt(len(values) / (len(values) - len(slopes)))
-        cell = self.batch[:, None] * values.shape[1] + np.arange(values.shape[1])
-        sums = np.bincount(cell.ravel(), (weight * values).ravel(), BATCHES * values.shape[1]).reshape(BATCHES, -1)
-        variance = variance + (BATCHES * sums).var(axis=0, ddof=1)
+        variance = variance + (BATCHES * self._totals(weight * values)).var(axis=0, ddof=1)
         return np.asarray(np.maximum(STANDARD_ERRORS * self.caution * np.sqrt(variance / BATCHES), floor))
 
     def moment_errors(self, weight: Array, values: Array, variances: Array | float = 0.0) -> Array:

@@ -128,15 +128,19 @@ def _calibrated(points: Nodes, whole: BatchMeans, count: int) -> tuple[Nodes, Ba
     """A resample, with its weights tilted until its moments are those of all the points."""
     weight, generator = np.exp(points.log_weight), np.random.default_rng(0)
     chosen = resampled(points.log_weight, max(count, _FEW_POINTS), generator)
-    columns = []
+    scaled = []
     for column in points.values.values():
         some = column[chosen]
         if np.ptp(some) > 0:
             middle = np.median(some)
-            columns.append(np.arcsinh((column - middle) / (np.median(np.abs(some - middle)) or some.std()) / 3))
+            spread = np.median(np.abs(some - middle)) or some.std()
+            scaled.append((spread / (spread + abs(middle)), np.arcsinh((column - middle) / spread / 3)))
+    widths, columns = [width for width, _ in scaled], [column for _, column in scaled]
     places = range(len(columns))
     products = [*((n,) * power for power in (1, 2) for n in places), *combinations(places, 2)]
     products += [(n,) * power for power in (3, 4) for n in places]
+    if count < _FEW_POINTS:  # functions of a scale that is known to a few per cent are nearly linear in it
+        products[len(places) :] = sorted(products[len(places) :], key=lambda each: -np.prod([widths[n] for n in each]))
     moments = min(len(products), count // (_POINTS_PER_MOMENT if count >= _FEW_POINTS else 3), _MOST_MOMENTS)
     features = np.empty((len(chosen), moments))
     drift = np.empty((BATCHES, features.shape[1]))

@@ -11,7 +11,8 @@ from propto.engines.latent.approximation import Approximation
 from propto.engines.latent.corrected import Corrected
 from propto.engines.latent.effects import Effects
 from propto.engines.latent.exact import collapsed, sampled_scales
-from propto.engines.latent.scales import about_peaks, check_proper, weighty
+from propto.engines.latent.profiles import about_peaks
+from propto.engines.latent.scales import check_proper, weighty
 from propto.engines.latent.working_model import LatentModel, WorkingModel
 from propto.engines.modes.newton import Climber
 from propto.engines.sampling.sample import FailedCheckError, Sample
@@ -40,7 +41,7 @@ def solved(structure: LatentStructure, problem: IntegrationProblem) -> Solved:
             raise FailedCheckError("the data and the priors leave some effects undetermined")
         return [Effects(WorkingModel(model), None)], structure.constant + float(log_mass)
     starts = np.vstack([start, prior.scattered(_STARTS, np.random.default_rng(0))])
-    scales = sampled_scales(target, priors, starts, _leaps(structure), problem.accuracy, problem.seed)
+    scales = sampled_scales(model, target, priors, starts, _leaps(structure), problem.accuracy, problem.seed)
     return [scales, Effects(WorkingModel(model), scales, problem.accuracy)], structure.constant
 
 

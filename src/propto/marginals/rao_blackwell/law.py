@@ -339,8 +339,10 @@ class RaoBlackwell(Law):
         return np.asarray(self.moments.variance[self._members])
 
     def moment_errors(self) -> Array:
-        _, variance, error, noise = self.moments
-        return np.asarray((np.maximum(_CAUTION * error, noise) * np.sqrt(variance))[:, self._members])
+        _, variance, error, noise, bare_noise = self.moments
+        errors = np.maximum(_CAUTION * error, noise) * np.sqrt(variance)
+        errors[0] = np.where(np.isfinite(variance), errors[0], bare_noise)
+        return np.asarray(errors[:, self._members])
 
 
 def _kind(averaging: Averaging) -> Literal["continuous", "discrete", "mixed"]:

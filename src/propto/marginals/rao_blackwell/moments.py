@@ -45,6 +45,7 @@ class Averaged(NamedTuple):
     variance: Array
     error: Array  # that refinement shows
     noise: Array  # of the mean and of the sd, from the spread of random points: shape (2, size)
+    bare_noise: Array  # of the mean, in its own units, for where there is no sd
 
 
 def _chunks(averaging: Averaging) -> list[Array]:
@@ -135,11 +136,12 @@ def _from_independent_parts(averaging: Averaging, text: str) -> Averaged | None:
         signed = not all(operand.value.nonnegative or (-operand.value).nonnegative for operand in operands)
         if signed:
             return None
-    mean, variance, error, noise = parts[0]
+    mean, variance, error, noise, bare = parts[0]
     for part in parts[1:]:
         variance = variance * (part.variance + part.mean**2) + np.where(mean == 0, 0.0, part.variance * mean**2)
+        bare = bare * np.abs(part.mean) + part.bare_noise * np.abs(mean)
         mean, error, noise = mean * part.mean, error + part.error, noise + part.noise
-    return Averaged(mean, variance, error, noise)
+    return Averaged(mean, variance, error, noise, bare)
 
 
 def _by_nodes(averaging: Averaging) -> Averaged:
@@ -167,7 +169,8 @@ def _by_nodes(averaging: Averaging) -> Averaged:
         if averaging.is_sampled:
             error = np.where((noise[0] < 0) & np.isfinite(mean), np.nan, 0.0)
             variance[(noise[1] < 0) & (variance < np.inf)] = np.nan
-        parts.append((mean, variance, error, np.nan_to_num(np.maximum(noise, 0) / np.sqrt(variance), posinf=0.0)))
+        noise = np.maximum(noise, 0)
+        parts.append((mean, variance, error, np.nan_to_num(noise / np.sqrt(variance), posinf=0.0), noise[0]))
     return Averaged(*map(np.hstack, zip(*parts, strict=True)))
 
 
