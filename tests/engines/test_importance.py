@@ -220,3 +220,16 @@ def test_the_error_allows_for_a_neck_that_few_points_reach():
     names = [f"x[{n}]" for n in range(5)]
     post = pp.fit(tied("v ~ Normal(0, 1.5); x ~ Normal(0, exp(v / 2), size=5)", names), y=1, seed=1)
     assert abs(post["v"].mean()) < post.error * 1.5
+
+
+def test_a_peak_among_many_creases_still_gives_a_proposal():
+    """In rotated coordinates each group of three rows bears on one coefficient alone."""
+    rng, size = np.random.default_rng(3), 12
+    rotation, y = np.linalg.qr(rng.normal(size=(size, size)))[0], rng.normal(0, 0.6, (size, 3))
+    post = pp.fit("b ~ Normal(0, 0.4, size=12); y ~ Laplace(X @ b, 0.5)", X=rotation.repeat(3, axis=0), y=y.ravel())
+    z = np.linspace(-3, 3, 6001)
+    density = np.exp(-((z / 0.4) ** 2) / 2 - np.abs(y[..., None] - z).sum(axis=1) / 0.5)
+    means = rotation.T @ (density @ z / density.sum(axis=1))
+    assert "importance sampling" in repr(post)
+    for n in range(0, size, 4):
+        assert abs(post[f"b[{n}]"].mean() - means[n]) < 1.5 * post.error * post[f"b[{n}]"].std()

@@ -205,3 +205,20 @@ def test_a_prediction_with_no_label_is_for_each_group():
     assert post.routes["u"] == "multilevel"
     rates = post["exp(u)"]
     assert np.all(np.abs(post.predictive("y", x=0).mean() - rates.mean()) <= (rates.error + 0.002) * rates.std())
+
+
+@pytest.mark.parametrize("level", [0.5, 30, 330])
+def test_many_groups_may_absorb_an_intercept_whose_prior_is_far_off(level):
+    """The groups' means and the squares within them give the density of the sds. At 330 its far peak is the higher."""
+    rng, groups = np.random.default_rng(0), 8000
+    y = level + rng.normal(size=(groups, 1)) + rng.normal(size=(groups, 2))
+    text = "m ~ Normal(0, 1); b ~ Normal(0, 1); s ~ LogNormal(0, 3); t ~ LogNormal(0, 1); u[g] ~ Normal(m, s)"
+    post = pp.fit(f"{text}; y ~ Normal(u[g] + b * x, t)", g=np.arange(y.size) // 2, x=np.zeros(y.size), y=y.ravel())
+    s, t, means = np.exp(np.linspace(-1, 7, 8001))[:, None], np.linspace(0.95, 1.05, 101), y.mean(axis=1)
+    between = s**2 + t**2 / 2
+    logs = stats.norm.logpdf(means.mean(), 0, np.sqrt(1 + between / groups)) - (groups - 1) / 2 * np.log(between)
+    logs -= groups * (means.var() / between / 2 + y.var(axis=1).mean() / t**2 + np.log(t))
+    logs += stats.norm.logpdf(np.log(s), 0, 3) + stats.lognorm.logpdf(t, 1)
+    right = (np.exp(logs - logs.max()) * s).sum() / np.exp(logs - logs.max()).sum()
+    assert abs(post["s"].mean() - right) < post.error * post["s"].std()
+    assert (right > 100) == (level == 330)

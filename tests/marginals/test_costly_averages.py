@@ -110,3 +110,20 @@ def test_a_comparison_under_a_spread_that_is_nearly_all_at_zero():
     chances = stats.norm.cdf(18 * np.sqrt(square / (square + 9) / 18))
     right = (weight @ chances + rest / 2) / (weight.sum() + rest)
     assert post["u"].compare()["prob_best"][0] == pytest.approx(right, abs=1e-6)
+
+
+def test_the_larger_of_a_parameter_on_a_grid_and_one_that_is_normal_given_it():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(0.5, 1, 20), rng.normal(0.3, 1, 20)
+    post = pp.fit("a ~ StudentT(7, 0, 1); b ~ Normal(0, 1); s ~ Uniform(0, 3); y ~ Normal(a + b * x, s)", x=x, y=y)
+    a, s = np.linspace(-2.5, 3, 1101)[:, None], np.linspace(0.3, 3, 271)
+    precision, pull = 1 + x @ x / s**2, (x @ y - a * x.sum()) / s**2
+    logs = pull**2 / precision / 2 - ((y - a) ** 2).sum(axis=1, keepdims=True) / s**2 / 2 - np.log(precision) / 2
+    weight = np.exp(logs - len(y) * np.log(s) - 4 * np.log1p(a**2 / 7))
+    larger = post["max(a, b)"]
+    for level in (0.025, 0.5, 0.975):
+        q = larger.ppf(level)
+        below = np.clip((q - a) / 0.005 + 0.5, 0, 1) * stats.norm.cdf((q - pull / precision) * np.sqrt(precision))
+        assert (weight * below).sum() / weight.sum() == pytest.approx(
+            level, abs=4 * np.sqrt(level * (1 - level) / 2**17)
+        )

@@ -29,7 +29,8 @@ class Gathered(Step):
         return (self._sources, np.eye(len(self._sources))) if isinstance(self._places, slice) else None
 
     def draws_given(self, fit: Fit, known: Environment, size: int, generator: np.random.Generator) -> dict[str, Array]:
-        return {self.names[0]: np.column_stack([known[name] for name in self._sources])[:, self._places]}
+        columns = [np.reshape(known[name], (size, -1)) for name in self._sources]
+        return {self.names[0]: (np.hstack(columns) if columns[1:] else columns[0])[:, self._places]}
 
     def witnesses_given(
         self, fit: Fit, known: Environment, levels: Array, generator: np.random.Generator

@@ -154,7 +154,7 @@ def from_cumulants(mean: float, variance: float, skew: float, kurtosis: float) -
 
 def from_points(values: Array, weights: Array, ends: tuple[float, float], moments: LazyMoments) -> Law:
     """The quantiles of each column, smoothed as far as their noise allows. One column of weights may serve all."""
-    y = np.asfortranarray(unbounded(values, ends), float)
+    y = unbounded(values.astype(float, copy=False), ends) if np.isfinite(ends).any() else values
     if not (is_finite := np.isfinite(y)).all():
         weights = np.where(is_finite.T, weights.T, 0.0).T
     weights = weights / np.maximum(weights.sum(axis=0), 1e-300)
@@ -162,14 +162,19 @@ def from_points(values: Array, weights: Array, ends: tuple[float, float], moment
     scores = np.linspace(-1, 1, _KNOTS) * -ndtri(3 / size)
     columns = blocks_of(y.shape[1], 1 + _SORTED_AT_ONCE // len(y))
     own = np.broadcast_to(weights.T, y.T.shape)
-    found = each_block(lambda some: _bands(y.T[some], own[some], ndtr(scores), size), columns, 2)
-    low, middle, high, noise = np.concatenate(found).transpose(1, 2, 0)
-    if y.shape[1] == 1 and size > _FEWEST_TO_SPLIT and (cut := _valley(scores, middle[:, 0])) is not None:
+
+    def smoothed(some: slice) -> tuple[Array, Array, float | None]:
+        bands = _bands(np.ascontiguousarray(y.T[some], float), own[some], ndtr(scores), size)
+        low, middle, high, noise = np.ascontiguousarray(bands.transpose(1, 2, 0))
+        cut = _valley(scores, middle[:, 0]) if y.shape[1] == 1 and size > _FEWEST_TO_SPLIT else None
+        return *denoised(Quantiles(scores, middle, (high - low) / 2, noise, size), np.isfinite(ends)), cut
+
+    (wide, *_), knots, (cut, *_) = zip(*each_block(smoothed, columns, 2), strict=True)
+    if cut is not None:
         sides = [y[:, 0] <= cut, y[:, 0] > cut]
         parts = [from_points(values[side], weights[side], ends, moments) for side in sides]
         return MixtureWithMoments(parts, np.log([weights[side].sum() for side in sides]), moments)
-    quantiles = Quantiles(scores, middle, (high - low) / 2, noise, size)
-    return QuantileTable(*denoised(quantiles, np.isfinite(ends)), ends, moments)
+    return QuantileTable(wide, np.hstack(knots), ends, moments)
 
 
 def _bands(y: Array, weights: Array, levels: Array, size: float) -> Array:

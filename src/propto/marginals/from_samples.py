@@ -96,8 +96,13 @@ def is_fitted_whole(joint: Joint, query: Query) -> bool:
     return any(not query.value.free.isdisjoint(step.grouped) for step in steps)
 
 
-def values_at(joint: Joint, query: Query, draws: dict[str, Array], only: Array | None = None) -> Array:
-    """A query at joint draws: a column for each group, or for `only` these, or just one if it has none."""
+def values_at(
+    joint: Joint, query: Query, draws: dict[str, Array], only: Array | None = None, *, as_held: bool = False
+) -> Array:
+    """A query at joint draws: a column for each group, or for `only` these, or just one if it has none.
+
+    If `as_held`, a plain parameter keeps the precision of its draws, which spares a large copy.
+    """
     structure, count = joint.plan.structure, len(next(iter(draws.values())))
     keys = {each.name: each.keys for each in structure.parameters} | {
         n: c.keys for n, c in structure.covariates.items()
@@ -109,8 +114,9 @@ def values_at(joint: Joint, query: Query, draws: dict[str, Array], only: Array |
         if keys.get(name):
             own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
             places = places_among(own.keys, own.columns, wanted.keys, wanted.columns)[groups]
-            known[name] = draws[name][:, places].astype(float, copy=False)
-            known[name][:, is_origin(structure, joint.labels, name)[places]] = 0.0
+            each = draws[name].take(places, axis=1)
+            each[:, is_origin(structure, joint.labels, name)[places]] = 0.0
+            known[name] = each if as_held and value.op == "sym" else each.astype(float, copy=False)
         else:
             known[name] = draws[name][:, None]
     return np.broadcast_to(evaluate(value, known), (count, len(groups)))
@@ -157,7 +163,7 @@ def along_chains(joint: Joint, longest: int | None, generator: np.random.Generat
 def drawn_law(joint: Joint, query: Query, text: str, only: Array | None) -> Law:
     """For a query that runs over sampled groups, which would be too many to give each its own copy of the points."""
     draws, log_weight, batch_means = joint_sample(joint)
-    values, weight = values_at(joint, query, draws, only), np.exp(log_weight[:, 0])
+    values, weight = values_at(joint, query, draws, only, as_held=True), np.exp(log_weight[:, 0])
     refuse_undefined(np.isnan(values).mean(axis=0), text)
 
     @cache
@@ -181,18 +187,21 @@ def drawn_law(joint: Joint, query: Query, text: str, only: Array | None) -> Law:
     return _estimated(query.value, values, log_weight, ends, moments, batch_means)
 
 
-def law_from_draws(joint: Joint, query: Query, text: str) -> Law:
+def law_from_draws(
+    joint: Joint, query: Query, text: str, count: int = _DRAWS, exact: quantile_table.LazyMoments | None = None
+) -> Law:
     """For one value, from independent joint draws. The errors that it states are those of so few."""
-    draws = joint.draws(_DRAWS, generator_for(joint.seed, 7))
-    values = values_at(joint, query, draws)
+    values = values_at(joint, query, joint.draws(count, generator_for(joint.seed, 7)))
 
     @cache
     def moments() -> tuple[Array, Array]:
         _check_tails(values, text)
         return values.mean(axis=0), values.var(axis=0, ddof=1)
 
-    log_weight, batch_means = np.full((_DRAWS, 1), -np.log(_DRAWS)), BatchMeans(in_runs(_DRAWS), 3 / _DRAWS**0.5)
-    return _estimated(query.value, values, log_weight, (-np.inf, np.inf), moments, batch_means)
+    picked = {name: pick.parameter for name, pick in query.picks.items()}
+    ends = _ends(joint, build.substitute(query.value, joint.plan.fixed), picked) if exact else (-np.inf, np.inf)
+    log_weight, batch_means = np.full((count, 1), -np.log(count)), BatchMeans(in_runs(count), 3 / count**0.5)
+    return _estimated(query.value, values, log_weight, ends, exact or moments, batch_means)
 
 
 def heavy_tailed(values: Array) -> Array:
@@ -247,7 +256,7 @@ def _estimated(
     moments: quantile_table.LazyMoments,
     batch_means: BatchMeans,
 ) -> Law:
-    weight = np.broadcast_to(np.exp(log_weight), values.shape)
+    weight = np.exp(log_weight)
     unseen = _MISSABLE * (weight**2).sum(axis=0)
     if value.op in CONDITIONS:
         against, chance = ((weight * (values == outcome)).sum(axis=0) for outcome in (0, 1))
@@ -270,17 +279,19 @@ def _law(
     """Values that many points share are atoms, and the rest are smoothed."""
     weight, tied = np.exp(log_weight), _by_columns(_tied, values)
     if is_stepped(value) or len(values) - (tied.sum(axis=0).min() if tied.any() else 0) <= _FEW_VALUES:
-        return laws.Atoms(values, log_weight)
+        return laws.Atoms(values.astype(float), log_weight)
     if not tied.any():
         return quantile_table.from_points(values, weight, ends, moments)
-    if (tied == (fixed := (values == values[0]).all(axis=0))).all():  # as a walk is at its start
+    if (tied.any(axis=0) == (fixed := values.min(axis=0) == values.max(axis=0))).all():  # as a walk is at its start
         rest = quantile_table.from_points(
-            values[:, ~fixed], weight, ends, lambda: (moments()[0][~fixed], moments()[1][~fixed])
+            values.compress(~fixed, axis=1), weight, ends, lambda: (moments()[0][~fixed], moments()[1][~fixed])
         )
         places = np.where(fixed, np.cumsum(fixed), np.cumsum(~fixed)) - 1
-        return Stacked([rest, laws.Atoms(values[:1, fixed], np.zeros((1, 1)))], fixed.astype(np.intp), places)
+        return Stacked(
+            [rest, laws.Atoms(values[:1, fixed].astype(float), np.zeros((1, 1)))], fixed.astype(np.intp), places
+        )
     shares = np.array([(weight * each).sum(axis=0) for each in (~tied, tied)])
-    atoms = laws.Atoms(values, np.where(tied | (shares[1] == 0), log_weight, -np.inf))
+    atoms = laws.Atoms(values.astype(float), np.where(tied | (shares[1] == 0), log_weight, -np.inf))
     return quantile_table.MixtureWithMoments(
         [quantile_table.from_points(values, weight * ~tied, ends, moments), atoms], np.log(shares), moments
     )
@@ -289,7 +300,7 @@ def _law(
 def _by_columns(work: Callable[[Array], Array], values: Array) -> Array:
     """A few at a time, so that the temporary arrays stay in the cache."""
     columns = blocks_of(values.shape[1], 1 + _NUMBERS_AT_ONCE // len(values))
-    return np.hstack(each_block(lambda some: work(values[:, some]), columns, 2))
+    return np.hstack(each_block(lambda some: work(np.asfortranarray(values[:, some], float)), columns, 2))
 
 
 def _tied(values: Array) -> Array:

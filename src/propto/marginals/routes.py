@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -38,7 +38,8 @@ from propto.marginals.question import Question, Variable, question_of
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.floor_means import Floored, floor_terms
 from propto.marginals.rao_blackwell.law import RaoBlackwell
-from propto.marginals.rao_blackwell.piecewise import Piecewise, idle_branches
+from propto.marginals.rao_blackwell.moments import check_defined, moments_of
+from propto.marginals.rao_blackwell.piecewise import Piecewise, can_be_cut, idle_branches
 from propto.marginals.rao_blackwell.product_rule import abrupt_ends
 from propto.marginals.rao_blackwell.shared_panels import blended
 from propto.model import Query
@@ -46,6 +47,7 @@ from propto.model.structure import Pick
 from propto.routing import Choice, Route, Shortcut, first_answer
 
 _MOST_MERGED = 3  # variables in a part of a larger question that is replaced by its own law
+_DRAWS_AT_JUMPS = 2**17
 _MOST_APART = 200  # groups that each get a question of their own
 _MOST_IN_BASIS = 1000
 _planned_question = lru_cache(maxsize=1024)(question_of)
@@ -266,6 +268,10 @@ def _shared_panels(asked: Asked) -> Law | str:
 def _piecewise(asked: Asked) -> Law | str:
     if not idle_branches(asked.averaging):
         return "no branch of it ignores the variable that is treated exactly"
+    if not (asked.query.keys or can_be_cut(asked.averaging)):
+        check_defined(asked.whole, asked.text)
+        exact = cache(lambda: moments_of(asked.whole, asked.text)[:2])
+        return from_samples.law_from_draws(asked.joint, asked.query, asked.text, _DRAWS_AT_JUMPS, exact)
     return asked.repeated(Piecewise(asked.averaging, asked.text, asked.whole))
 
 

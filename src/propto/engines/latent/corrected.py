@@ -26,7 +26,7 @@ _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _AMPLE_WORK, _MOST_WORK = 2.5e8, 1.5e9, 8e9  # in nanoseconds
 _TRIFLING = 1.2e4  # nanoseconds for a point
-_MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**17, 2**28, 2**23
+_MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**20, 2**28, 2**23
 
 
 class Corrected(WeightedScales):

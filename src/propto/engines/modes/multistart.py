@@ -27,7 +27,7 @@ __all__ = ["Peak", "find_peaks"]
 
 _MATTERS = 20.0
 _QUIET_ROUNDS, _MOST_ROUNDS = 2, 24
-_MOST_PEAKS = 300
+_MOST_PEAKS, _FEW_DIMENSIONS = 300, 3
 _STARTS_FOR_A_PEAK, _MOST_STARTS = 3, 300  # of each kind, in a round
 _SWEPT_PEAKS = 2  # in a round
 _LINES_WORK = 1e7  # in rows times points: past it, a round sweeps a parameter only twice
@@ -63,9 +63,20 @@ class _Multistart(Climber):
     def settled(self) -> list[Peak]:
         starts = np.zeros((1, self.target.dimensions))
         self.climb(starts if self.target.density.is_concave else np.vstack([starts, self._scattered(self._count)]))
+        if not self.peaks and self.target.density.has_creases and self.target.dimensions > _FEW_DIMENSIONS:
+            return self._crest()
         if not self.peaks or (not self.target.density.is_rugged and self._is_outclimbed(-np.inf)):
             return []
         return self.widened(_QUIET_ROUNDS, scattering=True)
+
+    def _crest(self) -> list[Peak]:
+        """Among many creases no climb arrives. But if most end close together, the highest will do for a proposal."""
+        ends = sorted(self.strays, key=lambda each: -each.height)
+        if not ends or self.target.density.is_rugged or not np.isfinite(ends[0].log_mass):
+            return []
+        around = ends[0].centre + 3 * np.vstack([ends[0].root.T, -ends[0].root.T])
+        is_together = ends[len(ends) // 2].height > ends[0].height - self.target.dimensions
+        return ends[:1] if is_together and (self.target(around) < ends[0].height).all() else []
 
     def widened(self, quiet_rounds: int, *, scattering: bool) -> list[Peak]:
         density, swept, quiet = self.target.density, set[Peak](), 0

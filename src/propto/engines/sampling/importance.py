@@ -53,6 +53,8 @@ _MORE_WORK, _UTMOST_NUMBERS = 32, 2**25  # for an accuracy that is asked
 _MOST_IMAGES = 2**21
 _FEWEST_POINTS = 2**14
 _WORST_ERROR = 0.03  # beyond it chains do as well, and are more robust
+_AMPLE_WORK, _AMPLE_ERROR = 1.2e8, 0.012  # in rows times points; and the error with which a sample may stop there
+_ROWS_FOR_A_PARAMETER = 30  # what it costs each point, in the proposal and in the marginals
 _SPARE = 4  # effective points for each draw
 
 
@@ -128,14 +130,23 @@ def by_importance(strata: list[Stratum], seed: int | None, accuracy: float | Non
         return Importance(strata, seed, accuracy, is_stretched=True)
     if plain.error > TOLERANCE and plain.may_be_bettered:
         with suppress(FailedCheckError):
-            return min(plain, Importance(strata, seed, accuracy, is_stretched=True), key=lambda each: each.error)
+            stretched = Importance(strata, seed, accuracy, is_stretched=True, rival=plain.error)
+            return min(plain, stretched, key=lambda each: each.error)
     return plain
 
 
 class Importance(Sample):
-    def __init__(self, strata: list[Stratum], seed: int | None, accuracy: float | None, *, is_stretched: bool) -> None:
-        """It must reach any `accuracy`, and may do more work for that."""
-        self._accuracy = accuracy or np.inf
+    def __init__(
+        self,
+        strata: list[Stratum],
+        seed: int | None,
+        accuracy: float | None,
+        *,
+        is_stretched: bool,
+        rival: float = np.inf,
+    ) -> None:
+        """It must reach any `accuracy`, and may do more work for that. It stops if it cannot better a `rival` error."""
+        self._accuracy, self._rival = accuracy or np.inf, rival
         self.aim = min(TOLERANCE, self._accuracy)
         self._strata, self.names, self.is_stretched = strata, strata[0].names, is_stretched
         generator, cost = generator_for(seed, 1), max(each.target.cost for each in strata)
@@ -143,6 +154,7 @@ class Importance(Sample):
         images = max(len(each.target.symmetry.core) for each in strata)  # of each point that is kept
         self._most = min(self._most, _MOST_IMAGES / images)
         self._utmost = min(_MORE_WORK * self._most, _UTMOST_NUMBERS / max(len(self.names), 4) / images)
+        self._ample = _AMPLE_WORK / (cost + _ROWS_FOR_A_PARAMETER * len(self.names) * images)
         self._is_cheap = cost * self._most < _WORK / 4
         pilot = _power_of_two(max(2048 if len(strata) == 1 else 512, min(32 * len(self.names) ** 2, self._most / 64)))
         pilot *= 4 if is_stretched and self._is_cheap else 1
@@ -164,8 +176,9 @@ class Importance(Sample):
     @property
     def may_be_bettered(self) -> bool:
         """Not if only the cost of the density has kept it small, so that its weights are even or have no tail."""
-        if any(len(each.target.density.moves) for each in self._strata):  # whose proposals are made wide on purpose
-            return caution(self._weight) > 1
+        is_widened = any(len(each.target.density.moves) for each in self._strata)  # its proposal, on purpose
+        if is_widened or self.error < _AMPLE_ERROR:
+            return caution(self._weight) > 1 and (is_widened or not is_efficient(self._weight))
         return self._is_cheap or not is_efficient(self._weight)
 
     def describe(self, environment: Environment) -> str:
@@ -222,7 +235,10 @@ class Importance(Sample):
             hopeless = count >= 4 * _FEWEST_POINTS and spread * np.sqrt(count / self._most) > _WORST_ERROR
             hopeless |= count >= 4 * _FEWEST_POINTS and spread * count / self._utmost > self._accuracy
             most = self._utmost if self.error > self._accuracy else self._most
-            if (self.error < self.aim and count >= _FEWEST_POINTS) or 2 * count > most or hopeless:
+            is_ample = 2 * count > max(self._ample, 4 * _FEWEST_POINTS) and not has_wild_tail(self._weight)
+            aim = min(_AMPLE_ERROR, self._accuracy) if is_ample else self.aim
+            hopeless |= count >= 4 * _FEWEST_POINTS and spread * np.sqrt(count / self._most) > self._rival
+            if (self.error < aim and count >= _FEWEST_POINTS) or 2 * count > most or hopeless:
                 break
         if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
             raise FailedCheckError(f"its weights are too uneven: {weights_in_words(self._weight)}")

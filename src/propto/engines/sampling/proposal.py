@@ -14,6 +14,7 @@ import numpy as np
 
 from propto import progress
 from propto.arrays import Array
+from propto.caching import cached_property
 from propto.engines.modes.multistart import Peak
 from propto.engines.modes.symmetry import Moves
 from propto.engines.sampling.diagnostics import effective_size
@@ -21,7 +22,7 @@ from propto.engines.sampling.sample import FailedCheckError, resampled
 from propto.engines.sampling.sinh_transform import SinhTransform
 from propto.engines.target_density import Target
 from propto.numerics.sobol import ShiftedSobol
-from propto.parallel import blocks_of
+from propto.parallel import blocks_of, each_block
 
 _GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short
 _GUARD_WIDTH = 1.5
@@ -47,7 +48,11 @@ class Component:
 
     def whitened(self, points: Array) -> Array:
         """With a row for each coordinate, along which NumPy is quick."""
-        return np.asarray(np.linalg.inv(self.root) @ np.subtract(points.T, self.centre[:, None], order="C"))
+        return np.asarray(self._inverse @ np.subtract(points.T, self.centre[:, None], order="C"))
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.inv(self.root)
 
     def log_density(self, distances: Array) -> Array:
         size, df = len(self.centre), self.df
@@ -92,7 +97,12 @@ class Proposal:
         """Moved towards these weighted points, with its heaviest parts split if it may have more."""
         parts = _split(self.parts, most_parts)
         turns = 4 if len(parts) == 1 else 16
-        return Proposal(_refitted(parts, points, tempered(weight, len(weight) / 10), turns), self.stretch)
+        weight = tempered(weight, len(weight) / 10)
+        if len(weight) > 2 * _POINTS_AT_ONCE:  # most are light, and a resample holds what the heavy ones tell
+            chosen = resampled(np.log(weight), _POINTS_AT_ONCE, np.random.default_rng(0))
+            chosen, repeats = np.unique(chosen, return_counts=True)
+            points, weight = points[chosen], repeats / repeats.sum()
+        return Proposal(_refitted(parts, points, weight, turns), self.stretch)
 
     def _log_density_over(self, group: Moves, points: Array) -> Array:
         """The mean of the density at each point's images: that of a point which is then moved at random."""
@@ -107,13 +117,19 @@ class Proposal:
 
     def weighed(self, target: Target, uniforms: Array, power: float = 1.0) -> tuple[Array, Array]:
         """Points and their log weights. Each stands for all its images under the target's symmetries."""
-        points = self.points(uniforms)
-        logs = self.stretch.log_density(target, points) if self.stretch else target(points)
-        logs = logs * power
-        if len(target.symmetry) > 1:
-            log_weight = np.fmax(logs - self._log_density_over(target.symmetry, points), -np.inf)
+
+        def block(some: slice) -> tuple[Array, Array]:
+            points = self.points(uniforms[some])
+            logs = power * (self.stretch.log_density(target, points) if self.stretch else target(points))
+            if len(target.symmetry) > 1:
+                return points, np.fmax(logs - self._log_density_over(target.symmetry, points), -np.inf)
+            return points, logs - self.log_density(points)
+
+        if len(uniforms) < 4 * _POINTS_AT_ONCE:  # and the target shares out its own work
+            points, log_weight = block(slice(None))
         else:
-            log_weight = logs - self.log_density(points)
+            blocks = each_block(block, blocks_of(len(uniforms), _POINTS_AT_ONCE), 2)
+            points, log_weight = map(np.concatenate, zip(*blocks, strict=True))
         if not np.isfinite(log_weight.max()):
             raise FailedCheckError("the density is infinite or undefined at the points that were tried")
         return points, log_weight

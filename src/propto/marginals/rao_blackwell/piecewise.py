@@ -13,6 +13,7 @@ import numpy as np
 from propto.algebra import build
 from propto.algebra.node import Expr
 from propto.arrays import Array
+from propto.engines.cubature.step import Cubature
 from propto.laws.law import Law
 from propto.marginals.rao_blackwell.averaging import Averaging
 from propto.marginals.rao_blackwell.law import RaoBlackwell
@@ -30,6 +31,12 @@ def idle_branches(averaging: Averaging) -> list[Expr]:
     forks = [e for e in question.value.walk() if e.op in ("min", "max", "where") and last.names[0] in e.free]
     branches = [build.rewrite(question.value, {e: arg}.get) for e in forks for arg in e.args[e.op == "where" :]]
     return [branch for branch in branches if last.names[0] not in branch.free and branch.free & question.continuous]
+
+
+def can_be_cut(averaging: Averaging) -> bool:
+    """Whether no idle branch involves a grid, whose points cannot be placed about a jump."""
+    idle = frozenset().union(*[each.free for each in idle_branches(averaging)])
+    return not any(isinstance(v.step, Cubature) and not idle.isdisjoint(v.names) for v in averaging.question.variables)
 
 
 class Piecewise(RaoBlackwell):
