@@ -68,16 +68,17 @@ def main():
         jobs["herds"] = cases.case_named("herds")["model"], herds, table
     first = {"g": np.arange(60) % 12, "X": rng.normal(size=(60, 4)), "y": rng.poisson(2, 60)}
     ours("b ~ Normal(0, 1, size=4); s ~ HalfNormal(1); u[g] ~ Normal(0, s); y ~ Poisson(exp(X @ b + u[g]))", first)
+    results = {title: ours(model, data) for title, (model, _, data) in jobs.items()}  # before the peer is loaded
     if not options.no_peers:
         theirs(lambda pm, y, **_: pm.Poisson("y", pm.HalfNormal("rate", 5), observed=y), first)
-    for title, (model, write, data) in jobs.items():
-        seconds, loo = ours(model, data)
+    for title, (_, write, data) in jobs.items():
+        seconds, loo = results[title]
         print(f"{title}\n  propto {seconds:6.2f} s   elpd {loo.elpd:.2f}, each row within {loo.error:.2g}")
         if not options.no_peers:
             whole, sampling, peer = theirs(write, data)
             warned = int((peer.pareto_k > 0.7).sum())
             print(f"  nutpie {whole:6.2f} s   elpd {peer.elpd_loo:.2f}, with Pareto k over 0.7 in {warned} rows")
-            print(f"  {whole / seconds:.0f}x as fast (target {TARGET}x); {sampling / seconds:.0f}x without compiling")
+            print(f"  {whole / seconds:.1f}x as fast (target {TARGET}x); {sampling / seconds:.0f}x without compiling")
     seconds, loo = ours(CONJUGATE, {"y": rng.normal(3, 2, 1_000_000)})
     print(f"a million conjugate rows\n  propto {seconds:6.2f} s   (target {CONJUGATE_SECONDS} s)")
 

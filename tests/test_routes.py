@@ -126,6 +126,13 @@ CASES = {
         (True, f"u[g] ~ Normal(0, 10); {COUNTS}", trials(12, 1, 3), ["u"]),
         (False, "m ~ Normal(0, 3); x ~ Cauchy(m, 1)", rows(20), ["m"]),
     ],
+    "moments within steep tails": [
+        (True, "m ~ Normal(0, 3); x ~ Cauchy(m, 1)", rows(20), ["m"]),
+        (True, "m ~ Cauchy(0, 3); x ~ Cauchy(m, 1)", rows(8), ["m"]),
+        (True, "s ~ HalfCauchy(1); x ~ Cauchy(s - 1, 1)", rows(40), ["s"]),
+        (True, "m[g] ~ Normal(0, 3); x ~ Cauchy(m[g], 1)", rows(12) | {"g": np.arange(12) % 3}, ["m"]),
+        (False, "m ~ Cauchy(0, 3); x ~ Cauchy(m, 1)", rows(3), ["m"]),
+    ],
     "inner trapezoid rule": [
         (True, POOLED, trials(6), ["m", "s"]),
         (True, f"m ~ Normal(0, 2); u[g] ~ Normal(m, 8); {COUNTS}", trials(6, 1, 2), ["m"]),
@@ -146,6 +153,8 @@ CASES = {
         (True, ROBUST, rows(1000), ["m", "s", "m / s"]),
         (True, POOLED, trials(600), ["m", "s"]),
         (False, ROBUST, rows(290), ["m"]),
+        (True, "m ~ Normal(0, 3); x ~ Cauchy(m, 1)", rows(501), ["m"]),
+        (False, "m ~ Normal(0, 3); x ~ Cauchy(m, 1)", rows(500), ["m"]),
     ],
     "interpolated grid": [(True, POOLED, trials(3, 3, 6), ["u"]), (False, ROBUST, rows(10), ["m / s"])],
     "linear formula": [

@@ -29,6 +29,7 @@ class Shortcut(StrEnum):
     GAUSSIAN_BLOCK = "Gaussian block"
     LEAVES = "leaves one by one"
     LOG_CONCAVE = "log-concave bracketing"
+    STEEP_TAILS = "moments within steep tails"
     TRAPEZOID = "inner trapezoid rule"
     SHORT_SUMS = "short sums"
     THINNED_ROWS = "thinned rows"

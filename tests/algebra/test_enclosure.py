@@ -95,6 +95,13 @@ def test_a_cauchy_term_has_bounded_curvature():
     assert bounds(curvature(-ln(1 + (u - t) ** 2)), -np.inf, np.inf) == pytest.approx([-4, 2])
 
 
+def test_terms_cancel_before_a_shared_exponential_magnifies_them():
+    e = exp(u) * ln(exp(u) + 1) - exp(u) * u - 3 * exp(u)
+    lower, upper = bounds(e, 20.0, 21.0)
+    assert lower <= -3 * np.exp(21)
+    assert -3 * np.exp(20) <= upper < 0
+
+
 def test_underflow_is_not_taken_for_zero():
     lower, upper = bounds(call("expit", -u) * exp(u), 800.0, np.inf)
     assert lower <= 1 <= upper

@@ -221,3 +221,14 @@ def test_with_no_rows_the_prior_is_right_far_into_its_tails(prior, law):
 def test_divergent_moments(prior, query, mean, sd):
     found = pp.fit(f"t ~ {prior}")[query]
     assert [found.mean(), found.std()] == pytest.approx([mean, sd], rel=1e-7, nan_ok=True)
+
+
+@pytest.mark.parametrize("rows", [30, 300, 3000])
+def test_a_heavy_tail_counts_however_faint_it_is(rows):
+    """Far out, the second component explains every row, so the posterior there is a multiple of the prior."""
+    likelihood = "x ~ Mixture([0.9, 0.1], [Normal(m, 1), Normal(0, 10)])"
+    x = np.random.default_rng(rows).normal(2, 1, rows)
+    assert pp.fit(f"m ~ HalfCauchy(1); {likelihood}", x=x)["m"].mean() == np.inf
+    m = pp.fit(f"m ~ StudentT(2, 0, 1); {likelihood}", x=x)["m"]
+    assert m.var() == np.inf
+    assert m.mean() == pytest.approx(x.mean(), abs=3 / rows**0.5)

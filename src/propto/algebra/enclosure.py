@@ -5,7 +5,9 @@ evaluated on many intervals at once. Each function is bounded by its values at t
 Branch and bound uses these to rule out stretches that cannot hold a peak.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import TypeAlias
 
@@ -17,6 +19,7 @@ from propto.algebra.functions import FOLDED, FUNCTIONS
 from propto.algebra.logs import ln
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, Rows, node
 from propto.algebra.tables import Table
+from propto.arrays import Array
 from propto.numerics.special.elementary import expit
 
 Box: TypeAlias = tuple[Expr, Expr]
@@ -37,10 +40,7 @@ def enclose(e: Expr, boxes: Mapping[str, Box], *, coarse: bool = False) -> Box:
 
 def hull(table: Table, bins: int = 64) -> Table:
     """Runs of adjacent rows, as their total weight and each numeric column's range. Runs are short at the extremes."""
-    size = len(table.weight)
-    even = np.linspace(0, size, bins - bins // 2, endpoint=False)
-    graded = size * expit(np.linspace(-1, 1, bins // 2) * np.log(max(size - 1, 1)))
-    starts = np.arange(size) if size <= bins else np.unique(np.rint(np.append(even, graded)).astype(np.intp))
+    starts = _run_starts(len(table.weight), bins)
     columns = {
         name + end: extreme.reduceat(column, starts).astype(float)
         for name, column in table.columns.items()
@@ -48,6 +48,13 @@ def hull(table: Table, bins: int = 64) -> Table:
         for end, extreme in zip(_ENDS, (np.minimum, np.maximum), strict=True)
     }
     return Table(columns, np.add.reduceat(table.weight, starts))
+
+
+@lru_cache(maxsize=64)
+def _run_starts(size: int, bins: int) -> Array:
+    even = np.linspace(0, size, bins - bins // 2, endpoint=False)
+    graded = size * expit(np.linspace(-1, 1, bins // 2) * np.log(max(size - 1, 1)))
+    return np.arange(size) if size <= bins else np.unique(np.rint(np.append(even, graded)).astype(np.intp))
 
 
 class _Enclosure:
@@ -75,6 +82,8 @@ class _Enclosure:
                 return self._boxes[e.name]
             case "mul":
                 return self._product(e)
+            case "add" if (factored := self._factored(e)) is not None:
+                return self(factored)
             case "sum" if all(map(self._is_fixed, e.args[1:])):
                 return self._sum(e)
             case "lpoch" if not self._is_fixed(e.args[1]):
@@ -87,6 +96,17 @@ class _Enclosure:
         if limits := _real_only_within(e):
             boxes[0] = _unknown_beyond(boxes[0], *limits) if self._compared is self else _clipped(boxes[0], *limits)
         return _RULES[e.op](e, *boxes) if e.op in _RULES else _declared(e, boxes)
+
+    def _factored(self, e: Expr) -> Expr | None:
+        """The sum with its commonest exponential taken out, so that terms cancel before they are magnified."""
+        counts = Counter(f for term in e.args for f in term.factors if f.op == "exp" and not self._is_fixed(f))
+        for common, count in counts.most_common(1):
+            if count > 1:
+                rests = [
+                    mul(*[f for f in term.factors if f is not common]) for term in e.args if common in term.factors
+                ]
+                return add(common * call("hold", add(*rests)), *[term for term in e.args if common not in term.factors])
+        return None
 
     def _product(self, e: Expr) -> Box:
         number, rest = build.split_coefficient(e)

@@ -163,17 +163,14 @@ def _weighed(valued: NodeValues, size: int) -> tuple[Array, Array, Array, Array]
 
 def _tails(valued: NodeValues, far: Array, centre: Array, size: int) -> tuple[Array, Array, Array, Array, Array]:
     """Whether the positive part, the negative part and the square diverge; the log sizes of the far terms."""
-    nodes, value, log_size = valued.nodes[far], valued.value[far], valued.log_size[far]
+    nodes, value, log_size = replace(valued.nodes, values={})[far], valued.value[far], valued.log_size[far]
     log_sd = np.broadcast_to(valued.log_sd, far.shape)[far]
     log_sd[~(log_sd < np.inf)] = -np.inf
     either_way = log_sd if valued.two_sided else -np.inf
     sides = [np.logaddexp(np.where(other, -np.inf, log_size), either_way) for other in (value < 0, value > 0)]
     known = ~np.isnan(value) & (log_size < np.inf)
-    probes = nodes[known & (nodes.probe >= 0)]
-    above, below, squares = (
-        diverges(probes, term[known & (nodes.probe >= 0)], size)
-        for term in (*sides, np.logaddexp(2 * log_size, 2 * log_sd))
-    )
+    terms, probing = np.array([*sides, np.logaddexp(2 * log_size, 2 * log_sd)]), known & (nodes.probe >= 0)
+    above, below, squares = diverges(nodes[probing], terms[:, probing], size)
     log_deviation = np.where(np.isfinite(value), np.log(np.abs(value - centre[nodes.owner])), log_size)
     log_deviation = np.where(known, np.logaddexp(log_deviation, log_sd), -np.inf)
     first, second = (segment_log_sum(nodes.log_weight + k * log_deviation, nodes.owner, size) for k in (1, 2))

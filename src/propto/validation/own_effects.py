@@ -186,7 +186,8 @@ class OwnEffect(Way):
             each[:, None, None] for each in (_STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH)))
         )
 
-        generator, start = np.random.default_rng(0), np.repeat([[0.0], [1.0]], len(groups), axis=1)
+        generator, cold = np.random.default_rng(0), np.array([[0.0], [1.0]])  # a centre and a width
+        start = np.repeat(cold, len(groups), axis=1)
 
         lifts = [apart_from([u], "#fixed") for _ in members]
         moving = [lift(each.outputs[0]) for lift, each in zip(lifts, members, strict=True)]
@@ -216,10 +217,10 @@ class OwnEffect(Way):
                     likelihood = likelihood + summed(shares[-1] * each.rows.weight, each.group, len(groups))
                 return compiled(self._prior)(of_groups | {u: nodes})[0], likelihood, shares
 
-            is_warm = self._nodes is None and start[0].any()  # the next draws are much the same
+            is_warm = self._nodes is None and (start != cold).any()  # the next draws are much the same
             first = np.repeat(start[:, None], len(points), 1)
             centre, width = _peaks(lambda nodes: np.add(*logs_at(nodes)[:2]), first, rounds if is_warm else _ROUNDS)
-            if self._nodes is None:
+            if self._nodes is None and not is_warm:
                 start[:] = centre.mean(axis=0), np.exp(np.log(width).mean(axis=0))
             nodes = centre + width * offsets
             prior, likelihood, shares = logs_at(nodes)

@@ -19,6 +19,7 @@ from propto.engines.sampling.batch_means import BATCHES, STANDARD_ERRORS, BatchM
 from propto.engines.sampling.diagnostics import WORST_PARETO_K
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.tolerances import NEGLIGIBLE_MASS, ErrorLimits
+from propto.parallel import blocks_of, each_block
 from propto.validation.folds import HeldOut
 from propto.validation.normal_rows import AmongEffects, NormalMean
 from propto.validation.own_effects import OwnEffect, own_effects
@@ -162,7 +163,9 @@ def _evaluated(
         if work * rule.size > budget * len(some):
             continue
         points, step = rule.for_rows(way.about(some)), max(_BLOCK // max(work, 1), 1)
-        parts = [at(points[first : first + step]) for first in range(0, len(points), step)]
+        first, *others = [points[block] for block in blocks_of(len(points), step)]
+        # The first block shows the others where to start. Forecasts draw random numbers, so they keep their order.
+        parts = [at(first), *(map(at, others) if forecasts else each_block(at, others, 2))]
         without, scored, error, by_variable = zip(*parts, strict=True)
         numbers = [np.concatenate(each) if np.ndim(each[0]) else each[0] for each in (without, scored, error)]
         joined = [np.concatenate(each, axis=1) for each in zip(*by_variable, strict=True)]

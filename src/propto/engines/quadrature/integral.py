@@ -13,7 +13,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from propto.arrays import Array
 from propto.caching import cached_property
@@ -23,13 +22,13 @@ from propto.engines.quadrature.log_density import Curves
 from propto.engines.quadrature.mass_search import Cover, Status, cover, every_integer, keyed, one_by_one
 from propto.engines.quadrature.panels import LogDensity, refined
 from propto.engines.quadrature.tails import TailProfile, tail_profile
-from propto.numerics.gauss_legendre import ORDER, probes, to_series
+from propto.numerics.gauss_legendre import ORDER, probes, to_powers, to_series
 from propto.numerics.tolerances import PANEL, PANEL_AROUND_INTEGRAL, QUADRATURE, ROUNDING
 from propto.routing import Shortcut
 
 DEPTH = 36.0  # mass below exp(-DEPTH) of the whole is left out
 _TOLERABLE_NOISE = 2e-10
-_MANY_ROWS, _MOST_CELLS = 2000, 8  # for a surrogate
+_MANY_ROWS, _MOST_CELLS = 500, 8  # for a surrogate
 _NOWHERE = np.empty(0, dtype=complex)
 
 
@@ -67,7 +66,7 @@ class _Surrogate(NamedTuple):
 
     middle: float
     half: float
-    series: Array
+    powers: Array  # its coefficients
     error: float
 
     @classmethod
@@ -75,9 +74,14 @@ class _Surrogate(NamedTuple):
         middle, half = (left + right) / 2, (right - left) / 2
         logs = f(middle + half * probes()[None], np.zeros(1, dtype=np.intp))[0]
         series = (logs[:ORDER] - logs.max()) @ to_series()
-        series[0] += logs.max()
-        misses = np.append(series[-3:], legendre.legval(probes()[ORDER:], series) - logs[ORDER:])
-        return cls(middle, half, series, error) if (error := np.abs(misses).max()) < PANEL + 3 * noise else None
+        powers = series @ to_powers()
+        powers[0] += logs.max()
+        misses = np.append(series[-3:], _polynomial(probes()[ORDER:], powers) - logs[ORDER:])
+        return cls(middle, half, powers, error) if (error := np.abs(misses).max()) < PANEL + 3 * noise else None
+
+
+def _polynomial(x: Array, powers: Array) -> Array:
+    return np.asarray(np.vander(x.ravel(), ORDER, increasing=True) @ powers).reshape(x.shape)
 
 
 class Integral:
@@ -130,7 +134,7 @@ class Integral:
         if self.batch.size > 1 or not 0 < len(left) <= _MOST_CELLS or self.lattice or curve.is_blind:
             return False
         rows = sum(len(self.batch.environment[name].weight) for name in curve.tables)
-        return rows > _MANY_ROWS and curve.is_smooth and bool(np.isin(left, right).sum() == len(left) - 1)
+        return rows > _MANY_ROWS and curve.is_smooth and bool((left[:, None] == right).sum() == len(left) - 1)
 
     def _cover(self, depth: float) -> tuple[Cover, Array]:
         """The cover, and which members are concave."""
@@ -174,7 +178,7 @@ class Integral:
     def log_density(self, offset: Array, owner: Array) -> Array:
         """At offsets of shape (n, k) from the anchors. Its integral is exp(log_rise)."""
         if self._surrogate and (np.abs(place := (offset - self._surrogate.middle) / self._surrogate.half) <= 1).all():
-            return np.asarray(legendre.legval(place, self._surrogate.series))
+            return _polynomial(place, self._surrogate.powers)
         anchor = self.coordinate.anchor[owner, None]
         logs = self.batch.rises(offset, anchor, owner) if self.anchored else self.batch.values(anchor + offset, owner)
         logs = np.where(logs == np.inf, -np.inf, logs) if self.batch.curve.is_opaque else logs  # a pole's very tip

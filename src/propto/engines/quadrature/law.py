@@ -18,10 +18,12 @@ from propto.errors import NotSettledError
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.roots import invert
 from propto.numerics.tolerances import QUADRATURE
+from propto.routing import Shortcut
 
 _FAR_TAIL = 1e-4  # a smaller tail is integrated afresh, for relative accuracy
 _MOST_FAR_TAILS = 256
 _LAST_MOMENT_LEVEL = 6
+_MOST_SDS = 100  # from the peak to where the mass ends: a power tail that falls so fast has a negligible square
 
 
 class Quadrature(PanelLaw):
@@ -110,7 +112,9 @@ class Quadrature(PanelLaw):
         return np.rint(x) if self.panels.lattice else x
 
     def _moments(self) -> MeanAndVariance:
-        mean, variance, error = super()._moments() if self.has_light_tails() else self._moments_with_tails()
+        within = super()._moments()
+        is_whole = self.has_light_tails() or (self._ends_steeply(within.variance) and Shortcut.STEEP_TAILS.take())
+        mean, variance, error = within if is_whole else self._moments_with_tails()
         known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
         return MeanAndVariance(mean * known, variance * known, error)
 
@@ -127,6 +131,24 @@ class Quadrature(PanelLaw):
         return bool(
             ((growing * panels.middle + panels.half < DEPTH / 6) | ((kind == "between") & (np.abs(anchor) < 6))).all()
         )
+
+    def _ends_steeply(self, variance: Array) -> bool:
+        """Whether the panels end within some sds, and the square's mass is faint and falls at every probe beyond."""
+        panels, integral, owner = self.panels, self.integral, np.arange(self.panels.size)[:, None]
+        if (integral.status != Status.FINE).any():
+            return False
+        outermost = np.column_stack([panels.starts[:-1], panels.starts[1:] - 1])
+        ends, u = panels.middle[outermost] + panels.half[outermost] * [-1, 1], integral.profile.u
+        offset = np.hstack([ends, u - self.coordinate.anchor[:, None]])
+        log_square = 2 * np.log(np.abs(self.coordinate.shift(offset, owner)))
+        log_square[:, 2:] = np.where(log_square[:, 2:] == np.inf, 2 * np.abs(u), log_square[:, 2:])
+        log_square -= np.log(variance)[:, None]
+        logs = (log_square + np.log(np.abs(offset)))[:, 2:] + integral.profile.values - integral.log_mass[:, None]
+        below, above = offset[:, 2:] < ends[:, :1], offset[:, 2:] > ends[:, 1:]
+        rays = np.vstack([np.where(below, logs, np.nan)[:, ::-1], np.where(above, logs, np.nan)])
+        is_level = (rays[:, 1:] > np.fmin.accumulate(rays, axis=1)[:, :-1] - 1).any()
+        is_faint = ((rays < -DEPTH).sum(axis=1) >= 2).all() and not (rays >= -DEPTH).any()
+        return bool(is_faint and not is_level and (log_square[:, :2] < 2 * np.log(_MOST_SDS)).all())
 
     def _moments_with_tails(self) -> MeanAndVariance:
         def shifts(resolution: Resolution, members: Array) -> NodeValues:

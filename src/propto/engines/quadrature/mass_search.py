@@ -7,8 +7,9 @@ around an inner integral, or they prove useless, the curvature is estimated from
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,8 +51,7 @@ class Cover:
     values: Array | None = None  # the log density, if the intervals are single integers, in order
 
 
-@dataclass(frozen=True)
-class _Cells:
+class _Cells(NamedTuple):
     owner: Array
     left: Array
     right: Array
@@ -61,7 +61,7 @@ class _Cells:
     excess: Array  # above 1 until the cell is fine enough
 
     def joined(self, keep: Array, other: _Cells) -> _Cells:
-        return _Cells(*[np.concatenate([getattr(self, f.name)[keep], getattr(other, f.name)]) for f in fields(self)])
+        return _Cells(*[np.concatenate([own[keep], more]) for own, more in zip(self, other, strict=True)])
 
 
 def allowance(size: int, most: int) -> int:

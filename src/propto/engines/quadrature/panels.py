@@ -74,6 +74,8 @@ class Panels:
         """The mass of its owner's panels that come before each one (step 1), or after it (step -1)."""
         mass, owner = self._mass[::step], self.owner[::step]
         previous = np.concatenate([[0.0], mass[:-1]])
+        if self.size == 1:
+            return np.cumsum(previous)[::step]
         first = np.flatnonzero(np.diff(owner, prepend=-1))
         previous[first[1:]] -= np.add.reduceat(mass, first)[:-1]  # so that the running total stays small
         running = np.cumsum(previous)

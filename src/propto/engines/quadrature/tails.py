@@ -127,10 +127,15 @@ def _outermost_two(usable: Array) -> tuple[Array, Array]:
 
 
 def diverges(probes: Nodes, log_term: Numbers = 0.0, size: int = 1) -> Array:
-    """For each owner: whether along some ray the weighted terms have stopped falling by the last two probes."""
-    rays = int(probes.probe.max(initial=0)) // RAY_LENGTH + 1
-    cell, shape = probes.owner * (rays * RAY_LENGTH) + probes.probe, (size, rays, RAY_LENGTH)
-    sums = segment_log_sum(probes.log_weight + log_term, cell, size * rays * RAY_LENGTH).reshape(shape)
-    seen = np.bincount(cell, minlength=sums.size).reshape(shape) > 0
-    last, before = (np.take_along_axis(sums, place[..., None], -1)[..., 0] for place in _outermost_two(seen))
-    return np.asarray(((seen.sum(axis=-1) > 1) & has_stopped_falling(before, last)).any(axis=1))
+    """For each owner: whether along some ray the weighted terms have stopped falling by the last two probes.
+
+    Several kinds of term may be stacked along a first axis, which the answer then has too.
+    """
+    rays, logs = int(probes.probe.max(initial=0)) // RAY_LENGTH + 1, probes.log_weight + log_term
+    cell, cells = probes.owner * (rays * RAY_LENGTH) + probes.probe, size * rays * RAY_LENGTH
+    seen = np.bincount(cell, minlength=cells).reshape(-1, RAY_LENGTH) > 0
+    ends = np.array(_outermost_two(seen)) + np.arange(0, cells, RAY_LENGTH)
+    kinds = cells * np.arange(len(logs) if logs.ndim > 1 else 1)[:, None]
+    sums = segment_log_sum(logs.ravel(), (kinds + cell).ravel(), len(kinds) * cells)
+    level = (seen.sum(axis=1) > 1) & has_stopped_falling(sums[kinds + ends[1]], sums[kinds + ends[0]])
+    return np.asarray(level.reshape(*logs.shape[:-1], size, rays).any(axis=-1))
