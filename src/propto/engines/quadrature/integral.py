@@ -23,6 +23,7 @@ from propto.engines.quadrature.mass_search import Cover, Status, cover, every_in
 from propto.engines.quadrature.panels import LogDensity, refined
 from propto.engines.quadrature.tails import TailProfile, tail_profile
 from propto.numerics.gauss_legendre import ORDER, probes, to_powers, to_series
+from propto.numerics.special.elementary import polynomial
 from propto.numerics.tolerances import PANEL, PANEL_AROUND_INTEGRAL, QUADRATURE, ROUNDING
 from propto.routing import Shortcut
 
@@ -76,12 +77,8 @@ class _Surrogate(NamedTuple):
         series = (logs[:ORDER] - logs.max()) @ to_series()
         powers = series @ to_powers()
         powers[0] += logs.max()
-        misses = np.append(series[-3:], _polynomial(probes()[ORDER:], powers) - logs[ORDER:])
+        misses = np.append(series[-3:], polynomial(probes()[ORDER:], powers) - logs[ORDER:])
         return cls(middle, half, powers, error) if (error := np.abs(misses).max()) < PANEL + 3 * noise else None
-
-
-def _polynomial(x: Array, powers: Array) -> Array:
-    return np.asarray(np.vander(x.ravel(), ORDER, increasing=True) @ powers).reshape(x.shape)
 
 
 class Integral:
@@ -178,7 +175,7 @@ class Integral:
     def log_density(self, offset: Array, owner: Array) -> Array:
         """At offsets of shape (n, k) from the anchors. Its integral is exp(log_rise)."""
         if self._surrogate and (np.abs(place := (offset - self._surrogate.middle) / self._surrogate.half) <= 1).all():
-            return _polynomial(place, self._surrogate.powers)
+            return np.asarray(polynomial(place, self._surrogate.powers))
         anchor = self.coordinate.anchor[owner, None]
         logs = self.batch.rises(offset, anchor, owner) if self.anchored else self.batch.values(anchor + offset, owner)
         logs = np.where(logs == np.inf, -np.inf, logs) if self.batch.curve.is_opaque else logs  # a pole's very tip

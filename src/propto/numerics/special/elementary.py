@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from propto.arrays import Array
+
 MICROSECONDS_A_DAY = 86_400_000_000
 
 
@@ -27,7 +29,7 @@ def elapsed(days: Any) -> Any:
     return np.floor(days * MICROSECONDS_A_DAY + 0.5) / MICROSECONDS_A_DAY
 
 
-def polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
+def polynomial(x: Any, coefficients: tuple[float, ...] | Array) -> Any:
     """The polynomial with these coefficients, the constant first."""
     value = coefficients[-1] * x
     for coefficient in coefficients[-2:0:-1]:
