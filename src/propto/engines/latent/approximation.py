@@ -16,6 +16,7 @@ from propto import progress
 from propto.arrays import Array
 from propto.engines.latent import sites
 from propto.engines.latent.leaves import Leaves, Rule, Weighed
+from propto.engines.latent.outer_groups import OuterGroups
 from propto.engines.latent.scales import Collapsed, rough_peak
 from propto.engines.latent.skews import Skews
 from propto.engines.latent.working_model import Given, LatentModel, WorkingModel
@@ -25,6 +26,8 @@ from propto.numerics.sobol import ShiftedLattice
 
 _MOST_TURNS, _MOST_REFITS = 40, 8
 _NOISE_OF_LEAVES = 0.12  # the variance that their nodes may add to a log weight
+_NOISE_OF_DRAWS = 1.0  # and that of single draws of the outer groups
+_DRAW, _TRIALS = Rule(1), 8
 
 
 class Approximation:
@@ -32,16 +35,17 @@ class Approximation:
 
     def __init__(self, model: LatentModel, prior: Target, start: Array) -> None:
         self.model, self.prior, self.leaves = model, prior, Leaves(model)
+        self.outer, self.outer_rule = OuterGroups(model, self.leaves), _DRAW
         self._frame: Peak | None = None  # in which the sites vary with the scales
         self._skews: Skews | None = None
         self._others = model.size - self.leaves.places.size
         self._laplace(start)
-        self._choose_rule(self.leaves.rules[0])
+        self._choose_rules(self.leaves.rules[0])
         for _ in range(_MOST_REFITS):
             progress.report("fitting the Normal approximation")
             if self._refitted(*self._pilot()):
                 break
-        self._choose_rule(self.rule)
+        self._choose_rules(self.rule)
         self._fit_skews()
 
     def widened(self, points: Array, uniforms: Array) -> Approximation:
@@ -50,6 +54,7 @@ class Approximation:
         other._refitted(points, uniforms)
         finer = self.leaves.rules[self.leaves.rules.index(self.rule) :][:2][-1]
         other._skews, other.rule = None, finer
+        other._choose_outer_rule(_NOISE_OF_LEAVES)
         other._fit_skews()
         other._skews = other._skews and other._skews.widened()
         return other
@@ -88,25 +93,50 @@ class Approximation:
     @property
     def numbers(self) -> int:
         """How many uniform ones a point takes: one for each effect, and one to pick each group's node."""
-        return int(self.model.size + self.leaves.places.shape[1])
+        return int(self.model.size + self.outer.groups + self.leaves.places.shape[1])
 
-    def weighed(self, points: Array, uniforms: Array, rule: Rule | None = None) -> Weighed:
-        shifts = uniforms[self._others : self.model.size].reshape(*self.leaves.places.shape, len(points))
-        normals = ndtri(uniforms[: self._others])
+    def lattice(self, copies: int, generator: np.random.Generator) -> ShiftedLattice:
+        """Of those numbers, with each pick spread evenly against the shift of the same group's nodes."""
+        lattice, size, outer = ShiftedLattice(self.numbers, copies, generator), self.model.size, self.outer.groups
+        lattice.pair(slice(outer), slice(size, size + outer))
+        lattice.pair(slice(self._others, self._others + self.leaves.places.shape[1]), slice(size + outer, None))
+        return lattice
+
+    @property
+    def _integrated(self) -> int:
+        """How many of the outer groups' effects are integrated out, which is all or none."""
+        return self.outer.places.size * (self.outer_rule != _DRAW)
+
+    def weighed(self, points: Array, uniforms: Array) -> Weighed:
+        size, given = self.model.size, self.given(points)
+        shifts = uniforms[self._others : size].reshape(*self.leaves.places.shape, len(points))
+        normals = ndtri(uniforms[self._integrated : self._others])
         normals, log_ratio = self._skews(normals) if self._skews else (normals, 0.0)
-        weighed = self.leaves.weighed(self.given(points), rule or self.rule, normals, shifts)
+        if self._integrated:
+            weighed = self._by_outer_group(given, self.outer_rule, normals, shifts, uniforms)
+        else:
+            weighed = self.leaves.weighed(given, self.rule, normals, shifts)
         return weighed._replace(log_weight=weighed.log_weight + log_ratio)
+
+    def _by_outer_group(self, given: Given, rule: Rule, normals: Array, shifts: Array, uniforms: Array) -> Weighed:
+        own, picks = uniforms[: self.outer.places.size], uniforms[self.model.size :][: self.outer.groups]
+        return self.outer.weighed(
+            given, (self.rule, rule), normals, (shifts, own.reshape(*self.outer.places.shape, -1)), picks
+        )
 
     def drawn(self, points: Array, uniforms: Array) -> tuple[Array, Array]:
         """The log density over that of the effects' proposal, and the effects."""
         weighed, own = self.weighed(points, uniforms), self.prior(points)
         logs = np.where(own > -np.inf, own + weighed.log_weight, own)
         # A draw is as likely as its mirror image, so it may be kept with twice its share, and stay evenly spread.
-        return logs, weighed.drawn(uniforms[self.model.size :] / (1 if self.rule.along else 2), self.leaves.places)
+        picks = uniforms[self.model.size + self.outer.groups :] / (1 if self.rule.along else 2)
+        return logs, weighed.drawn(picks, self.leaves.places)
 
     def _fixed_uniforms(self, count: int) -> Array:
         """The same at every turn, so that the turns can settle."""
-        half = ShiftedLattice(self.model.size, 1, np.random.default_rng(0)).at(np.arange(count // 2))
+        half = ShiftedLattice(self.model.size + self.outer.groups, 1, np.random.default_rng(0)).at(
+            np.arange(count // 2)
+        )
         return np.hstack([half, 1 - half])
 
     @property
@@ -120,16 +150,39 @@ class Approximation:
 
         return self._collapsed(averaged)
 
-    def _choose_rule(self, least: Rule) -> None:
-        points, generator = np.tile(self.peak.centre, (8, 1)), np.random.default_rng(0)
-        uniforms = np.vstack([np.full((self._others, 8), 0.5), generator.random((self.leaves.places.size, 8))])
-        rules, noise = self.leaves.rules, np.inf
-        for rule in rules[rules.index(least) :]:
-            blocks = self.model.in_blocks(lambda n: self.weighed(points[n], uniforms[:, n], rule).by_group, 8)  # noqa: B023
-            if (own := np.hstack(blocks).var(axis=1, ddof=1).sum()) < noise or rule == least:
-                self.rule, noise = rule, own
-            if noise < _NOISE_OF_LEAVES:
+    def _choose_rules(self, least: Rule) -> None:
+        normals, rules = np.zeros((self._others, _TRIALS)), self.leaves.rules
+        shifts = np.random.default_rng(0).random((*self.leaves.places.shape, _TRIALS))
+        self.rule = self._quietest(
+            rules[rules.index(least) :],
+            lambda given, rule, n: self.leaves.weighed(given, rule, normals[:, n], shifts[..., n]),
+            lambda rule: _NOISE_OF_LEAVES,
+        )
+        self._choose_outer_rule(_NOISE_OF_DRAWS)
+
+    def _choose_outer_rule(self, of_draws: float) -> None:
+        """Nodes cost several times what a draw does, so a draw may be that much noisier."""
+        if self.outer.groups:
+            normals = np.zeros((self._others - self.outer.places.size, _TRIALS))
+            shifts = np.full((*self.leaves.places.shape, _TRIALS), 0.5)
+            uniforms = np.random.default_rng(0).random((self.numbers, _TRIALS))
+            self.outer_rule = self._quietest(
+                self.outer.rules,
+                lambda given, rule, n: self._by_outer_group(given, rule, normals[:, n], shifts[..., n], uniforms[:, n]),
+                lambda rule: of_draws if rule == _DRAW else 2 * _NOISE_OF_LEAVES,
+            )
+
+    def _quietest(
+        self, rules: list[Rule], weigh: Callable[[Given, Rule, slice], Weighed], allowed: Callable[[Rule], float]
+    ) -> Rule:
+        """The first that adds little variance to a log weight at the peak, or else the one that adds least."""
+        points, noises = np.tile(self.peak.centre, (_TRIALS, 1)), []
+        for rule in rules:
+            blocks = self.model.in_blocks(lambda n: weigh(self.given(points[n]), rule, n).by_group, _TRIALS)  # noqa: B023
+            noises.append(np.fmin(np.hstack(blocks).var(axis=1, ddof=1).sum(), np.inf))
+            if noises[-1] < allowed(rule):
                 break
+        return rules[np.argmin(noises)]
 
     def _pilot(self) -> tuple[Array, Array]:
         """Points of the scales about their peak, and uniform numbers for the effects."""
@@ -142,10 +195,10 @@ class Approximation:
 
         def scores(some: slice) -> Array:
             gradient = self.leaves.gradient(weighed := self.weighed(points[some], uniforms[:, some]))
-            return weighed.given.factor.whitened(gradient[:, None])[self.leaves.places.size :, 0]
+            return weighed.given.factor.whitened(gradient[:, None])[self.leaves.places.size + self._integrated :, 0]
 
         found = np.hstack(self.model.in_blocks(scores, len(points)))
-        self._skews = Skews.fitted(ndtri(uniforms[: self._others]), found)
+        self._skews = Skews.fitted(ndtri(uniforms[self._integrated : self._others]), found)
 
     def _refitted(self, points: Array, uniforms: Array) -> bool:
         """Fit the sites to a pilot, and the peak to those. True if little has changed."""
@@ -165,7 +218,13 @@ class Approximation:
         return bool((peak.whitened(self.peak.centre) ** 2).sum() < 0.5 and (moved**2).sum() <= 0.05 * len(moved))
 
     @property
+    def group_by_group(self) -> tuple[str, ...]:
+        """The effects that are integrated out."""
+        return (*self.model.leaves, *(self.model.outer if self._integrated else ()))
+
+    @property
     def cost(self) -> int:
         """Roughly the nanoseconds that one weighted point takes."""
         by_node = 10 * (self.leaves.rows + 4 * self.leaves.places.size)
-        return int(self.model.cost + by_node * self.leaves.nodes_of(self.rule))
+        passes = self.outer_rule.nodes(len(self.outer.places)) + bool(self._integrated)
+        return int(passes * (self.model.cost + by_node * self.rule.nodes(len(self.leaves.places))))

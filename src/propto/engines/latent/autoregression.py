@@ -33,6 +33,8 @@ class Autoregression:
         self._unit = np.sqrt(weight @ (points - self._centre) ** 2)
         x, counts = ((points - self._centre) / self._unit)[:, order], weight * effective_size(weight)
         self._conditionals = [_fitted(x[:, :n], x[:, n], counts) for n in range(len(order))]
+        spreads = [_features(x[:, :n])[:, : n + 1] @ each.log_spread for n, each in enumerate(self._conditionals)]
+        self.entropy = float(np.log(self._unit).sum() + weight @ sum(spreads))  # roughly, and up to a constant
 
     def __call__(self, scores: Array) -> tuple[Array, Array]:
         """The points, and the log of the Jacobian at each."""

@@ -19,7 +19,6 @@ from propto.engines.sampling.diagnostics import caution, effective_size
 from propto.engines.sampling.importance import weights_in_words
 from propto.engines.sampling.proposal import tempered
 from propto.engines.sampling.sample import FailedCheckError, generator_for, resampled
-from propto.numerics.sobol import ShiftedLattice
 
 _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate of its error
 _UNEVEN = 0.3  # effective points for each point
@@ -66,9 +65,7 @@ class Corrected(WeightedScales):
     def _log_density(self, points: Array, done: int) -> Array:
         fitted = self._fitted
         if not done:
-            self._lattice = ShiftedLattice(fitted.numbers, BATCHES, self._generator)
-            first, groups = self._size - fitted.leaves.places.size, fitted.leaves.places.shape[1]
-            self._lattice.pair(slice(first, first + groups), slice(self._size, None))
+            self._lattice = fitted.lattice(BATCHES, self._generator)
 
         def work(some: slice) -> Array:
             places = np.arange(done, done + len(points))[some]
@@ -114,7 +111,7 @@ class Corrected(WeightedScales):
         return effective_size(self._weight) >= _FEWEST_EFFECTIVE
 
     def describe(self, environment: Environment) -> str:
-        leaves = f", with {listed(tuple(self._model.leaves))} integrated group by group" * bool(self._model.leaves)
+        leaves = f", with {listed(self._fitted.group_by_group)} integrated group by group" * bool(self._model.leaves)
         return (
             f"{listed(self.names)}: a Normal approximation, corrected by importance sampling{leaves}; "
             f"{weights_in_words(self._weight)}"

@@ -42,25 +42,40 @@ class Weighed(NamedTuple):
 
     def drawn(self, uniforms: Array, places: Array) -> Array:
         """The effects, with each group at the node that its uniform number picks."""
-        effects, node, left = self.effects.copy(), np.zeros(uniforms.shape, np.int8), uniforms.copy()
-        for share in self.shares[:-1]:
-            node += np.subtract(left, share, out=left) > 0
-        within = np.arange(self.moves[0].size).reshape(self.moves.shape[1:])
-        effects[places] += self.moves.take(within + within.size * node.astype(np.intp))
+        effects, within = self.effects.copy(), np.arange(self.moves[0].size).reshape(self.moves.shape[1:])
+        effects[places] += self.moves.take(within + within.size * picked(self.shares, uniforms))
         return effects
+
+
+def averaged(logs: Array) -> tuple[Array, Array]:
+    """From log weights by node: the log of their mean, and each node's share."""
+    logs = np.fmax(logs, -1e300)
+    shares = np.exp(logs - (top := logs.max(axis=0)))
+    return top + np.log((mass := shares.sum(axis=0)) / len(logs)), shares / mass
+
+
+def picked(shares: Array, uniforms: Array) -> Array:
+    """The node whose share each uniform number falls in."""
+    node, left = np.zeros(uniforms.shape, np.int8), uniforms.copy()
+    for share in shares[:-1]:
+        node += np.subtract(left, share, out=left) > 0
+    return node.astype(np.intp)
 
 
 @dataclass(frozen=True)
 class Rule:
-    """So many nodes along each of a group's effects. With 0, a draw and its mirror image."""
+    """So many nodes along each of a group's effects. With 1, a plain draw; with 0, that and its mirror image."""
 
     along: int
 
+    def nodes(self, effects: int) -> int:
+        return int(self.along**effects) if self.along else 2
+
     def scores(self, uniforms: Array) -> tuple[Array, float]:
         """Standard normals by node, from uniforms of shape (leaves, groups, points), and how far they are widened."""
-        if not self.along:
+        if self.along < 2:
             draws = ndtri(uniforms)
-            return np.array([draws, -draws]), 1.0
+            return np.array([draws, -draws][: 2 - self.along]), 1.0
         each = _quantiles(self.along).take((uniforms * _SHIFTS).astype(np.intp), axis=1)
         if len(uniforms) == 1:
             return each, _WIDENING
@@ -76,7 +91,7 @@ def _quantiles(along: int) -> Array:
 
 class Leaves:
     def __init__(self, model: LatentModel) -> None:
-        self._model, self.places = model, model.leaf_places
+        self._model, self.places = model, model.places_of(model.leaves)
         own, groups = self.places.ravel(), self.places.shape[1]
         self._parts = {
             term: (
@@ -96,9 +111,6 @@ class Leaves:
             return [Rule(1)]
         is_nearly_normal = len(self.places) > 1 and self.rows > _MANY_ROWS * self.places.size
         return [Rule(0)] * (is_nearly_normal or len(self.places) > 2) + lattices
-
-    def nodes_of(self, rule: Rule) -> int:
-        return int(rule.along ** len(self.places)) if rule.along else 2
 
     def _at_nodes(self, term: RowTerm, known: Environment, effects: Array, moves: Array) -> Iterator[dict[str, Any]]:
         """What the term reads, with the leaves at each node in turn; just once if it has none."""
@@ -149,7 +161,5 @@ class Leaves:
                     log_weight += term.total(values)
                 else:
                     logs[node] += self._parts[term][1] @ value_of(term.summand, values)
-        logs = np.fmax(logs, -1e300)
-        shares = np.exp(logs - (top := logs.max(axis=0)))
-        by_group = top + np.log((mass := shares.sum(axis=0)) / len(logs))
-        return Weighed(given, effects, log_weight + by_group.sum(axis=0), by_group, moves, shares / mass)
+        by_group, shares = averaged(logs)
+        return Weighed(given, effects, log_weight + by_group.sum(axis=0), by_group, moves, shares)

@@ -63,6 +63,7 @@ class RowTerm:
     columns: Mapping[str, Array]  # each of shape (rows, 1)
     precision: Expr | None = None  # if it is linear in its one predictor, 0; if a square, its curvature
     leaf: Array | None = None  # each row's group in the leaves, if it involves them
+    outer: Array | None = None  # likewise in the outer grouping
 
     def at(self, known: Environment, x: Array) -> dict[str, Any]:
         """With the columns, and the predictors' values at these effects."""

@@ -18,9 +18,8 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.conjugate.gaussian import listed
-from propto.engines.coordinates import kind_between
-from propto.engines.latent.autoregression import Autoregression
 from propto.engines.latent.scales import Collapsed
+from propto.engines.latent.total_variance import fitted_map
 from propto.engines.modes.newton import Peak
 from propto.engines.modes.tail_probes import rays
 from propto.engines.nodes import Nodes
@@ -121,15 +120,14 @@ class WeightedScales(Sample):
     def _is_spent(self, count: int, most: int) -> bool:
         return 2 * count > most
 
-    def _refitted(self) -> Autoregression:
+    def _refitted(self) -> Transport:
         """To the last few samples, each flattened if few of its points count, and each by its effective size."""
-        parts, maps = self._samples[-3:], self._target.density.maps
-        weights = [tempered(np.exp(logs - logs.max()), min(len(logs) / 8, 15 * len(maps))) for _, logs in parts]
+        parts, kinds = self._samples[-3:], self._target.kinds
+        weights = [tempered(np.exp(logs - logs.max()), min(len(logs) / 8, 15 * len(kinds))) for _, logs in parts]
         weight = np.concatenate([each * effective_size(each) for each in weights])
         points = np.concatenate([points for points, _ in parts])[weight > 0]
-        is_sd = [kind_between(each.lower, each.upper) == "above" for each in maps]
-        order = np.lexsort((-np.linalg.norm(self._peak.root, axis=1), np.logical_not(is_sd)))
-        return Autoregression(points, weight[weight > 0] / weight.sum(), order)
+        order = np.lexsort((-np.linalg.norm(self._peak.root, axis=1), kinds != "above"))
+        return fitted_map(points, weight[weight > 0] / weight.sum(), order, np.flatnonzero(kinds != "line"))
 
     def _weighed(self, uniforms: Array, done: int) -> tuple[Array, Array]:
         """Coordinates and log weights."""

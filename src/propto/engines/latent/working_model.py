@@ -36,6 +36,8 @@ class LatentModel:
     places: Mapping[str, Array]
     grouped: Mapping[str, tuple[str, ...]]
     leaves: Sequence[str]  # of the largest grouping, if its groups are independent given all else
+    outer: Sequence[str]  # of a grouping in which that one is nested, if the likelihood is not Normal
+    outer_of_leaf: Array
     environment: Environment
 
     @cached_property
@@ -47,24 +49,20 @@ class LatentModel:
         """The terms that need sites."""
         return [term for term in self.terms if term.predictors and term.precision is None]
 
-    @cached_property
-    def leaf_places(self) -> Array:
-        """Shape (leaves, groups)."""
-        return np.array([self.places[name] for name in self.leaves] or np.empty((0, 0)), dtype=np.intp)
+    def places_of(self, names: Sequence[str]) -> Array:
+        """Of some effects of one grouping: shape (effects, groups)."""
+        return np.array([self.places[name] for name in names] or np.empty((0, 0)), dtype=np.intp)
 
     @cached_property
     def elimination(self) -> Elimination:
         meeting = [sum(abs(d) for p in t.predictors for d in p.designs.values()) for t in self.terms if t.predictors]
         if len(self.leaves) > 1:
-            groups = self.leaf_places.shape[1]
-            ones = (
-                np.ones(self.leaf_places.size),
-                (np.tile(np.arange(groups), len(self.leaves)), self.leaf_places.ravel()),
-            )
-            meeting.append(sparse.csr_array(ones, (groups, self.size)))
+            places = self.places_of(self.leaves)
+            ones = np.ones(places.size), (np.indices(places.shape)[1].ravel(), places.ravel())
+            meeting.append(sparse.csr_array(ones, (places.shape[1], self.size)))
         rows = sparse.vstack(meeting, format="csr").astype(bool)
-        blocks = [self.places[name] for name in dict.fromkeys([*self.leaves, *self.places])]
-        return Elimination(rows.T @ rows, blocks, len(self.leaves))
+        blocks = [self.places[name] for name in dict.fromkeys([*self.leaves, *self.outer, *self.places])]
+        return Elimination(rows.T @ rows, blocks, len(self.leaves) + len(self.outer))
 
     @cached_property
     def squares(self) -> Precision:

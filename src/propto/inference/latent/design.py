@@ -23,6 +23,8 @@ from propto.inference.latent.structure import Form, LatentStructure, Reach
 from propto.inference.remainder import IntegrationProblem
 from propto.kernel.ledger import group_index
 
+_MOST_OUTER = 2  # effects of an outer group, since its nodes multiply those of its leaves
+
 
 class _Rows(NamedTuple):
     columns: dict[str, Array]
@@ -43,13 +45,31 @@ class _Designer:
         self._size, self._found = sum(sizes), dict[tuple[str, tuple[str, ...], bool], Array]()
         grouped = {name: each.keys for name, each in self._effects.items() if each.keys}
         linked = {grouped[view.of] for view in problem.pool.views.values()}
-        largest = max({*grouped.values()} - linked, key=lambda keys: (problem.labels(keys).size, keys), default=None)
-        self._leaves = [name for name, keys in grouped.items() if keys == largest]
+        by_size = sorted({*grouped.values()} - linked, key=lambda keys: (problem.labels(keys).size, keys))[::-1]
+        self._leaves, *others = [[name for name in grouped if grouped[name] == keys] for keys in by_size or [()]]
+        self._rows_of = {id(term): self._rows(term) for term in structure.terms}
+        nestings = ((names, self._outer_of_leaf(names)) for names in others if not structure.is_exact)
+        self._outer: list[str]
+        self._outer, above = next((each for each in nestings if len(each[1])), ([], np.empty(0, dtype=np.intp)))
         stacks: dict[object, list[Reach]] = defaultdict(list)
         for number, term in enumerate(structure.terms):
             stacks[self._stack_of(term) or number].append(term)
         terms = [bound for bound in map(self._term, stacks.values()) if len(bound.weight)]
-        self.model = LatentModel(terms, self._places, grouped, self._leaves, problem.environment)
+        self.model = LatentModel(terms, self._places, grouped, self._leaves, self._outer, above, problem.environment)
+
+    def _group_in(self, names: Sequence[str], rows: _Rows) -> Array | None:
+        """Each row's group, if the rows involve any of these effects of one grouping."""
+        return next((rows.places[name] - self._places[name][0] for name in names if name in rows.places), None)
+
+    def _outer_of_leaf(self, names: Sequence[str]) -> Array:
+        """Empty unless every leaf meets only one group of these effects."""
+        groups = [(self._group_in(self._leaves, each), self._group_in(names, each)) for each in self._rows_of.values()]
+        meetings = [(leaf, outer) for leaf, outer in groups if leaf is not None and outer is not None]
+        found = np.zeros(len(self._places[self._leaves[0]]), dtype=np.intp)
+        for leaf, outer in meetings:
+            found[leaf] = outer
+        is_nested = meetings and all((found[leaf] == outer).all() for leaf, outer in meetings)
+        return found if is_nested and len(names) <= _MOST_OUTER else found[:0]
 
     def _is_data(self, e: Expr) -> bool:
         return e.free.isdisjoint(self._scales)
@@ -113,7 +133,7 @@ class _Designer:
 
     def _term(self, stack: Sequence[Reach]) -> RowTerm:
         """A square's weight goes with the rows' own as far as it is data."""
-        term, each = stack[0], [self._rows(member) for member in stack]
+        term, each = stack[0], [self._rows_of[id(member)] for member in stack]
         summand, precision = term.summand, term.precision
         if precision not in (None, ZERO):
             splits = [partition(member.precision or ZERO, self._is_data) for member in stack]
@@ -123,11 +143,11 @@ class _Designer:
         elif not term.forms:
             summand = self._looked_up(summand, each[0])
         predictors = [self._predictor([member.forms[n] for member in stack], each) for n in range(len(term.forms))]
-        leaves = [each[0].places[name] - self._places[name][0] for name in self._leaves if name in term.names]
+        leaf, outer = (self._group_in(names, each[0]) for names in (self._leaves, self._outer))
         used = summand.free.union(*[e.free for p in predictors for e in (p.shift, *p.designs)])
         columns = {name: column[:, None] for name, column in each[0].columns.items() if name in used}
         weight = np.concatenate([rows.weight for rows in each])
-        return RowTerm(summand, predictors, weight, columns, precision, leaves[0] if leaves else None)
+        return RowTerm(summand, predictors, weight, columns, precision, leaf, outer)
 
     def _predictor(self, forms: Sequence[Form], each: Sequence[_Rows]) -> Predictor:
         entries, offsets, top = defaultdict(list), [], 0
