@@ -37,6 +37,7 @@ RATED = (
     f"{LOCATION}; v ~ Gamma(2, 2); w ~ HalfNormal(1); t ~ Gamma(2, 2); a[g] ~ Normal(0, s); b[h] ~ Normal(0, v); "
     "c[k] ~ Normal(0, w); y ~ Normal(m + a[g] + b[h] + c[k], t)"
 )
+THREE = "a ~ Normal(0, 1); b ~ Normal(0, 1); c ~ Normal(0, 1); y ~ Poisson(exp(a + b * x + c * z))"
 CELLS = {"g": [0, 0, 1, 1], "h": [0, 1, 0, 1], "y": [0.3, -1.0, 1.2, 0.1]}
 
 
@@ -221,6 +222,7 @@ ENGINES = {
     "nested quadrature": ("N ~ Poisson(8); t ~ Normal(0, 1); x ~ Binomial(N, logit=t)", {"x": [1, 2]}),
     "control variates": (LOGISTIC, outcomes(300)),
     "importance sampling": (LOGISTIC, outcomes(15)),
+    "triple nested quadrature": (THREE, {"y": [3], "x": [0.5], "z": [0.3]}),
     "NUTS": (CROSSED, CELLS),
 }
 MARGINALS = {
@@ -252,7 +254,8 @@ def crossed():
 
 
 def fitted(text, data):
-    return crossed() if text == CROSSED else pp.fit(text, **data)
+    with switched(*(("grid", "control variates", "importance sampling") if text == THREE else ())):
+        return crossed() if text == CROSSED else pp.fit(text, **data)
 
 
 @pytest.mark.parametrize("place", range(len(engines.ROUTES)))
@@ -285,6 +288,13 @@ def test_nested_quadrature_agrees_with_the_grid():
     grid = pp.fit(ROBUST, rows(20))
     assert (nested.routes["m"], grid.routes["m"]) == ("nested quadrature", "grid")
     assert nested["s"].mean() == pytest.approx(grid["s"].mean(), abs=1e-6 * grid["s"].std())
+
+
+def test_three_nested_integrals_agree_with_one_over_the_predictor():
+    post, sd = fitted(*ENGINES["triple nested quadrature"]), np.sqrt(1 + 0.5**2 + 0.3**2)
+    t, step = np.linspace(-12, 6, 1801, retstep=True)
+    mass = np.exp(3 * t - np.exp(t) - (t / sd) ** 2 / 2) / (6 * sd * np.sqrt(2 * np.pi)) * step
+    assert post.log_evidence == pytest.approx(np.log(mass.sum()), abs=1e-8)
 
 
 def test_the_switch_reaches_a_fits_workers_and_no_other_thread():

@@ -233,3 +233,35 @@ def test_a_peak_among_many_creases_still_gives_a_proposal():
     assert "importance sampling" in repr(post)
     for n in range(0, size, 4):
         assert abs(post[f"b[{n}]"].mean() - means[n]) < 1.5 * post.error * post[f"b[{n}]"].std()
+
+
+def test_creases_with_coefficients_of_mixed_scales_and_an_unknown_noise():
+    """Each group of rows bears on one coefficient alone, so given s they are independent."""
+    rng, scales = np.random.default_rng(0), 10.0 ** np.array([0, 0, 4, 0, -1, 0, 2, 0, 0])
+    y = rng.laplace(rng.normal(0, 0.5, (9, 1)), 0.7, (9, 14))
+    priors = "; ".join(f"b{n} ~ Normal(0, {0.5 / scale:g})" for n, scale in enumerate(scales))
+    text = f"{priors}; s ~ Uniform(0, 2); y ~ Laplace({' + '.join(f'b{n} * x{n}' for n in range(9))}, s)"
+    post = pp.fit(text, y=y.ravel(), **{f"x{n}": each for n, each in enumerate(np.diag(scales).repeat(14, axis=1))})
+    z, s = np.linspace(-3, 3, 3001), np.linspace(0.3, 1.6, 131)[:, None, None]
+    density = np.exp(-2 * z**2 - np.abs(y[..., None] - z).sum(axis=1) / s) / s**14
+    weight = density.sum(axis=2).prod(axis=1) / density.sum(axis=2).prod(axis=1).sum()
+    means = {"s": weight @ s.ravel(), "b2": weight @ (density @ z / density.sum(axis=2))[:, 2] / scales[2]}
+    assert post.routes["s"] == "importance sampling"
+    for name, mean in means.items():
+        assert abs(post[name].mean() - mean) < 1.5 * post.error * post[name].std()
+
+
+def test_a_curve_whose_parameters_trade_off_along_a_thin_arm():
+    """A dose's rise and fall fix little but a (c - b) and b + c. The reference integrates on a grid in those terms."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 120)
+    y = 2.3 * (np.exp(-0.23 * x) - np.exp(-0.41 * x)) + rng.normal(0, 0.06, 120)
+    priors = "a ~ LogNormal(1, 0.4); b ~ Gamma(3, 5); c ~ LogNormal(0, 0.5)"
+    post = pp.fit(f"{priors}; y ~ Normal(a * (exp(-b * x) - exp(-c * x)), 0.06)", x=x, y=y)
+    slope, total, gap = np.meshgrid(np.linspace(0.3, 0.55, 60), np.linspace(0.5, 0.9, 60), np.geomspace(0.01, 0.6, 90))
+    a, b, c = slope / gap, np.maximum((total - gap) / 2, 1e-9), (total + gap) / 2
+    logs = -sum((k - a * (np.exp(-b * t) - np.exp(-c * t))) ** 2 for t, k in zip(x, y, strict=True)) / 2 / 0.06**2
+    logs += stats.lognorm.logpdf(a, 0.4, scale=np.e) + stats.gamma.logpdf(b, 3, 0, 0.2) + stats.lognorm.logpdf(c, 0.5)
+    for name, values in zip("abc", (a, b, c), strict=True):
+        mean = (special.softmax(logs) * values).sum()
+        assert abs(post[name].mean() - mean) < (1.5 * post.error + 1e-4) * post[name].std()

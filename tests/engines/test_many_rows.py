@@ -7,14 +7,14 @@ import propto as pp
 from propto.routing import Shortcut, switched
 
 
-@pytest.mark.parametrize(("rows", "is_taken"), [(2000, False), (2001, True)])
+@pytest.mark.parametrize(("rows", "is_taken"), [(500, False), (501, True)])
 def test_one_polynomial_for_the_log_density_agrees_with_a_plain_sum(rows, is_taken):
-    x = np.random.default_rng(0).standard_cauchy(rows)
+    x = np.random.default_rng(0).logistic(size=rows)
     with switched() as taken:
-        post = pp.fit("m ~ Normal(0, 3); x ~ Cauchy(m, 1)", x=x)
+        post = pp.fit("m ~ Normal(0, 3); x ~ Logistic(m, 1)", x=x)
     assert (Shortcut.SURROGATE in taken) == is_taken
-    m = np.linspace(-0.6, 0.6, 121)
-    logs = -np.log(np.pi * (1 + (x - m[:, None]) ** 2)).sum(axis=1) - m**2 / 18 - np.log(18 * np.pi) / 2
+    m = np.linspace(-1, 1, 201)
+    logs = -2 * np.log(2 * np.cosh((x - m[:, None]) / 2)).sum(axis=1) - m**2 / 18 - np.log(18 * np.pi) / 2
     weight = np.exp(logs - logs.max())
     assert post.log_evidence == pytest.approx(logs.max() + np.log(0.01 * weight.sum()), abs=1e-9)
     assert post["m"].mean() == pytest.approx(weight @ m / weight.sum(), abs=1e-11)

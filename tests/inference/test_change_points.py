@@ -63,3 +63,18 @@ def test_a_hinge_in_a_logistic_regression():
         n: (m := (mass * v).sum(), np.sqrt((mass * (v - m) ** 2).sum())) for n, v in zip("abc", values, strict=True)
     }
     check(post, special.logsumexp(logs), moments)
+
+
+def test_a_change_to_one_free_level_is_nested_with_cuts_at_the_rows():
+    rng = np.random.default_rng(1)
+    x = np.sort(rng.uniform(0, 10, 40))
+    y = np.where(x < 4, 0, 1) + rng.standard_t(4, 40)
+    post = pp.fit("b ~ Uniform(0, 10); c ~ Normal(0, 2); y ~ StudentT(4, where(x < b, 0, c), 1)", x=x, y=y)
+    c, step = np.linspace(-16, 16, 3201, retstep=True)
+    is_before, edges = np.arange(41)[:, None] > np.arange(40), np.concatenate([[0], x, [10]])
+    logs = (is_before @ stats.t.logpdf(y, 4))[:, None] + ~is_before @ stats.t.logpdf(y[:, None], 4, c)
+    mass = np.exp(logs) * stats.norm.pdf(c, 0, 2) * step * np.diff(edges)[:, None] / 10
+    assert post.log_evidence == pytest.approx(np.log(mass.sum()), abs=1e-7)
+    assert post["b"].mean() == pytest.approx(mass.sum(1) @ (edges[1:] + edges[:-1]) / 2 / mass.sum(), abs=1e-7)
+    assert post["c"].mean() == pytest.approx(mass.sum(0) @ c / mass.sum(), abs=1e-7)
+    assert post.error < 1e-6

@@ -142,3 +142,14 @@ def test_a_threshold_with_an_integrable_pole_at_the_least_row(density, log_densi
     weight = normalised(np.exp(logs + np.log(gap * special.expit(-u) * np.cosh(s))))
     assert post["g"].mean() == pytest.approx(430 - (weight * gap).sum(), abs=1e-3)
     assert post["k"].mean() == pytest.approx((weight * np.exp(log_k)).sum(), abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [2, 5, 12])
+def test_as_many_coefficients_as_rows_fit_exactly_as_the_noise_vanishes(size):
+    rng = np.random.default_rng(size)
+    X, y = rng.normal(size=(size, size)), rng.normal(size=size)
+    post = pp.fit(f"b ~ Normal(0, 1, size={size}); s ~ Exponential(1); y ~ Normal(X @ b, s)", X=X, y=y)
+    s, prior = spreads(1.0, 4.0, 1500)
+    weight = prior * [stats.multivariate_normal.pdf(y, cov=X @ X.T + each**2 * np.eye(size)) for each in s]
+    assert post.log_evidence == pytest.approx(np.log(weight.sum()), abs=1e-8)
+    assert post["s"].mean() == pytest.approx(normalised(weight) @ s, rel=1e-8)

@@ -127,3 +127,25 @@ def test_the_larger_of_a_parameter_on_a_grid_and_one_that_is_normal_given_it():
         assert (weight * below).sum() / weight.sum() == pytest.approx(
             level, abs=4 * np.sqrt(level * (1 - level) / 2**17)
         )
+
+
+def test_the_print_of_a_ratio_of_coefficients_under_an_unknown_noise():
+    """Given s, the coefficients of orthogonal columns are independent Normals."""
+    x, y = np.array([-1.0, 1] * 4), np.array([0.2, 1.9, 0.7, 1.4, -0.3, 2.2, 0.6, 1.0])
+    text = "a ~ Normal(0, 2); b ~ Normal(0, 2); s ~ Uniform(0, 3); y ~ Normal(a + b * x, s); q = a / (1 + b^2)"
+    shown = printed(pp.fit(text, x=x, y=y))["q"]
+    s, weight = legendre(0.05, 3, 200)
+    weight *= [stats.multivariate_normal.pdf(y, cov=4 + 4 * np.outer(x, x) + each**2 * np.eye(8)) for each in s]
+    z, by_z = legendre(-8, 8, 200)
+    sd = (8 / s[:, None] ** 2 + 1 / 4) ** -0.5
+    a, b = y.sum() * (sd / s[:, None]) ** 2, x @ y * (sd / s[:, None]) ** 2 + sd * z
+    weight = np.outer(weight / weight.sum(), by_z * stats.norm.pdf(z))
+    spread = shown.columns["sd"][0]
+    assert shown.errors.interval < 5e-3
+    assert shown.columns["mean"][0] == pytest.approx(
+        (weight * a / (1 + b**2)).sum(), abs=1e-9 + shown.errors.mean * spread
+    )
+    for key, level in (("lower", 0.025), ("median", 0.5), ("upper", 0.975)):
+        ends = shown.columns[key] + np.array([-1, 1]) * (shown.errors.interval * spread + 1e-9)
+        below, above = ((weight * stats.norm.cdf(end * (1 + b**2), a, sd)).sum() for end in ends)
+        assert below < level < above

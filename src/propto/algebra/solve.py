@@ -32,6 +32,15 @@ def switches(e: Expr) -> list[Expr]:
     return list(found)
 
 
+def breaks(*parts: Expr) -> list[Expr]:
+    """For each switch its sign, if a part jumps there, or else its size: they break wherever the parts do.
+
+    As unused arguments of an opaque function, they tell an outer integral where to cut.
+    """
+    stepped = {s for part in parts for e in part.walk() if e.op in ("lt", "le", "sign") for s in switches(e)}
+    return [build.call("sign" if s in stepped else "abs", s) for s in {s: 0 for part in parts for s in switches(part)}]
+
+
 def is_smooth(e: Expr, names: frozenset[str]) -> bool:
     """Whether `e` has no kink or jump in these symbols."""
     breaking = CONDITIONS | {"abs", "sign", "min", "max", "floor"}

@@ -17,7 +17,7 @@ from propto.caching import Cache, cached_property
 from propto.errors import ModelError
 from propto.inference.history import History
 from propto.inference.joint import Joint
-from propto.marginals.rao_blackwell.averaging import PRINTING
+from propto.marginals.rao_blackwell.averaging import PRINTING, has_costly_nodes
 from propto.marginals.routes import routed_law
 from propto.model import Query
 from propto.routing import Choice
@@ -89,9 +89,9 @@ class Fitted:
 
 
 def for_print(post: Fitted) -> Fitted:
-    """Where averages are costly, over three dimensions or over integrals, a copy that refines them less."""
-    numerical = [step for step in post.joint.steps if step.method == "quadrature"]
-    return post._printing if any(step.parents or len(step.names) > 2 for step in numerical) else post
+    """Where averages may be costly, over three dimensions or over integrals, a copy that refines those less."""
+    is_wide = post.method != "sampling" and sum(len(step.names) for step in post.joint.steps) > 2
+    return post._printing if is_wide or has_costly_nodes(post.joint) else post
 
 
 def components(joint: Joint, name: str) -> list[str]:

@@ -53,6 +53,12 @@ def _on_grid(problem: IntegrationProblem) -> Solved | str:
 
 
 def _by_nesting(problem: IntegrationProblem) -> Solved | str:
+    if problem.target and problem.target.dimensions > 2:
+        return "where no grid serves, three integrals take ten seconds or more"
+    return _by_slow_nesting(problem)
+
+
+def _by_slow_nesting(problem: IntegrationProblem) -> Solved | str:
     if len(problem.pool.parameters) > MOST_BY_QUADRATURE or problem.remainder.is_grouped:
         return "it takes up to three parameters, with no groups"
     if len(problem.pool.parameters) > 2 and problem.change_point:
@@ -109,6 +115,7 @@ ROUTES: tuple[Route[IntegrationProblem, Solved], ...] = (
     Route("nested quadrature", _by_nesting),
     Route("control variates", samplers.with_control_variates, is_shortcut=True),
     Route("importance sampling", samplers.with_importance_weights),
+    Route("triple nested quadrature", _by_slow_nesting),
     Route("NUTS", samplers.with_chains),
 )
 

@@ -114,7 +114,8 @@ class Asked:
         question, whole = self.question, self.whole
         if question.dimensions < _MOST_MERGED or question.keys or whole.is_sampled or self.bounded:
             return whole
-        if question.dimensions == _MOST_MERGED and not all(abrupt_ends(self.joint, v) for v in question.variables):
+        plainest_first = sorted(question.variables, key=lambda each: each.step.method != "closed form")
+        if question.dimensions == _MOST_MERGED and not all(abrupt_ends(self.joint, v) for v in plainest_first):
             return whole
         return whole.asking(with_parts_merged(question, _MOST_MERGED, self._tabulated))
 

@@ -19,7 +19,7 @@ from propto.algebra.collect import affine_parts, partition, separate
 from propto.algebra.logs import ln
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, Program, cache_of, evaluate
-from propto.algebra.solve import switches
+from propto.algebra.solve import breaks
 from propto.algebra.tables import Table
 from propto.arrays import Array, distinct_rows
 from propto.caching import Cache, cached_property
@@ -128,13 +128,8 @@ class Gaussian(Block):
         symbols = {e for each in outputs for output in each for e in output.walk() if e.op == "sym"}
         self._given = tuple(sorted((e for e in symbols if e.name in unknowns), key=lambda e: e.name))
         self.parents = frozenset(e.name for e in self._given) | (self._precision.free & unknowns)
-        tests = [e for each in outputs for output in each for e in output.walk() if e.op in ("lt", "le", "sign")]
-        stepped = {switch for test in tests for switch in switches(test)}
-        jumps = tuple(  # unused arguments, from which an outer integral learns where to cut
-            square.summed(build.call("sign" if switch in stepped else "abs", switch))
-            for square, each in zip(squares, outputs, strict=True)
-            for switch in {switch for output in each for switch in switches(output) if switch.free & unknowns}
-        )
+        pairs = zip(squares, outputs, strict=True)
+        jumps = tuple(square.summed(e) for square, each in pairs for e in breaks(*each) if e.free & unknowns)
         log_determinant, residual = (
             self._node(self._part, part, more=jumps) for part in ("log_determinant", "residual")
         )

@@ -1,7 +1,8 @@
 """QR decompositions of weighted designs, and whether the designs are singular.
 
 A variance near 0 makes some rows so heavy that reflections round the others away, and the design looks singular though
-it is not. Its rank is then judged from rows of equal length, and the heavy rows are rotated in first, one at a time.
+it is not; or, if they can be fitted exactly, their rounding swamps the residual. The rank is then judged from rows of
+equal length, and the heavy rows are rotated in first, one at a time.
 Many small designs that are far from that take the modified Gram-Schmidt method instead, all at once.
 """
 
@@ -16,12 +17,12 @@ _SMALL = 2000  # operations for one matrix, below which LAPACK's cost is mostly 
 def triangles(design: Array, weights_vary: bool) -> tuple[Array, Array]:
     """For designs of shape (count, rows, coefficients + 1), whose last column is the residual."""
     triangle = _reflected(design)
-    share = _least_share(triangle)
-    flat = ~(share > _FLAT)
-    if weights_vary and len(stiff := np.flatnonzero(share < _STIFF)):
+    shares = _shares(triangle)
+    flat = _is_flat(shares)
+    if weights_vary and len(stiff := np.flatnonzero((shares < _STIFF).any(axis=1))):
         rows = design[stiff]
         length = np.abs(rows[..., :-1]).max(axis=-1, keepdims=True)
-        flat[stiff] &= ~(_least_share(_reflected(rows / np.where(length > 0, length, 1.0))) > _FLAT)
+        flat[stiff] &= _is_flat(_shares(_reflected(rows / np.where(length > 0, length, 1.0))))
         rows, size = np.take_along_axis(rows, np.argsort(-length, axis=1), axis=1), design.shape[-1] - 1
         triangle[stiff] = _rotated(np.concatenate([rows[:, :size], _reflected(rows[:, size:])], axis=1))
     return triangle, flat
@@ -31,8 +32,8 @@ def quick_triangles(design: Array) -> tuple[Array, Array]:
     """The triangles, and which designs are too stiff, or too near the ends of the floats, for them to be trusted."""
     triangle = shortened(design)
     diagonal = np.abs(np.einsum("nii->ni", triangle))
-    usable = (_least_share(triangle) > _STIFF) & (diagonal[:, :-1].min(axis=1) > 1e-140) & (diagonal[:, -1] < np.inf)
-    return triangle, np.flatnonzero(~usable)
+    is_in_range = (diagonal[:, :-1].min(axis=1) > 1e-140) & (diagonal.max(axis=1) < np.inf)
+    return triangle, np.flatnonzero((_shares(triangle) < _STIFF).any(axis=1) | ~is_in_range)
 
 
 def shortened(design: Array) -> Array:
@@ -69,9 +70,12 @@ def _reflected(design: Array) -> Array:
     return np.asarray(np.linalg.qr(design, mode="r"))
 
 
-def _least_share(triangle: Array) -> Array:
-    factor = triangle[:, :-1, :-1]
-    return np.asarray((np.abs(np.einsum("nii->ni", factor)) / np.linalg.norm(factor, axis=1)).min(axis=1))
+def _shares(triangle: Array) -> Array:
+    return np.asarray(np.abs(np.einsum("nii->ni", triangle)) / np.linalg.norm(triangle, axis=1))
+
+
+def _is_flat(shares: Array) -> Array:
+    return np.asarray(~(shares[:, :-1].min(axis=1) > _FLAT))
 
 
 @np.errstate(invalid="ignore")

@@ -63,20 +63,18 @@ class _Multistart(Climber):
     def settled(self) -> list[Peak]:
         starts = np.zeros((1, self.target.dimensions))
         self.climb(starts if self.target.density.is_concave else np.vstack([starts, self._scattered(self._count)]))
-        if not self.peaks and self.target.density.has_creases and self.target.dimensions > _FEW_DIMENSIONS:
-            return self._crest()
         if not self.peaks or (not self.target.density.is_rugged and self._is_outclimbed(-np.inf)):
-            return []
+            return self._crest() if self.target.density.has_creases and self.target.dimensions > _FEW_DIMENSIONS else []
         return self.widened(_QUIET_ROUNDS, scattering=True)
 
     def _crest(self) -> list[Peak]:
-        """Among many creases no climb arrives. But if most end close together, the highest will do for a proposal."""
-        ends = sorted(self.strays, key=lambda each: -each.height)
-        if not ends or self.target.density.is_rugged or not np.isfinite(ends[0].log_mass):
+        """Among many creases a climb may never arrive. The highest end will do for a proposal, if it is a summit."""
+        end = max(self.strays, key=lambda each: each.height, default=None)
+        if end is None or self.target.density.is_rugged or not np.isfinite(end.log_mass):
             return []
-        around = ends[0].centre + 3 * np.vstack([ends[0].root.T, -ends[0].root.T])
-        is_together = ends[len(ends) // 2].height > ends[0].height - self.target.dimensions
-        return ends[:1] if is_together and (self.target(around) < ends[0].height).all() else []
+        is_heaviest = all(end.log_mass > peak.log_mass + _MATTERS for peak in self.peaks)
+        around = end.centre + 3 * np.vstack([end.root.T, -end.root.T])
+        return [end] if is_heaviest and (self.target(around) < end.height).all() else []
 
     def widened(self, quiet_rounds: int, *, scattering: bool) -> list[Peak]:
         density, swept, quiet = self.target.density, set[Peak](), 0

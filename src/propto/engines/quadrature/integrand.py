@@ -11,7 +11,7 @@ from propto.algebra import build
 from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import Expr
 from propto.algebra.program import Environment, compiled
-from propto.algebra.solve import crossings, switches
+from propto.algebra.solve import breaks, crossings, switches
 from propto.algebra.tables import Table
 from propto.arrays import Array, ragged
 from propto.caching import cached_property
@@ -49,6 +49,13 @@ class Integrand:
             self._curve = Curve(lifted(self.in_coordinate), self.mapped.u.name, kind)
         self._names = list(lifted.parts)
         self.arguments = (lower, upper, *lifted.parts.values())
+        self._outer_breaks = [
+            build.total(e.value, each, *e.args[1:])
+            for e in log_kernel.walk()
+            if e.op == "sum" and name in e.free and e.free <= log_kernel.free  # and not inside another sum
+            for each in breaks(e.args[0])
+            if name not in each.free and not each.free <= {*e.value.columns}
+        ]
 
     @property
     def depth(self) -> int:
@@ -58,10 +65,10 @@ class Integrand:
 
     @property
     def log_mass(self) -> Expr:
-        return build.opaque(self, *self.arguments)
+        return build.opaque(self, *self.arguments, *self._outer_breaks)
 
     def __call__(self, environment: Environment, *arguments: Any) -> Array:
-        shape = np.broadcast_shapes(*map(np.shape, arguments))
+        shape, arguments = np.broadcast_shapes(*map(np.shape, arguments)), arguments[: len(self.arguments)]
         flat = [np.broadcast_to(each, shape).ravel() if np.size(each) > 1 else each for each in arguments]
         size = int(np.prod(shape))
 

@@ -33,7 +33,7 @@ from propto.engines.sampling.diagnostics import (
     is_efficient,
     pareto_k,
 )
-from propto.engines.sampling.proposal import fitted
+from propto.engines.sampling.proposal import extended, fitted
 from propto.engines.sampling.sample import (
     TOLERANCE,
     FailedCheckError,
@@ -55,6 +55,7 @@ _FEWEST_POINTS = 2**14
 _WORST_ERROR = 0.03  # beyond it chains do as well, and are more robust
 _AMPLE_WORK, _AMPLE_ERROR = 1.2e8, 0.012  # in rows times points; and the error with which a sample may stop there
 _ROWS_FOR_A_PARAMETER = 30  # what it costs each point, in the proposal and in the marginals
+_EXTENSIBLE = 10_000  # rows, beyond which extending a proposal would cost more than a sample does
 _SPARE = 4  # effective points for each draw
 
 
@@ -168,7 +169,10 @@ class Importance(Sample):
         self._heaviest = strata[masses.argmax()]
         shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
         self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
-        self._refine([ShiftedSobol(proposal.dimensions, BATCHES, generator) for proposal in self._proposals], generator)
+        may_extend = not is_stretched and len(strata) == 1 and cost < _EXTENSIBLE
+        if not self._refine(generator, is_last=not may_extend):
+            self._proposals = [extended(self._proposals[0], strata[0].target, generator)]
+            self._refine(generator, is_last=True)
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         return self._heaviest.witnesses(count, generator)
@@ -216,8 +220,12 @@ class Importance(Sample):
             logs += [log_weight - np.log(len(images))] * len(images)
         return _concatenated(values), np.concatenate(logs)
 
-    def _refine(self, sequences: list[ShiftedSobol], generator: np.random.Generator) -> None:
-        """The error is that of the points as drawn, so that it holds within one labelling."""
+    def _refine(self, generator: np.random.Generator, *, is_last: bool) -> bool:
+        """False if it stops for a wider proposal, since the weights have a long tail.
+
+        The error is that of the points as drawn, so that it holds within one labelling.
+        """
+        sequences = [ShiftedSobol(proposal.dimensions, BATCHES, generator) for proposal in self._proposals]
         drawn: list[tuple[Array, Array]] = []
         values: list[dict[str, Array]] = []
         logs: list[Array] = []
@@ -238,6 +246,9 @@ class Importance(Sample):
             is_ample = 2 * count > max(self._ample, 4 * _FEWEST_POINTS) and not has_wild_tail(self._weight)
             aim = min(_AMPLE_ERROR, self._accuracy) if is_ample else self.aim
             hopeless |= count >= 4 * _FEWEST_POINTS and spread * np.sqrt(count / self._most) > self._rival
+            has_tail = has_wild_tail(self._weight) or (caution(self._weight) > 1 and self.error > self.aim)
+            if not is_last and count >= 2 * _FEWEST_POINTS and has_tail:
+                return False
             if (self.error < aim and count >= _FEWEST_POINTS) or 2 * count > most or hopeless:
                 break
         if has_wild_tail(self._weight) or not self.error <= _WORST_ERROR:
@@ -253,6 +264,7 @@ class Importance(Sample):
         live = np.flatnonzero(log_weight > top - 700)
         self.points = weighted_points(kept, log_weight)[live]
         self.batch_means = BatchMeans(live % BATCHES, self.error, caution(self._weight))
+        return True
 
     def _error_of(self, name: str, column: Array) -> float:
         """Three standard errors of the mean, in sd; where there is no sd, those of the median in half the IQR."""

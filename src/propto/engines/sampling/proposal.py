@@ -176,15 +176,15 @@ def fitted(
             break
         proposal = proposal.refitted(points, weight, most_parts if turn else len(proposal.parts))
     if len(target.density.moves) and best_size < _GOOD_ENOUGH * count:
-        best = _extended(best, target, generator)
+        best = extended(best, target, generator)
     return best, log_mass
 
 
-def _extended(proposal: Proposal, target: Target, generator: np.random.Generator) -> Proposal:
+def extended(proposal: Proposal, target: Target, generator: np.random.Generator) -> Proposal:
     """With parts added where weights are largest (Raftery and Bao, 2010).
 
-    Components that overlap leave long thin arms, along which one of them is nearly empty and is free to wander.
-    So the parts are fitted to roots of the density, in which those arms are heavy enough to be met.
+    A density may have long thin arms, as where a mixture's component is nearly empty and is free to wander, or a
+    curve's parameters trade off. So the parts are fitted to roots of it, in which those are heavy enough to be met.
     """
     count = 2 ** int(np.clip(np.log2(_EXTENDING_WORK / target.cost), 11, 14))
     sobol = ShiftedSobol(target.dimensions + 2, 1, generator)

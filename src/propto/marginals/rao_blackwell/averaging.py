@@ -61,6 +61,10 @@ _ERROR_OF_ONE_POINT = 0.2  # in sd: about the most that is left of a mean, once 
 _FIRST_SAMPLE = 12  # log2 of the points at level 0, where a tensor product would be too large
 
 
+def has_costly_nodes(joint: Joint) -> bool:
+    return any(step.method == "quadrature" and (step.parents or len(step.names) > 2) for step in joint.steps)
+
+
 class Averaging:
     def __init__(self, joint: Joint, question: Question, groups: Array, last: Variable | None = None) -> None:
         self.joint, self.question, self.groups = joint, question, groups
@@ -75,7 +79,9 @@ class Averaging:
         many = len(groups) > _MANY_GROUPS and compressible and not self.is_random and Shortcut.NODE_COMPRESSION.take()
         cheap = question.dimensions == 2 and len(groups) == 1 and self._has_cheap_points
         self.first_level = -len(ORDERS) if many else _CHEAP_FIRST_LEVEL if cheap else 0
-        self.is_coarse = PRINTING in joint.environment and not many
+        self.is_coarse = (
+            PRINTING in joint.environment and not many and (question.dimensions > 2 or has_costly_nodes(joint))
+        )
 
     @property
     def _has_cheap_points(self) -> bool:
