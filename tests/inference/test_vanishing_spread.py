@@ -153,3 +153,17 @@ def test_as_many_coefficients_as_rows_fit_exactly_as_the_noise_vanishes(size):
     weight = prior * [stats.multivariate_normal.pdf(y, cov=X @ X.T + each**2 * np.eye(size)) for each in s]
     assert post.log_evidence == pytest.approx(np.log(weight.sum()), abs=1e-8)
     assert post["s"].mean() == pytest.approx(normalised(weight) @ s, rel=1e-8)
+
+
+@pytest.mark.parametrize("shape", [1.0, 0.1])
+def test_more_dummies_than_rows_whose_columns_cancel_exactly(shape):
+    rng = np.random.default_rng(2)
+    X, y = (rng.random((6, 12)) < 0.5) * 1.0, rng.normal(size=6)
+    X[:, 0], X[:, 3] = 1, 1 - X[:, 1]
+    post = pp.fit(f"b ~ Normal(0, 1, size=12); s ~ Gamma({shape}, {shape}); y ~ Normal(X @ b, s)", X=X, y=y)
+    (s, prior), (left, d, right) = spreads(shape), np.linalg.svd(X, full_matrices=False)
+    v, z = d**2 + s[:, None] ** 2, y @ left
+    weight = normalised(prior * np.exp(-(np.log(v) + z * z / v).sum(1) / 2))
+    mean, variance = d * z / v @ right[:, 1], 1 - d**2 / v @ right[:, 1] ** 2
+    assert post["b[1]"].mean() == pytest.approx(weight @ mean, abs=1e-7)
+    assert post["b[1]"].var() == pytest.approx(weight @ (variance + mean**2) - (weight @ mean) ** 2, rel=1e-6)

@@ -90,6 +90,13 @@ def _rotated(design: Array) -> Array:
         length = np.hypot(a, b)
         cos, sin = np.where(length > 0, a / length, 1.0), np.where(length > 0, b / length, 0.0)
         held, added = triangle[:, column], design[:, row]
-        triangle[:, column], design[:, row] = cos * held + sin * added, cos * added - sin * held
+        triangle[:, column], design[:, row] = _sum(cos * held, sin * added), _sum(cos * added, -sin * held)
         design[:, row, column] = 0.0
     return triangle
+
+
+def _sum(a: Array, b: Array) -> Array:
+    """0 where a coefficient's entries cancel, since a heavy row's rounding would outweigh the light rows there."""
+    total = a + b
+    np.putmask(total[..., :-1], np.abs(total[..., :-1]) < _FLAT * np.abs(a[..., :-1]), 0.0)
+    return total
