@@ -53,7 +53,7 @@ def _on_grid(problem: IntegrationProblem) -> Solved | str:
 
 
 def _by_nesting(problem: IntegrationProblem) -> Solved | str:
-    if problem.target and problem.target.dimensions > 2:
+    if problem.target and problem.target.dimensions == 3:
         return "where no grid serves, three integrals take ten seconds or more"
     return _by_slow_nesting(problem)
 

@@ -122,7 +122,10 @@ class Cubature(Numerical):
             step = np.full(len(anchor), tolerances.first_step * 1.5)
             regions = [(grown(f, step, d, None, budget), d) for f, d in zip(self._shares, self._depths, strict=True)]
             self._division = PartitionOfUnity(self.peaks, regions)
-        base = [resolved(f, len(anchor), own, self._quick_budget) for f, own in zip(self._quick, by_peak, strict=True)]
+        base, left = [], self._quick_budget
+        for f, own in zip(self._quick, by_peak, strict=True):
+            base.append(resolved(f, len(anchor), own, left))
+            left -= np.isfinite(base[-1].logs).sum() * target.density.is_opaque  # costly points share one budget
         self._grids: dict[tuple[int, int, tuple[int, ...]], list[Grid]] = {(1, 1, ()): base}
         self._lines: dict[tuple[int, ...], Lines] = {}
         self._nodes: Cache[Resolution, Nodes] = Cache(most=_NODES_KEPT)
