@@ -56,6 +56,17 @@ def test_the_stronger_of_two_cycles_is_found_and_its_phase_may_wrap(seed, phase)
     assert_matches(post, "P", period, over_phases(period, DAYS, y) + spacing - np.log(118))
 
 
+@pytest.mark.parametrize("seed", [153, 289])
+def test_a_period_whose_mode_is_at_a_whole_number_in_its_coordinate(seed):
+    t, (period, spacing) = np.arange(41) * 2.5, periods(12.5, 50, 20_000)
+    y = 0.4 * np.sin(2 * np.pi * t / 22.6 + 1) + np.random.default_rng(seed).normal(0, 0.87, 41)
+    wave = "y ~ Normal(a * sin(2 * pi * t / P) + b * cos(2 * pi * t / P), 0.87)"
+    post = pp.fit(f"P ~ Uniform(12.5, 50); a ~ Normal(0, 1); b ~ Normal(0, 1); {wave}", t=t, y=y)
+    angle = 2 * np.pi * t / period[:, None]
+    logs = over_coefficients(np.stack([np.sin(angle), np.cos(angle)], axis=-1), y, 1, 0.87)
+    assert_matches(post, "P", period, logs + spacing - np.log(37.5))
+
+
 def test_a_period_far_shorter_than_the_gaps_between_rows():
     t = np.sort(np.random.default_rng(0).uniform(0, 400, 90))
     y, (period, spacing) = cycles(t, period=2.3), periods(2, 120, 8000)

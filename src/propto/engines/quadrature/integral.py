@@ -161,11 +161,11 @@ class Integral:
 
     def _probes(self) -> Array:
         x = self.problem.probes()
-        return (
-            self._keyed(np.repeat(np.arange(self.batch.size), len(x)), np.tile(x, self.batch.size))
-            if len(x)
-            else _NOWHERE
-        )
+        if not len(x):
+            return _NOWHERE
+        keys = self._keyed(np.repeat(np.arange(self.batch.size), len(x)), np.tile(x, self.batch.size))
+        whole = np.rint(keys.imag)  # where cells end already: a sliver beside one would pass for a narrow peak
+        return np.unique(keyed(keys.real, np.where((whole != 0) & (abs(keys.imag - whole) < 1e-7), whole, keys.imag)))
 
     def _keyed(self, owner: Array, x: Array) -> Array:
         problem, curve = self.problem, self.batch.curve

@@ -148,7 +148,8 @@ def _by_nodes(averaging: Averaging) -> Averaged:
     exact = averaging.question.dimensions == 1
     wanted_accuracy = RANDOM_MOMENT if averaging.is_random else QUADRATURE if exact else MOMENT
     tolerance = np.inf if averaging.is_sampled else max(wanted_accuracy.tolerance, averaging.tolerance)
-    tolerance = max(tolerance, MOMENT.worst * averaging.is_coarse)  # a tenth of the last digit of a print
+    if averaging.is_coarse:  # the last digit of a print, or a tenth of it where digits are cheap
+        tolerance = max(tolerance, MOMENT.worst * (10 if averaging.is_random else 1))
     value, variables = averaging.question.value, averaging.question.variables
     last, linear = averaging.last, _linear_part(averaging)
     summed = [v.step for v in variables if not (linear and v == last and v.step.is_standard_normal)]
