@@ -114,8 +114,10 @@ def values_at(
         if keys.get(name):
             own, wanted = joint.labels(keys[name]), joint.labels(query.keys)
             places = places_among(own.keys, own.columns, wanted.keys, wanted.columns)[groups]
-            each = draws[name].take(places, axis=1)
-            each[:, is_origin(structure, joint.labels, name)[places]] = 0.0
+            each, origins = draws[name], is_origin(structure, joint.labels, name)[places]
+            if origins.any() or not np.array_equal(places, np.arange(each.shape[1])):
+                each = each.take(places, axis=1)
+                each[:, origins] = 0.0
             known[name] = each if as_held and value.op == "sym" else each.astype(float, copy=False)
         else:
             known[name] = draws[name][:, None]

@@ -77,7 +77,7 @@ def sampled_scales(
     try:
         if peaks[1:] or profiles[0].has_higher:
             raise FailedCheckError("the scales have several modes")
-        return _about(target, peaks[0], profiles[0], accuracy, seed)
+        return _about(target, target, peaks[0], profiles[0], accuracy, seed)
     except FailedCheckError:
         if target.work > _COSTLY:
             raise
@@ -115,13 +115,15 @@ def _sparingly(
         profiles = Profiles(rough, peak)
     except FailedCheckError:
         return None
-    return None if profiles.has_higher else _about(target, peak, profiles, accuracy, seed)
+    return None if profiles.has_higher else _about(target, rough, peak, profiles, accuracy, seed)
 
 
-def _about(target: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | None, seed: int | None) -> Sample:
+def _about(
+    target: Collapsed, rough: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | None, seed: int | None
+) -> Sample:
     if target.work > _COSTLY and Shortcut.REGRESSED_SCALES.take():
         with suppress(FailedCheckError):
-            return _Regressed(target, peak, profiles, accuracy, seed).checked(accuracy)
+            return _Regressed(target, rough, peak, profiles, accuracy, seed).checked(accuracy)
     most = int(np.clip(_MOST_WORK / (1 if accuracy else 4) / target.work, 2**14, 2**20 if accuracy else 2**17))
     fewest = 4096 if target.work < _CHEAP else 2048
     return _Scales(target, peak, profiles, (fewest // 4, fewest, most), _AIM, accuracy, seed).checked(accuracy)
@@ -165,7 +167,13 @@ class _Regressed(_Scales):
     """Sampled from the profiles times a polynomial correction. The audit still sees the density itself."""
 
     def __init__(
-        self, true: Collapsed, peak: Peak, profiles: Profiles, accuracy: float | None, seed: int | None
+        self,
+        true: Collapsed,
+        rough: Collapsed,
+        peak: Peak,
+        profiles: Profiles,
+        accuracy: float | None,
+        seed: int | None,
     ) -> None:
         self._true, size, aim = true, true.dimensions, min(_ROUGH_AIM, accuracy or 1)
         outside = ndtr(-_FARTHEST / _SPREAD)
@@ -174,7 +182,7 @@ class _Regressed(_Scales):
         while True:
             scores = everything[: int(count)]
             points, log_slope = profiles(scores[len(logs) :])
-            logs = np.append(logs, true(points) + log_slope + (scores[len(logs) :] ** 2).sum(axis=1) / 2)
+            logs = np.append(logs, rough(points) + log_slope + (scores[len(logs) :] ** 2).sum(axis=1) / 2)
             self._misfit, terms, slopes = min(
                 (_regression(scores, logs, n) for n in range(1, 6)), key=lambda fit: fit[0]
             )

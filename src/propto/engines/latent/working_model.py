@@ -25,7 +25,7 @@ from propto.parallel import blocks_of, each_block
 Result = TypeVar("Result")
 
 _NUMBERS_AT_ONCE = 1 << 18  # in the largest array of a block of points, so that it stays in the cache
-_FEW_POINTS = 256  # a block with fewer may be twice as large, since the calls then cost more than the cache saves
+_FEW_POINTS = {2: 256, 4: 8}  # a block may grow by this factor to hold so many, as calls then cost more than misses
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,8 @@ class LatentModel:
 
     def in_blocks(self, work: Callable[[slice], Result], count: int) -> list[Result]:
         widest = max(self.elimination.slots, *(len(term.weight) for term in self.terms))
-        step = max(_NUMBERS_AT_ONCE // widest, min(2 * _NUMBERS_AT_ONCE // widest, _FEW_POINTS), 1)
-        return each_block(work, blocks_of(count, step), 2)
+        larger = (min(factor * _NUMBERS_AT_ONCE // widest, few) for factor, few in _FEW_POINTS.items())
+        return each_block(work, blocks_of(count, max(_NUMBERS_AT_ONCE // widest, *larger, 1)), 2)
 
     def log_density(self, known: Environment, x: Array) -> Any:
         return sum(term.total(term.at(known, x)) for term in self.terms)
