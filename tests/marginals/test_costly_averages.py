@@ -149,3 +149,40 @@ def test_the_print_of_a_ratio_of_coefficients_under_an_unknown_noise():
         ends = shown.columns[key] + np.array([-1, 1]) * (shown.errors.interval * spread + 1e-9)
         below, above = ((weight * stats.norm.cdf(end * (1 + b**2), a, sd)).sum() for end in ends)
         assert below < level < above
+
+
+def test_groups_that_need_quadrature_under_three_shared_parameters_print_within_their_errors():
+    k, x = np.array([[2, 5], [4, 9], [1, 3], [7, 8]]), np.array([-1, 1])
+    priors = "a ~ Normal(0, 1); s ~ LogNormal(-0.5, 0.4); b ~ Normal(0, 1); u[g] ~ Logistic(a, s)"
+    rows = {"k": k.ravel(), "x": np.tile(x, 4), "g": np.repeat(range(4), 2)}
+    post = pp.fit(f"{priors}; k ~ Binomial(10, logit=u[g] + b * x)", rows)
+    (a, by_a), (s, by_s), (b, by_b) = legendre(-4, 4, 50), legendre(0.05, 4, 60), legendre(-1, 2.4, 40)
+    u, step = np.linspace(-7, 7, 1401, retstep=True)
+    chance = stats.logistic.cdf(u[:, None] + b[:, None, None] * x)
+    likelihood = stats.binom.pmf(k[:, None, None], 10, chance).prod(axis=-1)  # group, b, u
+    prior = stats.logistic.pdf(u, a[:, None, None], s[:, None]) * step
+    masses = np.einsum("asu,gbu->gasb", prior, likelihood, optimize=True)
+    by_a, by_s = by_a * stats.norm.pdf(a), by_s * stats.lognorm.pdf(s, 0.4, scale=np.exp(-0.5))
+    weight = np.einsum("a,s,b->asb", by_a, by_s, by_b * stats.norm.pdf(b)) * masses.prod(axis=0)
+    cells = np.einsum("gasb,asu,gbu->gu", weight / weight.sum() / masses, prior, likelihood, optimize=True)
+    mean = cells @ u
+    sd = np.sqrt(cells @ u**2 - mean**2)
+    shown = printed(post)["u"]
+    assert post.log_evidence == pytest.approx(np.log(weight.sum()), abs=1e-4)
+    assert shown.errors.mean < 0.025
+    assert shown.errors.interval < 0.15
+    assert np.all(np.abs(shown.columns["mean"] - mean) < shown.errors.mean * sd)
+    assert np.all(np.abs(post["u"].mean() - mean) < 1e-3 * sd)
+    quantiles = [np.interp([0.025, 0.5, 0.975], each.cumsum(), u + step / 2) for each in cells]
+    for key, right in zip(("sd", "lower", "median", "upper"), (sd, *np.transpose(quantiles)), strict=True):
+        assert np.all(np.abs(shown.columns[key] - right) < shown.errors.interval * sd), key
+
+
+def test_many_laws_with_power_tails_have_each_their_own_moments():
+    """Outcomes with even odds say nothing, so each group keeps its prior. The moments are found in blocks of groups."""
+    centre = np.arange(600) / 10
+    post = pp.fit(
+        "u[g] ~ StudentT(5, c, 1); y ~ Bernoulli(logit=x * u[g])", g=range(600), c=centre, x=[0] * 600, y=[1] * 600
+    )
+    assert post["u"].mean() == pytest.approx(centre, abs=1e-7)
+    assert post["u"].var() == pytest.approx(5 / 3, rel=1e-7)

@@ -47,6 +47,7 @@ class Schedule(NamedTuple):
     level: int = 0  # the first to try
     settled: bool = False  # whether that level is known to be exact, unless the tails call for more reach
     is_spectral: bool = False  # whether the error falls exponentially, so that level 1 about squares that of level 0
+    is_coarse: bool = False  # whether its step is two thirds of level 0's rather than a half, which gains less
 
 
 def moments(valued: Callable[[Resolution, Array], NodeValues], size: int, schedule: Schedule) -> MeanAndVariance:
@@ -92,7 +93,7 @@ def _refine(
         if unreached is None:
             change[:], unreached = 0.0 if schedule.settled and reach == 1 else np.inf, np.empty(len(members))
         if schedule.is_spectral and level == 1 and _is_central(at_nodes, mean, variance) and Shortcut.SPECTRAL.take():
-            change = np.minimum(change, 100 * change**2)
+            change = np.minimum(change, 3 * change**1.5 if schedule.is_coarse else 100 * change**2)
         result.mean[some], result.variance[some], unreached[active] = mean, variance, missed
         deeper[active] = (missed > schedule.accuracy.tolerance / 10) & (missed < np.inf) & (reach < _MOST_REACH)
         return unreached, change, deeper[active] | ~(missed < np.inf) | np.isnan(change)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,11 +19,13 @@ from propto.errors import NotSettledError
 from propto.numerics.refinement import OverBudgetError
 from propto.numerics.roots import invert
 from propto.numerics.tolerances import QUADRATURE
+from propto.parallel import blocks_of, each_block
 from propto.routing import Shortcut
 
 _FAR_TAIL = 1e-4  # a smaller tail is integrated afresh, for relative accuracy
 _MOST_FAR_TAILS = 256
 _LAST_MOMENT_LEVEL = 6
+_MEMBERS_AT_ONCE = 256  # each has hundreds of nodes
 _MOST_SDS = 100  # from the peak to where the mass ends: a power tail that falls so fast has a negligible square
 
 
@@ -151,16 +154,20 @@ class Quadrature(PanelLaw):
         return bool(is_faint and not is_level and (log_square[:, :2] < 2 * np.log(_MOST_SDS)).all())
 
     def _moments_with_tails(self) -> MeanAndVariance:
-        def shifts(resolution: Resolution, members: Array) -> NodeValues:
+        def shifts(first: int, resolution: Resolution, active: Array) -> NodeValues:
             if resolution.level > _LAST_MOMENT_LEVEL:  # what is left is rounding, which more nodes cannot remove
                 raise OverBudgetError
-            nodes = self.nodes(resolution, members)
+            nodes = self.nodes(resolution, members := first + active)
             owner, u = members[nodes.owner], nodes.values[COORDINATE]
             offset = nodes.values[OFFSET] if resolution.reach == 1 else u - self.coordinate.anchor[owner]
             shift = self.coordinate.shift(offset, owner)
             return NodeValues(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
 
-        mean, variance, error = moments(shifts, self.panels.size, Schedule(QUADRATURE, level=3, settled=True))
+        def of_block(some: slice) -> Array:
+            count, schedule = len(range(self.panels.size)[some]), Schedule(QUADRATURE, level=3, settled=True)
+            return np.array(moments(partial(shifts, some.start), count, schedule))
+
+        mean, variance, error = np.hstack(each_block(of_block, blocks_of(self.panels.size, _MEMBERS_AT_ONCE), 4))
         vague = (error > QUADRATURE.worst) & (self.integral.status == Status.FINE)
         if vague.any() and self._sharp:
             raise NotSettledError(

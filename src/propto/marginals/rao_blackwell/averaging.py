@@ -53,6 +53,7 @@ ORIGIN = "#origin"  # in a set of random points, the place of the shared point t
 PRINTING = "#printing"  # in an environment, says that an average needs only the digits that a print shows
 
 _PRINTED = 3e-5  # in probability, which moves a quantile by less than the last digit that is shown
+_PRINTED_OVER_CUBE = 6e-3  # where each further digit would take tens of seconds
 _MOST_TENSOR_DIMENSIONS = 4
 _CHEAP_FIRST_LEVEL = 2
 _MANY_GROUPS = 100
@@ -102,9 +103,17 @@ class Averaging:
     @property
     def tolerance(self) -> float:
         """What is worth aiming for in a print, or where groups are integrated numerically at every point; else 0."""
-        variables = self.question.variables
-        nested = any(v.step.keys and v.parents and v.step.method != "closed form" for v in variables)
-        return max([_PRINTED * self.is_coarse, NESTED_AVERAGE * nested, *(v.step.tolerance for v in variables)])
+        printed = self.is_coarse * (_PRINTED_OVER_CUBE if self.is_over_cube else _PRINTED)
+        return max([printed, NESTED_AVERAGE * self._is_nested, *(v.step.tolerance for v in self.question.variables)])
+
+    @property
+    def _is_nested(self) -> bool:
+        return any(v.step.keys and v.parents and v.step.method != "closed form" for v in self.question.variables)
+
+    @property
+    def is_over_cube(self) -> bool:
+        """Whether a group is integrated numerically at each point of a grid in three dimensions."""
+        return self._is_nested and not self.is_random and [len(v.names) for v in self.question.variables] == [3, 1]
 
     @property
     def left_out(self) -> float:

@@ -44,6 +44,7 @@ _MOST_WORK = 5e7  # in points with a formula, or several seconds: an answer that
 _MOST_PRINTED_WORK, _WORK_OF_A_LEVEL = 1e6, 100_000
 _MANY_POINTS, _NEARLY = 1e5, 10  # for each number, in four or more variables: the next level would take seconds
 _NUMERICAL_COST = 40  # of a point whose law is a numerical one, or that is drawn from one
+_INTEGRAL_COST = 400  # of one that is integrated afresh
 _GROUPS_AT_ONCE = 20_000
 _QUANTILES_KEPT = 4
 _TABULATED_LEVELS = range(1, 8)
@@ -102,6 +103,7 @@ class RaoBlackwell(Law):
         units, previous, work = np.ones(len(owner)), np.zeros(len(owner)), 0
         is_drawn = averaging.is_random and any(v.step.method == "quadrature" for v in averaging.question.variables)
         cost = 1 if averaging.last and averaging.last.step.has_formulas and not is_drawn else _NUMERICAL_COST
+        cost = _INTEGRAL_COST if averaging.is_over_cube else cost
         budget = _MOST_PRINTED_WORK if averaging.is_coarse else _MOST_WORK
 
         def at_level(level: int, active: Array, answer: Array) -> tuple[Array, Array, Array]:

@@ -153,10 +153,11 @@ def _by_nodes(averaging: Averaging) -> Averaged:
     value, variables = averaging.question.value, averaging.question.variables
     last, linear = averaging.last, _linear_part(averaging)
     summed = [v.step for v in variables if not (linear and v == last and v.step.is_standard_normal)]
-    is_spectral = (
-        len(summed) == 1 and summed[0].is_spectral and is_smooth(value, value.free) and not averaging.is_coarse
-    )
-    aim = Schedule(ErrorLimits(tolerance, _worst(averaging)), averaging.first_level, is_spectral=is_spectral)
+    is_spectral = len(summed) == 1 and summed[0].is_spectral and is_smooth(value, value.free)
+    if averaging.is_coarse:
+        is_spectral = bool(linear) and averaging.is_over_cube and variables[0].step.is_spectral
+    limits = ErrorLimits(tolerance, _worst(averaging))
+    aim = Schedule(limits, averaging.first_level, is_spectral=is_spectral, is_coarse=averaging.is_coarse)
     parts = []
     for members in _chunks(averaging):
         mean_poles, variance_poles = _poles(averaging, members)
