@@ -23,6 +23,7 @@ from propto.arrays import Array
 from propto.caching import cached_property
 from propto.engines.coordinates import Coordinate, Mapped, kind_between
 from propto.engines.modes.symmetry import Moves
+from propto.engines.quadrature.integrand import Integrand
 from propto.engines.quadrature.log_density import ROUGH, thinned
 from propto.engines.quadrature.narrow_peaks import PeakScan, Probes
 from propto.numerics.tolerances import ROUNDING
@@ -174,6 +175,12 @@ class Target:
     def cost(self) -> int:
         """Roughly how many rows' worth of work one point takes."""
         return (10 + sum(len(table.weight) for table in self.tables)) * (50 if self.density.is_opaque else 1)
+
+    @property
+    def integrated_groups(self) -> int:
+        """How many need a numerical integral at each point."""
+        has_integrals = any(isinstance(e.value, Integrand) for e in self.density.value.walk())
+        return has_integrals * sum(len(table.weight) for table in self.tables if table.of_groups)
 
     @cached_property
     def rough(self) -> Target:

@@ -42,7 +42,7 @@ _KINKED = GridTolerances(
 _SPARING = GridTolerances(
     depth=17.0, roughness=1e-4, first_step=0.62, tolerance=3e-4
 )  # where each point costs an integral for every group
-_SPARING_COST = {2: 33_000, 3: 650}  # about 650 groups, and 3
+_FEW_GROUPS = 3  # integrated at each point, beyond which a full grid in three dimensions may take ten seconds
 _MOST_POINTS = {2: 150_000, 3: 4_000_000}
 _TOLERABLE_NOISE = 1e-8
 _SURROGATE_ERROR, _OPAQUE_SURROGATE_ERROR = 2e-7, 3e-6
@@ -107,7 +107,8 @@ class Cubature(Numerical):
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
         self.has_modes, self.is_spectral = len(peaks) > 1, target.density.is_smooth
         tolerances = _FULL if target.density.is_smooth else _KINKED
-        if not quick and target.density.is_opaque and target.cost > _SPARING_COST[len(anchor)]:
+        is_costly = target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7
+        if not quick and (is_costly or (len(anchor) > 2 and target.integrated_groups > _FEW_GROUPS)):
             tolerances = _SPARING
         self.tolerance = tolerances.tolerance
         lightness = (
