@@ -15,11 +15,11 @@ from propto.explorer.loading import LARGEST_UPLOAD
 
 
 def resource(name: str) -> str:
-    return files("propto.explorer").joinpath(name).read_text("utf-8")
+    return files("propto.explorer").joinpath("assets", name).read_text("utf-8")
 
 
 class Bridge:
-    """Texts go to and from `bridge.js` as the values of hidden widgets.
+    """Texts go to and from `assets/bridge.js` as the values of hidden widgets.
 
     `opened` is given the address, and those of the tab's other lessons. `uploaded` is given a file's name, and its
     content unless it is too large.
