@@ -111,8 +111,22 @@ def test_a_hierarchy_gives_an_error_for_each_group():
 
 
 def test_a_law_with_no_sd_has_the_error_of_its_median():
-    ratio = pp.fit("a ~ Normal(0, 1); b ~ Normal(0, 1)")["1 + a / b"]
+    ratio = pp.fit("a ~ Laplace(0, 1); b ~ StudentT(3, 0, 1)")["1 + a / b"]
     assert abs(ratio.median() - 1) < ratio.error < 2e-4
+
+
+@pytest.mark.parametrize(
+    ("top", "bottom"),
+    [
+        ("Normal(0, 1)", "Normal(0, 1)"),
+        ("Normal(0, 3)", "Normal(1, 1)"),
+        ("Normal(1, 1)", "Logistic(0, 1)"),
+        ("Uniform(-1, 1)", "Normal(0, 1)"),
+    ],
+)
+def test_the_median_of_a_symmetric_ratio_is_not_at_the_end_of_a_gap_between_nodes(top, bottom):
+    ratio = pp.fit(f"a ~ {top}; b ~ {bottom}")["1 + a / b"]
+    assert ratio.median() == pytest.approx(1, abs=1e-8)
 
 
 def test_arviz_gets_the_chains_as_they_ran():

@@ -39,6 +39,7 @@ from propto.routing import Shortcut
 _FAR_TAIL = 1e-4
 _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
 _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
+_FLAT = 1e-6  # the mass in a whole scale, at a density under which the cdf counts as level
 _MOST_LEVELS = 36
 _MOST_WORK = 5e7  # in points with a formula, or several seconds: an answer that is usable by then is refined no further
 _MOST_PRINTED_WORK, _WORK_OF_A_LEVEL = 1e6, 100_000
@@ -237,9 +238,16 @@ class RaoBlackwell(Law):
             unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
             # In a gap between modes the cdf is all but level, and no finer points would stop the quantile from moving.
             moving = np.flatnonzero((np.abs(x - earlier) > PROBABILITY.tolerance * unit) & (tails[places] > _CENTRAL))
-            if len(moving) and self._has_gaps:
-                density = conditionals.averaged(owner[moving], x[moving], "logpdf")[0]
+            if not len(moving) or self.kind != "continuous":
+                return x, unit
+            density = conditionals.averaged(owner[moving], x[moving], "logpdf")[0]
+            if self._has_gaps:
                 unit[moving] = np.fmax(unit[moving], _GAP / np.maximum(density, 1e-30 / scale[moving]))
+            elif len(flat := moving[density * scale[moving] < _FLAT]):
+                # A gap between nodes, as a ratio has at 0. Rounding picks one of its ends, so its middle is taken.
+                q, near = chances[places[flat]], (x[flat], np.abs(x - earlier)[flat], self.kind)
+                ends = [conditionals.inverted(owner[flat], q + shift, 1, *near) for shift in (-_FLAT, _FLAT)]
+                x[flat] = np.mean(ends, axis=0)
             return x, unit
 
         return attempt
