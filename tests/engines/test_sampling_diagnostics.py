@@ -2,13 +2,20 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from propto.engines.sampling.diagnostics import effective_draws, pareto_k, r_hat
+from propto.engines.sampling.diagnostics import effective_draws, has_dominant_point, has_wild_tail, pareto_k, r_hat
 
 
 @pytest.mark.parametrize("k", [-0.3, 0.2, 0.9])
 def test_pareto_k_finds_the_shape(k):
     sample = stats.genpareto(k).rvs((40_000, 8), random_state=0)
     assert pareto_k(sample).mean() == pytest.approx(k, abs=4 * (1 + k) / np.sqrt(600 * 8))
+
+
+def test_a_lone_heavy_weight_is_seen_though_the_tail_looks_light():
+    weight = np.random.default_rng(0).exponential(size=100_000)  # whose squares add up to about 200,000
+    assert not has_dominant_point(np.append(weight, 200))
+    assert has_dominant_point(np.append(weight, 400))
+    assert not has_wild_tail(np.append(weight, 400))
 
 
 @pytest.mark.parametrize("rho", [0, 0.8])

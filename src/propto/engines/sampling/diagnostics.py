@@ -44,6 +44,11 @@ def has_wild_tail(weight: Array) -> bool:
     return not _tail_shape(weight) <= WORST_PARETO_K
 
 
+def has_dominant_point(weight: Array) -> bool:
+    """Whether one holds much of the weights' variance, which a tail's shape, fitted to thousands, does not show."""
+    return bool(weight.max() ** 2 > 0.25 * (weight @ weight))
+
+
 def caution(weight: Array) -> float:
     """A factor for standard errors, which are too small as k nears 1/2: most samples then lack the heaviest points."""
     return 1.0 if is_efficient(weight) else float(np.interp(_tail_shape(weight), [0.2, 0.5], [1, 3]))

@@ -28,6 +28,7 @@ from propto.engines.sampling.batch_means import BATCHES, BatchMeans
 from propto.engines.sampling.diagnostics import (
     caution,
     effective_size,
+    has_dominant_point,
     has_remote_variance,
     has_wild_tail,
     is_efficient,
@@ -246,8 +247,8 @@ class Importance(Sample):
             is_ample = 2 * count > max(self._ample, 4 * _FEWEST_POINTS) and not has_wild_tail(self._weight)
             aim = min(_AMPLE_ERROR, self._accuracy) if is_ample else self.aim
             hopeless |= count >= 4 * _FEWEST_POINTS and spread * np.sqrt(count / self._most) > self._rival
-            has_tail = has_wild_tail(self._weight) or (caution(self._weight) > 1 and self.error > self.aim)
-            if not is_last and count >= 2 * _FEWEST_POINTS and has_tail:
+            is_held_back = self.error > self.aim and (caution(self._weight) > 1 or has_dominant_point(self._weight))
+            if not is_last and count >= 2 * _FEWEST_POINTS and (is_held_back or has_wild_tail(self._weight)):
                 return False
             if (self.error < aim and count >= _FEWEST_POINTS) or 2 * count > most or hopeless:
                 break
