@@ -176,3 +176,18 @@ def test_a_period_for_each_group():
     period, spacing = periods(2, 60, 2000)
     logs = st.norm.logpdf(y[g == 1], np.sin(2 * np.pi * DAYS[:40] / period[:, None]), 0.5).sum(axis=1) + spacing
     assert post["P[1]"].mean() == pytest.approx(np.exp(logs - logsumexp(logs)) @ period, abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [4, 5])
+def test_a_tail_between_two_modes_is_counted_once(rows):
+    x = np.array([6.5, 6.2, 5.2, 3.4, 3.2])[:rows]
+    post = pp.fit("a ~ Normal(0.3, 1.3); b ~ HalfCauchy(0.4); x ~ Weibull(1 + a^2, b)", x=x)
+    a, b = np.linspace(-9, 9, 601)[:, None], np.geomspace(1e-2, 1e8, 3001)
+    logs = st.norm.logpdf(a, 0.3, 1.3) + st.halfcauchy.logpdf(b, scale=0.4) + np.log(b)
+    logs = logs + sum(np.log(1 + a**2) + (1 + a**2) * np.log(v / b) - (v / b) ** (1 + a**2) for v in x)
+    weight = np.exp(logsumexp(logs, axis=0) - logsumexp(logs))
+    mean = weight @ b
+    sd = np.sqrt(weight @ (b - mean) ** 2)
+    assert "2 modes" in str(post)
+    assert abs(post["b"].mean() - mean) / sd < post["b"].error
+    assert abs(post["b"].std() / sd - 1) < min(post["b"].interval_error(), 3e-6)

@@ -2,6 +2,7 @@
 
 Each peak claims a point by the height of a t law there. A grid covers only one connected region, so a peak's claim on
 the far side of a deep valley would be lost. Once a coarse grid has shown that region, the claim ends at its edge.
+A far tail, which lies in no region, goes to the nearest.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ from propto.arrays import Array
 from propto.engines.cubature.grid import STRETCH, Grid
 from propto.engines.modes.newton import Peak
 
+_FADE = 1e4  # of a log claim, for each unit of t beyond its region
+
 
 class PartitionOfUnity:
     def __init__(self, peaks: Sequence[Peak], regions: Sequence[tuple[Grid, float]] = ()) -> None:
@@ -21,7 +24,7 @@ class PartitionOfUnity:
         self._centres = np.array([peak.centre - peaks[0].centre for peak in peaks])
         self._inverses = np.array([peak.inverse.T for peak in peaks])
         self._heights = np.array([peak.height for peak in peaks])
-        self._regions = [(grid, np.pad(grid.logs > grid.logs.max() - depth, 1)) for grid, depth in regions]
+        self._regions = [(grid, _distances(grid, depth)) for grid, depth in regions]
         ends = [[np.abs(grid.axis(n)).max() + grid.step[n] for n in range(len(grid.step))] for grid, _ in regions]
         radii = STRETCH * np.sinh(np.array(ends) / STRETCH)
         self._reach = np.array([np.abs(peak.root) @ radius for peak, radius in zip(peaks, radii, strict=False)])
@@ -31,15 +34,24 @@ class PartitionOfUnity:
         rivals = np.ones(len(self._heights), dtype=bool)
         if self._regions and len(offsets):
             below, above = self._centres - self._reach, self._centres + self._reach
-            rivals = ((below < offsets.max(axis=0)) & (above > offsets.min(axis=0))).all(axis=1)
+            least, most = np.minimum(offsets.min(axis=0), below[n]), np.maximum(offsets.max(axis=0), above[n])
+            rivals = ((below < most) & (above > least)).all(axis=1)
         rivals[n] = True
         places = np.flatnonzero(rivals)
         z = (offsets - self._centres[places, None]) @ self._inverses[places]
         claims = self._heights[places, None] - 12 * np.log1p(np.einsum("pni,pni->pn", z, z) / 24)
         for place, claim, seen in zip(places, claims, z, strict=True):
-            if self._regions and place != n:
-                grid, inside = self._regions[place]
+            if self._regions:
+                grid, distances = self._regions[place]
                 cells = np.rint(STRETCH * np.arcsinh(seen / STRETCH) / grid.step) - grid.first + 1
-                claim[~inside[tuple(np.clip(cells, 0, np.array(inside.shape) - 1).astype(np.intp).T)]] = -np.inf
+                nearest = np.clip(cells, 0, np.array(distances.shape) - 1)
+                claim -= _FADE * (distances[tuple(nearest.astype(np.intp).T)] + np.abs(cells - nearest) @ grid.step)
         top = claims.max(axis=0)
         return np.asarray(claims[np.searchsorted(places, n)] - top - np.log(np.exp(claims - top).sum(axis=0)))
+
+
+def _distances(grid: Grid, depth: float) -> Array:
+    """In t, from each entry and a margin of one to the region within that depth of the top."""
+    from scipy.ndimage import distance_transform_edt
+
+    return np.asarray(distance_transform_edt(~np.pad(grid.logs > grid.logs.max() - depth, 1), sampling=grid.step))

@@ -105,7 +105,8 @@ class Cubature(Numerical):
         quick = Shortcut.SURROGATE.attempt(fitted) if worth_it else None
         self._quick = [quick] if quick else self._shares
         self._quick_budget: float = _MOST_POINTS[len(anchor)] if quick else budget
-        self.has_modes, self.is_spectral = len(peaks) > 1, target.density.is_smooth
+        self.has_modes = len(peaks) > 1
+        self.is_spectral = target.density.is_smooth and not self.has_modes  # far out, the shares of modes have seams
         tolerances = _FULL if target.density.is_smooth else _KINKED
         is_costly = target.density.is_opaque and target.cost * 30 ** len(anchor) > 3e7
         if not quick and (is_costly or (len(anchor) > 2 and target.integrated_groups > _FEW_GROUPS)):
