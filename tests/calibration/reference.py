@@ -208,6 +208,10 @@ def _by_importance(case, scores, truth, cuts, rng, effort=1):
     values, mass = _averaged(logs - np.log(len(logs)), given)
     if not 1 / (mass @ mass) > 60:
         return None
+    if case.inner:  # whose rule may miss a group's peak, as between two Student rows that are far apart
+        likely = np.clip(points[np.argsort(-mass)[:32]], -_FAR, _FAR)
+        if np.std(np.subtract(*[_evaluated(case, likely, cuts, fine)[0] for fine in (False, True)])) > 0.05:
+            return None
     if mass.max() > 0.01 and effort == 1:  # weights so uneven may have missed an arm that holds a whole tail
         return _by_importance(case, scores, truth, cuts, rng, effort=8)
     # Each copy's share of the estimate's linear error. A few heavy weights, or few points in a tail, can hide from
