@@ -36,7 +36,6 @@ class PartitionOfUnity:
             below, above = self._centres - self._reach, self._centres + self._reach
             least, most = np.minimum(offsets.min(axis=0), below[n]), np.maximum(offsets.max(axis=0), above[n])
             rivals = ((below < most) & (above > least)).all(axis=1)
-        rivals[n] = True
         places = np.flatnonzero(rivals)
         z = (offsets - self._centres[places, None]) @ self._inverses[places]
         claims = self._heights[places, None] - 12 * np.log1p(np.einsum("pni,pni->pn", z, z) / 24)
