@@ -20,13 +20,15 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.latent.profiles import Profiles
 from propto.engines.latent.scales import Collapsed, check_proper, climbed, rivals, sparing_peak
-from propto.engines.latent.weighted_scales import WeightedScales
+from propto.engines.latent.weighted_scales import FEW_SCALES, WeightedScales
 from propto.engines.latent.working_model import LatentModel, WorkingModel
 from propto.engines.modes.newton import Peak
 from propto.engines.nodes import Nodes, Resolution
 from propto.engines.sampling.batch_means import BatchMeans
 from propto.engines.sampling.importance import Stratum, by_importance
+from propto.engines.sampling.proposal import Proposal
 from propto.engines.sampling.sample import FailedCheckError, Sample, generator_for, resampled
+from propto.engines.sampling.sinh_transform import SinhNormal
 from propto.engines.target_density import Target
 from propto.numerics.sobol import sobol_points
 from propto.routing import Shortcut
@@ -131,6 +133,9 @@ def _about(
 
 class _Scales(WeightedScales):
     """A question of the effects pays for each distinct value of the scales, so beyond a budget values repeat."""
+
+    def _law_of_scores(self, size: int) -> Proposal | SinhNormal:
+        return SinhNormal(size) if size <= FEW_SCALES else super()._law_of_scores(size)
 
     @property
     def _most_distinct(self) -> int:

@@ -1,6 +1,6 @@
 """Importance sampling of the scales, by Sobol points in the normal scores of their profiles.
 
-The scores are standard Normal, with a heavy-tailed guard. If the weights are uneven, a map that is fitted to them takes
+The scores are nearly standard Normal, with heavier tails. If the weights are uneven, a map that is fitted to them takes
 the profiles' place, and the sample starts again. Otherwise it doubles until every mean is known well enough.
 """
 
@@ -35,13 +35,14 @@ from propto.engines.sampling.sample import (
     resampled,
     weighted_points,
 )
+from propto.engines.sampling.sinh_transform import SinhNormal
 from propto.numerics.sobol import ShiftedSobol
 
 Transport = Callable[[Array], tuple[Array, Array]]  # from normal scores to coordinates, with its log Jacobian
 
 WORST_ERROR = 0.05
 _EVEN_ENOUGH, _MOST_REFITS = 0.45, 10  # effective points for each point
-_FEW_SCALES = 5  # beyond which a fitted map nearly always does better than the profiles
+FEW_SCALES = 5  # beyond which a fitted map nearly always does better than the profiles
 _MOST_LOST = 2e-3  # of the proposal's own mass, at points where rounding has taken the digits
 _COLUMNS_CHECKED, _NEARLY_ALL = 128, 0.9  # of a parameter's groups
 
@@ -62,7 +63,7 @@ class WeightedScales(Sample):
         self._target, self._peak, self.transport, self.goal = target, peak, profiles, min(aim, 0.8 * (accuracy or 1))
         self._scales = tuple(each.name for each in target.density.maps)
         self._generator, size = generator_for(seed, 8), target.dimensions
-        self._proposal = Proposal([Component(1.0, np.zeros(size), np.eye(size), 50.0)], None)
+        self._proposal = self._law_of_scores(size)
         self._samples: list[tuple[Array, Array]] = []
         best, idle = 0.0, 0
         while not self._sampled(*counts, may_refit=idle < size.bit_length() and len(self._samples) < _MOST_REFITS):
@@ -76,6 +77,9 @@ class WeightedScales(Sample):
         self.names, self._log_total = tuple(self.points.values), float(logs.max() + np.log(self._weight.mean()))
         self.log_mass = build.const(self._log_total)
         self.batch_means = BatchMeans(self._without_weightless() % BATCHES, self.error, caution(self._weight))
+
+    def _law_of_scores(self, size: int) -> Proposal | SinhNormal:
+        return Proposal([Component(1.0, np.zeros(size), np.eye(size), 50.0)], None)
 
     def _without_weightless(self) -> Array:
         """The last points take their places, so that the draws need no copy. Gives where each point was."""
@@ -100,7 +104,7 @@ class WeightedScales(Sample):
         points, logs = self._weighed(sobol.more(count // BATCHES), 0)
         while True:
             self._weight, count = np.exp(logs - logs.max()), len(logs)
-            share = _EVEN_ENOUGH + 0.2 * (not self._samples and self._target.dimensions > _FEW_SCALES)
+            share = _EVEN_ENOUGH + 0.2 * (not self._samples and self._target.dimensions > FEW_SCALES)
             is_uneven, is_done = effective_size(self._weight) < share * count, False
             if count >= fewest:
                 self.points, judge = weighted_points(self._values(points), logs), BatchMeans(np.arange(count) % BATCHES)

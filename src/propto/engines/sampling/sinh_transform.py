@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from propto.arrays import Array
 from propto.engines.modes.multistart import Peak
@@ -10,6 +11,7 @@ from propto.engines.quadrature.tails import is_trusted
 from propto.engines.target_density import Target
 
 _FAR = 10.0  # from here on, a density may be only rounding noise
+_BEND, _WIDENING = 3.2, 0.3  # in normal scores; and for one dimension
 
 
 @dataclass(frozen=True)
@@ -44,3 +46,21 @@ def stretch_about(peak: Peak) -> SinhTransform:
     """Centred on 0 along axes that are near it, since a tail that is a cone from there then becomes a straight tube."""
     width = np.linalg.norm(peak.root, axis=1)
     return SinhTransform(np.where(np.abs(peak.centre) < 4 * width, 0.0, peak.centre), 1.5 * width)
+
+
+class SinhNormal:
+    """A proposal for nearly standard Normal scores, a little wider, and far wider in the tails.
+
+    Weights then fade smoothly to 0 at the faces of the unit cube, where otherwise Sobol points lose their advantage.
+    """
+
+    def __init__(self, dimensions: int) -> None:
+        self.dimensions = dimensions
+        self._stretch = SinhTransform(np.zeros(1), np.full(1, _BEND * (1 + _WIDENING / np.sqrt(dimensions))))
+
+    def points(self, uniforms: Array) -> Array:
+        return self._stretch(ndtri(uniforms) / _BEND)
+
+    def log_density(self, points: Array) -> Array:
+        v, log_slope = self._stretch.inverse(points)
+        return np.asarray(np.log(_BEND / np.sqrt(2 * np.pi)) * self.dimensions - _BEND**2 / 2 * (v**2).sum(1) - log_slope)
