@@ -65,6 +65,16 @@ def rated():
     return {"g": g, "h": h, "k": h % 9, "y": rng.normal(mean)}
 
 
+def flags(trials=1):
+    rng = np.random.default_rng(0)
+    g, h = np.divmod(np.arange(240), 6)
+    return {"g": g, "h": h, "y": rng.binomial(trials, 1 / (1 + np.exp(rng.normal(size=40)[g] + rng.normal(size=6)[h])))}
+
+
+def crossed_effects(law):
+    return f"{LOCATION}; a[g] ~ Normal(0, s); b[h] ~ Normal(0, 1); y ~ " + law.format("m + a[g] + b[h]")
+
+
 def rows(count):
     return {"x": np.random.default_rng(count).standard_t(4, count)}
 
@@ -95,6 +105,12 @@ CASES = {
         (True, SLOPED, sloped(30_000), ["m", "s", "t", "u[3]"]),
         (True, RATED, rated(), ["m", "s", "v", "w", "t", "b[3]", "c[1]"]),
         (False, SLOPED, sloped(2500), ["m"]),
+    ],
+    "leaves in single precision": [
+        (True, crossed_effects("Bernoulli(logit={})"), flags(), ["s", "m", "a"]),
+        (True, crossed_effects("NegativeBinomial(mean=exp({}), r=1e9)"), flags(), ["s", "m"]),
+        (False, crossed_effects("Bernoulli(Phi({}))"), flags(), ["m"]),
+        (False, crossed_effects("Binomial(10000000, logit={})"), flags(10**7), ["s", "m", "a[3] + b[1]"]),
     ],
     "groups as coefficients": [
         (True, CROSSED, CELLS, ["a", "a[0] - b[1]"]),

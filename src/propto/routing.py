@@ -36,6 +36,7 @@ class Shortcut(StrEnum):
     SURROGATE = "polynomial surrogate"
     REGRESSED_SCALES = "regressed scales"
     SPARING_SEARCH = "sparing search"
+    SINGLE_PRECISION = "leaves in single precision"
     INTERPOLATED_GRID = "interpolated grid"
     SPECTRAL = "spectral convergence"
     FEW_GROUPS = "formulas for a few groups"

@@ -106,3 +106,10 @@ def test_incomplete_beta_function():
     points = [*product([0.5, 3, 900], [0.5, 3, 900], [1e-40, 0.01, 0.3, 0.999]), (1e5, 1e5, 0.455), (1e6, 2.5, 0.999)]
     check("log_beta_lower", expected, points, 1e-11)
     assert value("log_beta_lower", 2.0, 3.0, np.array([0, 1.0])).tolist() == [-np.inf, 0]
+
+
+def test_softplus_keeps_the_digits_of_single_precision_far_below_zero():
+    z = np.float32([-80, -30, -17, -16, -9.5, -3, 0, 2, 17, 39, 41, 1e9])
+    found = value("softplus", z)
+    assert found.dtype == np.float32
+    assert found == pytest.approx([float(mp.log1p(mp.exp(float(each)))) for each in z], rel=5e-7, abs=0)

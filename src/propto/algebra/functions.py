@@ -232,6 +232,7 @@ _STEPS = {
 }
 
 FUNCTIONS: dict[str, Function] = _ELEMENTARY | _PIECEWISE | _NORMAL_AND_BESSEL | _GAMMAS | _STEPS
+PLAIN = frozenset({*_ELEMENTARY, *_PIECEWISE} - {"log1p_ratio", "elapsed"})  # these serve in any precision
 LOGARITHMS = frozenset(  # 0 times any of these is 0, even where it is infinite
     {
         "ln",

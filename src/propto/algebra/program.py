@@ -20,6 +20,7 @@ from propto.algebra.functions import FOLDED, FUNCTIONS, LOGARITHMS
 from propto.algebra.loop_invariants import apart_from
 from propto.algebra.node import CONDITIONS, MARKERS, Expr, Intractable, node
 from propto.caching import Cache
+from propto.numerics.special.elementary import log1p
 
 Environment: TypeAlias = Mapping[str, Any]
 """Values by name: numbers and arrays for symbols, an array for each `at`, a `Table` for each `sum`."""
@@ -37,7 +38,8 @@ class Program:
     It leaves NumPy's warnings alone: callers that expect infinities set `np.errstate` once, outside their loops.
     """
 
-    def __init__(self, outputs: Sequence[Expr]) -> None:
+    def __init__(self, outputs: Sequence[Expr], real: type = np.float64) -> None:
+        self._real = real
         self._initial: list[Any] = [None]  # slot 0 holds the environment
         self._inputs: list[tuple[int, str]] = []
         self._steps: list[tuple[Callable[..., Any], tuple[int, ...], int]] = []
@@ -81,7 +83,7 @@ class Program:
     def _compile(self, e: Expr) -> int:
         match e.op:
             case "const" | "pi":
-                return self._new(np.float64(math.pi if e.op == "pi" else build.to_float(e.value)))
+                return self._new(self._real(math.pi if e.op == "pi" else build.to_float(e.value)))
             case "sym":
                 self._inputs.append((self._new(), e.name))
                 return self._inputs[-1][0]
@@ -178,13 +180,14 @@ class Program:
             if exponent.value in (3, 4):
                 half = self._slot(node("pow", (base, build.const(2))))
                 return self._step(operator.mul, half, half if exponent.value == 4 else self._slot(base))
-        return self._step(partial(np.power, dtype=float), self._slot(base), self._slot(exponent))
+        return self._step(partial(np.power, dtype=self._real), self._slot(base), self._slot(exponent))
 
     def _logarithm(self, e: Expr) -> int:
         argument = e.args[0]
         signed = e.op == "ln" and not argument.nonnegative
         if argument.op == "add" and argument.args[0] is ONE:
-            return self._step(_log_abs_1p if signed else np.log1p, self._slot(argument - 1))
+            plain = np.log1p if self._real is np.float64 else log1p
+            return self._step(_log_abs_1p if signed else plain, self._slot(argument - 1))
         return self._step(np.log, self._step(np.abs, self._slot(argument)) if signed else self._slot(argument))
 
     def _sum(self, e: Expr) -> int:
@@ -253,8 +256,9 @@ def _summation(*sums: Expr) -> tables.Summation:
 
 
 @lru_cache(maxsize=4096)
-def compiled(*outputs: Expr) -> Program:
-    return Program(outputs)
+def compiled(*outputs: Expr, real: type = np.float64) -> Program:
+    """`real` is the type of its constants."""
+    return Program(outputs, real)
 
 
 def with_cache(environment: Environment) -> dict[str, Any]:

@@ -177,6 +177,7 @@ def drawn_law(joint: Joint, query: Query, text: str, only: Array | None) -> Law:
         rows = resampled(log_weight[:, 0], _TAIL_POINTS, generator_for(0, 0)) if np.ptp(weight) else slice(None)
 
         def of_columns(some: Array) -> Array:
+            some = some.astype(float, copy=False)
             if not np.isfinite(ends).all():
                 _check_tails(some.T[:, rows].T, text)
             return np.array([mean := weight @ some, weight @ (some - mean) ** 2 / (1 - weight @ weight)])
@@ -302,7 +303,7 @@ def _law(
 def _by_columns(work: Callable[[Array], Array], values: Array) -> Array:
     """A few at a time, so that the temporary arrays stay in the cache."""
     columns = blocks_of(values.shape[1], 1 + _NUMBERS_AT_ONCE // len(values))
-    return np.hstack(each_block(lambda some: work(np.asfortranarray(values[:, some], float)), columns, 2))
+    return np.hstack(each_block(lambda some: work(np.asfortranarray(values[:, some])), columns, 2))
 
 
 def _tied(values: Array) -> Array:

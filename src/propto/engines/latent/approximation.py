@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from propto import progress
+from propto.algebra.functions import PLAIN
 from propto.arrays import Array
 from propto.engines.latent import sites
 from propto.engines.latent.leaves import Leaves, Rule, Weighed
@@ -57,6 +58,16 @@ class Approximation:
         other._choose_outer_rule(_NOISE_OF_LEAVES)
         other._fit_skews()
         other._skews = other._skews and other._skews.widened()
+        return other
+
+    def in_single_precision(self) -> Approximation | None:
+        """The same with quicker leaves, unless their terms need special functions."""
+        used = {each.op for term in self.model.terms if term.leaf is not None for each in term.summand.walk()}
+        if not used or not used <= PLAIN | {"const", "pi", "sym", "at", "add", "mul", "pow"}:
+            return None
+        other = copy.copy(self)
+        other.leaves = Leaves(self.model, np.float32)
+        other.outer = OuterGroups(self.model, other.leaves)
         return other
 
     def _laplace(self, point: Array) -> None:
@@ -107,8 +118,8 @@ class Approximation:
         """How many of the outer groups' effects are integrated out, which is all or none."""
         return self.outer.places.size * (self.outer_rule != _DRAW)
 
-    def weighed(self, points: Array, uniforms: Array) -> Weighed:
-        size, given = self.model.size, self.given(points)
+    def weighed(self, points: Array, uniforms: Array, given: Given | None = None) -> Weighed:
+        size, given = self.model.size, given or self.given(points)
         shifts = uniforms[self._others : size].reshape(*self.leaves.places.shape, len(points))
         normals = ndtri(uniforms[self._integrated : self._others])
         normals, log_ratio = self._skews(normals) if self._skews else (normals, 0.0)
@@ -124,9 +135,9 @@ class Approximation:
             given, (self.rule, rule), normals, (shifts, own.reshape(*self.outer.places.shape, -1)), picks
         )
 
-    def drawn(self, points: Array, uniforms: Array) -> tuple[Array, Array]:
+    def drawn(self, points: Array, uniforms: Array, given: Given) -> tuple[Array, Array]:
         """The log density over that of the effects' proposal, and the effects."""
-        weighed, own = self.weighed(points, uniforms), self.prior(points)
+        weighed, own = self.weighed(points, uniforms, given), self.prior(points)
         logs = np.where(own > -np.inf, own + weighed.log_weight, own)
         # A draw is as likely as its mirror image, so it may be kept with twice its share, and stay evenly spread.
         picks = uniforms[self.model.size + self.outer.groups :] / (1 if self.rule.along else 2)

@@ -13,17 +13,20 @@ from propto.algebra.program import Environment
 from propto.arrays import Array
 from propto.engines.conjugate.gaussian import listed
 from propto.engines.latent.approximation import Approximation
-from propto.engines.latent.weighted_scales import WORST_ERROR, Transport, WeightedScales
+from propto.engines.latent.weighted_scales import FEW_SCALES, WORST_ERROR, Transport, WeightedScales
 from propto.engines.sampling.batch_means import BATCHES
-from propto.engines.sampling.diagnostics import caution, effective_size
+from propto.engines.sampling.diagnostics import effective_size
 from propto.engines.sampling.importance import weights_in_words
 from propto.engines.sampling.proposal import tempered
 from propto.engines.sampling.sample import FailedCheckError, generator_for, resampled
+from propto.numerics.sobol import ShiftedSobol
+from propto.routing import Shortcut
 
 _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate of its error
 _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _AMPLE_WORK, _MOST_WORK = 2.5e8, 1.5e9, 8e9  # in nanoseconds
+_CHECKS, _ROUNDING = 6, 1e-3  # points; and in log weight, which bounds what it can move a mean by, in sd
 _TRIFLING = 1.2e4  # nanoseconds for a point
 _MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**20, 2**28, 2**23
 
@@ -44,7 +47,7 @@ class Corrected(WeightedScales):
     ) -> None:
         self._is_last = is_last
         self._fitted, self._model, self.grouped, self._cost = fitted, fitted.model, fitted.model.grouped, fitted.cost
-        self._size = self._model.size
+        self._size, self._single = self._model.size, fitted.in_single_precision()
         more = 2 * (_AIM / accuracy) ** 2 if accuracy and accuracy < _AIM else 1
         most = min(np.clip(_MOST_WORK / self._cost, 2**14, _MOST_POINTS) * min(more, 64), _MOST_NUMBERS / self._size)
         if most < 2048:
@@ -63,17 +66,33 @@ class Corrected(WeightedScales):
         return bool((np.abs(given.effects()) < 1e4 * spread).all())
 
     def _log_density(self, points: Array, done: int) -> Array:
-        fitted = self._fitted
         if not done:
-            self._lattice = fitted.lattice(BATCHES, self._generator)
+            self._lattice = self._fitted.lattice(BATCHES, self._generator)
+        logs = Shortcut.SINGLE_PRECISION.attempt(lambda: self._quickly(points, done))
+        return self._drawn(self._fitted, points, done) if logs is None else logs
 
-        def work(some: slice) -> Array:
-            places = np.arange(done, done + len(points))[some]
-            logs, effects = fitted.drawn(points[some], self._lattice.at(places))
-            self._draws[places] = effects.T
-            return logs
+    def _quickly(self, points: Array, done: int) -> Array | None:
+        """In single precision, for as long as the highest point and some typical ones agree with double."""
+        if self._single:
+            logs = self._drawn(self._single, points, done)
+            some = np.argsort(np.fmax(logs, -np.inf))[np.linspace(len(logs) / 4, len(logs) - 1, _CHECKS, dtype=int)]
+            true = self._fitted.drawn(points[some], self._lattice.at(done + some), self._fitted.given(points[some]))[0]
+            if np.abs(true - logs[some]).max() < _ROUNDING:
+                return logs
+        self._single = None
+        return None
 
-        return np.concatenate(self._model.in_blocks(work, len(points)))
+    def _drawn(self, fitted: Approximation, points: Array, done: int) -> Array:
+        logs, places = np.empty(len(points)), np.arange(len(points)).reshape(self._copies if done else 1, -1)
+
+        def work(some: slice) -> None:
+            given = fitted.given(own := points[places[0, some]])
+            for each in places[:, some]:
+                logs[each], effects = fitted.drawn(own, self._lattice.at(done + each), given)
+                self._draws[done + each] = effects.T
+
+        self._model.in_blocks(work, places.shape[1])
+        return logs
 
     def _values_at(self, points: Array, effects: Array) -> dict[str, Array]:
         named = self._model.named(effects.T).items()
@@ -84,7 +103,7 @@ class Corrected(WeightedScales):
 
     @property
     def _is_worth_restarting(self) -> bool:
-        is_uneven = caution(self._weight) > 1.5 or effective_size(self._weight) < _UNEVEN * len(self._weight)
+        is_uneven = self._has_long_tail or effective_size(self._weight) < _UNEVEN * len(self._weight)
         return not self._is_last and is_uneven and self.error > self.goal
 
     def better(self) -> Approximation | None:
@@ -100,6 +119,16 @@ class Corrected(WeightedScales):
         chosen = resampled(np.log(tempered(self._weight, 4 * count)), count, generator_for(0, 0))
         scales = dict(zip(self._scales, self._coordinates[chosen].T, strict=True))
         return scales | self._model.named(self._draws[chosen].T.astype(float))
+
+    def _more(self, sobol: ShiftedSobol, count: int, fewest: int) -> Array:
+        """Up to the next power of 2, or half way if that should do.
+
+        Where a few scales are proposed well the noise is in the effects, so two draws of those share each factor.
+        """
+        more = max(2 ** count.bit_length(), fewest) - count
+        more //= 2 if more == count >= fewest and self.goal < self.error < 1.2 * self.goal else 1
+        self._copies = 1 + (self._target.dimensions <= FEW_SCALES and effective_size(self._weight) > count / 2)
+        return np.tile(sobol.more(more // BATCHES // self._copies), (self._copies, 1))
 
     def _is_spent(self, count: int, most: int) -> bool:
         """Beyond ample work it goes on only to escape the chains, which would take far longer."""

@@ -14,7 +14,6 @@ from propto.algebra.program import Environment
 from propto.arrays import Array, distinct_rows, ragged
 from propto.caching import Cache, cached_property
 from propto.engines.conjugate.gaussian import Gaussian, Moments, listed
-from propto.engines.nodes import Resolution
 from propto.engines.quadrature.tails import diverges
 from propto.engines.sampling.batch_means import BatchMeans
 from propto.engines.sampling.diagnostics import has_remote_variance
@@ -84,7 +83,7 @@ class Effects(Step):
         model, values, weight, batch_means = self.model, dict[str, Array](), np.ones(1), BatchMeans(np.zeros(1, int))
         if self.scales:
             count = int(min(max(self._work / model.cost, 4 * len(self.parents) + 2, 16), self._most_nodes))
-            nodes, batch_means = self.scales.fewer(count, Resolution())
+            nodes, batch_means = self.scales.reaching(count)
             values, weight = nodes.values, np.exp(nodes.log_weight)
 
         def work(some: slice) -> tuple[Array, _Block]:

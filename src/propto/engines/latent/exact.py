@@ -37,6 +37,7 @@ _AIM, _ROUGH_AIM = 0.005, 0.02
 _CHEAP, _COSTLY, _DEAR = 2e4, 1.5e5, 6e5  # nanoseconds for a point
 _USUAL_WORK, _WORK_OF_QUESTION, _MOST_WORK = 7e8, 2e9, 2e10
 _THRIFTS = 100, 25  # times the work that the general sampler is told of: a sample takes a second, or else four
+_AMPLE = 2**14  # points, for a question that draws effects at each
 _STRAIN = 8.0  # in log density
 _SPREAD, _FARTHEST = 1.35, 3.6  # of the regression's points, in normal scores: they reach as far as the profiles
 
@@ -132,7 +133,7 @@ def _about(
 
 
 class _Scales(WeightedScales):
-    """A question of the effects pays for each distinct value of the scales, so beyond a budget values repeat."""
+    """A question pays for each distinct value of the scales, so beyond a budget, or the sample, they repeat."""
 
     def _law_of_scores(self, size: int) -> Proposal | SinhNormal:
         return SinhNormal(size) if size <= FEW_SCALES else super()._law_of_scores(size)
@@ -152,14 +153,14 @@ class _Scales(WeightedScales):
         return 2 * count > most or (self.goal == _AIM and is_content)
 
     def fewer(self, count: int, resolution: Resolution) -> tuple[Nodes, BatchMeans]:
-        if not self._most_distinct < count < len(self.points.owner):
+        size = len(self.points.owner)
+        if size < min(count, self._most_distinct, _AMPLE):
+            return self._resample(min(count, _AMPLE), resolution)
+        if not self._most_distinct < count < size:
             return super().fewer(count, resolution)
         points, judge = super().fewer(self._most_distinct, Resolution())
-        copies = count // self._most_distinct
-        again = np.repeat(np.arange(self._most_distinct), copies)
-        points = replace(points[again], log_weight=points.log_weight[again] - np.log(copies))
-        controls = None if judge.controls is None else judge.controls[again]
-        return points, replace(judge, batch=judge.batch[again], controls=controls)
+        again = np.repeat(np.arange(self._most_distinct), copies := count // self._most_distinct)
+        return replace(points[again], log_weight=points.log_weight[again] - np.log(copies)), judge.repeated(again)
 
     def draw(self, size: int, generator: np.random.Generator) -> dict[str, Array]:
         if size <= self._most_distinct or len(self.points.owner) <= self._most_distinct:

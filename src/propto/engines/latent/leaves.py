@@ -7,8 +7,9 @@ Normal, shifted at random. The shift makes that rule unbiased, so too few nodes 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -17,11 +18,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from propto.algebra.node import Expr
-from propto.algebra.program import Environment
+from propto.algebra.program import Environment, compiled
 from propto.arrays import Array
 from propto.engines.latent import predictor_symbol
 from propto.engines.latent.sparse_cholesky import totals
-from propto.engines.latent.terms import RowTerm, value_of
+from propto.engines.latent.terms import RowTerm
 from propto.engines.latent.working_model import Given, LatentModel
 
 _WIDENING = 1.9  # at which three nodes integrate a Normal best
@@ -49,7 +50,7 @@ class Weighed(NamedTuple):
 
 def averaged(logs: Array) -> tuple[Array, Array]:
     """From log weights by node: the log of their mean, and each node's share."""
-    logs = np.fmax(logs, -1e300)
+    logs = np.fmax(logs, np.finfo(logs.dtype).min / 4)
     shares = np.exp(logs - (top := logs.max(axis=0)))
     return top + np.log((mass := shares.sum(axis=0)) / len(logs)), shares / mass
 
@@ -71,12 +72,12 @@ class Rule:
     def nodes(self, effects: int) -> int:
         return int(self.along**effects) if self.along else 2
 
-    def scores(self, uniforms: Array) -> tuple[Array, float]:
+    def scores(self, uniforms: Array, real: type = np.float64) -> tuple[Array, float]:
         """Standard normals by node, from uniforms of shape (leaves, groups, points), and how far they are widened."""
         if self.along < 2:
-            draws = ndtri(uniforms)
+            draws = ndtri(uniforms).astype(real, copy=False)
             return np.array([draws, -draws][: 2 - self.along]), 1.0
-        each = _quantiles(self.along).take((uniforms * _SHIFTS).astype(np.intp), axis=1)
+        each = _quantiles(self.along, real).take((uniforms * _SHIFTS).astype(np.intp), axis=1)
         if len(uniforms) == 1:
             return each, _WIDENING
         steps = np.array([*product(range(self.along), repeat=len(uniforms))], dtype=np.intp)
@@ -84,22 +85,31 @@ class Rule:
 
 
 @cache
-def _quantiles(along: int) -> Array:
+def _quantiles(along: int, real: type) -> Array:
     """Of the standard Normal, by node and shift."""
-    return np.asarray(ndtri((np.arange(along * _SHIFTS) + 0.5) / (along * _SHIFTS)).reshape(along, _SHIFTS))
+    return np.asarray(ndtri((np.arange(along * _SHIFTS) + 0.5) / (along * _SHIFTS)).reshape(along, _SHIFTS), real)
 
 
 class Leaves:
-    def __init__(self, model: LatentModel) -> None:
-        self._model, self.places = model, model.places_of(model.leaves)
+    """Their nodes are worked in the precision of `real`."""
+
+    def __init__(self, model: LatentModel, real: type = np.float64) -> None:
+        self._model, self.places, self._real = model, model.places_of(model.leaves), real
         own, groups = self.places.ravel(), self.places.shape[1]
         self._parts = {
             term: (
-                [p._replace(designs={by: d[:, own] for by, d in p.designs.items()}) for p in term.predictors],
-                totals(term.leaf, groups, term.weight).tocsr(),
+                [
+                    replace(p, designs={by: d[:, own].astype(real) for by, d in p.designs.items()})
+                    for p in term.predictors
+                ],
+                totals(term.leaf, groups, term.weight.astype(real)).tocsr(),
             )
             for term in model.terms
             if term.leaf is not None
+        }
+        self._inputs = {
+            term: term.summand.free.union(*(by.free for each in term.predictors for by in each.designs))
+            for term in self._parts
         }
         self.rows = sum(len(term.weight) for term in self._parts)
 
@@ -118,6 +128,9 @@ class Leaves:
         if term.leaf is None:
             yield base
             return
+        for name in self._inputs[term] if self._real is np.float32 else ():
+            if np.result_type(base[name]).kind == "f":
+                base[name] = np.asarray(base[name], np.float32)
         for move in moves.reshape(len(moves), -1, moves.shape[-1]):
             moved = base.copy()
             for number, each in enumerate(self._parts[term][0]):
@@ -148,18 +161,18 @@ class Leaves:
     def weighed(self, given: Given, rule: Rule, normals: Array, uniforms: Array) -> Weighed:
         """`normals` are for the other effects, and `uniforms` shift the nodes."""
         noise, known = np.concatenate([np.zeros((self.places.size, normals.shape[1])), normals]), given.known
-        effects, (scores, widening) = given.effects(noise), rule.scores(uniforms)
+        effects, (scores, widening) = given.effects(noise), rule.scores(uniforms, self._real)
         roots, ratios = given.factor.leading(self.places)
-        moves = scores * (widening / roots)
+        moves = scores * (widening / roots).astype(self._real, copy=False)
         for (i, j), ratio in reversed(ratios.items()):
             moves[:, i] -= ratio * moves[:, j]
-        logs = np.einsum("klgn,klgn->kgn", scores, scores) / 2 + len(roots) * np.log(widening)
+        logs = np.einsum("klgn,klgn->kgn", scores, scores) / 2 + len(roots) * math.log(widening)
         log_weight = -given.log_density(noise)
         for term in self._model.terms:
             for node, values in enumerate(self._at_nodes(term, known, effects, moves)):
                 if term.leaf is None:
                     log_weight += term.total(values)
                 else:
-                    logs[node] += self._parts[term][1] @ value_of(term.summand, values)
+                    logs[node] += self._parts[term][1] @ compiled(term.summand, real=self._real)(values)[0]
         by_group, shares = averaged(logs)
-        return Weighed(given, effects, log_weight + by_group.sum(axis=0), by_group, moves, shares)
+        return Weighed(given, effects, log_weight + by_group.sum(axis=0, dtype=float), by_group, moves, shares)

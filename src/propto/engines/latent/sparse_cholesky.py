@@ -160,9 +160,10 @@ def _rounds(pattern: Any, blocks: Sequence[Array], leading: int) -> tuple[list[t
 
 def _independent(graph: Any, candidates: Array) -> Array:
     """Those that come before all their neighbours among the candidates, with every other one put first."""
-    among, place = graph[candidates][:, candidates], np.arange(len(candidates))
-    rank, i = place + len(place) * (place % 2), ragged(np.diff(among.indptr))[0]
-    return np.asarray(np.delete(candidates, i[rank[among.indices] < rank[i]]))
+    place, rank = np.arange(len(candidates)), np.full(graph.shape[0], 2 * len(candidates))
+    rank[candidates] = place + len(place) * (place % 2)
+    least = np.minimum.reduceat(np.append(rank[graph.indices], 0), np.append(graph.indptr[:-1], graph.nnz))[:-1]
+    return np.asarray(candidates[((least >= rank) | (np.diff(graph.indptr) == 0))[candidates]])
 
 
 class Factor:

@@ -28,7 +28,8 @@ def value_of(e: Expr, known: Environment) -> Any:
     return 1.0 if e is ONE else compiled(e)(known)[0]
 
 
-class Predictor(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Predictor:
     """The offset, plus the shift, plus the sum of each multiplier times its design times the effects."""
 
     designs: Mapping[Expr, Any]  # sparse matrices by their multipliers, which involve the scales or are 1
@@ -42,14 +43,16 @@ class Predictor(NamedTuple):
     def intercept(self, known: Environment) -> Array:
         return self.offset[:, None] if self.shift is ZERO else self.offset[:, None] + value_of(self.shift, known)
 
+    @cached_property
+    def _transposes(self) -> dict[Expr, Any]:
+        return {by: design.T for by, design in self.designs.items()}
+
     def gathered(self, known: Environment, values: Array, factor: Expr = ONE) -> Any:
         """The transpose of `linear`, applied to values by row times a factor."""
         total = 0.0
-        for by, design in self.designs.items():
+        for by, back in self._transposes.items():
             multiplier = value_of(by * factor, known)
-            total = total + (
-                design.T @ (values * multiplier) if np.ndim(multiplier) > 1 else design.T @ values * multiplier
-            )
+            total = total + (back @ (values * multiplier) if np.ndim(multiplier) > 1 else back @ values * multiplier)
         return total
 
 

@@ -43,6 +43,7 @@ Transport = Callable[[Array], tuple[Array, Array]]  # from normal scores to coor
 WORST_ERROR = 0.05
 _EVEN_ENOUGH, _MOST_REFITS = 0.45, 10  # effective points for each point
 FEW_SCALES = 5  # beyond which a fitted map nearly always does better than the profiles
+_WARY = 1.5  # a caution that calls for a new start; among even weights it must be seen twice, as it may be chance
 _MOST_LOST = 2e-3  # of the proposal's own mass, at points where rounding has taken the digits
 _COLUMNS_CHECKED, _NEARLY_ALL = 128, 0.9  # of a parameter's groups
 
@@ -101,7 +102,7 @@ class WeightedScales(Sample):
     def _sampled(self, count: int, fewest: int, most: int, *, may_refit: bool) -> bool:
         """Add a sample, from a pilot of `count` points. False if it stops short, for a better map to be fitted."""
         sobol = ShiftedSobol(self._proposal.dimensions, BATCHES, self._generator)
-        points, logs = self._weighed(sobol.more(count // BATCHES), 0)
+        (points, logs), self._caution = self._weighed(sobol.more(count // BATCHES), 0), 1.0
         while True:
             self._weight, count = np.exp(logs - logs.max()), len(logs)
             share = _EVEN_ENOUGH + 0.2 * (not self._samples and self._target.dimensions > FEW_SCALES)
@@ -109,17 +110,22 @@ class WeightedScales(Sample):
             if count >= fewest:
                 self.points, judge = weighted_points(self._values(points), logs), BatchMeans(np.arange(count) % BATCHES)
                 errors = [_error_of(each, self.points.log_weight, judge) for each in self.points.values.values()]
-                self.error = caution(self._weight) * max(errors)
+                before, self._caution = self._caution, caution(self._weight)
+                self.error = self._caution * max(errors)
+                self._has_long_tail = (self._caution if is_uneven else min(before, self._caution)) > _WARY
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
                 is_done = self.error <= self.goal and self._is_enough and not has_wild_tail(self._weight)
-                is_uneven |= caution(self._weight) > 1.5
+                is_uneven |= self._has_long_tail
                 hopeless = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR or self._is_worth_restarting
                 is_done |= (hopeless or self._is_spent(count, most)) and not (is_uneven and may_refit)
             if is_done or (is_uneven and may_refit):
                 self._samples.append((points, logs))
                 return is_done
-            more = self._weighed(sobol.more(max(count, fewest - count) // BATCHES), count)
+            more = self._weighed(self._more(sobol, count, fewest), count)
             points, logs = np.concatenate([points, more[0]]), np.concatenate([logs, more[1]])
+
+    def _more(self, sobol: ShiftedSobol, count: int, fewest: int) -> Array:
+        return sobol.more(max(count, fewest - count) // BATCHES)
 
     def _is_spent(self, count: int, most: int) -> bool:
         return 2 * count > most

@@ -6,6 +6,7 @@ each row, which make the working model a linear mixed model too.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -25,7 +26,8 @@ from propto.parallel import blocks_of, each_block
 Result = TypeVar("Result")
 
 _NUMBERS_AT_ONCE = 1 << 18  # in the largest array of a block of points, so that it stays in the cache
-_FEW_POINTS = {2: 256, 4: 8}  # a block may grow by this factor to hold so many, as calls then cost more than misses
+_WORTH_SHARING = 2e7  # nanoseconds
+_FEW_POINTS = 256  # a block may grow to four times that to hold so many, as calls then cost more than misses
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +88,10 @@ class LatentModel:
 
     def in_blocks(self, work: Callable[[slice], Result], count: int) -> list[Result]:
         widest = max(self.elimination.slots, *(len(term.weight) for term in self.terms))
-        larger = (min(factor * _NUMBERS_AT_ONCE // widest, few) for factor, few in _FEW_POINTS.items())
-        return each_block(work, blocks_of(count, max(_NUMBERS_AT_ONCE // widest, *larger, 1)), 2)
+        most = max(_NUMBERS_AT_ONCE // widest, min(4 * _NUMBERS_AT_ONCE // widest, _FEW_POINTS), 1)
+        blocks = math.ceil(count / most)
+        blocks += blocks % 2 * (blocks > 1 or count * self.cost > _WORTH_SHARING)  # so that no thread waits
+        return each_block(work, blocks_of(count, math.ceil(count / blocks) if count else 1), 2)
 
     def log_density(self, known: Environment, x: Array) -> Any:
         return sum(term.total(term.at(known, x)) for term in self.terms)

@@ -7,7 +7,7 @@ stretches of a chain. The spread of the batches' own averages gives a standard e
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,11 +35,18 @@ class BatchMeans:
     caution: float = 1.0
     controls: Array | None = None
     drift: Array | None = None
+    untilted: Array | None = None  # the weights before that
 
     @cached_property
     def _regression(self) -> Array:
         assert self.controls is not None
-        return np.linalg.pinv(self.controls.T @ self.controls, rcond=1e-10, hermitian=True)
+        weighted = self.controls.T * self.untilted
+        return np.asarray(np.linalg.pinv(weighted @ self.controls, rcond=1e-10, hermitian=True) @ weighted)
+
+    def repeated(self, again: Array) -> BatchMeans:
+        """For these of its points."""
+        tilting = {name: getattr(self, name)[again] for name in ("controls", "untilted") if self.controls is not None}
+        return replace(self, batch=self.batch[again], **tilting)
 
     def _totals(self, values: Array) -> Array:
         """Of each column, by batch."""
@@ -63,7 +70,7 @@ class BatchMeans:
         values = values - np.einsum("ij,ij->j", weight, values)
         floor, variance = self.floor * np.sqrt(np.einsum("ij,ij,ij->j", weight, values, values)), 0.0
         if self.controls is not None and self.drift is not None:
-            slopes = self._regression @ (self.controls.T @ values)
+            slopes = self._regression @ values
             values, variance = values - self.controls @ slopes, (self.drift @ slopes).var(axis=0, ddof=1)
             values *= np.sqrt(len(values) / (len(values) - len(slopes)))
         variance = variance + (BATCHES * self._totals(weight * values)).var(axis=0, ddof=1)

@@ -63,8 +63,17 @@ class Sample(Numerical):
         """About `count` points with the same low moments as the whole, for averaging smooth but costly functions."""
         if count >= len(self.points.owner):
             return self.nodes(resolution), self.batch_means
+        return self._resample(count, resolution)
+
+    def _resample(self, count: int, resolution: Resolution) -> tuple[Nodes, BatchMeans]:
         points, batch_means = self._fewer.get(count, lambda: _calibrated(self.points, self.batch_means, count))
         return self._with_probes(points, resolution), batch_means
+
+    def reaching(self, count: int) -> tuple[Nodes, BatchMeans]:
+        """As `fewer`, but with more of them in the tails, from which much of a variance may come."""
+        if 3 * count >= len(self.points.owner):  # a resample would lose their evenness, for little gain
+            return self.points, self.batch_means
+        return _calibrated(self.points, self.batch_means, count, to_tails=True)
 
     @cached_property
     def _fewer(self) -> Cache[int, tuple[Nodes, BatchMeans]]:
@@ -124,10 +133,11 @@ def resampled(log_weight: Array, size: int, generator: np.random.Generator) -> A
     return np.asarray(order[np.searchsorted(totals, ranks)])
 
 
-def _calibrated(points: Nodes, whole: BatchMeans, count: int) -> tuple[Nodes, BatchMeans]:
+def _calibrated(points: Nodes, whole: BatchMeans, count: int, *, to_tails: bool = False) -> tuple[Nodes, BatchMeans]:
     """A resample, with its weights tilted until its moments are those of all the points."""
     weight, generator = np.exp(points.log_weight), np.random.default_rng(0)
-    chosen = resampled(points.log_weight, max(count, _FEW_POINTS), generator)
+    favour = _remoteness(points) if to_tails and count >= _FEW_POINTS else 0 * weight
+    chosen = resampled(points.log_weight + favour, max(count, _FEW_POINTS), generator)
     scaled = []
     for column in points.values.values():
         some = column[chosen]
@@ -154,13 +164,22 @@ def _calibrated(points: Nodes, whole: BatchMeans, count: int) -> tuple[Nodes, Ba
         best = tried[np.einsum("ti,ti->t", gaps @ np.linalg.pinv(features.T @ features), gaps).argmin()]
         chosen, features = chosen[best], features[best]
     caution = whole.caution * np.sqrt(1 + count * (weight @ weight))  # the whole has its own noise in what is left
-    batch_means = BatchMeans(in_runs(count), whole.floor, caution, features, drift)
-    return replace(points[chosen], log_weight=_tilted(features)), batch_means
+    batch_means = BatchMeans(in_runs(count), whole.floor, caution, features, drift, np.exp(-favour[chosen]))
+    return replace(points[chosen], log_weight=_tilted(features, -favour[chosen])), batch_means
 
 
-def _tilted(features: Array) -> Array:
-    """The most even log weights under which each column has mean 0, by Newton's method."""
-    logs = np.full(len(features), -np.log(len(features)))
+def _remoteness(points: Nodes) -> Array:
+    """The log of a factor that spreads each column's levels by the arcsine law."""
+    weight, factor = np.exp(points.log_weight), np.zeros(len(points.owner))
+    for order in map(np.argsort, points.values.values()):
+        level = np.cumsum(weight[order]) - weight[order] / 2
+        factor[order] += np.maximum(level * (1 - level), 1e-6) ** -0.5
+    return np.asarray(np.log(factor))
+
+
+def _tilted(features: Array, logs: Array) -> Array:
+    """The log weights nearest to these under which each column has mean 0, by Newton's method."""
+    logs = logs - np.log(np.exp(logs).sum())
     for _ in range(30):
         weight = np.exp(logs)
         mean = weight @ features
@@ -170,4 +189,4 @@ def _tilted(features: Array) -> Array:
         logs -= np.log(np.exp(logs).sum())
         if np.abs(step).max() < 1e-6:
             break
-    return logs
+    return np.asarray(logs)

@@ -63,4 +63,6 @@ class SinhNormal:
 
     def log_density(self, points: Array) -> Array:
         v, log_slope = self._stretch.inverse(points)
-        return np.asarray(np.log(_BEND / np.sqrt(2 * np.pi)) * self.dimensions - _BEND**2 / 2 * (v**2).sum(1) - log_slope)
+        return np.asarray(
+            np.log(_BEND / np.sqrt(2 * np.pi)) * self.dimensions - _BEND**2 / 2 * (v**2).sum(1) - log_slope
+        )

@@ -53,8 +53,21 @@ def _in_place(function: np.ufunc, temporary: Any) -> Any:
     return function(temporary, temporary) if temporary.ndim else function(temporary)
 
 
+def log1p(x: Any, *, is_spent: bool = False) -> Any:
+    """In single precision NumPy's own is several times slower than a logarithm that is corrected for rounding."""
+    if getattr(x, "dtype", None) != np.float32:
+        return _in_place(np.log1p, x) if is_spent else np.log1p(x)
+    rounded = x + 1
+    lost = rounded - 1
+    lost -= x
+    lost /= rounded
+    rounded = _in_place(np.log, rounded)
+    rounded -= lost
+    return rounded
+
+
 def softplus(z: Any) -> Any:
-    below = _in_place(np.log1p, _in_place(np.exp, np.minimum(z, 40.0)))  # beyond 40 the value is z
+    below = log1p(_in_place(np.exp, np.minimum(z, 40.0)), is_spent=True)  # beyond 40 the value is z
     return np.maximum(below, z, out=below if below.ndim else None)
 
 
@@ -67,7 +80,7 @@ def expit(z: Any) -> Any:
 def logaddexp(a: Any, b: Any) -> Any:
     top = np.maximum(a, b)
     gap = np.fmin(np.minimum(a, b) - top, 0.0)  # equal infinities leave NaN, which fmin drops
-    return top + _in_place(np.log1p, _in_place(np.exp, gap))
+    return top + log1p(_in_place(np.exp, gap), is_spent=True)
 
 
 def log1mexp(a: Any) -> Any:
