@@ -43,7 +43,7 @@ Transport = Callable[[Array], tuple[Array, Array]]  # from normal scores to coor
 WORST_ERROR = 0.05
 _EVEN_ENOUGH, _MOST_REFITS = 0.45, 10  # effective points for each point
 FEW_SCALES = 5  # beyond which a fitted map nearly always does better than the profiles
-_WARY = 1.5  # a caution that calls for a new start; among even weights it must be seen twice, as it may be chance
+_WARY = 1.5  # a caution that calls for a new start, unless it is mild and new
 _MOST_LOST = 2e-3  # of the proposal's own mass, at points where rounding has taken the digits
 _COLUMNS_CHECKED, _NEARLY_ALL = 128, 0.9  # of a parameter's groups
 
@@ -112,12 +112,13 @@ class WeightedScales(Sample):
                 errors = [_error_of(each, self.points.log_weight, judge) for each in self.points.values.values()]
                 before, self._caution = self._caution, caution(self._weight)
                 self.error = self._caution * max(errors)
-                self._has_long_tail = (self._caution if is_uneven else min(before, self._caution)) > _WARY
+                hopeless, is_spent = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR, self._is_spent(count, most)
+                may_be_chance = before <= _WARY and self._caution < 2.2 and not (is_uneven or hopeless or is_spent)
+                self._has_long_tail = self._caution > _WARY and not may_be_chance
                 progress.report(f"importance sampling, {count:,} points, error {self.error:.2g} sd")
                 is_done = self.error <= self.goal and self._is_enough and not has_wild_tail(self._weight)
                 is_uneven |= self._has_long_tail
-                hopeless = self.error * np.sqrt(count / most) > 1.5 * WORST_ERROR or self._is_worth_restarting
-                is_done |= (hopeless or self._is_spent(count, most)) and not (is_uneven and may_refit)
+                is_done |= (hopeless or is_spent or self._is_worth_restarting) and not (is_uneven and may_refit)
             if is_done or (is_uneven and may_refit):
                 self._samples.append((points, logs))
                 return is_done
