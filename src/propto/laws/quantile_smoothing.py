@@ -84,6 +84,8 @@ def _level_edge(scores: Array, own: slice, knots: Array, level_noise: Array) -> 
     edge, share = np.zeros((2, len(scores), knots.shape[1]))
     ratios, counts = knots - log_levels[own], _counts(scores[own], level_noise)
     for width in _EDGES:
+        if not counts[levels[own] < width].max(initial=0) >= _FEWEST_IN_EDGE:
+            continue
         weight = np.where((levels[own, None] < width) & (counts > 10), counts, 0.0)
         design = np.column_stack([np.ones(len(levels)), levels / width])
         squares = np.einsum("ri,rj,rc->cij", design[own], design[own], weight)

@@ -53,7 +53,7 @@ class Effects(Step):
 
     def __init__(self, working: WorkingModel, scales: Sample | None, accuracy: float | None = None) -> None:
         more = max(1, (_USUAL_ERROR / (accuracy or 1)) ** 2)
-        nodes = 1024 if scales and len(scales.names) > 2 else 512
+        nodes = 1024 if scales and len(scales.names) > 2 else 384
         self._work, self._most_nodes = _USUAL_WORK * min(more, 16), nodes * min(more, 128)
         self._working, model = working, working.model
         self.model, self.scales, self.names, self.grouped = model, scales, tuple(model.places), model.grouped

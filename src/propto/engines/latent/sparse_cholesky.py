@@ -140,11 +140,11 @@ def _rounds(pattern: Any, blocks: Sequence[Array], leading: int) -> tuple[list[t
     block[np.concatenate(blocks)] = np.repeat(np.arange(len(blocks)), [*map(len, blocks)])
     while len(left):
         sizes, is_leading = np.bincount(block[left], minlength=len(blocks)), len(rounds) < leading
-        for number in [len(rounds)] if is_leading else np.argsort(-sizes, kind="stable")[: (sizes > 3).sum()]:
+        for number in [len(rounds)] if is_leading else np.argsort(-sizes, kind="stable")[: (sizes > 7).sum()]:
             chosen = _independent(graph, np.flatnonzero(block[left] == number))
             others = np.flatnonzero(np.bincount(chosen, minlength=len(left)) == 0)
             if is_leading or 5 * len(chosen) >= sizes[number]:
-                links = graph[chosen][:, others]
+                links = (towards := graph[:, others])[chosen]
                 touched = int(np.count_nonzero(np.bincount(links.indices)))
                 work = min(_pairs(np.diff(links.indptr)), _dense_work(len(chosen), touched))
                 if work < _MOST_PAIRS and work < _dense_work(len(chosen), len(left)):
@@ -154,7 +154,7 @@ def _rounds(pattern: Any, blocks: Sequence[Array], leading: int) -> tuple[list[t
         else:
             break
         rounds.append((left[chosen], ragged(np.diff(links.indptr))[0], left[others][links.indices]))
-        left, graph = left[others], graph[others][:, others] + sparse.csr_array(links.T @ links)
+        left, graph = left[others], towards[others] + sparse.csr_array(links.T @ links)
     return rounds, left
 
 
