@@ -140,7 +140,7 @@ def _rounds(pattern: Any, blocks: Sequence[Array], leading: int) -> tuple[list[t
     block[np.concatenate(blocks)] = np.repeat(np.arange(len(blocks)), [*map(len, blocks)])
     while len(left):
         sizes, is_leading = np.bincount(block[left], minlength=len(blocks)), len(rounds) < leading
-        for number in [len(rounds)] if is_leading else np.argsort(-sizes, kind="stable")[: (sizes > 7).sum()]:
+        for number in [len(rounds)] if is_leading else np.argsort(-sizes, kind="stable")[: (sizes > 3).sum()]:
             chosen = _independent(graph, np.flatnonzero(block[left] == number))
             others = np.flatnonzero(np.bincount(chosen, minlength=len(left)) == 0)
             if is_leading or 5 * len(chosen) >= sizes[number]:
