@@ -32,6 +32,7 @@ class Shortcut(StrEnum):
     STEEP_TAILS = "moments within steep tails"
     TRAPEZOID = "inner trapezoid rule"
     SHORT_SUMS = "short sums"
+    FOLDED_LOGS = "folded logarithms"
     THINNED_ROWS = "thinned rows"
     SURROGATE = "polynomial surrogate"
     REGRESSED_SCALES = "regressed scales"

@@ -69,7 +69,8 @@ def apart_from(names: Collection[str], prefix: str) -> Lifted:
 class StagedSums:
     """The summands of sums over the same rows, in terms of what lies `outside` the rows and what lies `inside` them.
 
-    In `dotted`, each linear predictor is one more symbol, for which `dots` names the coefficients and the covariates.
+    In `dotted`, each linear predictor is one more symbol, for which `dots` names the coefficients, the covariates
+    and the sign of each product.
     """
 
     def __init__(self, sums: Sequence[Expr]) -> None:
@@ -87,14 +88,15 @@ class StagedSums:
             index for part in parts if part.op in ("at", "sum", "opaque") for index in part.args[part.op == "sum" :]
         ]
         self.numeric = columns.difference(index.name for index in indices if index.op == "sym")
-        self.dots: dict[str, tuple[Sequence[str], Sequence[str]]] = {}
+        self.dots: dict[str, tuple[Sequence[str], Sequence[str], Sequence[float]]] = {}
         self._done: dict[Expr, Expr] = {}
         self.dotted = [self._with_dots(e) for e in self.summands]
 
-    def _pair(self, term: Expr) -> tuple[str, str] | None:
+    def _pair(self, term: Expr) -> tuple[str, str, float] | None:
+        number, term = build.split_coefficient(term)
         names = sorted((factor.name for factor in term.factors if factor.op == "sym"), key=self.inside.__contains__)
         if len(term.factors) == len(names) == 2 and names[0] in self.outside and names[1] in self.inside:
-            return names[0], names[1]
+            return names[0], names[1], float(number)
         return None
 
     def _with_dots(self, e: Expr) -> Expr:
@@ -105,9 +107,9 @@ class StagedSums:
             if len(pairs) < _SHORTEST_DOT:
                 self._done[e] = node(e.op, tuple(map(self._with_dots, e.args)), e.value)
             else:
-                coefficients, covariates = zip(*sorted(pairs.values()), strict=True)
-                dot = build.symbol("".join(coefficients + covariates))
-                self.dots[dot.name] = coefficients, covariates
+                coefficients, covariates, signs = zip(*sorted(pairs.values()), strict=True)
+                dot = build.symbol("".join(coefficients + covariates) + str(signs))
+                self.dots[dot.name] = coefficients, covariates, signs
                 rest = [self._with_dots(term) for term in e.args if term not in pairs]
                 self._done[e] = node("add", (*rest, dot)) if rest else dot
         return self._done[e]

@@ -12,14 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from propto.algebra.absolute_deviations import Distances, as_distance
+from propto.algebra.folded_logs import as_log1p, log1p_totals
 from propto.algebra.loop_invariants import StagedSums
 from propto.algebra.node import Expr
 from propto.arrays import Array, ragged
 from propto.caching import Cache, cached_property
 from propto.parallel import each_block
+from propto.routing import Shortcut
 
 BLOCK = 1 << 15  # elements evaluated at once: a few temporaries of this size fit in a core's cache
+_SUMMED = 4 * BLOCK  # in a sum, where threads lose more by waiting between short calls than by missing the cache
 _FEW_ROWS = 64  # NumPy's inner loop runs along the last axis, which should not be as short as this
+_FEWEST_TO_FOLD = 8
 
 Compiled = Callable[[Mapping[str, Any]], list[Any]]
 
@@ -43,6 +47,7 @@ class _Prepared(NamedTuple):
     weight: Array
     offsets: Any
     one_row_each: bool
+    is_unweighted: bool
 
 
 class Summation:
@@ -68,6 +73,11 @@ class Summation:
     def _body_with_dots(self) -> Compiled:
         return self._compile(self._staged.dotted) if self._staged.dots else self._body
 
+    @cached_property
+    def _folded(self) -> Compiled | None:
+        parts = as_log1p(self._staged.dotted[0]) if self._count == 1 else None
+        return self._compile(parts) if parts else None
+
     def _prepare(self, table: Table, environment: Mapping[str, Any]) -> _Prepared:
         numbers = {
             name: column.astype(float)  # integers overflow, and booleans do not subtract
@@ -83,11 +93,11 @@ class Summation:
             offsets = None if offsets is None else np.searchsorted(kept, offsets)
         columns = dict(zip(self._staged.inside, values, strict=True))
         designs = {}
-        for name, (_, covariates) in self._staged.dots.items():
+        for name, (_, covariates, _) in self._staged.dots.items():
             designs[name] = np.array([columns[covariate] for covariate in covariates])
             columns.update(zip(covariates, designs[name], strict=True))
         one_row_each = self._grouped and offsets is not None and np.array_equal(offsets, np.arange(len(offsets)))
-        return _Prepared(columns, designs, weight, offsets, one_row_each)
+        return _Prepared(columns, designs, weight, offsets, one_row_each, bool((weight == 1).all()))
 
     def __call__(self, environment: Mapping[str, Any], *inputs: Any) -> list[Any]:
         table: Table = environment[self._table]
@@ -120,10 +130,10 @@ class Summation:
         """The sums at a list of points that all share the same rows."""
         if not span or not size:
             return list(np.zeros((self._count, size)))
-        if size * len(span) <= BLOCK:
+        if size * len(span) <= _SUMMED:
             return self._block(rows, constants, points, size, slice(span.start, span.stop))
-        width = min(len(span), BLOCK if size < 8 else BLOCK // 8)
-        height = BLOCK // width
+        width = min(len(span), _SUMMED if size < 8 else _SUMMED // 8)
+        height = _SUMMED // width
 
         def work(corner: tuple[int, int]) -> list[Array]:
             top, left = corner
@@ -134,7 +144,7 @@ class Summation:
 
         corners = [(top, left) for top in range(0, size, height) for left in span[::width]]
         totals = np.zeros((self._count, size))
-        for (top, _), part in zip(corners, each_block(work, corners), strict=True):
+        for (top, _), part in zip(corners, each_block(work, corners, 3), strict=True):
             totals[:, top : top + height] += part
         return list(totals)
 
@@ -142,20 +152,31 @@ class Summation:
         self, rows: _Prepared, constants: dict[str, Any], points: dict[str, Array], size: int, span: slice
     ) -> list[Array]:
         weight, values = rows.weight[span], constants.copy()
-        rows_last = len(weight) >= min(size, _FEW_ROWS)
+        may_fold = rows.is_unweighted and len(weight) >= _FEWEST_TO_FOLD and size * len(weight) >= BLOCK // 8
+        rows_last = len(weight) >= (size if may_fold and self._folded else min(size, _FEW_ROWS))
         for name, value in points.items():
             values[name] = value[:, None] if rows_last else value[None, :]
         for name, column in rows.columns.items():
             values[name] = column[span] if rows_last else column[span, None]
-        for name, (coefficients, _) in self._staged.dots.items():
+        for name, (coefficients, _, signs) in self._staged.dots.items():
             slopes = np.empty((len(coefficients), size))
             for place, coefficient in enumerate(coefficients):
-                slopes[place] = points[coefficient] if coefficient in points else constants[coefficient]
+                slopes[place] = signs[place] * (points if coefficient in points else constants)[coefficient]
             design = rows.designs[name][:, span]
             values[name] = slopes.T @ design if rows_last else design.T @ slopes
+        if may_fold and self._folded:
+            totals = Shortcut.FOLDED_LOGS.attempt(lambda: self._by_folding(values, (len(weight), size), rows_last))
+            if totals is not None:
+                return [totals]
         if rows_last:
             return [_spread(each, (size, len(weight))) @ weight for each in self._body_with_dots(values)]
         return [weight @ _spread(each, (len(weight), size)) for each in self._body_with_dots(values)]
+
+    def _by_folding(self, values: dict[str, Any], shape: tuple[int, int], rows_last: bool) -> Array | None:
+        assert self._folded
+        rest, x = (each.T if rows_last else each for each in self._folded(values))
+        totals = log1p_totals(_spread(x, shape))
+        return totals + np.ones(shape[0]) @ _spread(rest, shape) if totals is not None and rest.ndim else totals
 
     def _by_group(
         self, rows: _Prepared, constants: dict[str, Any], points: dict[str, Array], group: Array, shape: tuple[int, ...]
@@ -177,7 +198,7 @@ class Summation:
             some = {name: value[:, run] for name, value in grid.items()}
             self._over_run(rows, constants, some, starts[run], stops[run], totals[:, :, run])
 
-        each_block(work, list(_runs(stops - starts, max(1, BLOCK // totals.shape[1]))))
+        each_block(work, list(_runs(stops - starts, max(1, _SUMMED // totals.shape[1]))), 3)
         return [total.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes)) for total in totals]
 
     def _over_run(

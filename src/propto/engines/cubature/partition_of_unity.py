@@ -14,15 +14,17 @@ import numpy as np
 from propto.arrays import Array
 from propto.engines.cubature.grid import STRETCH, Grid
 from propto.engines.modes.newton import Peak
+from propto.parallel import blocks_of, each_block
 
 _FADE = 1e4  # of a log claim, for each unit of t beyond its region
+_POINTS_AT_ONCE = 2**14
 
 
 class PartitionOfUnity:
     def __init__(self, peaks: Sequence[Peak], regions: Sequence[tuple[Grid, float]] = ()) -> None:
         """`regions` holds a grid for each peak, and the depth to which it was grown."""
         self._centres = np.array([peak.centre - peaks[0].centre for peak in peaks])
-        self._inverses = np.array([peak.inverse.T for peak in peaks])
+        self._inverses = np.array([peak.inverse for peak in peaks])
         self._heights = np.array([peak.height for peak in peaks])
         self._regions = [(grid, _distances(grid, depth)) for grid, depth in regions]
         ends = [[np.abs(grid.axis(n)).max() + grid.step[n] for n in range(len(grid.step))] for grid, _ in regions]
@@ -31,22 +33,39 @@ class PartitionOfUnity:
 
     def log_share(self, n: int, offsets: Array) -> Array:
         """Peak n's, at offsets from the first peak."""
+        blocks = blocks_of(len(offsets), _POINTS_AT_ONCE)
+        rivals = self._rivals(n, offsets)
+        return np.concatenate(each_block(lambda some: self._log_share(n, offsets[some], rivals), blocks, 4))
+
+    def _rivals(self, n: int, offsets: Array) -> Array:
         rivals = np.ones(len(self._heights), dtype=bool)
         if self._regions and len(offsets):
             below, above = self._centres - self._reach, self._centres + self._reach
             least, most = np.minimum(offsets.min(axis=0), below[n]), np.maximum(offsets.max(axis=0), above[n])
             rivals = ((below < most) & (above > least)).all(axis=1)
-        places = np.flatnonzero(rivals)
-        z = (offsets - self._centres[places, None]) @ self._inverses[places]
-        claims = self._heights[places, None] - 12 * np.log1p(np.einsum("pni,pni->pn", z, z) / 24)
+        return np.flatnonzero(rivals)
+
+    def _log_share(self, n: int, offsets: Array, places: Array) -> Array:
+        z = self._inverses[places] @ (np.ascontiguousarray(offsets.T) - self._centres[places, :, None])
+        claims = self._heights[places, None] - 12 * np.log(1 + np.einsum("pin,pin->pn", z, z) / 24)
         for place, claim, seen in zip(places, claims, z, strict=True):
             if self._regions:
                 grid, distances = self._regions[place]
-                cells = np.rint(STRETCH * np.arcsinh(seen / STRETCH) / grid.step) - grid.first + 1
-                nearest = np.clip(cells, 0, np.array(distances.shape) - 1)
-                claim -= _FADE * (distances[tuple(nearest.astype(np.intp).T)] + np.abs(cells - nearest) @ grid.step)
+                cells = (
+                    np.rint(_rough_arcsinh(seen / STRETCH) * (STRETCH / grid.step[:, None])) - grid.first[:, None] + 1
+                )
+                nearest = np.clip(cells, 0, np.array(distances.shape)[:, None] - 1)
+                claim -= _FADE * (distances[tuple(nearest.astype(np.intp))] + grid.step @ np.abs(cells - nearest))
         top = claims.max(axis=0)
-        return np.asarray(claims[np.searchsorted(places, n)] - top - np.log(np.exp(claims - top).sum(axis=0)))
+        return np.asarray(
+            claims[np.searchsorted(places, n)] - top - np.log(np.exp(np.maximum(claims - top, -40)).sum(axis=0))
+        )
+
+
+def _rough_arcsinh(x: Array) -> Array:
+    """In single precision, which is enough to find a cell, and several times quicker."""
+    size = np.minimum(np.abs(x), 1e18).astype(np.float32)
+    return np.asarray(np.copysign(np.log(size + np.sqrt(size * size + 1)), x))
 
 
 def _distances(grid: Grid, depth: float) -> Array:

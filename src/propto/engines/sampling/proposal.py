@@ -27,10 +27,11 @@ from propto.parallel import blocks_of, each_block
 _GUARD_SHARE, _GUARD_DF = 1 / 8, 3.0  # of the wide part that keeps weights bounded where the others fall short
 _GUARD_WIDTH = 1.5
 _MOST_ROUNDS = 14
-_POINTS_AT_ONCE = 8192
+_POINTS_AT_ONCE, _NUMBERS_AT_ONCE = 8192, 2**18
 _FARTHEST, _SPACING = 8.5, 1 / 256  # in normal scores
 _EXTENDING_WORK = 1e7  # of a round, in rows times points
 _POWERS = (0.6, 0.4, 0.25, 0.25, 0.25, 0.4, 0.4, 0.55, 0.55, 0.55, *[0.75] * 7)
+_DEGREES = np.array([4.0, 8.0, 16.0, 50.0])  # of freedom
 _GOOD_ENOUGH = 0.85  # effective points per point
 
 
@@ -41,24 +42,42 @@ class Component:
     root: Array
     df: float
 
-    def distances(self, points: Array) -> Array:
-        """Squared, in widths."""
-        z = self.whitened(points)
-        return np.asarray(np.einsum("ij,ij->j", z, z))
-
-    def whitened(self, points: Array) -> Array:
-        """With a row for each coordinate, along which NumPy is quick."""
-        return np.asarray(self._inverse @ np.subtract(points.T, self.centre[:, None], order="C"))
-
     @cached_property
-    def _inverse(self) -> Array:
+    def inverse(self) -> Array:
         return np.linalg.inv(self.root)
 
-    def log_density(self, distances: Array) -> Array:
-        size, df = len(self.centre), self.df
-        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
-        constant += math.log(self.share) - np.linalg.slogdet(self.root)[1]
-        return np.asarray(constant - (df + size) / 2 * np.log1p(distances / df))
+    @cached_property
+    def log_height(self) -> float:
+        """At its centre, with its share."""
+        return math.log(self.share) - float(np.linalg.slogdet(self.root)[1]) + _log_constant(self.df, len(self.root))
+
+
+def _log_constant(df: float, size: int) -> float:
+    return math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
+
+
+def _whitened(parts: list[Component], points: Array) -> tuple[Array, Array]:
+    """By part, coordinate and point; and their squared lengths, in single precision, which is ample for a weight."""
+    centres = np.array([part.centre for part in parts])
+    z = np.array([part.inverse for part in parts]) @ (np.ascontiguousarray(points.T) - centres[:, :, None])
+    return z, np.minimum(np.einsum("kin,kin->kn", z, z), 1e37).astype(np.float32)
+
+
+def _log_falls(distances: Array, df: Array, size: int) -> Array:
+    """Of t laws from their centres, at squared distances with a row for each."""
+    df = np.asarray(df, np.float32).reshape(-1, 1)
+    falls = distances / df
+    falls += 1
+    return np.multiply(np.log(falls, out=falls), (df + size) / -2, out=falls)
+
+
+def _claims(parts: list[Component], distances: Array) -> tuple[Array, Array]:
+    """Each part's density at each point over the highest there, and the log of that."""
+    heights = np.array([[part.log_height] for part in parts])
+    logs = _log_falls(distances, np.array([part.df for part in parts]), len(parts[0].centre))
+    logs += (heights - heights.max()).astype(np.float32)
+    logs -= (top := logs.max(axis=0))
+    return np.exp(np.maximum(logs, -60, out=logs), out=logs), top + heights.max()
 
 
 class Proposal:
@@ -84,14 +103,13 @@ class Proposal:
         return np.asarray(points)
 
     def log_density(self, points: Array) -> Array:
-        return np.concatenate([self._log_density(points[rows]) for rows in blocks_of(len(points), _POINTS_AT_ONCE)])
+        blocks = blocks_of(len(points), _NUMBERS_AT_ONCE // len(self.parts) // points.shape[1] + 64)
+        return np.concatenate(each_block(lambda rows: self._log_density(points[rows]), blocks, 4))
 
     def _log_density(self, points: Array) -> Array:
-        distances = [part.distances(points) for part in self.parts]
-        distances += [each / _GUARD_WIDTH**2 for each in distances]
-        logs = np.array([part.log_density(each) for part, each in zip(self._guarded, distances, strict=True)])
-        top = logs.max(axis=0)
-        return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))
+        distances = _whitened(self.parts, points)[1]
+        claims, top = _claims(self._guarded, np.vstack([distances, distances / _GUARD_WIDTH**2]))
+        return np.asarray(top + np.log(claims.sum(axis=0)))
 
     def refitted(self, points: Array, weight: Array, most_parts: int) -> Proposal:
         """Moved towards these weighted points, with its heaviest parts split if it may have more."""
@@ -193,7 +211,7 @@ def extended(proposal: Proposal, target: Target, generator: np.random.Generator)
         points, log_weight = proposal.weighed(target, sobol.more(count), power)
         weight = np.exp(log_weight - log_weight.max())
         heaviest = points[[weight.argmax()]]
-        nearest = proposal.parts[np.argmax([part.log_density(part.distances(heaviest)) for part in proposal.parts])]
+        nearest = proposal.parts[_claims(proposal.parts, _whitened(proposal.parts, heaviest)[1])[0].argmax()]
         parts = [*proposal.parts, Component(0.02, heaviest[0], nearest.root * _GUARD_WIDTH, 8.0)]
         chosen = resampled(np.log(tempered(weight, count / 10)), count // 3, generator)
         chosen, repeats = np.unique(chosen, return_counts=True)
@@ -224,34 +242,25 @@ def _split(parts: list[Component], most: int) -> list[Component]:
 
 def _refitted(parts: list[Component], points: Array, weight: Array, turns: int) -> list[Component]:
     """Expectation-maximisation. Each part's old shape counts as a few points, which keeps it from collapsing."""
-    size, effective = points.shape[1], effective_size(weight)
+    size, inertia = points.shape[1], points.shape[1] / effective_size(weight)
     for left in reversed(range(turns)):
-        seen = [part.whitened(points) for part in parts]
-        distances = [np.einsum("ij,ij->j", z, z) for z in seen]
-        logs = np.array([part.log_density(each) for part, each in zip(parts, distances, strict=True)])
-        claims = np.exp(logs - logs.max(axis=0))
-        claims *= weight / claims.sum(axis=0)
-        shares = claims.sum(axis=1) + min(0.005, 0.1 / len(parts))
-        parts = [
-            _moved(replace(part, share=share), z, distance, claim, size / effective)
-            for part, share, z, distance, claim in zip(
-                parts, shares / shares.sum(), seen, distances, claims, strict=True
-            )
-        ]
+        (z, distances), df = _whitened(parts, points), np.array([part.df for part in parts])
+        claims = _claims(parts, distances)[0]
+        claims = claims * (weight / claims.sum(axis=0))
+        totals = claims.sum(axis=1)
+        shares = totals + min(0.005, 0.1 / len(parts))
+        pull = claims * (df[:, None] + size) / (df[:, None] + distances)
+        masses = pull.sum(axis=1)[:, None, None] + inertia
+        z -= (shifts := z @ pull[:, :, None] / masses)
+        shapes = np.linalg.cholesky(((z * pull[:, None]) @ z.mT + inertia * np.eye(size)) / masses)
         if left % 4 == 0:
-            parts = list(map(_with_best_tails, parts, distances, claims))
+            fits = [
+                np.einsum("kn,kn->k", claims, _log_falls(distances, each, size)) + totals * _log_constant(each, size)
+                for each in _DEGREES
+            ]
+            df = _DEGREES[np.argmax(fits, axis=0)]
+        parts = [
+            Component(share, part.centre + part.root @ shift[:, 0], part.root @ shape, own)
+            for part, share, shift, shape, own in zip(parts, shares / shares.sum(), shifts, shapes, df, strict=True)
+        ]
     return parts
-
-
-def _moved(part: Component, z: Array, distances: Array, claim: Array, inertia: float) -> Component:
-    size = len(z)
-    pull = claim * (part.df + size) / (part.df + distances)
-    shift = z @ pull / (pull.sum() + inertia)
-    z -= shift[:, None]
-    shape = ((z * pull) @ z.T + inertia * np.eye(size)) / (pull.sum() + inertia)
-    return replace(part, centre=part.centre + part.root @ shift, root=part.root @ np.linalg.cholesky(shape))
-
-
-def _with_best_tails(part: Component, distances: Array, claim: Array) -> Component:
-    choices = [replace(part, df=df) for df in (4.0, 8.0, 16.0, 50.0)]
-    return max(choices, key=lambda each: float(claim @ each.log_density(distances)))
