@@ -1,6 +1,6 @@
 """Sums of log(1 + x) over rows, with one logarithm for several rows.
 
-Since log(1 + x) + log(1 + y) = log(1 + x + y + xy), rows can be folded in pairs. With x and y positive, nothing cancels.
+Since log(1 + x) + log(1 + y) = log(1 + x + y + xy), rows can be folded in pairs. No terms cancel, as x, y > 0.
 """
 
 from __future__ import annotations

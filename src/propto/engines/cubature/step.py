@@ -88,10 +88,10 @@ class Cubature(Numerical):
     method = "quadrature"
     has_exact_law = True  # along its lines
 
-    def __init__(self, target: Target, peaks: list[Peak], budget: float) -> None:
+    def __init__(self, target: Target, peaks: list[Peak], budget: float, *, as_given: bool = False) -> None:
         self._target, self._budget = target, budget
         self.names = tuple(each.name for each in self.maps)
-        self.peaks = [replace(peak, root=self._slanted(self._triangular(peak.root))) for peak in peaks]
+        self.peaks = peaks if as_given else [replace(p, root=self._slanted(self._triangular(p.root))) for p in peaks]
         anchor = peaks[0].centre
         width = np.linalg.norm(np.linalg.inv(peaks[0].root), axis=0) ** -1.0
         noise = float(target.noise(anchor[None])[0] + ROUNDING * np.abs(anchor / width).max())
@@ -166,9 +166,12 @@ class Cubature(Numerical):
         terms = density.sweeps[0].terms if exchanged.sum() > 1 else ()
         if not any(e.op == "logaddexp" for term in terms for e in term.walk()):
             return root
-        mirror = np.linalg.solve(root, exchanged * np.linalg.norm(root, axis=1))
-        mirror[-1] += np.copysign(np.linalg.norm(mirror), mirror[-1])
-        return np.asarray(root - 2 * np.outer(root @ mirror, mirror) / (mirror @ mirror))
+        return _reflected(root, np.linalg.solve(root, exchanged * np.linalg.norm(root, axis=1)), -1)
+
+    def turned(self, direction: Array, axis: int) -> Cubature:
+        """Another grid for its one peak, with an axis along this whitened direction."""
+        peak = replace(self.peaks[0], root=_reflected(self.peaks[0].root, direction, axis))
+        return Cubature(self._target, [peak], self._budget, as_given=True)
 
     def _log_density(self, offsets: Array) -> Array:
         """At offsets from the first peak, less the height there."""
@@ -186,14 +189,17 @@ class Cubature(Numerical):
     def _total(grids: list[Grid]) -> float:
         return float(np.logaddexp.reduce([grid.log_mass for grid in grids]))
 
+    def _finer(self, level: int, kept: tuple[int, ...]) -> Array:
+        return np.array([1.0 if axis in kept else 2 ** ((1 - level) / 2) for axis in range(len(self.maps))])
+
     def _grids_at(self, level: int, reach: int = 1, kept: tuple[int, ...] = ()) -> list[Grid]:
         """Level 1 is the fitted grid, 0 every second point of it, and -1 every third, except along the `kept` axes."""
-        axes = np.array([axis not in kept for axis in range(len(self.maps))])
         if level <= 0:
-            return [grid.thinned(np.where(axes, 2 - level, 1)) for grid in self._grids_at(1, reach)]
+            skips = np.array([1 if axis in kept else 2 - level for axis in range(len(self.maps))])
+            return [grid.thinned(skips) for grid in self._grids_at(1, reach)]
         key = (level, reach, kept if level > 1 else ())
         if key not in self._grids:
-            finer = np.where(axes, 2 ** ((1 - level) / 2), 1.0)
+            finer = self._finer(level, kept)
             shares, budget = (self._quick, self._quick_budget) if reach == 1 else (self._shares, self._budget)
             interpolate = self._target.density.is_opaque and reach == 1 and self._quick is self._shares
             self._grids[key] = [
@@ -248,8 +254,11 @@ class Cubature(Numerical):
     def lines(self, resolution: Resolution, axis: int, idle: tuple[int, ...]) -> Lines:
         """The grids as lines along an axis, summed over the `idle` ones. Between its points a line is band-limited."""
         level = _level_of(resolution)
-        if (level, axis, *idle) not in self._lines:
-            grids = [grid.summed(idle) for grid in self._grids_at(level, kept=(axis, *idle))]
+        is_rough = resolution.coarse and level > 2 and Shortcut.INTERPOLATED_GRID.take()
+        if (key := (level, is_rough, axis, *idle)) not in self._lines:
+            grids = [grid.summed(idle) for grid in self._grids_at(1 if is_rough else level, kept=(axis, *idle))]
+            if is_rough:
+                grids = [grid.interpolated(grid.step * self._finer(level, (axis, *idle))) for grid in grids]
             parts = [
                 _lines_of(peak, grid, axis, self._total(grids)) for peak, grid in zip(self.peaks, grids, strict=True)
             ]
@@ -259,8 +268,8 @@ class Cubature(Numerical):
             size = len(log_weight)
             panels = Panels(size, np.repeat(np.arange(size), counts), middle, half, density)
             law = PanelLaw(panels, _Stretched("line", np.full(size, -np.inf), np.full(size, np.inf), np.zeros(size)))
-            self._lines[level, axis, *idle] = Lines(log_weight, base, direction, law)
-        return self._lines[level, axis, *idle]
+            self._lines[key] = Lines(log_weight, base, direction, law)
+        return self._lines[key]
 
     def witnesses(self, count: int, generator: np.random.Generator) -> tuple[dict[str, Array], Array]:
         z, first = generator.uniform(-1, 1, (count, len(self.maps))), self.peaks[0]
@@ -283,6 +292,12 @@ class Cubature(Numerical):
                 peak.centre + stretched(_drawn(grid, int((chosen == n).sum()), generator)) @ peak.root.T
             )
         return self._target.values(points)
+
+
+def _reflected(root: Array, direction: Array, axis: int) -> Array:
+    mirror = direction.copy()
+    mirror[axis] += np.copysign(np.linalg.norm(mirror), mirror[axis])
+    return np.asarray(root - 2 * np.outer(root @ mirror, mirror) / (mirror @ mirror))
 
 
 def _level_of(resolution: Resolution) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from propto.arrays import Array, ragged
@@ -18,6 +20,7 @@ VALUE, COORDINATE, OFFSET = "value", "coordinate", "offset"
 
 RAYS = 4
 _FAINT = 1e-5  # of the mass: a panel's misfit is a negligible part of the whole, but not of so little
+_STEEP = 1e-3  # a panel's least density over its greatest
 _ORDERS = (8, 12, 17, ORDER)
 
 
@@ -66,7 +69,8 @@ class GaussRules:
                 )
             place, middle, half = divided(place, middle, half, level, order, cuts, lattice)
             offsets = nodes_in(middle, half, lattice, order)
-            logs = at_nodes(self._log_density, members[place], middle, half, lattice, gauss(order)[0])
+            log_density = partial(self._log_density, resolution)
+            logs = at_nodes(log_density, members[place], middle, half, lattice, gauss(order)[0])
         log_weight = logs + np.log(weights_in(half, lattice, order))
         if lattice:  # a panel of one integer needs one node
             log_weight[half <= 1, 0], log_weight[half <= 1, 1:] = logs[half <= 1, 0], -np.inf
@@ -75,14 +79,19 @@ class GaussRules:
         has_tails = len(panels.half) and not np.isfinite(integral.batch.high - integral.batch.low).all()
         return joined([core, self._probes(members)]) if resolution.probes and has_tails else core
 
-    def _log_density(self, offset: Array, owner: Array) -> Array:
-        """Where each value would be an integral, the polynomials serve, except in the tails."""
+    def _log_density(self, resolution: Resolution, offset: Array, owner: Array) -> Array:
+        """Where each value would be an integral, the polynomials serve, except in the tails.
+
+        For a few digits they serve there too, unless a moment is asked and the panel is steep.
+        """
         integral = self.integral
         if integral.lattice or not integral.batch.curve.is_opaque:
             return integral.normalised(offset, owner)
         density = integral.panels.tail(offset.ravel(), np.repeat(owner, offset.shape[1]), 1)[1].reshape(offset.shape)
         half = integral.panels.half[integral.panels.locate(offset[:, 0], owner)[0]]
-        logs, faint = np.log(density), ~(density.min(axis=1) * half > _FAINT)
+        logs, faint = np.log(np.maximum(density, 0)), ~(density.min(axis=1) * half > _FAINT)
+        if resolution.coarse:
+            faint &= resolution.probes & ~(density.min(axis=1) > _STEEP * density.max(axis=1))
         logs[faint] = integral.normalised(offset[faint], owner[faint])
         return np.asarray(logs)
 

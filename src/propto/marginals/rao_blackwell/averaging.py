@@ -7,7 +7,7 @@ groups share get their points once, and each group's own variables are added to 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,8 +28,8 @@ from propto.kernel.ledger import group_index
 from propto.marginals.question import Question, Variable
 from propto.marginals.rao_blackwell.change_of_variable import LEVEL, ChangeOfVariable
 from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws, law_along
-from propto.marginals.rao_blackwell.exact_variable import most_influential, parts_at
-from propto.marginals.rao_blackwell.grid_lines import ALONG, GridLines, squarest_axis
+from propto.marginals.rao_blackwell.exact_variable import arguments_at, most_influential, parts_at
+from propto.marginals.rao_blackwell.grid_lines import ALONG, GridLines, slanted, squarest_axis
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
 from propto.marginals.rao_blackwell.narrow_conditionals import blurred
 from propto.marginals.rao_blackwell.node_compression import ORDERS, compressed
@@ -80,9 +80,9 @@ class Averaging:
         many = len(groups) > _MANY_GROUPS and compressible and not self.is_random and Shortcut.NODE_COMPRESSION.take()
         cheap = question.dimensions == 2 and len(groups) == 1 and self._has_cheap_points
         self.first_level = -len(ORDERS) if many else _CHEAP_FIRST_LEVEL if cheap else 0
-        self.is_coarse = (
-            PRINTING in joint.environment and not many and (question.dimensions > 2 or has_costly_nodes(joint))
-        )
+        is_kinked = any(isinstance(v.step, Cubature) for v in question.variables) and bool(switches(question.value))
+        is_costly = question.dimensions > 2 or has_costly_nodes(joint) or is_kinked
+        self.is_coarse = PRINTING in joint.environment and not many and is_costly
 
     @property
     def _has_cheap_points(self) -> bool:
@@ -136,11 +136,16 @@ class Averaging:
             return None
         probe = self.probe.values if len(self.question.variables) > 1 or self.question.keys else {}
         others = {name: each[0] for name, each in probe.items()}
-        axis = squarest_axis(
-            self.last.step, lambda values, count: parts_at(self.joint, self.question.value, others | values, count)
-        )
-        idle = self.last.step.idle_axes(self.question.value)
-        return GridLines(self.joint, self.last.step, axis, tuple(each for each in idle if each != axis))
+        value = self.question.value
+
+        def at(find: Callable[..., Array], e: Expr) -> Callable[[dict[str, Array], int], Array]:
+            return lambda values, count: find(self.joint, e, others | values, count)
+
+        grid, axis = self.last.step, squarest_axis(self.last.step, at(parts_at, value))
+        extremes = [e for e in value.walk() if e.op in ("min", "max") and sum(bool(a.free) for a in e.args) > 1]
+        if len(extremes) == 1:
+            grid = slanted(grid, axis, at(arguments_at, extremes[0]))
+        return GridLines(self.joint, grid, axis, tuple(each for each in grid.idle_axes(value) if each != axis))
 
     @cached_property
     def probe(self) -> Nodes:

@@ -49,6 +49,11 @@ def _is_buried(question: Question, variable: Variable) -> bool:
     return bool(slopes) and any(crossings(value, name, LEVEL) is None for name in names)
 
 
+def arguments_at(joint: Joint, value: Expr, values: dict[str, Array], count: int) -> Array:
+    """Of its outermost function, at some points."""
+    return np.array(evaluated(joint, replace(origin(count), values=values), *value.args))
+
+
 def parts_at(joint: Joint, value: Expr, values: dict[str, Array], count: int) -> Array:
     """The value unless it is an event, and the difference in each of its comparisons, at some points."""
     parts = [e for e in (*switches(value), *flanks(value)[:1]) if e.free] + ([] if value.op in CONDITIONS else [value])

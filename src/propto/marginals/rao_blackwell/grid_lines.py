@@ -24,6 +24,7 @@ from propto.engines.target_density import in_coordinates
 from propto.inference.joint import Joint
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
 from propto.marginals.rao_blackwell.product_rule import evaluated, origin, product
+from propto.numerics.refinement import OverBudgetError
 
 ALONG = build.symbol("#along")
 _LEVEL_ALONG = 3  # the panels' own nodes, as the interpolant needs
@@ -39,6 +40,24 @@ def squarest_axis(grid: Cubature, functions: Callable[[dict[str, Array], int], A
     steepness = np.minimum(share**-2.0, 1e4) @ weight / weight.sum()
     cost = (steepness * np.where(against > 0, 1e3 * (1 + 1e4 * against), 1)).sum(axis=1)
     return int(np.lexsort([cost, (np.abs(share) < 1e-6).all(axis=(1, 2))])[0])
+
+
+def slanted(grid: Cubature, axis: int, functions: Callable[[dict[str, Array], int], Array]) -> Cubature:
+    """A grid whose lines along this axis raise all these functions together, if those of this one hold some still.
+
+    The law of their least or greatest would then jump from line to line, and its average settle slowly.
+    """
+    weight, moved = grid.displaced()
+    start, *ends = (functions(values, len(weight)) for values in moved)
+    slopes = np.nan_to_num(np.array(ends) - start) @ weight
+    slopes = slopes[:, slopes.any(axis=0)] / np.linalg.norm(slopes, axis=0)[slopes.any(axis=0)]
+    direction = slopes.sum(axis=1) / np.linalg.norm(slopes.sum(axis=1))
+    if grid.has_modes or not (direction @ slopes).min(initial=1) > 2 * np.abs(slopes[axis]).min(initial=1):
+        return grid
+    try:
+        return grid.turned(direction, axis)
+    except OverBudgetError:
+        return grid
 
 
 @dataclass(frozen=True)
@@ -86,5 +105,5 @@ class GridLines:
         points = product(lines, along, np.arange(law.size), resolution)
         names = {each.name: each.value for each in self.grid.maps} | {each.u.name: each.u for each in self.grid.maps}
         values = evaluated(self.joint, points, *map(self.written, names.values()))
-        plain = self.grid.nodes(resolution)
+        plain = self.grid.nodes(resolution._replace(level=min(resolution.level, 2)))
         return joined([replace(points, values=dict(zip(names, values, strict=True))), plain[plain.probe >= 0]])

@@ -40,6 +40,7 @@ _FAR_TAIL = 1e-4
 _CENTRAL = 0.1  # the least tail of a quantile that may fall between the labellings of a mixture
 _GAP = 0.01  # of the tolerance: a quantile has settled when it moves over so little probability
 _FLAT = 1e-6  # the mass in a whole scale, at a density under which the cdf counts as level
+_SHRUNK = 0.85
 _MOST_LEVELS = 36
 _MOST_WORK = 5e7  # in points with a formula, or several seconds: an answer that is usable by then is refined no further
 _MOST_PRINTED_WORK, _WORK_OF_A_LEVEL = 1e6, 100_000
@@ -94,8 +95,11 @@ class RaoBlackwell(Law):
         return self._conditionals.get((level, members.tobytes()), compute) if few else compute()
 
     @progress.task()
-    def _refined(self, attempt: Attempt, owner: Array) -> _Refined:
-        """An answer to each query, from finer and finer sets of points until it settles."""
+    def _refined(self, attempt: Attempt, owner: Array, doubts: Array | None = None) -> _Refined:
+        """An answer to each query, from finer and finer sets of points until it settles.
+
+        The attempt may leave `doubts`, which count as changes.
+        """
         averaging = self._averaging
         accuracy = (RANDOM_PROBABILITY if averaging.is_random else PROBABILITY).at_least(averaging.tolerance)
         may_randomise = not averaging.is_random and averaging.question.dimensions > 2
@@ -112,6 +116,7 @@ class RaoBlackwell(Law):
             fresh, units[active], points = self._attempted(attempt, level, active, owner, answer)
             unmoved = (fresh == answer[active]) | self._is_exact
             change = np.where(unmoved, 0.0, np.abs(fresh - answer[active]) / units[active])
+            change = change if doubts is None else np.maximum(change, doubts[active])
             work += (cost * points + _WORK_OF_A_LEVEL) * (level > 0)
             error = np.fmax(change, previous[active] / 4)
             enough = (work > budget) & (error <= accuracy.worst)
@@ -125,7 +130,7 @@ class RaoBlackwell(Law):
         if not usable.all() or np.isnan(answer).any():
             if may_randomise:
                 randomised = self._randomised.get(None, lambda: RaoBlackwell(averaging.randomised(), self._text))
-                return randomised._refined(attempt, owner)
+                return randomised._refined(attempt, owner, doubts)
             raise NotSettledError(
                 f"The distribution of {self._text} could not be computed accurately. Use draws instead."
             )
@@ -193,8 +198,8 @@ class RaoBlackwell(Law):
 
     def _refined_quantiles(self, q: Array, step: int) -> _Refined:
         q, owner = (each.ravel() for each in np.broadcast_arrays(np.asarray(q, dtype=float), self._members))
-        key = q.tobytes(), owner.tobytes(), step
-        return self._quantiles.get(key, lambda: self._refined(self._inversion(q, step), owner))
+        key, doubts = (q.tobytes(), owner.tobytes(), step), np.zeros(len(q))
+        return self._quantiles.get(key, lambda: self._refined(self._inversion(q, step, doubts), owner, doubts))
 
     def quantile_errors(self, q: Array) -> Array:
         def noise(batch_means: BatchMeans) -> Attempt:
@@ -219,8 +224,8 @@ class RaoBlackwell(Law):
         noisy = any(moments.noise.any() for moments in self._moments.known().values())
         return self._averaging.is_random or bool(self._randomised.known()) or noisy
 
-    def _inversion(self, q: Array, step: int) -> Attempt:
-        scales = np.empty(len(q))
+    def _inversion(self, q: Array, step: int, doubts: Array) -> Attempt:
+        scales, jumps = np.empty(len(q)), np.zeros(len(q))
         tails = np.minimum(q, 1 - q)
         far_above = (tails < _FAR_TAIL) & ((q > 0.5) == (step == 1))  # where 1 - cdf would lose digits
         chances = np.where(far_above, tails, q if step == 1 else 1 - q)
@@ -236,6 +241,10 @@ class RaoBlackwell(Law):
                     x[some] = conditionals.inverted(*asked, x[some], scales[places[some]], self.kind)
             scale = scales[places] + 1e-9 * conditionals.widest()[owner]  # a spike does not set the accuracy
             unit = 5 * scale * np.maximum(1, 1e-3 / tails[places]) + 1e-8 * np.abs(x)
+            if self.kind == "mixed" and not self._is_exact:
+                # Nodes that every level shares make a false atom, at which a quantile stays put. It shrinks, though.
+                before, jumps[places] = jumps[places], conditionals.averaged(owner, x, "pmf")[0]
+                doubts[places] = np.where(jumps[places] < _SHRUNK * before, jumps[places], 0.0)
             # In a gap between modes the cdf is all but level, and no finer points would stop the quantile from moving.
             moving = np.flatnonzero((np.abs(x - earlier) > PROBABILITY.tolerance * unit) & (tails[places] > _CENTRAL))
             if not len(moving) or self.kind != "continuous":
