@@ -112,6 +112,13 @@ CASES = {
         (False, crossed_effects("Bernoulli(Phi({}))"), flags(), ["m"]),
         (False, crossed_effects("Binomial(10000000, logit={})"), flags(10**7), ["s", "m", "a[3] + b[1]"]),
     ],
+    "folded logarithms": [
+        (True, LOGISTIC, outcomes(300), ["b[0]"]),
+        (True, ROBUST, rows(41), ["m", "s"]),
+        (True, f"{LOCATION}; x ~ Mixture([0.3, 0.7], [Normal(m, s), Normal(0, 3)])", rows(27), ["m", "s"]),
+        (False, ROBUST, rows(7), ["m"]),
+        (False, ROBUST, {"x": np.round(rows(200)["x"])}, ["m"]),
+    ],
     "groups as coefficients": [
         (True, CROSSED, CELLS, ["a", "a[0] - b[1]"]),
         (False, NORMAL_GROUPS, measured(6), ["m"]),

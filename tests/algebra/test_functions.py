@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from random_expressions import mp
 
+from propto.algebra.folded_logs import log1p_totals
 from propto.algebra.functions import FUNCTIONS
 
 REALS = [-1e9, -700, -45, -21, -19, -3, -0.5, 1e-9, 0.9, 1.1, 7, 30, 199, 201, 700, 1e9]
@@ -113,3 +114,13 @@ def test_softplus_keeps_the_digits_of_single_precision_far_below_zero():
     found = value("softplus", z)
     assert found.dtype == np.float32
     assert found == pytest.approx([float(mp.log1p(mp.exp(float(each)))) for each in z], rel=5e-7, abs=0)
+
+
+@pytest.mark.parametrize("rows", [8, 9, 23, 100])
+@pytest.mark.parametrize("log_size", [-300, -20, 0, 60, 300, 690])
+def test_folded_logarithms_keep_their_digits(rows, log_size):
+    x = np.exp(log_size + np.random.default_rng(rows).normal(size=(rows, 2)))
+    expected = [float(sum(mp.log1p(mp.mpf(each)) for each in column)) for column in x.T]
+    assert log1p_totals(x) == pytest.approx(expected, rel=2e-15, abs=0)
+    x[3, 1] = np.inf
+    assert log1p_totals(x) is None

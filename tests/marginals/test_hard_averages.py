@@ -1,9 +1,11 @@
 """Averages whose nodes converge slowly or erratically still answer, within the errors that they state."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from inference.brute_force import Grid, even, graded
-from scipy import special
+from scipy import integrate, special
 from scipy import stats as st
 
 import propto as pp
@@ -71,3 +73,28 @@ def test_the_lesser_mean_of_two_components_that_overlap():
 
     above = np.exp([mass_above(x) - mass_above(1e-5) for x in lesser.ppf([0.025, 0.5, 0.975])])
     assert above == pytest.approx([0.975, 0.5, 0.025], abs=1e-6)
+
+
+BARELY_COUPLED = "a ~ Normal(0, 1); b ~ Normal(0, 0.4); y ~ Poisson(exp(a * b / 50))"
+
+
+@cache
+def greater_of_two():
+    """Its cdf, on a dense grid."""
+    x = np.linspace(-7, 7, 2801)
+    below = np.exp(-(x[:, None] ** 2) / 2 - (x / 0.4) ** 2 / 2) * st.poisson.pmf(1, np.exp(np.outer(x, x) / 50))
+    for axis in (0, 1):
+        below = integrate.cumulative_simpson(below, x=x, axis=axis, initial=0)
+    return x, np.diag(below) / below[-1, -1]
+
+
+@pytest.mark.parametrize("text", ["max(a, b)", "where(a > b, a, b)", "-min(-a, -b)", "max(a, min(b, a + 50))"])
+def test_a_quantile_does_not_stick_to_a_line_of_the_grid(text):
+    level = np.interp(0.02, *greater_of_two())  # lines through the peak, at 0, are in every level of the grid
+    assert pp.fit(BARELY_COUPLED, y=[1])[text].ppf(level) == pytest.approx(0.02, abs=1e-4)
+
+
+def test_a_printed_maximum_has_the_right_quantiles():
+    (x, below), printed = greater_of_two(), str(pp.fit(f"{BARELY_COUPLED}; q = max(a, b)", y=[1]))
+    row = next(line for line in printed.splitlines() if line.startswith("q  "))
+    assert [*map(float, row.split()[3:])] == pytest.approx(np.interp([0.5, 0.025, 0.975], below, x), abs=1e-3)

@@ -103,7 +103,7 @@ class Proposal:
         return np.asarray(points)
 
     def log_density(self, points: Array) -> Array:
-        blocks = blocks_of(len(points), _NUMBERS_AT_ONCE // len(self.parts) // points.shape[1] + 64)
+        blocks = blocks_of(len(points), _NUMBERS_AT_ONCE // len(self.parts) // self.dimensions + 64)
         return np.concatenate(each_block(lambda rows: self._log_density(points[rows]), blocks, 4))
 
     def _log_density(self, points: Array) -> Array:

@@ -28,7 +28,7 @@ from propto.kernel.ledger import group_index
 from propto.marginals.question import Question, Variable
 from propto.marginals.rao_blackwell.change_of_variable import LEVEL, ChangeOfVariable
 from propto.marginals.rao_blackwell.conditional_laws import ConditionalLaws, law_along
-from propto.marginals.rao_blackwell.exact_variable import arguments_at, most_influential, parts_at
+from propto.marginals.rao_blackwell.exact_variable import branches, branches_at, most_influential, parts_at
 from propto.marginals.rao_blackwell.grid_lines import ALONG, GridLines, slanted, squarest_axis
 from propto.marginals.rao_blackwell.narrow_bumps import flanks
 from propto.marginals.rao_blackwell.narrow_conditionals import blurred
@@ -142,9 +142,9 @@ class Averaging:
             return lambda values, count: find(self.joint, e, others | values, count)
 
         grid, axis = self.last.step, squarest_axis(self.last.step, at(parts_at, value))
-        extremes = [e for e in value.walk() if e.op in ("min", "max") and sum(bool(a.free) for a in e.args) > 1]
-        if len(extremes) == 1:
-            grid = slanted(grid, axis, at(arguments_at, extremes[0]))
+        choices = [e for e in value.walk() if sum(bool(each.free) for each in branches(e)) > 1]
+        if len(choices) == 1:
+            grid = slanted(grid, axis, at(branches_at, choices[0]))
         return GridLines(self.joint, grid, axis, tuple(each for each in grid.idle_axes(value) if each != axis))
 
     @cached_property

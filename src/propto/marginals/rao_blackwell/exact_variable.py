@@ -49,9 +49,13 @@ def _is_buried(question: Question, variable: Variable) -> bool:
     return bool(slopes) and any(crossings(value, name, LEVEL) is None for name in names)
 
 
-def arguments_at(joint: Joint, value: Expr, values: dict[str, Array], count: int) -> Array:
-    """Of its outermost function, at some points."""
-    return np.array(evaluated(joint, replace(origin(count), values=values), *value.args))
+def branches(e: Expr) -> tuple[Expr, ...]:
+    """The values between which it chooses."""
+    return e.args[e.op == "where" :] if e.op in ("min", "max", "where") else ()
+
+
+def branches_at(joint: Joint, value: Expr, values: dict[str, Array], count: int) -> Array:
+    return np.array(evaluated(joint, replace(origin(count), values=values), *branches(value)))
 
 
 def parts_at(joint: Joint, value: Expr, values: dict[str, Array], count: int) -> Array:

@@ -45,7 +45,7 @@ def squarest_axis(grid: Cubature, functions: Callable[[dict[str, Array], int], A
 def slanted(grid: Cubature, axis: int, functions: Callable[[dict[str, Array], int], Array]) -> Cubature:
     """A grid whose lines along this axis raise all these functions together, if those of this one hold some still.
 
-    The law of their least or greatest would then jump from line to line, and its average settle slowly.
+    The law of a choice among them would then jump from line to line, and its average settle slowly.
     """
     weight, moved = grid.displaced()
     start, *ends = (functions(values, len(weight)) for values in moved)
