@@ -19,7 +19,7 @@ from propto.engines.sampling.sample import Sample
 from propto.errors import ProptoError
 from propto.views.result import Errors, ListedGroups, Numbers, Result, RowCounts
 
-_GROUPS_TRIED = 12
+_GROUPS_TRIED = 6
 
 
 def _shown(post: Fitted, text: str, groups: ListedGroups | None) -> Marginal:

@@ -55,8 +55,11 @@ class Grid:
 
     @property
     def log_mass(self) -> float:
-        top = self.logs.max()
-        return float(top + np.log(np.exp(self.logs - top).sum())) + self.log_cell
+        return float(self.logs.max() + np.log(self._density().sum())) + self.log_cell
+
+    def _density(self) -> Array:
+        """Over its greatest. Most of a box may be empty."""
+        return np.asarray(np.exp(self.logs - self.logs.max(), np.zeros(self.logs.shape), where=self.logs > -np.inf))
 
     def thinned(self, skip: Array) -> Grid:
         """With one entry in so many along each axis."""
@@ -71,7 +74,7 @@ class Grid:
         """With one entry, at the peak, for all of each of these axes."""
         top, first = self.logs.max(), self.first.copy()
         first[list(axes)] = 0
-        return Grid(first, self.step, np.log(np.exp(self.logs - top).sum(axis=axes, keepdims=True)) + top)
+        return Grid(first, self.step, np.log(self._density().sum(axis=axes, keepdims=True)) + top)
 
     def interpolated(self, step: Array) -> Grid:
         """On a finer step, with no new evaluations. What is below the interpolant's ripples is left out."""
@@ -79,7 +82,7 @@ class Grid:
         counts = (np.array(self.logs.shape) * self.step / step).astype(int)
         if counts.prod(dtype=float) > _MOST_CELLS:
             raise OverBudgetError
-        density = np.exp(self.logs - top)
+        density = self._density()
         for n, count in enumerate(counts):
             apart = (first[n] + np.arange(count)) * step[n] - self.axis(n)[:, None]
             density = np.tensordot(density, np.sinc(apart / self.step[n]), ([0], [0]))
@@ -88,7 +91,7 @@ class Grid:
     def roughness(self) -> Array:
         """For each axis, the part of the mass that varies too fast for the step. Far mass counts for more."""
         squares = sum(np.ix_(*[stretched(self.axis(n)) ** 2 for n in range(self.logs.ndim)]))
-        density = np.exp(self.logs - self.logs.max()) * (1 + squares / 10)
+        density = self._density() * (1 + squares / 10)
         rough = np.zeros(density.ndim)
         for n, length in enumerate(density.shape):
             waves = np.exp(1j * np.pi * np.arange(length)[:, None] * [1.0, 0.96])  # one wave may vanish by symmetry
@@ -129,12 +132,15 @@ def grown(f: LogDensity, step: Array, depth: float, seed: Grid | None, budget: f
         wanted = (seed.logs > seed.logs.max() - depth - 12)[np.ix_(*[each.astype(int) for each in nearest])]
     logs, stride = np.full(wanted.shape, np.nan), 0
     while wanted.any():
-        budget -= wanted.sum()
-        t = (np.argwhere(wanted) + first) * step
-        if budget < 0 or logs.size > _MOST_CELLS or np.abs(t).max() > _FARTHEST:
+        places = np.unravel_index(cells := np.flatnonzero(wanted), wanted.shape)
+        along = [(Grid(first, step, logs).axis(n), own) for n, own in enumerate(places)]
+        budget -= len(cells)
+        farthest = max(max(-t[own.min()], t[own.max()]) for t, own in along)
+        if budget < 0 or logs.size > _MOST_CELLS or farthest > _FARTHEST:
             raise OverBudgetError
-        logs[wanted] = f(stretched(t)) + np.log(np.cosh(t / STRETCH)).sum(axis=1)
-        top, stride = np.nanmax(logs), min(stride + 1, 4)
+        z = np.array([stretched(t)[own] for t, own in along]).T
+        logs.flat[cells] = f(z) + sum(np.log(np.cosh(t / STRETCH))[own] for t, own in along)
+        top, stride = np.fmax.reduce(logs, axis=None), min(stride + 1, 4)
         if not np.isfinite(top):
             raise OverBudgetError
         live = logs > top - depth

@@ -33,20 +33,20 @@ class PartitionOfUnity:
 
     def log_share(self, n: int, offsets: Array) -> Array:
         """Peak n's, at offsets from the first peak."""
-        blocks = blocks_of(len(offsets), _POINTS_AT_ONCE)
-        rivals = self._rivals(n, offsets)
-        return np.concatenate(each_block(lambda some: self._log_share(n, offsets[some], rivals), blocks, 4))
+        blocks, columns = blocks_of(len(offsets), _POINTS_AT_ONCE), np.ascontiguousarray(offsets.T)
+        rivals = self._rivals(n, columns)
+        return np.concatenate(each_block(lambda some: self._log_share(n, columns[:, some], rivals), blocks, 4))
 
-    def _rivals(self, n: int, offsets: Array) -> Array:
+    def _rivals(self, n: int, columns: Array) -> Array:
         rivals = np.ones(len(self._heights), dtype=bool)
-        if self._regions and len(offsets):
+        if self._regions and columns.size:
             below, above = self._centres - self._reach, self._centres + self._reach
-            least, most = np.minimum(offsets.min(axis=0), below[n]), np.maximum(offsets.max(axis=0), above[n])
+            least, most = np.minimum(columns.min(axis=1), below[n]), np.maximum(columns.max(axis=1), above[n])
             rivals = ((below < most) & (above > least)).all(axis=1)
         return np.flatnonzero(rivals)
 
-    def _log_share(self, n: int, offsets: Array, places: Array) -> Array:
-        z = self._inverses[places] @ (np.ascontiguousarray(offsets.T) - self._centres[places, :, None])
+    def _log_share(self, n: int, columns: Array, places: Array) -> Array:
+        z = self._inverses[places] @ (columns - self._centres[places, :, None])
         claims = self._heights[places, None] - 12 * np.log(1 + np.einsum("pin,pin->pn", z, z) / 24)
         for place, claim, seen in zip(places, claims, z, strict=True):
             if self._regions:

@@ -58,7 +58,8 @@ class _Multistart(Climber):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._generator = np.random.default_rng(0)
-        self._count = int(np.clip(1e4 / target.cost, 4 if target.density.is_opaque else 10, 32))
+        most = 32 if target.density.is_rugged or target.dimensions > 2 else 16
+        self._count = int(np.clip(1e4 / target.cost, 4 if target.density.is_opaque else 10, most))
 
     def settled(self) -> list[Peak]:
         starts = np.zeros((1, self.target.dimensions))

@@ -115,9 +115,12 @@ class Quadrature(PanelLaw):
         return np.rint(x) if self.panels.lattice else x
 
     def _moments(self) -> MeanAndVariance:
-        within = super()._moments()
-        is_whole = self.has_light_tails() or (self._ends_steeply(within.variance) and Shortcut.STEEP_TAILS.take())
-        mean, variance, error = within if is_whole else self._moments_with_tails()
+        mean, variance, error = found = np.array(np.broadcast_arrays(*super()._moments()))
+        if not self.has_light_tails():
+            is_steep = self._ends_steeply(variance)
+            is_steep &= is_steep.any() and Shortcut.STEEP_TAILS.take()
+            if len(rest := np.flatnonzero(~is_steep)):
+                found[:, rest] = self._moments_with_tails(rest)
         known = np.where(self.integral.status == Status.FINE, 1.0, np.nan)
         return MeanAndVariance(mean * known, variance * known, error)
 
@@ -135,12 +138,12 @@ class Quadrature(PanelLaw):
             ((growing * panels.middle + panels.half < DEPTH / 6) | ((kind == "between") & (np.abs(anchor) < 6))).all()
         )
 
-    def _ends_steeply(self, variance: Array) -> bool:
+    def _ends_steeply(self, variance: Array) -> Array:
         """Whether the panels end within some sds, and the square's mass is faint and falls at every probe beyond."""
         panels, integral, owner = self.panels, self.integral, np.arange(self.panels.size)[:, None]
-        if (integral.status != Status.FINE).any():
-            return False
-        outermost = np.column_stack([panels.starts[:-1], panels.starts[1:] - 1])
+        if not (is_fine := integral.status == Status.FINE).any():
+            return np.asarray(is_fine)
+        outermost = np.column_stack([panels.starts[:-1], panels.starts[1:] - 1]).clip(0, len(panels.half) - 1)
         ends, u = panels.middle[outermost] + panels.half[outermost] * [-1, 1], integral.profile.u
         offset = np.hstack([ends, u - self.coordinate.anchor[:, None]])
         log_square = 2 * np.log(np.abs(self.coordinate.shift(offset, owner)))
@@ -149,32 +152,33 @@ class Quadrature(PanelLaw):
         logs = (log_square + np.log(np.abs(offset)))[:, 2:] + integral.profile.values - integral.log_mass[:, None]
         below, above = offset[:, 2:] < ends[:, :1], offset[:, 2:] > ends[:, 1:]
         rays = np.vstack([np.where(below, logs, np.nan)[:, ::-1], np.where(above, logs, np.nan)])
-        is_level = (rays[:, 1:] > np.fmin.accumulate(rays, axis=1)[:, :-1] - 1).any()
-        is_faint = ((rays < -DEPTH).sum(axis=1) >= 2).all() and not (rays >= -DEPTH).any()
-        return bool(is_faint and not is_level and (log_square[:, :2] < 2 * np.log(_MOST_SDS)).all())
+        is_level = (rays[:, 1:] > np.fmin.accumulate(rays, axis=1)[:, :-1] - 1).any(axis=1)
+        is_faint = ((rays < -DEPTH).sum(axis=1) >= 2) & ~(rays >= -DEPTH).any(axis=1)
+        is_near = (log_square[:, :2] < 2 * np.log(_MOST_SDS)).all(axis=1)
+        return np.asarray(is_fine & is_near & (is_faint & ~is_level).reshape(2, -1).all(axis=0))
 
-    def _moments_with_tails(self) -> MeanAndVariance:
+    def _moments_with_tails(self, chosen: Array) -> MeanAndVariance:
         def shifts(first: int, resolution: Resolution, active: Array) -> NodeValues:
             if resolution.level > _LAST_MOMENT_LEVEL:  # what is left is rounding, which more nodes cannot remove
                 raise OverBudgetError
-            nodes = self.nodes(resolution, members := first + active)
+            nodes = self.nodes(resolution, members := chosen[first + active])
             owner, u = members[nodes.owner], nodes.values[COORDINATE]
             offset = nodes.values[OFFSET] if resolution.reach == 1 else u - self.coordinate.anchor[owner]
             shift = self.coordinate.shift(offset, owner)
             return NodeValues(nodes, shift, np.where(np.isinf(shift), np.abs(u), np.log(np.abs(shift))))
 
         def of_block(some: slice) -> Array:
-            count, schedule = len(range(self.panels.size)[some]), Schedule(QUADRATURE, level=3, settled=True)
+            count, schedule = len(chosen[some]), Schedule(QUADRATURE, level=3, settled=True)
             return np.array(moments(partial(shifts, some.start), count, schedule))
 
-        mean, variance, error = np.hstack(each_block(of_block, blocks_of(self.panels.size, _MEMBERS_AT_ONCE), 4))
-        vague = (error > QUADRATURE.worst) & (self.integral.status == Status.FINE)
+        mean, variance, error = np.hstack(each_block(of_block, blocks_of(len(chosen), _MEMBERS_AT_ONCE), 4))
+        vague = (error > QUADRATURE.worst) & (self.integral.status[chosen] == Status.FINE)
         if vague.any() and self._sharp:
             raise NotSettledError(
                 "A tail of the posterior is so heavy that its mean and sd cannot be computed. Use its quantiles."
             )
         return MeanAndVariance(
-            np.where(vague, np.nan, self.coordinate.origin + mean), np.where(vague, np.nan, variance), error
+            np.where(vague, np.nan, self.coordinate.origin[chosen] + mean), np.where(vague, np.nan, variance), error
         )
 
     def nodes(self, resolution: Resolution, members: Array, cuts: Array | None = None) -> Nodes:
