@@ -115,6 +115,8 @@ CASES = {
     "folded logarithms": [
         (True, LOGISTIC, outcomes(300), ["b[0]"]),
         (True, ROBUST, rows(41), ["m", "s"]),
+        (True, "m ~ Normal(0, 3); x ~ Cauchy(m, 1)", rows(5001), ["m"]),
+        (True, "m ~ Normal(0, 3); x ~ Mixture([0.3, 0.7], [Normal(m, 1), Normal(0, 3)])", rows(5001), ["m"]),
         (True, f"{LOCATION}; x ~ Mixture([0.3, 0.7], [Normal(m, s), Normal(0, 3)])", rows(27), ["m", "s"]),
         (False, ROBUST, rows(7), ["m"]),
         (False, ROBUST, {"x": np.round(rows(200)["x"])}, ["m"]),

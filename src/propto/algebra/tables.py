@@ -174,9 +174,13 @@ class Summation:
 
     def _by_folding(self, values: dict[str, Any], shape: tuple[int, int], rows_last: bool) -> Array | None:
         assert self._folded
-        rest, x = (each.T if rows_last else each for each in self._folded(values))
-        totals = log1p_totals(_spread(x, shape))
-        return totals + np.ones(shape[0]) @ _spread(rest, shape) if totals is not None and rest.ndim else totals
+
+        def by_row(each: Array) -> Array:
+            return np.asarray(_spread(each, shape[::-1]).T if rows_last else _spread(each, shape))
+
+        rest, x = self._folded(values)
+        totals = log1p_totals(by_row(x))
+        return totals + np.ones(shape[0]) @ by_row(rest) if totals is not None and rest.ndim else totals
 
     def _by_group(
         self, rows: _Prepared, constants: dict[str, Any], points: dict[str, Array], group: Array, shape: tuple[int, ...]

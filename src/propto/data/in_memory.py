@@ -18,7 +18,7 @@ from propto.errors import DataError, ProptoError
 from propto.parallel import each_block
 
 _SHARES = 4  # fixed, so that the order of additions does not depend on the machine
-_FEWEST_TO_SHARE = 8 * BLOCK
+_ROWS_AT_ONCE, _FEWEST_TO_SHARE = 2 * BLOCK, 8 * BLOCK
 _MOST_TO_COUNT = BLOCK // 8  # with more groups, a fresh array of totals for each block costs more than the block
 
 
@@ -61,8 +61,8 @@ class _Totals:
         self.tallies: list[list[_Kept]] = [[] for _ in plan.tallies]
 
     def read(self, start: int, stop: int) -> "_Totals":
-        for first in range(start, stop, BLOCK):
-            block = self.rows.block(first, min(first + BLOCK, stop))
+        for first in range(start, stop, _ROWS_AT_ONCE):
+            block = self.rows.block(first, min(first + _ROWS_AT_ONCE, stop))
             self.left_out += block.left_out
             if block.gaps:
                 self.gaps = added(self.gaps, block.gaps)
