@@ -51,6 +51,7 @@ def naive(function, table, first, last, *points):
 @pytest.mark.parametrize("kind", ["whole", "grouped"])
 def test_sums_match_a_naive_loop(kind, counts, block, monkeypatch):
     monkeypatch.setattr(tables, "BLOCK", block)
+    monkeypatch.setattr(tables, "_SUMMED", block)
     rng = np.random.default_rng(0)
     table = table_of(counts, rng)
     sums = [total(ROWS, e, *[g] * (kind == "grouped")) for e, _ in SUMMANDS]

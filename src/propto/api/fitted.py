@@ -10,7 +10,6 @@ import numpy as np
 
 from propto.algebra.build import ONE, ZERO
 from propto.algebra.node import CONDITIONS
-from propto.algebra.solve import switches
 from propto.api.guard import guarded
 from propto.api.marginal.marginal import Marginal
 from propto.api.parsed_model import ParsedModel
@@ -90,9 +89,9 @@ class Fitted:
 
 
 def for_print(post: Fitted) -> Fitted:
-    """Where averages may be costly, over three dimensions, kinks or integrals, a copy that refines those less."""
-    is_kinked = any(switches(each.value) for each in post.joint.plan.structure.quantities.values())
-    is_wide = post.method != "sampling" and sum(len(step.names) for step in post.joint.steps) + is_kinked > 2
+    """Where averages may be costly, as across a grid or over integrals, a copy that refines those less."""
+    is_derived = post.method == "quadrature" and bool(post.joint.plan.structure.quantities)
+    is_wide = post.method != "sampling" and sum(len(step.names) for step in post.joint.steps) + is_derived > 2
     return post._printing if is_wide or has_costly_nodes(post.joint) else post
 
 

@@ -32,7 +32,8 @@ def listed_groups(joint: Joint, keys: tuple[str, ...], every_group: bool) -> Lis
 def statistics_of(marginal: Callable[[], FrozenLaw], prob: float) -> tuple[dict[str, Array | None], tuple[str, ...]]:
     """Each statistic, or None where it is refused, and the reasons."""
     asks: dict[tuple[str, ...], Callable[[FrozenLaw], Sequence[Array]]] = {
-        ("mean", "sd"): lambda each: (each.mean(), each.std()),
+        ("mean",): lambda each: (each.mean(),),
+        ("sd",): lambda each: (each.std(),),
         ("median",): lambda each: (each.median(),),
         ("lower", "upper"): lambda each: each.interval(prob),
     }

@@ -109,8 +109,12 @@ class _Multistart(Climber):
         return [peak for peak in peaks if peak.log_mass > self.peaks[0].log_mass - _MATTERS]
 
     def _is_outclimbed(self, least_log_mass: float) -> bool:
-        """Whether a climb that reached no peak ended above them all, and not on a ridge too thin to matter."""
-        return any(each.height >= self.top + 0.5 and not each.log_mass < least_log_mass for each in self.strays)
+        """Whether a climb that reached no peak ended above them all, and not on a ridge too thin to matter.
+
+        Where creases meet, the density rises a little above a peak that was measured across them.
+        """
+        margin = 0.5 * (self.target.dimensions if self.target.density.has_creases else 1)
+        return any(each.height >= self.top + margin and not each.log_mass < least_log_mass for each in self.strays)
 
     def _scattered(self, count: int) -> Array:
         """Random starts: half are the highest of many points, and half are taken whatever their height."""

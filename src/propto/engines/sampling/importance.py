@@ -170,7 +170,7 @@ class Importance(Sample):
         self._heaviest = strata[masses.argmax()]
         shares = np.exp((masses - masses.max()) / 1.5)  # rare strata get more than their share
         self._first_counts = [_power_of_two(max(4, 512 * share / shares.sum())) for share in shares]
-        may_extend = not is_stretched and len(strata) == images == 1 and cost < _EXTENSIBLE
+        may_extend = not is_stretched and len(strata) == 1 and cost < _EXTENSIBLE
         if not self._refine(generator, is_last=not may_extend):
             self._proposals = [extended(self._proposals[0], strata[0].target, generator)]
             self._refine(generator, is_last=True)

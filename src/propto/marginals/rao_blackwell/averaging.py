@@ -80,8 +80,8 @@ class Averaging:
         many = len(groups) > _MANY_GROUPS and compressible and not self.is_random and Shortcut.NODE_COMPRESSION.take()
         cheap = question.dimensions == 2 and len(groups) == 1 and self._has_cheap_points
         self.first_level = -len(ORDERS) if many else _CHEAP_FIRST_LEVEL if cheap else 0
-        is_kinked = any(isinstance(v.step, Cubature) for v in question.variables) and bool(switches(question.value))
-        is_costly = question.dimensions > 2 or has_costly_nodes(joint) or is_kinked
+        is_across_grid = question.value.op != "sym" and any(isinstance(v.step, Cubature) for v in question.variables)
+        is_costly = question.dimensions > 2 or has_costly_nodes(joint) or is_across_grid
         self.is_coarse = PRINTING in joint.environment and not many and is_costly
 
     @property

@@ -37,6 +37,8 @@ from propto.numerics.roots import bracketed
 from propto.numerics.tolerances import MOMENT, NEGLIGIBLE_MASS, QUADRATURE, RANDOM_MOMENT, ErrorLimits
 from propto.routing import Shortcut
 
+_USUAL_LEVELS, _MOST_PRINTED = 8, 8000  # beyond those levels, the integrals that a print will wait for
+
 
 class Averaged(NamedTuple):
     """Errors are in sd."""
@@ -185,6 +187,9 @@ def _valued(
     variables = [variable for variable in question.variables if not (linear and variable == last)]
     parts = [in_coordinates(e, _maps(averaging, variables)) for e in linear or [question.value]]
     points, expressions = averaging.nodes(variables, [*parts, *map(log_size, parts)], resolution, chunk[active])
+    is_integrated = linear and last and last.step.method == "quadrature"
+    if is_integrated and averaging.is_coarse and resolution.level > _USUAL_LEVELS and len(points.owner) > _MOST_PRINTED:
+        raise OverBudgetError
     values = evaluated(joint, points, *expressions)
     valued = (
         _affine_in(law_at(joint, last, points), points, *values)
