@@ -7,7 +7,7 @@ from calibration.checks import KINDS, examine, random_case
 from calibration.families import families
 from calibration.multilevel import multilevel
 from calibration.small import small
-from scipy import special
+from scipy import special, stats
 
 import propto as pp
 
@@ -66,3 +66,18 @@ def test_a_regression_with_laplace_errors_needs_neither_chains_nor_three_nested_
     case = random_case(seed, None)
     assert "importance sampling" in pp.fit(case.text, **case.data).routes.values()
     assert examine(seed).verdict == "agrees"
+
+
+def test_a_mixture_whose_empty_component_wanders_needs_no_chains():
+    case, x = random_case(80319), np.linspace(-24, 24, 961)
+    densities, (w, weight) = stats.norm.pdf(case.data["y"][:, None], x), special.roots_sh_jacobi(20, 5, 3)
+    mixed = [(each * densities[:, :, None] + (1 - each) * densities[:, None]).prod(axis=0) for each in w]
+    mass = np.tensordot(weight, mixed, 1) * np.outer(*[stats.norm.pdf(x, 0, 4.05)] * 2)
+    post = pp.fit(case.text, **case.data)
+    assert "importance sampling" in post.routes.values()
+    assert abs(post["q"].mean() - np.average(np.minimum.outer(x, x), weights=mass)) < post["q"].error * post["q"].std()
+
+
+def test_a_crease_above_a_peak_does_not_hide_it():
+    case = random_case(80525)
+    assert "importance sampling" in pp.fit(case.text, **case.data).routes.values()
