@@ -124,7 +124,8 @@ def moments_of(averaging: Averaging, text: str) -> Averaged:
 def _worst(averaging: Averaging) -> float:
     if averaging.is_sampled:  # the sample's own error is known, and no refinement can lessen it
         return np.inf
-    return RANDOM_MOMENT.worst if averaging.is_random else max(MOMENT.worst, averaging.tolerance)
+    may_be_rough = averaging.is_random or (averaging.is_coarse and averaging.question.dimensions > 2)
+    return max(RANDOM_MOMENT.worst if may_be_rough else MOMENT.worst, averaging.tolerance * (not averaging.is_random))
 
 
 def _from_independent_parts(averaging: Averaging, text: str) -> Averaged | None:
