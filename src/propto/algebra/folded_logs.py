@@ -36,7 +36,7 @@ def _exp(z: Expr) -> Expr:
     """With the logarithm of a square undone, as Student's t has one."""
     for term in z.terms:
         power, rest = build.split_coefficient(term)
-        if power == 2 and rest.op in ("ln", "log"):
+        if power == 2 and rest.op == "ln":
             return node("mul", (node("pow", (rest.args[0], build.const(2))), node("exp", (z - term,))))
     return node("exp", (z,))
 
