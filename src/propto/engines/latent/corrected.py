@@ -26,7 +26,7 @@ _AIM = 0.04  # which leaves room for the noise in each marginal's own estimate o
 _UNEVEN = 0.3  # effective points for each point
 _FEWEST_EFFECTIVE = 1200  # for the ends of intervals
 _USUAL_WORK, _AMPLE_WORK, _MOST_WORK = 2.5e8, 1.5e9, 8e9  # in nanoseconds
-_CHECKS, _ROUNDING = 6, 1e-3  # points; and in log weight, which bounds what it can move a mean by, in sd
+_CHECKS, _ROUNDING = 6, 0.125  # points; and the share of the goal by which rounding may vary among log weights
 _TRIFLING = 1.2e4  # nanoseconds for a point
 _MOST_POINTS, _MOST_NUMBERS, _DOUBLE_NUMBERS = 2**20, 2**28, 2**23
 
@@ -77,7 +77,7 @@ class Corrected(WeightedScales):
             logs = self._drawn(self._single, points, done)
             some = np.argsort(np.fmax(logs, -np.inf))[np.linspace(len(logs) / 4, len(logs) - 1, _CHECKS, dtype=int)]
             true = self._fitted.drawn(points[some], self._lattice.at(done + some), self._fitted.given(points[some]))[0]
-            if np.abs(true - logs[some]).max() < _ROUNDING:
+            if np.ptp(misses := true - logs[some]) < _ROUNDING * self.goal and np.abs(misses).max() < self.goal:
                 return logs
         self._single = None
         return None
