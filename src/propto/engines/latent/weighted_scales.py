@@ -1,7 +1,7 @@
 """Importance sampling of the scales, by Sobol points in the normal scores of their profiles.
 
 The scores are nearly standard Normal, with heavier tails. If the weights are uneven, a map that is fitted to them takes
-the profiles' place, and the sample starts again. Otherwise it doubles until every mean is known well enough.
+the profiles' place, and the sample starts again. Otherwise it grows until every mean is known well enough.
 """
 
 from __future__ import annotations
